@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(tenfold VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENFOLD_BUILD_SERVER "Build the core engine, the server and the CLI" ${PROJECT_IS_TOP_LEVEL})
+option(TENFOLD_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TENFOLD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/settings.cmake)
+
+add_subdirectory(core)
+add_subdirectory(proto)
+add_subdirectory(client/cpp)
+if(TENFOLD_BUILD_SERVER)
+  add_subdirectory(server)
+  add_subdirectory(client/cli)
+endif()
+if(TENFOLD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/install.cmake)

@@ -1,0 +1,48 @@
+# Compiler settings, and the functions that declare Tenfold's libraries and programs.
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Exact sums need every operation rounded as written, so the compiler may not fuse any.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+if(TENFOLD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Public headers are included as "tenfold/...", in this tree just as where they are installed.
+set(TENFOLD_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${TENFOLD_INCLUDE_DIR}/tenfold)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core ${TENFOLD_INCLUDE_DIR}/tenfold/core SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/proto ${TENFOLD_INCLUDE_DIR}/tenfold/proto SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/client/cpp ${TENFOLD_INCLUDE_DIR}/tenfold/client SYMBOLIC)
+
+# Sources that a linter needs to exist.
+add_custom_target(tenfold_generated)
+
+# Declares the static library tenfold_<name>, known to users as tenfold::<name>.
+function(tenfold_library name)
+  add_library(tenfold_${name} STATIC ${ARGN})
+  add_library(tenfold::${name} ALIAS tenfold_${name})
+  set_target_properties(tenfold_${name} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(tenfold_${name} PUBLIC cxx_std_20)
+  target_include_directories(tenfold_${name}
+    PUBLIC $<BUILD_INTERFACE:${TENFOLD_INCLUDE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE ${PROJECT_SOURCE_DIR})
+endfunction()
+
+# Links jemalloc, which keeps freed memory: page faults on fresh buffers cost more than reducing them.
+function(tenfold_use_allocator target)
+  if(NOT TENFOLD_SANITIZE)
+    find_library(TENFOLD_JEMALLOC jemalloc REQUIRED)
+    target_link_libraries(${target} PRIVATE -Wl,--push-state,--no-as-needed ${TENFOLD_JEMALLOC} -Wl,--pop-state)
+  endif()
+endfunction()

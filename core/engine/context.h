@@ -1,0 +1,41 @@
+// The threads a reduction runs on, and its caller's means of stopping it and bounding its memory.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+
+namespace tenfold {
+
+// Thread-safe; reductions that share a pool share its threads.
+class ThreadPool {
+ public:
+  // The calling thread counts as one of `threads`. 0 means one per CPU that this process may use.
+  explicit ThreadPool(int threads = 0);
+  ~ThreadPool();
+
+  [[nodiscard]] int threads() const;
+
+  // Runs task(0) to task(count - 1), in any order, and returns when all have ended.
+  void ForEach(int64_t count, absl::FunctionRef<void(int64_t)> task);
+
+ private:
+  struct Arena;
+  std::unique_ptr<Arena> arena_;
+};
+
+// Both functions are called from many threads at once, and may be empty.
+struct Context {
+  ThreadPool* pool = nullptr;  // Null runs everything on the calling thread.
+  // Polled about once a megabyte. An error ends the work and becomes its result.
+  std::function<absl::Status()> check_stop;
+  // Asked before an Accumulator grows past Accumulator::MemoryFor, which only sums over very wide
+  // ranges of magnitude make it do. False ends the work with RESOURCE_EXHAUSTED. What was granted
+  // is in use until the Accumulator is destroyed.
+  std::function<bool(int64_t bytes)> reserve_memory;
+};
+
+}  // namespace tenfold

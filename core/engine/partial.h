@@ -1,0 +1,55 @@
+// A reduction's state over parts of a tensor, which can be stored, sent and merged. It knows the
+// regions it covers, so no element is counted twice. One thread at a time may use it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenfold/core/engine/accumulator.h"
+
+namespace tenfold {
+
+struct Region {
+  Dims origin;
+  Dims shape;
+};
+
+class Partial {
+ public:
+  // An empty state for the part with `shape` at `placement`: its groups are that part's groups, and
+  // its indices count over the full shape. It allocates Accumulator::MemoryFor(PlanFor(...)).
+  static absl::StatusOr<Partial> Create(const ReduceSpec& spec, DType dtype, const Dims& shape,
+                                        const Placement& placement, Context context);
+
+  // Validates as Create does, and gives the plan: the part's kept extents, the full reduced ones.
+  static absl::StatusOr<Plan> PlanFor(const ReduceSpec& spec, DType dtype, const Dims& shape,
+                                      const Placement& placement);
+
+  // The bytes are untrusted. All that it allocates is first asked of context.reserve_memory.
+  static absl::StatusOr<Partial> Parse(std::string_view bytes, Context context);
+
+  [[nodiscard]] const Plan& plan() const { return accumulator_.plan(); }
+
+  // Adds the block that starts at `origin` of the part. Precondition: the blocks given since
+  // Create tile the part before anything else is called.
+  absl::Status Update(const Input& block, const Dims& origin);
+
+  // Refuses another spec, dtype, full shape or range of groups, and regions that overlap.
+  absl::Status Merge(const Partial& other);
+
+  // FAILED_PRECONDITION unless the regions cover the reduced axes.
+  [[nodiscard]] absl::StatusOr<Result> Finish() const;
+
+  [[nodiscard]] std::string Serialize() const;
+
+ private:
+  Partial(Accumulator accumulator, Dims full_shape, std::vector<Region> regions);
+
+  Accumulator accumulator_;
+  Dims full_shape_;
+  std::vector<Region> regions_;
+};
+
+}  // namespace tenfold

@@ -1,0 +1,26 @@
+// What a reduction returns. Every tensor in it has the plan's result shape.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "tenfold/core/plan/op.h"
+#include "tenfold/core/tensor/tensor.h"
+
+namespace tenfold {
+
+struct Output {
+  Op op = Op::kSum;
+  Tensor values;
+  std::optional<Tensor> indices;  // int64, from the _with_index ops.
+};
+
+struct Result {
+  std::vector<Output> outputs;  // In the order of the spec's ops.
+  int64_t batch_rank = 0;
+  // Both are present exactly when the spec has `missing`.
+  std::optional<Tensor> counts;   // int64: the elements of each group that took part.
+  std::optional<Tensor> missing;  // bool: true where the outputs hold a placeholder.
+};
+
+}  // namespace tenfold

@@ -1,0 +1,1 @@
+target_sources(tenfold_base PRIVATE status.cc)

@@ -1,0 +1,24 @@
+#include "tenfold/core/tensor/status.h"
+
+#include "absl/strings/cord.h"
+
+namespace tenfold {
+namespace {
+
+constexpr char kFieldPayload[] = "tenfold/field";
+
+}  // namespace
+
+absl::Status FieldError(absl::StatusCode code, std::string_view field, std::string_view cause) {
+  absl::Status status(code, std::string(field).append(": ").append(cause));
+  status.SetPayload(kFieldPayload, absl::Cord(std::string(field)));
+  return status;
+}
+
+std::optional<std::string> FieldOf(const absl::Status& status) {
+  const auto payload = status.GetPayload(kFieldPayload);
+  if (!payload) return std::nullopt;
+  return std::string(*payload);
+}
+
+}  // namespace tenfold

@@ -1,0 +1,28 @@
+# Everything that builds Tenfold. The test and lint tools are in tests/environment.yml: they need
+# an older Protocol Buffers than the newest gRPC does, and a plain build has no use for them.
+name: tenfold-build
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx=15.3
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pkg-config=0.29
+  - libgrpc=1.83.1
+  - libprotobuf=7.35.1
+  - libabseil=20260526.0
+  - openssl=3.6
+  - zlib=1.3
+  - tbb-devel=2023.1.0
+  - libhwy=1.4.0
+  - prometheus-cpp=1.3.0
+  - cli11=2.7.2
+  - spdlog=1.17.0
+  - nlohmann_json=3.12.0
+  - jemalloc=5.3.0
+  - gtest=1.17.0
+  - benchmark=1.9.5
+  - gmp=6.3.0
+  - mpfr=4.2.2
