@@ -3,3 +3,6 @@ lint:
   use:
     - STANDARD
     - COMMENTS
+  # gRPC's own protocols fix these names.
+  ignore:
+    - grpc
