@@ -1,0 +1,107 @@
+"""The exceptions that a failed call raises. Each is also the built-in one that fits its cause."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tenfold._proto import pb
+
+if TYPE_CHECKING:
+    from numpy.exceptions import AxisError as _NumpyAxisError
+else:
+    _NumpyAxisError = getattr(np, "exceptions", np).AxisError  # It moved in NumPy 1.25.
+
+
+class Error(Exception):
+    """A failed call. Its text is the server's message."""
+
+    #: The gRPC status code's name.
+    code: str = "UNKNOWN"
+    #: The part of the request at fault, such as "spec.axes[1]".
+    field: str | None = None
+    #: Seconds after which the call may succeed, if the server said so.
+    retry_after: float | None = None
+    #: What names the call in the server's log.
+    request_id: str | None = None
+
+
+class InvalidArgumentError(Error, ValueError):
+    """The request cannot be served as it is."""
+
+
+class AxisError(InvalidArgumentError, _NumpyAxisError):
+    """An axis is out of range or repeated."""
+
+    def __init__(self, message: str) -> None:
+        _NumpyAxisError.__init__(self, message)
+        if found := re.search(r"axis (-?\d+) is .*? for rank (\d+)", message):
+            self.axis, self.ndim = map(int, found.groups())
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class OutOfRangeError(Error, OverflowError):
+    """A result does not fit its integer dtype."""
+
+
+class NotFoundError(Error, LookupError):
+    """There is no such handle, file or tensor name."""
+
+
+class AccessError(Error, PermissionError):
+    """The credentials are missing or wrong, or a path leaves the data root."""
+
+
+class ResourceExhaustedError(Error):
+    """The request is past a limit, or the server stayed overloaded through every retry."""
+
+
+class UnavailableError(Error, ConnectionError):
+    """No server could be reached."""
+
+
+class DeadlineError(Error, TimeoutError):
+    """The timeout passed."""
+
+
+_BY_CODE: dict[str, type[Error]] = {
+    "INVALID_ARGUMENT": InvalidArgumentError,
+    "FAILED_PRECONDITION": InvalidArgumentError,
+    "OUT_OF_RANGE": OutOfRangeError,
+    "NOT_FOUND": NotFoundError,
+    "UNAUTHENTICATED": AccessError,
+    "PERMISSION_DENIED": AccessError,
+    "RESOURCE_EXHAUSTED": ResourceExhaustedError,
+    "UNAVAILABLE": UnavailableError,
+    "DEADLINE_EXCEEDED": DeadlineError,
+}
+_AXIS_FIELD = re.compile(r"(axes\[\d+\]|permutation.*\[\d+\]|\.axis)$")
+
+
+def from_rpc_error(rpc_error: Any) -> Error:
+    code = rpc_error.code().name
+    trailers = dict(rpc_error.trailing_metadata() or ())
+    field = retry_after = None
+    # Details that do not parse, as from a proxy, must not hide the status itself.
+    with contextlib.suppress(DecodeError):
+        status = pb.ErrorStatus.FromString(trailers.get("grpc-status-details-bin", b""))
+        for detail in status.details:
+            if detail.type_url.endswith("/google.rpc.BadRequest"):
+                violations = pb.BadRequest.FromString(detail.value).field_violations
+                field = violations[0].field if violations else None
+            elif detail.type_url.endswith("/google.rpc.RetryInfo"):
+                delay = pb.RetryInfo.FromString(detail.value).retry_delay
+                retry_after = delay.seconds + delay.nanos / 1e9
+    kind = AxisError if field and _AXIS_FIELD.search(field) else _BY_CODE.get(code, Error)
+    error = kind(rpc_error.details() or code)
+    error.code = code
+    error.field = field
+    error.retry_after = retry_after
+    error.request_id = trailers.get("x-request-id")
+    return error

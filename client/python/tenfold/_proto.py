@@ -1,0 +1,66 @@
+"""The service's messages, built at import from the descriptor set beside this file.
+
+Code from protoc insists on a matching protobuf release and claims names in the process-wide pool.
+A descriptor set in a private pool does neither, so the package installs beside any framework.
+"""
+
+from __future__ import annotations
+
+from importlib import resources
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from google.protobuf import descriptor_pb2, message_factory
+
+Message: TypeAlias = Any
+
+_files = descriptor_pb2.FileDescriptorSet.FromString(
+    (resources.files("tenfold") / "descriptors.binpb").read_bytes()
+).file
+_classes = message_factory.GetMessages(_files)
+
+#: Message classes by their short names: `pb.ReduceRequest`.
+pb = SimpleNamespace(**{name.rpartition(".")[2]: cls for name, cls in _classes.items()})
+_pool = pb.Tensor.DESCRIPTOR.file.pool
+SERVICE = _pool.FindServiceByName("tenfold.v1.TenfoldService")
+
+
+class Enum:
+    """An enum's values by the names that users write: OP_LOG_SUM is "log_sum"."""
+
+    def __init__(self, name: str) -> None:
+        self._kind = name.lower()
+        self.numbers: dict[str, int] = {
+            value.name.partition("_")[2].lower(): value.number
+            for value in _pool.FindEnumTypeByName(f"tenfold.v1.{name}").values
+            if value.number
+        }
+        self.names = {number: name for name, number in self.numbers.items()}
+
+    def number(self, name: str) -> int:
+        if name not in self.numbers:
+            raise ValueError(f"unknown {self._kind} {name!r}; use one of {', '.join(self.numbers)}")
+        return self.numbers[name]
+
+
+DTYPES = Enum("Dtype")
+OPS = Enum("Op")
+TIES = Enum("Ties")
+
+
+def frame(message_class: Any, **payloads: memoryview) -> bytes:
+    """Serializes a message of bytes fields with one copy, where protobuf would make three."""
+    parts: list[bytes | memoryview] = []
+    for name, payload in payloads.items():
+        tag = message_class.DESCRIPTOR.fields_by_name[name].number << 3 | 2
+        parts += [_varint(tag), _varint(payload.nbytes), payload]
+    return b"".join(parts)
+
+
+def _varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)

@@ -1,0 +1,108 @@
+"""Runs ONNX's ten Reduce operators, ArgMax and ArgMin on a server, by ONNX's rules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tenfold._arrays import Array, as_array
+from tenfold._calls import as_tensor
+from tenfold._client import Client
+from tenfold._spec import int_list
+
+if TYPE_CHECKING:
+    from onnx import NodeProto
+
+__all__ = ["run_node"]
+
+_REDUCE_OPS = {
+    "ReduceL1": "l1",
+    "ReduceL2": "l2",
+    "ReduceLogSum": "log_sum",
+    "ReduceLogSumExp": "logsumexp",
+    "ReduceMax": "max",
+    "ReduceMean": "mean",
+    "ReduceMin": "min",
+    "ReduceProd": "prod",
+    "ReduceSum": "sum",
+    "ReduceSumSquare": "sum_square",
+}
+_INDEX_OPS = {"ArgMax": "argmax", "ArgMin": "argmin"}
+
+
+def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Array]:
+    """The outputs of `node`. `inputs` follows `node.input`; None stands for an omitted one."""
+    if node.domain not in ("", "ai.onnx") or node.op_type not in _REDUCE_OPS | _INDEX_OPS:
+        name = f"{node.domain}.{node.op_type}".lstrip(".")
+        raise ValueError(f"cannot run {name}; use one of {', '.join(_REDUCE_OPS | _INDEX_OPS)}")
+    most = 1 if node.op_type in _INDEX_OPS else 2
+    if isinstance(inputs, np.ndarray) or not 1 <= len(inputs) <= most:
+        raise ValueError(f"{node.op_type} takes a list of 1{' or 2' * (most - 1)} inputs")
+    x = as_tensor(inputs[0])
+
+    if node.op_type in _INDEX_OPS:
+        axis, keepdims, last = _attributes(node, axis=0, keepdims=1, select_last_index=0)
+        return [client.reduce(x, _INDEX_OPS[node.op_type], axis, keepdims=keepdims, last=last)]
+
+    axes, keepdims, noop = _attributes(node, axes=[], keepdims=1, noop_with_empty_axes=0)
+    if len(inputs) == 2 and inputs[1] is not None:
+        if axes:
+            raise ValueError(f"{node.op_type} has axes both as an attribute and as an input")
+        axes = int_list(as_array(inputs[1]))
+    result = _reduce(client, x, _REDUCE_OPS[node.op_type], axes if axes or noop else None, keepdims)
+    # ONNX leaves it undefined what an integer makes of NaN and the infinities.
+    with np.errstate(invalid="ignore"):
+        return [np.asarray(result).astype(x.dtype.type, copy=False)]
+
+
+def _attributes(node: NodeProto, **defaults: Any) -> list[Any]:
+    values = dict(defaults)
+    for attribute in node.attribute:
+        if attribute.name not in defaults:
+            raise ValueError(
+                f"{node.op_type} has no attribute {attribute.name!r}; it has {', '.join(defaults)}"
+            )
+        is_list = isinstance(defaults[attribute.name], list)
+        values[attribute.name] = list(attribute.ints) if is_list else attribute.i
+    return list(values.values())
+
+
+def _reduce(client: Client, x: Any, op: str, axes: list[int] | None, keepdims: bool) -> Any:
+    """A result that a cast to the input's dtype, which truncates, makes into ONNX's."""
+    if op in ("min", "max"):
+        least, greatest = _bounds(x.dtype)
+        initial = least if op == "max" else greatest
+        return client.reduce(x, op, axes, keepdims=keepdims, initial=initial)
+    if x.dtype.kind not in "iu" or op in ("log_sum", "logsumexp"):
+        return client.reduce(x, op, axes, keepdims=keepdims)
+    if op == "l2":
+        # A correctly rounded root is exact for perfect squares, so truncation cannot lose one.
+        return np.sqrt(client.reduce(x, "sum_square", axes, keepdims=keepdims, dtype=np.float64))
+    if op == "mean":
+        return _truncated_mean(client, x, axes, keepdims)
+    return client.reduce(x, op, axes, keepdims=keepdims, dtype=x.dtype, wrap=True)
+
+
+def _bounds(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind == "b":
+        return False, True
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return -math.inf, math.inf
+
+
+def _truncated_mean(client: Client, x: Any, axes: list[int] | None, keepdims: bool) -> Any:
+    """The server rounds to nearest; the remainder says where that went away from zero.
+
+    The remainder is at most half the count, so arithmetic modulo 2**64 gives it exactly.
+    """
+    wide = np.int64 if x.dtype.kind == "i" else np.uint64
+    ops = ["mean", "sum", "count"]
+    result = client.reduce(x, ops, axes, keepdims=keepdims, dtype=wide, wrap=True)
+    mean, total, count = (result[op].reshape(-1) for op in ops)
+    remainder = (total - mean * count).view(np.int64)
+    truncated = mean - ((remainder < 0) & (mean > 0)) + ((remainder > 0) & (mean < 0))
+    return truncated.reshape(result["mean"].shape)

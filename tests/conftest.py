@@ -1,0 +1,34 @@
+"""Fixtures for every Python test: live servers from build/bin, and clients of them."""
+
+import contextlib
+
+import pytest
+
+import tenfold
+from tests.support.servers import Server
+
+
+@pytest.fixture(scope="session")
+def data_root(tmp_path_factory):
+    """The directory whose files `server` may read."""
+    return tmp_path_factory.mktemp("data-root")
+
+
+@pytest.fixture(scope="session")
+def server(data_root):
+    """A server with default limits, shared by the session."""
+    with Server("--data-root", data_root) as started:
+        yield started
+
+
+@pytest.fixture
+def start_server():
+    """Starts a server with other flags, which lasts for the test: start_server("--threads", 1)."""
+    with contextlib.ExitStack() as servers:
+        yield lambda *flags, **options: servers.enter_context(Server(*flags, **options))
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with tenfold.Client(server.address, timeout=120) as connected:
+        yield connected
