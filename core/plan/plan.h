@@ -2,18 +2,13 @@
 // the engine only asserts. A Plan is a plain value that knows nothing of strides or data.
 #pragma once
 
-#include <array>
 #include <bitset>
-#include <cstddef>
 #include <optional>
 #include <vector>
 
 #include "tenfold/core/plan/spec.h"
 
 namespace tenfold {
-
-// One value of the input's dtype, in its first SizeOf(dtype) bytes; the rest are zero.
-using Element = std::array<std::byte, 16>;
 
 struct OutputPlan {
   Op op;
@@ -23,6 +18,7 @@ struct OutputPlan {
   bool operator==(const OutputPlan&) const = default;
 };
 
+// Elements have the input's dtype. A range that holds no integer is given as [1, 0].
 struct MissingPlan {
   bool nan = false;
   std::vector<Element> fill_values;  // None is NaN. They compare by value, so 0 matches -0.

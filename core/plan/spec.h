@@ -1,18 +1,17 @@
 // What a caller asks for, before validation. docs/semantics.md gives the meaning of each field.
 #pragma once
 
-#include <complex>
 #include <cstdint>
 #include <optional>
-#include <variant>
 #include <vector>
 
 #include "tenfold/core/plan/op.h"
 #include "tenfold/core/tensor/layout.h"
+#include "tenfold/core/tensor/scalar.h"
 
 namespace tenfold {
 
-using Scalar = std::variant<int64_t, uint64_t, double, std::complex<double>>;
+inline constexpr int kMaxFillValues = 16;
 
 // Which values are missing. A mask travels with the tensor, and needs one of these to be present.
 struct MissingSpec {

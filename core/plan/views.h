@@ -37,11 +37,16 @@ using View = std::variant<ReshapeView, TransposeView, BroadcastView, NarrowView,
 
 inline constexpr int kMaxViews = 32;
 
+// The shape after one view. Errors name a member of `field`. Precondition: `shape` passes
+// CheckShape.
+absl::StatusOr<Dims> ViewShape(const Dims& shape, const View& view, std::string_view field);
+
 // The viewed layout over the same buffer, or nothing if a reshape has no strides that express it.
 // Errors name "views[i]". Precondition: `layout` passes CheckLayout.
 absl::StatusOr<std::optional<Layout>> ViewLayout(const Layout& layout, std::span<const View> views);
 
 // Never copies: where strides cannot express a reshape, the result's source gathers as it is read.
+// Precondition: the tensor passes CheckLayout.
 absl::StatusOr<TensorView> ApplyViews(const TensorView& tensor, std::span<const View> views);
 
 }  // namespace tenfold

@@ -23,6 +23,10 @@ class ByteSource {
 
   // Fills `out` from `offset` on. Precondition: the range is in bounds and holds whole elements.
   virtual absl::Status CopyTo(int64_t offset, std::span<std::byte> out) const = 0;
+
+  // How many unwanted bytes cost as much to copy as one more call of CopyTo does. A reader of
+  // scattered elements reads through gaps up to this size.
+  [[nodiscard]] virtual int64_t cheap_gap_bytes() const { return 256; }
 };
 
 using SharedBytes = std::shared_ptr<const ByteSource>;

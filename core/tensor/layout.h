@@ -35,6 +35,18 @@ absl::Status CheckShape(const Dims& shape, std::string_view field);
 // `field` names the tensor; errors add ".shape", ".strides" and so on.
 absl::Status CheckLayout(const Layout& layout, int64_t buffer_bytes, std::string_view field);
 
+// Repeats `layout` to `shape` by NumPy's rule, with strides of 0, or fails naming `field`.
+// Precondition: there is one stride per axis, and `shape` passes CheckShape.
+absl::StatusOr<Layout> BroadcastLayout(const Layout& layout, const Dims& shape,
+                                       std::string_view field);
+
+// The axis in [0, rank), where a negative one counts from the end, or an error naming `field`.
+absl::StatusOr<int> NormalizeAxis(int64_t axis, int64_t rank, std::string_view field);
+
+// Whether the elements lie one after another in row-major order, from the offset on.
+// Precondition: the layout passes CheckLayout.
+bool IsContiguous(const Layout& layout);
+
 // Precondition: `shape` passes CheckShape.
 int64_t ElementCount(const Dims& shape);
 

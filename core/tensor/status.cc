@@ -1,6 +1,7 @@
 #include "tenfold/core/tensor/status.h"
 
 #include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
 
 namespace tenfold {
 namespace {
@@ -19,6 +20,12 @@ std::optional<std::string> FieldOf(const absl::Status& status) {
   const auto payload = status.GetPayload(kFieldPayload);
   if (!payload) return std::nullopt;
   return std::string(*payload);
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kMaxBytes = 120;
+  const std::string escaped = absl::CHexEscape(std::string(text.substr(0, kMaxBytes)));
+  return "'" + escaped + (text.size() > kMaxBytes ? "...'" : "'");
 }
 
 }  // namespace tenfold

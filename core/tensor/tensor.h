@@ -8,6 +8,7 @@
 
 #include "tenfold/core/tensor/byte_source.h"
 #include "tenfold/core/tensor/layout.h"
+#include "tenfold/core/tensor/scalar.h"
 
 namespace tenfold {
 
@@ -30,8 +31,12 @@ absl::Status CopyElements(const TensorView& view, int64_t first, std::span<std::
 class Tensor {
  public:
   Tensor() = default;
-  // Allocates without initializing. Precondition: `shape` passes CheckShape, and its bytes fit.
+  // Allocates, aligned to 64 bytes, without initializing.
+  // Precondition: `shape` passes CheckShape, and its bytes fit.
   Tensor(DType dtype, Dims shape);
+
+  // A row-major copy. Precondition: the view passes CheckLayout, and its elements fit in memory.
+  static absl::StatusOr<Tensor> CopyOf(const TensorView& view);
 
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Dims& shape() const { return shape_; }
@@ -44,6 +49,18 @@ class Tensor {
     assert(DTypeOf<T>() == dtype_);
     return {reinterpret_cast<const T*>(buffer_.get()), byte_count_ / sizeof(T)};
   }
+
+  template <typename T>
+  [[nodiscard]] std::span<T> mutable_values() {
+    assert(DTypeOf<T>() == dtype_);
+    return {reinterpret_cast<T*>(buffer_.get()), byte_count_ / sizeof(T)};
+  }
+
+  [[nodiscard]] int64_t size() const { return static_cast<int64_t>(byte_count_) / SizeOf(dtype_); }
+
+  // Element `index` in row-major order, whatever the dtype. Precondition: it exists.
+  [[nodiscard]] Scalar ScalarAt(int64_t index) const;
+  [[nodiscard]] double DoubleAt(int64_t index) const { return ToDouble(ScalarAt(index)); }
 
   // The view keeps the buffer alive.
   [[nodiscard]] TensorView view() const;

@@ -1,0 +1,20 @@
+// NumPy's .npy format. Thread-safe.
+#pragma once
+
+#include <string>
+
+#include "tenfold/core/tensor/tensor.h"
+
+namespace tenfold {
+
+inline constexpr int64_t kMaxNpyHeaderBytes = int64_t{64} << 10;
+
+// Reads only the header, which is untrusted: versions 1 to 3, either order and either byte order.
+// The view's buffer is exactly the array's bytes, little-endian.
+absl::StatusOr<TensorView> ParseNpy(const SharedBytes& file);
+
+// Replaces `path` only once the whole file is written. The format has no bfloat16, so that is
+// written as float32, which holds it exactly. Precondition: the tensor passes CheckLayout.
+absl::Status WriteNpy(const std::string& path, const TensorView& tensor);
+
+}  // namespace tenfold

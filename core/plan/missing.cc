@@ -1,0 +1,130 @@
+#include "tenfold/core/plan/missing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+
+namespace tenfold {
+namespace {
+
+// Bounds are compared and rounded in a type that holds every int64, uint64 and double exactly.
+using Exact = long double;
+static_assert(std::numeric_limits<Exact>::digits >= 64);
+
+Exact ExactValue(const Scalar& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) return *number;
+  if (const auto* number = std::get_if<uint64_t>(&value)) return *number;
+  return ToDouble(value);
+}
+
+Scalar IntegerScalar(Exact value) {
+  return value < 0 ? Scalar(static_cast<int64_t>(value)) : Scalar(static_cast<uint64_t>(value));
+}
+
+std::pair<Exact, Exact> IntegerLimits(DType dtype) {
+  if (dtype == DType::kBool) return {0, 1};
+  const Exact values = std::ldexp(Exact{1}, static_cast<int>(8 * SizeOf(dtype)));
+  if (KindOf(dtype) == DTypeKind::kUnsigned) return {0, values - 1};
+  return {-values / 2, values / 2 - 1};
+}
+
+absl::Status CheckBound(const std::optional<Scalar>& bound, DType dtype, std::string_view field) {
+  if (!bound) return absl::OkStatus();
+  if (IsComplex(dtype)) {
+    return InvalidField(
+        field, std::string(NameOf(dtype)) + " input has no valid range; use fill values or a mask");
+  }
+  if (IsNan(*bound) || !ToElement(*bound, DType::kFloat64)) {
+    return InvalidField(field, FormatScalar(*bound) + " is not a bound; give a real number");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlanRange(const MissingSpec& spec, DType dtype, MissingPlan& plan) {
+  TENFOLD_RETURN_IF_ERROR(CheckBound(spec.valid_min, dtype, "spec.missing.valid_min"));
+  TENFOLD_RETURN_IF_ERROR(CheckBound(spec.valid_max, dtype, "spec.missing.valid_max"));
+  if (spec.valid_min && spec.valid_max &&
+      ExactValue(*spec.valid_min) > ExactValue(*spec.valid_max)) {
+    return InvalidField(
+        "spec.missing.valid_min",
+        absl::StrFormat("%s is above valid_max, %s; it must be at most that",
+                        FormatScalar(*spec.valid_min), FormatScalar(*spec.valid_max)));
+  }
+  std::optional<Scalar> low = spec.valid_min;
+  std::optional<Scalar> high = spec.valid_max;
+  if (IsInteger(dtype)) {
+    auto [first, last] = IntegerLimits(dtype);
+    if (low) first = std::max(first, std::ceil(ExactValue(*low)));
+    if (high) last = std::min(last, std::floor(ExactValue(*high)));
+    const bool empty = first > last;
+    if (low || empty) low = IntegerScalar(empty ? 1 : first);
+    if (high || empty) high = IntegerScalar(empty ? 0 : last);
+  }
+  if (low) plan.valid_min = ToElement(*low, dtype);
+  if (high) plan.valid_max = ToElement(*high, dtype);
+  return absl::OkStatus();
+}
+
+absl::Status PlanFillValues(const std::vector<Scalar>& values, DType dtype, MissingPlan& plan) {
+  if (values.size() > kMaxFillValues) {
+    return InvalidField("spec.missing.fill_values",
+                        absl::StrFormat("%d fill values are too many; the limit is %d",
+                                        values.size(), kMaxFillValues));
+  }
+  for (size_t index = 0; index < values.size(); ++index) {
+    const std::string field = absl::StrFormat("spec.missing.fill_values[%d]", index);
+    TENFOLD_ASSIGN_OR_RETURN(const Element fill, PlanElement(values[index], dtype, field));
+    if (IsNan(values[index])) {
+      plan.nan = true;
+    } else {
+      plan.fill_values.push_back(fill);
+    }
+  }
+  // The order and repeats of the list must not make two plans differ.
+  std::ranges::sort(plan.fill_values);
+  plan.fill_values.erase(std::ranges::unique(plan.fill_values).begin(), plan.fill_values.end());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Element> PlanElement(const Scalar& value, DType dtype, std::string_view field) {
+  if (const auto element = ToElement(value, dtype)) return *element;
+  std::string allowed = "a real number";
+  if (IsInteger(dtype)) {
+    const auto [first, last] = IntegerLimits(dtype);
+    allowed = absl::StrFormat("an integer from %.0f to %.0f", first, last);
+  }
+  return InvalidField(field,
+                      absl::StrFormat("%s is not a value of the input's dtype, %s; give %s",
+                                      FormatScalar(value), std::string(NameOf(dtype)), allowed));
+}
+
+absl::StatusOr<MissingPlan> PlanMissing(const MissingSpec& spec, DType dtype) {
+  if (spec.min_count < 0) {
+    return InvalidField("spec.missing.min_count",
+                        absl::StrFormat("%d is negative; it must be 0 or more", spec.min_count));
+  }
+  MissingPlan plan{.nan = spec.nan && !IsInteger(dtype), .min_count = spec.min_count};
+  TENFOLD_RETURN_IF_ERROR(PlanFillValues(spec.fill_values, dtype, plan));
+  TENFOLD_RETURN_IF_ERROR(PlanRange(spec, dtype, plan));
+  return plan;
+}
+
+MissingSpec SpecOf(const MissingPlan& plan, DType dtype) {
+  MissingSpec spec{.nan = plan.nan, .min_count = plan.min_count};
+  for (const Element& fill : plan.fill_values) {
+    spec.fill_values.push_back(LoadScalar(dtype, fill.data()));
+  }
+  if (plan.valid_min) spec.valid_min = LoadScalar(dtype, plan.valid_min->data());
+  if (plan.valid_max) spec.valid_max = LoadScalar(dtype, plan.valid_max->data());
+  if (spec.valid_min && spec.valid_max &&
+      ExactValue(*spec.valid_min) > ExactValue(*spec.valid_max)) {
+    spec.valid_min = spec.valid_max = 0.5;  // Rounds inward to [1, 0].
+  }
+  return spec;
+}
+
+}  // namespace tenfold
