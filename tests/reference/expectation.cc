@@ -1,0 +1,237 @@
+// Splits a tensor into groups, and rounds each group's true values as the contract says.
+#include <algorithm>
+#include <utility>
+
+#include "tests/reference/oracle.h"
+#include "tests/reference/request.h"
+#include "tests/reference/truth.h"
+
+namespace tenfold::reference {
+namespace {
+
+// The elements that are not missing, and their row-major indices within the reduced axes.
+struct Group {
+  std::vector<Number> numbers;
+  std::vector<int64_t> indices;
+};
+
+bool IsExact(Op op, DType input, DType result) {
+  if (op == Op::kProd || op == Op::kSumSquare) return IsInteger(input) && IsInteger(result);
+  if (op == Op::kL1) return !IsComplex(input);
+  return op != Op::kVar && op != Op::kStd && op != Op::kL2 && !IsLogOp(op);
+}
+
+Wide WideOf(const Real& value) { return mpfr_get_ld(value.get(), MPFR_RNDN); }
+
+Wide RoundOnce(const Real& value, FloatFormat format) {
+  if (!mpfr_regular_p(value.get())) return WideOf(value);
+  const mpfr_exp_t exponent = mpfr_get_exp(value.get());
+  if (exponent > format.max_exponent) return mpfr_sgn(value.get()) * kInf;
+  const int unit = std::max<mpfr_exp_t>(exponent - format.precision, format.least_exponent());
+  Real units(0, mpfr_get_prec(value.get()));
+  mpfr_mul_2si(units.get(), value.get(), -unit, MPFR_RNDN);
+  mpfr_roundeven(units.get(), units.get());
+  return format.Round(std::ldexp(mpfr_get_d(units.get(), MPFR_RNDN) * Wide{1}, unit));
+}
+
+uint64_t LowBits(const Real& integer) {
+  Real remainder;
+  mpfr_fmod(remainder.get(), integer.get(), Real(0x1p64L).get(), MPFR_RNDN);
+  const Wide value = WideOf(remainder);
+  return static_cast<uint64_t>(value < 0 ? value + 0x1p64L : value);
+}
+
+Wide Wrap(uint64_t bits, DType dtype) {
+  if (dtype == DType::kBool) bits %= 2;
+  return Load(dtype, reinterpret_cast<const std::byte*>(&bits)).real;
+}
+
+Allowed Exactly(Wide value) { return {value, value, value}; }
+
+class Evaluator {
+ public:
+  Evaluator(const ReduceSpec& spec, const Request& request, DType dtype, Expectation& out)
+      : spec_(spec), request_(request), dtype_(dtype), out_(out) {
+    for (size_t i = 0; i < spec.ops.size(); ++i) {
+      const std::string name(NameOf(spec.ops[i]));
+      const DType result = request.result_dtypes[i];
+      out.tensors.push_back({name, result, IsExact(spec.ops[i], dtype, result)});
+      if (IsWithIndexOp(spec.ops[i])) out.tensors.push_back({name + " indices"});
+    }
+    if (!spec.missing) return;
+    out.tensors.push_back({"counts"});
+    out.tensors.push_back({"missing", DType::kBool});
+  }
+
+  void AddGroup(const Group& group) {
+    const bool marked = spec_.missing && std::ssize(group.numbers) < spec_.missing->min_count;
+    auto tensor = out_.tensors.begin();
+    for (const Op op : spec_.ops) {
+      ExpectedTensor& values = *tensor++;
+      const int64_t index = marked ? AddPlaceholder(op, values) : AddValue(op, group, values);
+      if (IsWithIndexOp(op)) (tensor++)->values.push_back(Exactly(index));
+    }
+    if (!spec_.missing) return;
+    tensor[0].values.push_back(Exactly(group.numbers.size()));
+    tensor[1].values.push_back(Exactly(marked ? 1 : 0));
+  }
+
+ private:
+  // Both return the index for an index op.
+  static int64_t AddPlaceholder(Op op, ExpectedTensor& tensor) {
+    const Wide integer = IsArgOp(op) ? Wrap(~uint64_t{0}, tensor.dtype) : 0;
+    tensor.values.insert(tensor.values.end(), IsComplex(tensor.dtype) ? 2 : 1,
+                         Exactly(IsInteger(tensor.dtype) ? integer : kNan));
+    return -1;
+  }
+
+  int64_t AddValue(Op op, const Group& group, ExpectedTensor& tensor) {
+    if (!IsIndexOp(op) && !IsPlainExtreme(op)) {
+      const Truth truth = TrueValue(op, dtype_, group.numbers, spec_.ddof);
+      Wide scale = IsLogOp(op) ? 1 : 0;
+      if (op == Op::kLogsumexp && mpfr_number_p(truth.real.get())) {
+        scale = std::max(scale, std::abs(Extreme(true, group.numbers).real));
+      }
+      // A part of a complex product can cancel, so both are judged by the ulp of the larger.
+      if (op == Op::kProd && IsComplex(dtype_) && !truth.unspecified) {
+        scale = std::max(std::abs(WideOf(truth.real)), std::abs(WideOf(truth.imag)));
+      }
+      AddTruth(op, truth, scale, tensor);
+      return -1;
+    }
+    const bool greatest = op == Op::kMax || op == Op::kArgmax || op == Op::kMaxWithIndex;
+    int64_t index = -1;
+    std::vector<Number> candidates;
+    if (IsIndexOp(op)) {
+      const size_t position = PickedPosition(greatest, spec_.last, group.numbers);
+      index = group.indices[position];
+      candidates.push_back(IsArgOp(op) ? Number(index) : group.numbers[position]);
+    } else {
+      if (request_.initial) candidates.push_back(*request_.initial);
+      if (!group.numbers.empty()) candidates.push_back(Extreme(greatest, group.numbers));
+    }
+    const Number value = Extreme(greatest, candidates);
+    AddTruth(op, {Real(value.real), Real(IsComplex(dtype_) ? value.imag : 0)}, 0, tensor);
+    return index;
+  }
+
+  // A bounded op's ulp is that of the result's magnitude, or of `scale` if that is larger.
+  void AddTruth(Op op, const Truth& truth, Wide scale, ExpectedTensor& tensor) {
+    if (IsInteger(tensor.dtype)) {
+      tensor.values.push_back(AllowedInteger(truth, scale, tensor));
+      return;
+    }
+    const FloatFormat format = FormatOf(tensor.dtype);
+    const int ulps = format.precision == 53 ? 16 : IsLogOp(op) ? 4 : 1;
+    for (const Real* part : {&truth.real, &truth.imag}) {
+      if (part == &truth.imag && !IsComplex(tensor.dtype)) break;
+      Allowed& allowed = tensor.values.emplace_back(Exactly(RoundOnce(*part, format)));
+      allowed.unspecified = truth.unspecified || std::isinf(scale);
+      if (tensor.exact || allowed.unspecified) continue;
+      const Wide center = std::isinf(allowed.value) ? WideOf(*part) : allowed.value;
+      if (!std::isfinite(center)) continue;
+      const Wide slack = ulps * format.Ulp(std::max(std::abs(center), scale));
+      allowed.low = format.Round(center - slack);
+      allowed.high = format.Round(center + slack);
+    }
+  }
+
+  // A bounded op's integer is the rounding of a value within the float64 bound.
+  Allowed AllowedInteger(const Truth& truth, Wide scale, const ExpectedTensor& tensor) {
+    const auto out_of_range = [&] {
+      out_.status = absl::OutOfRangeError(tensor.name + " does not fit its dtype");
+      return Allowed{};
+    };
+    if (!mpfr_number_p(truth.real.get())) return out_of_range();
+    Real integer(0, mpfr_get_prec(truth.real.get()));
+    mpfr_roundeven(integer.get(), truth.real.get());
+    Allowed allowed = Exactly(WideOf(integer) + 0);
+    if (!tensor.exact && std::isfinite(allowed.value)) {
+      const Wide value = WideOf(truth.real);
+      const Wide slack = 16 * FormatOf(DType::kFloat64).Ulp(std::max(std::abs(value), scale));
+      allowed.low = std::rint(value - slack);
+      allowed.high = std::rint(value + slack);
+    }
+    const Wide lowest = LowestOf(tensor.dtype);
+    const Wide highest = HighestOf(tensor.dtype);
+    if (allowed.low >= lowest && allowed.high <= highest) return allowed;
+    if (!spec_.wrap) {
+      if (allowed.high < lowest || allowed.low > highest) return out_of_range();
+      out_.may_be_out_of_range = true;
+      return allowed;
+    }
+    const bool known = tensor.exact || (allowed.low == allowed.high && std::isfinite(allowed.low));
+    if (!known) return {.unspecified = true};
+    return Exactly(Wrap(truth.low_bits ? *truth.low_bits : LowBits(integer), tensor.dtype));
+  }
+
+  const ReduceSpec& spec_;
+  const Request& request_;
+  DType dtype_;
+  Expectation& out_;
+};
+
+// The mask's elements at each element of `shape`, or nothing if it does not broadcast.
+std::optional<std::vector<Number>> BroadcastMask(TensorView mask, const Dims& shape) {
+  Layout& layout = mask.layout;
+  if (layout.dtype != DType::kBool || layout.shape.size() > shape.size()) return std::nullopt;
+  layout.strides.insert(layout.strides.begin(), shape.size() - layout.shape.size(), 0);
+  layout.shape.insert(layout.shape.begin(), shape.size() - layout.shape.size(), 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (layout.shape[axis] == shape[axis]) continue;
+    if (layout.shape[axis] != 1) return std::nullopt;
+    layout.strides[axis] = 0;
+  }
+  layout.shape = shape;
+  return NumbersOf(mask);
+}
+
+bool IsMissing(const Number& number, const MissingSpec& missing, const Request& request) {
+  if (number.is_nan()) {
+    return missing.nan || std::ranges::any_of(request.fill_values, &Number::is_nan);
+  }
+  return number.real < request.valid_min || number.real > request.valid_max ||
+         std::ranges::count(request.fill_values, number) > 0;
+}
+
+}  // namespace
+
+Expectation Expect(const ReduceSpec& spec, const TensorView& tensor,
+                   const std::optional<TensorView>& mask) {
+  const Dims& shape = tensor.layout.shape;
+  const absl::StatusOr<Request> request = ReadRequest(spec, tensor.layout.dtype, shape);
+  if (!request.ok()) return {request.status()};
+  const auto masked = mask ? BroadcastMask(*mask, shape) : std::nullopt;
+  if (mask && (!masked || !spec.missing)) {
+    return {absl::InvalidArgumentError("a mask must broadcast, and needs missing data on")};
+  }
+
+  Expectation expected{
+      .shape = request->result_shape, .batch_rank = request->result_batch_rank, .ops = spec.ops};
+  Evaluator evaluator(spec, *request, tensor.layout.dtype, expected);
+  Dims kept = shape;
+  Dims reduced = shape;
+  Dims strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    (request->reduced[axis] ? kept : reduced)[axis] = 1;
+    if (axis > 0) strides[axis - 1] = strides[axis] * shape[axis];
+  }
+  const std::vector<Number> numbers = NumbersOf(tensor);
+  Group group;
+  ForEachAddress(kept, strides, 0, [&](int64_t first) {
+    group.numbers.clear();
+    group.indices.clear();
+    int64_t index = -1;
+    ForEachAddress(reduced, strides, first, [&](int64_t at) {
+      ++index;
+      if (masked && (*masked)[at].real != 0) return;
+      if (spec.missing && IsMissing(numbers[at], *spec.missing, *request)) return;
+      group.numbers.push_back(numbers[at]);
+      group.indices.push_back(index);
+    });
+    evaluator.AddGroup(group);
+  });
+  return expected;
+}
+
+}  // namespace tenfold::reference
