@@ -34,14 +34,14 @@ def narrow_view(axis: int, start: int, length: int) -> Message:
     return pb.View(narrow=pb.View.Narrow(axis=axis, start=start, length=length))
 
 
-def slice_view(slices: Iterable[slice]) -> Message:
+def slice_view(slices: slice | Iterable[slice]) -> Message:
     def bound(value: Any) -> int | None:
         # Python clamps bounds to the extent, so clamping them to 64 bits changes nothing.
         return None if value is None else max(1 - 2**63, min(operator.index(value), 2**63 - 1))
 
     ranges = [
         pb.View.Slice.Range(start=bound(part.start), stop=bound(part.stop), step=bound(part.step))
-        for part in slices
+        for part in ([slices] if isinstance(slices, slice) else slices)
     ]
     return pb.View(slice=pb.View.Slice(ranges=ranges))
 

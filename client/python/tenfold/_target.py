@@ -38,7 +38,7 @@ def parse_target(target: str | Sequence[str]) -> Target:
 
 def _split(address: str) -> tuple[str, int]:
     host, _, port = address.strip().rpartition(":")
-    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+    if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise ValueError(f"target {address!r} is not HOST:PORT, such as {DEFAULT_TARGET!r}")
     return host.strip("[]"), int(port)
 

@@ -39,8 +39,10 @@ def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Arr
         name = f"{node.domain}.{node.op_type}".lstrip(".")
         raise ValueError(f"cannot run {name}; use one of {', '.join(_REDUCE_OPS | _INDEX_OPS)}")
     most = 1 if node.op_type in _INDEX_OPS else 2
-    if isinstance(inputs, np.ndarray) or not 1 <= len(inputs) <= most:
-        raise ValueError(f"{node.op_type} takes a list of 1{' or 2' * (most - 1)} inputs")
+    if isinstance(inputs, np.ndarray) or not inputs:
+        raise TypeError("inputs must be a list that starts with the data")
+    if len(inputs) > most:
+        raise ValueError(f"{len(inputs)} inputs are given, and {node.op_type} takes at most {most}")
     x = as_tensor(inputs[0])
 
     if node.op_type in _INDEX_OPS:

@@ -1,0 +1,57 @@
+"""jvp and vjp."""
+
+import numpy as np
+import pytest
+
+from tests.python.exact import assert_same_bits
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "ties", "gradient"),
+    [
+        ("max", [1, 3, 3], "share", [0, 0.5, 0.5]),
+        ("max", [1, 3, 3], "first", [0, 1, 0]),
+        ("max", [1, 3, 3], "all", [0, 1, 1]),
+        ("prod", [2, 0, 3], "share", [0, 6, 0]),
+        ("logsumexp", [1e8, 1e8], "share", [0.5, 0.5]),
+    ],
+)
+def test_gradients(client, op, x, ties, gradient):
+    x = np.float32(x)
+    assert_same_bits(client.vjp(x, op, 1, ties=ties), np.float32(gradient))
+    tangents = np.eye(len(x), dtype=np.float32)
+    forward = client.jvp(np.broadcast_to(x, tangents.shape), op, tangents, axis=1, ties=ties)
+    assert_same_bits(forward, np.float32(gradient))
+
+
+def test_ties_are_shared_by_default(client):
+    assert client.vjp([[1.0, 3, 3]], "max", [[4.0]], axis=1).tolist() == [[0, 2, 2]]
+
+
+def test_missing_elements_and_groups(client):
+    x = np.ma.array([[1.0, 2, 3], [4, 5, 6]], mask=[[0, 1, 0], [1, 1, 1]])
+    tangent = client.jvp(x, "mean", [[2.0, 100, 4], [1, 1, 1]], axis=1)
+    assert tangent.tolist() == [3, None]
+    assert client.vjp(x, "mean", tangent, axis=1).tolist() == [[1.5, 0, 1.5], [0, 0, 0]]
+
+
+def test_stored_operands_with_views(client):
+    x = np.arange(6.0).reshape(2, 3)
+    with client.put(x) as t:
+        assert client.jvp(t.T, "sum_square", t.T[::-1], axis=0).tolist() == [2, 92]
+        assert client.vjp(t, "sum", t[:, 1], axis=1).tolist() == [[1, 1, 1], [4, 4, 4]]
+
+
+@pytest.mark.parametrize("rows", [500, 5000], ids=["one fits", "neither fits"])
+def test_operands_past_the_message_limit(narrow_client, rows):
+    x = np.arange(rows * 2.0).reshape(rows, 2)
+    assert_same_bits(narrow_client.jvp(x, "max", -x - 1, axis=1), -x[:, 1] - 1)
+    expected = np.stack([np.zeros(rows), x[:, 1]], axis=1)
+    assert_same_bits(narrow_client.vjp(x, "max", x[:, 1], axis=1), expected)
+
+
+def test_bad_requests(client):
+    with pytest.raises(ValueError, match="tangent"):
+        client.jvp(np.ones(3), "sum", np.ones(2))
+    with pytest.raises(ValueError, match="unknown ties 'last'; use one of share, first, all"):
+        client.vjp(np.ones(3), "max", 1, ties="last")

@@ -1,0 +1,75 @@
+"""Exceptions."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import tenfold
+
+NumpyAxisError = getattr(np, "exceptions", np).AxisError
+
+
+@pytest.mark.parametrize("columns", [3, 3_000_000], ids=["unary", "streamed"])
+def test_a_bad_axis_is_numpys_axis_error(client, columns):
+    with pytest.raises(NumpyAxisError, match="axis 5 is out of range for rank 2") as raised:
+        client.sum(np.ones((2, columns), np.float32), axis=(0, 5))
+    # Dask sends exceptions between processes.
+    for error in (raised.value, pickle.loads(pickle.dumps(raised.value))):
+        assert isinstance(error, tenfold.Error)
+        assert (error.code, error.field) == ("INVALID_ARGUMENT", "spec.axes[1]")
+        assert (error.axis, error.ndim) == (5, 2)
+        assert error.request_id
+
+
+def test_a_repeated_axis(client):
+    with pytest.raises(NumpyAxisError, match="repeated"):
+        client.sum(np.ones((2, 2)), axis=(0, -2))
+
+
+def test_an_empty_max_is_a_plain_value_error(client):
+    with pytest.raises(ValueError, match="initial") as raised:
+        client.max([])
+    assert not isinstance(raised.value, NumpyAxisError)
+
+
+def test_overflow(client):
+    with pytest.raises(OverflowError, match="int64"):
+        client.sum([2**62, 2**62])
+
+
+def test_huge_work_is_refused_without_retries(client):
+    with pytest.raises(tenfold.Error, match="elements") as raised:
+        client.sum(np.broadcast_to(1.0, (2**25, 2**25)))
+    assert raised.value.retry_after is None
+
+
+def test_mistakes_in_the_call(client):
+    with pytest.raises(ValueError, match="unknown op 'median'; use one of sum, mean"):
+        client.reduce([1], "median")
+    with pytest.raises(TypeError, match="keepdim"):
+        client.sum([1], keepdim=True)
+    with pytest.raises(TypeError, match="integer"):
+        client.sum([1], axis=0.5)
+    with pytest.raises(TypeError, match="initial must be a number"):
+        client.max([1], initial="0")
+
+
+def test_a_timeout(client):
+    with pytest.raises(TimeoutError):
+        client.sum([1], timeout=0)
+
+
+def test_a_stopped_server(start_server):
+    server = start_server()
+    server.stop()
+    with tenfold.Client(server.address) as client, pytest.raises(ConnectionError) as raised:
+        client.sum([1])
+    assert server.address in str(pickle.loads(pickle.dumps(raised.value)))
+
+
+def test_a_closed_client(server):
+    client = tenfold.Client(server.address)
+    client.close()
+    with pytest.raises(ValueError, match="closed"):
+        client.sum([1])

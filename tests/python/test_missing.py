@@ -1,0 +1,83 @@
+"""Missing data, in and out."""
+
+import numpy as np
+import pytest
+
+from tests.python import exact
+from tests.python.exact import assert_same_bits
+from tests.python.test_inputs import LAYOUTS
+
+
+def test_argmax_never_points_at_a_missing_nan(client):
+    assert client.argmax([np.nan, -np.inf], skip_nan=True) == 1
+
+
+def test_a_group_of_nan_is_masked_and_has_count_0(client):
+    x = [[np.nan, np.nan], [np.nan, 2.0]]
+    result = client.reduce(x, ["sum", "max_with_index"], axis=1, skip_nan=True)
+    assert result["sum"].tolist() == [None, 2]
+    assert [part.tolist() for part in result["max_with_index"]] == [[None, 2], [None, 1]]
+    assert result.counts.tolist() == [0, 1]
+    assert client.mean([np.nan], skip_nan=True) is np.ma.masked
+
+
+def test_it_is_off_by_default(client):
+    result = client.reduce([np.nan, 1], ["sum"])
+    assert type(result["sum"]) is np.ndarray
+    assert np.isnan(result["sum"])
+    assert result.counts is None
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"fill_values": 0}, [3, 1]),
+        ({"fill_values": [4, 8]}, [2, 2]),
+        ({"valid_min": 0, "valid_max": 2}, [2, 2]),
+        ({"valid_max": 0, "min_count": 2}, [None, 2]),
+        ({"valid_min": 100, "min_count": 0}, [0, 0]),
+        ({"mask": [True, False, False]}, [2, 2]),
+        ({"mask": True}, [None, None]),
+    ],
+    ids=str,
+)
+def test_options(client, options, expected):
+    assert client.count([[1, 2, 4], [0, 0, 8]], axis=1, **options).tolist() == expected
+
+
+def test_a_masked_array_gives_one_even_with_nothing_masked(client):
+    result = client.sum(np.ma.array([[1, 2]]), axis=1)
+    assert isinstance(result, np.ma.MaskedArray)
+    assert result.tolist() == [3]
+
+
+def test_a_mask_adds_to_the_arrays_own(client):
+    x = np.ma.array([1, 2, 4], mask=[True, False, False])
+    assert client.sum(x, mask=[False, True, False]) == 4
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("way", ["client", "narrow_client"])
+def test_a_mask_need_not_lie_as_its_data_does(request, way, layout):
+    data = LAYOUTS[layout](exact.sample((6, 18, 260), np.int16))
+    x = np.ma.array(data, mask=np.random.default_rng(1).random(data.shape) < 0.9)
+    result = request.getfixturevalue(way).reduce(x, ["sum", "argmax"], axis=1)
+    assert_same_bits(result["sum"].data, exact.total(x, 1))
+    assert_same_bits(result["argmax"].data, exact.argmax(x, 1))
+    assert_same_bits(result["sum"].mask, x.mask.all(axis=1))
+    assert_same_bits(result.counts, x.count(axis=1))
+
+
+@pytest.mark.parametrize("columns", [500, 20_000], ids=["in the header", "streamed"])
+def test_a_broadcast_mask_on_a_stream(narrow_client, columns):
+    x = exact.sample((4, columns), np.int64) // 1024
+    mask = np.arange(columns) % 3 == 0
+    result = narrow_client.sum(x, axis=1, mask=mask)
+    assert_same_bits(result.data, exact.total(x[:, ~mask], 1))
+
+
+def test_bad_masks_are_refused(client):
+    with pytest.raises(TypeError, match="mask has dtype int64; it must be bool"):
+        client.sum([1, 2], mask=[0, 1])
+    with pytest.raises(ValueError, match=r"shape \(3,\) does not broadcast to \(2,\)"):
+        client.sum([1, 2], mask=[True, False, True])

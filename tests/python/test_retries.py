@@ -1,0 +1,114 @@
+"""Retry hints, from a front that refuses on cue, and replicas."""
+
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+import pytest
+
+import tenfold
+from tenfold._proto import pb
+
+SMALL, LARGE = np.ones(3), np.ones(500_000)
+HINT_SECONDS = 0.2
+
+
+class Front(grpc.GenericRpcHandler):
+    """Passes calls on to a real server, after failing the first few reductions."""
+
+    def __init__(self, channel):
+        self.channel = channel
+        self.failures = 0
+        self.code = grpc.StatusCode.RESOURCE_EXHAUSTED
+        self.hinted = True
+        self.arrivals = []
+
+    def service(self, call):
+        def handle(requests, context):
+            requests = list(requests)
+            if "Reduce" in call.method:
+                self.arrivals.append(time.monotonic())
+                if len(self.arrivals) <= self.failures:
+                    self.refuse(context)
+            yield from self.channel.stream_stream(call.method)(iter(requests))
+
+        return grpc.stream_stream_rpc_method_handler(handle)
+
+    def refuse(self, context):
+        if self.hinted:
+            hint = pb.RetryInfo(retry_delay={"nanos": int(HINT_SECONDS * 1e9)}).SerializeToString()
+            detail = {"type_url": "type.googleapis.com/google.rpc.RetryInfo", "value": hint}
+            status = pb.ErrorStatus(details=[detail]).SerializeToString()
+            context.set_trailing_metadata([("grpc-status-details-bin", status)])
+        context.abort(self.code, "not now")
+
+
+@pytest.fixture
+def front(server):
+    with grpc.insecure_channel(server.address) as channel, ThreadPoolExecutor(2) as pool:
+        handler = Front(channel)
+        listener = grpc.server(pool, [handler])
+        handler.address = f"127.0.0.1:{listener.add_insecure_port('127.0.0.1:0')}"
+        listener.start()
+        yield handler
+        listener.stop(None).wait()
+
+
+@pytest.mark.parametrize("x", [SMALL, LARGE], ids=["unary", "streamed"])
+def test_a_hint_is_followed(front, x):
+    front.failures = 2
+    with tenfold.Client(front.address) as client:
+        assert client.sum(x) == x.size
+    assert len(front.arrivals) == 3
+    assert all(b - a >= HINT_SECONDS for a, b in itertools.pairwise(front.arrivals))
+
+
+@pytest.mark.parametrize(
+    ("retries", "hinted", "attempts"), [(0, True, 1), (1, True, 2), (8, False, 1)]
+)
+def test_retries_end(front, retries, hinted, attempts):
+    front.failures, front.hinted = 100, hinted
+    with (
+        tenfold.Client(front.address, retries=retries) as client,
+        pytest.raises(tenfold.ResourceExhaustedError, match="not now") as raised,
+    ):
+        client.sum(SMALL)
+    assert len(front.arrivals) == attempts
+    assert raised.value.retry_after == (HINT_SECONDS if hinted else None)
+
+
+def test_the_timeout_covers_the_retries(front):
+    front.failures = 100
+    with tenfold.Client(front.address, retries=100) as client:
+        client.describe()
+        with pytest.raises((tenfold.ResourceExhaustedError, tenfold.DeadlineError)):
+            client.sum(SMALL, timeout=2.5 * HINT_SECONDS)
+    assert len(front.arrivals) <= 3
+
+
+@pytest.mark.parametrize("x", [SMALL, LARGE], ids=["unary", "streamed"])
+def test_a_lost_call_is_sent_again(front, x):
+    front.failures, front.code, front.hinted = 2, grpc.StatusCode.UNAVAILABLE, False
+    with tenfold.Client(front.address) as client:
+        assert client.sum(x) == x.size
+    assert len(front.arrivals) == 3
+
+
+def test_replicas_share_calls_and_cover_for_each_other(start_server):
+    replicas = [start_server("--threads", threads) for threads in (1, 2)]
+    with tenfold.Client([replica.address for replica in replicas]) as client:
+        # The calls alternate from the moment both connections are up.
+        assert any(client.describe().threads != client.describe().threads for _ in range(1000))
+        assert sorted(client.describe().threads for _ in range(6)) == [1, 1, 1, 2, 2, 2]
+
+        stored = client.put(SMALL)
+        assert [client.sum(stored) for _ in range(4)] == [3] * 4
+        assert [client.stored(stored.handle).shape for _ in range(2)] == [(3,)] * 2
+
+        replicas[0].process.kill()
+        assert [client.sum(x) for x in (LARGE, SMALL) * 2] == [LARGE.size, 3] * 2
+        with pytest.raises(tenfold.NotFoundError):
+            client.sum(stored)
+        assert client.sum(client.put(SMALL)) == 3
