@@ -2,11 +2,13 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "tenfold/core/tensor/tensor.h"
 
 namespace tenfold {
 
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 inline constexpr int64_t kMaxNpyHeaderBytes = int64_t{64} << 10;
 
 // Reads only the header, which is untrusted: versions 1 to 3, either order and either byte order.

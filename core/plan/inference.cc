@@ -12,13 +12,6 @@ namespace {
 // An ordered map, since callers choose the names and could make a hash table's collide.
 using Scope = std::map<std::string_view, InferredNode>;
 
-// The error's field and cause, without the "field: " that FieldError put before it.
-std::pair<std::string, std::string> SplitError(const absl::Status& status) {
-  std::string field = FieldOf(status).value();
-  std::string cause(status.message().substr(field.size() + 2));
-  return {std::move(field), std::move(cause)};
-}
-
 absl::Status CheckCount(size_t count, const char* field) {
   if (count <= kMaxInferenceNodes) return absl::OkStatus();
   return InvalidField(field, absl::StrFormat("%d %s are too many; the limit is %d", count, field,
@@ -42,8 +35,9 @@ absl::StatusOr<InferredNode> InferReduction(const ReduceSpec& spec, const Inferr
   }
   const absl::StatusOr<Plan> plan = MakePlan(spec, input.dtypes[0], input.shape);
   if (!plan.ok()) {
-    const auto [member, cause] = SplitError(plan.status());
-    return InvalidField(field + ".reduce" + member.substr(member.find('.')), cause);
+    const std::string member = FieldOf(plan.status()).value();
+    return InvalidField(field + ".reduce" + member.substr(member.find('.')),
+                        CauseOf(plan.status()));
   }
   InferredNode node{.shape = plan->result_shape, .batch_rank = plan->result_batch_rank};
   for (const OutputPlan& output : plan->outputs) node.dtypes.push_back(output.dtype);
@@ -99,8 +93,8 @@ absl::StatusOr<std::vector<InferredNode>> InferShapes(std::span<const DeclaredIn
     TENFOLD_RETURN_IF_ERROR(CheckName(node.name, scope, field));
     absl::StatusOr<InferredNode> inferred = InferNode(node, scope, field);
     if (!inferred.ok()) {
-      const auto [member, cause] = SplitError(inferred.status());
-      return InvalidField(member, cause + " (in node " + Quoted(node.name) + ")");
+      return InvalidField(FieldOf(inferred.status()).value(),
+                          CauseOf(inferred.status()) + " (in node " + Quoted(node.name) + ")");
     }
     inferred->name = node.name;
     results.push_back(*inferred);

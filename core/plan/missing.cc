@@ -97,9 +97,8 @@ absl::StatusOr<Element> PlanElement(const Scalar& value, DType dtype, std::strin
     const auto [first, last] = IntegerLimits(dtype);
     allowed = absl::StrFormat("an integer from %.0f to %.0f", first, last);
   }
-  return InvalidField(field,
-                      absl::StrFormat("%s is not a value of the input's dtype, %s; give %s",
-                                      FormatScalar(value), std::string(NameOf(dtype)), allowed));
+  return InvalidField(field, absl::StrFormat("%s is not a value of the input's dtype, %s; give %s",
+                                             FormatScalar(value), NameOf(dtype), allowed));
 }
 
 absl::StatusOr<MissingPlan> PlanMissing(const MissingSpec& spec, DType dtype) {

@@ -56,13 +56,13 @@ absl::StatusOr<OutputPlan> PlanOutput(const ReduceSpec& spec, size_t index, DTyp
     return refuse(name + " is repeated; give each op once");
   }
   if (FamilyOf(op) == OpFamily::kLogarithm && IsComplex(input)) {
-    return refuse(absl::StrFormat("%s needs real input, not %s", name, std::string(NameOf(input))));
+    return refuse(absl::StrFormat("%s needs real input, not %s", name, NameOf(input)));
   }
   const DType natural = NaturalDType(op, input);
   const DType dtype = spec.dtype.value_or(natural);
   const auto refuse_dtype = [&](const char* allowed) {
     return InvalidField("spec.dtype", absl::StrFormat("%s cannot hold the result of %s; give %s",
-                                                      std::string(NameOf(dtype)), name, allowed));
+                                                      NameOf(dtype), name, allowed));
   };
   if (FamilyOf(op) == OpFamily::kIndex && !IsInteger(dtype))
     return refuse_dtype("an integer dtype");
@@ -139,14 +139,14 @@ absl::Status CheckEmptyGroups(const Plan& plan) {
       return InvalidField(
           "spec.missing.min_count",
           absl::StrFormat("0 allows empty groups, for which %s has no value; give 1 or more%s",
-                          std::string(NameOf(op)), lacks_initial ? ", or set initial" : ""));
+                          NameOf(op), lacks_initial ? ", or set initial" : ""));
     }
     if (!plan.missing && plan.group_size == 0 && plan.group_count > 0) {
       return InvalidField(
           absl::StrFormat("spec.ops[%d]", index),
           absl::StrFormat("%s of an empty group has no value, and shape %s has extent 0 on a "
                           "reduced axis; %sturn on missing data",
-                          std::string(NameOf(op)), FormatShape(plan.shape),
+                          NameOf(op), FormatShape(plan.shape),
                           lacks_initial ? "set initial or " : ""));
     }
   }

@@ -47,7 +47,7 @@ absl::Status CheckShape(const Dims& shape, std::string_view field) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] < 0) {
       return InvalidField(
-          absl::StrFormat("%s[%d]", std::string(field), axis),
+          absl::StrFormat("%s[%d]", field, axis),
           absl::StrFormat("extent %d is negative; extents must be 0 or more", shape[axis]));
     }
     if (__builtin_mul_overflow(product, std::max<int64_t>(shape[axis], 1), &product)) {

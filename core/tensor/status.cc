@@ -22,6 +22,11 @@ std::optional<std::string> FieldOf(const absl::Status& status) {
   return std::string(*payload);
 }
 
+std::string CauseOf(const absl::Status& status) {
+  const std::optional<std::string> field = FieldOf(status);
+  return std::string(status.message().substr(field ? field->size() + 2 : 0));
+}
+
 std::string Quoted(std::string_view text) {
   constexpr size_t kMaxBytes = 120;
   const std::string escaped = absl::CHexEscape(std::string(text.substr(0, kMaxBytes)));

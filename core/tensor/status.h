@@ -22,6 +22,9 @@ inline absl::Status InvalidField(std::string_view field, std::string_view cause)
 // The field that FieldError recorded, if any.
 std::optional<std::string> FieldOf(const absl::Status& status);
 
+// The message, without the field that FieldError put before it.
+std::string CauseOf(const absl::Status& status);
+
 // A caller's text, fit for a message: in single quotes, escaped to ASCII, and cut short if long.
 std::string Quoted(std::string_view text);
 
