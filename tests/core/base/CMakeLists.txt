@@ -1,0 +1,3 @@
+tenfold_test(tensor_test SOURCES tensor_test.cc views_test.cc LIBRARIES tenfold::base)
+tenfold_test(plan_test SOURCES inference_test.cc plan_test.cc LIBRARIES tenfold::base)
+tenfold_test(io_test SOURCES files_test.cc formats_test.cc LIBRARIES tenfold::io)
