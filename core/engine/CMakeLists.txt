@@ -1,0 +1,16 @@
+find_package(TBB CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+
+# The reductions themselves: engine, ops and kernels.
+tenfold_library(core accumulator.cc context.cc finisher.cc program.cc reduce.cc sweep.cc tasks.cc
+                tile_reader.cc tiling.cc)
+target_link_libraries(tenfold_core PUBLIC tenfold::base PRIVATE TBB::tbb hwy::hwy)
+add_subdirectory(../ops ops)
+add_subdirectory(../simd simd)
+
+# Loops over groups are left to the compiler to vectorize. None of these flags changes a result.
+target_compile_options(tenfold_core PRIVATE -fno-math-errno -fno-trapping-math -fopenmp-simd)
+if(NOT TENFOLD_SANITIZE)
+  target_compile_options(tenfold_core PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops>)
+endif()

@@ -1,0 +1,100 @@
+#include "tenfold/core/engine/accumulator.h"
+
+#include "tenfold/core/engine/finisher.h"
+#include "tenfold/core/engine/sweep.h"
+#include "tenfold/core/engine/tasks.h"
+#include "tenfold/core/tensor/saturating.h"
+
+namespace tenfold {
+
+using engine::Range;
+
+struct Accumulator::Impl {
+  Impl(Plan plan_in, Context context_in)
+      : plan(std::move(plan_in)),
+        context(std::move(context_in)),
+        program(plan),
+        growth{context.reserve_memory},
+        states(program, plan.group_count, growth) {}
+
+  [[nodiscard]] absl::Status GrowthStatus() const {
+    if (!growth.refused) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        "exact sums over so wide a range of magnitudes need more memory than is free");
+  }
+
+  // Calls `work` for every group, at most kMaxTileGroups at a time.
+  absl::Status ForEachGroup(absl::FunctionRef<absl::Status(Range)> work) const {
+    constexpr int64_t kGroupsPerTask = 32 * simd::kMaxTileGroups;
+    engine::Tasks tasks(context);
+    tasks.ForEach(simd::CeilDiv(plan.group_count, kGroupsPerTask), [&](int64_t task) {
+      const int64_t end = std::min((task + 1) * kGroupsPerTask, plan.group_count);
+      for (int64_t first = task * kGroupsPerTask; first < end; first += simd::kMaxTileGroups) {
+        TENFOLD_RETURN_IF_ERROR(work({first, std::min(simd::kMaxTileGroups, end - first)}));
+      }
+      return absl::OkStatus();
+    });
+    return tasks.status();
+  }
+
+  const Plan plan;
+  const Context context;
+  const engine::Program program;
+  ops::Growth growth;
+  engine::StateSet states;
+};
+
+int64_t Accumulator::MemoryFor(const Plan& plan) {
+  return SaturatingMultiply(plan.group_count, engine::CostPerGroup(engine::Program(plan)).bytes);
+}
+
+Accumulator::Accumulator(Plan plan, Context context)
+    : impl_(std::make_unique<Impl>(std::move(plan), std::move(context))) {}
+Accumulator::Accumulator(Accumulator&&) noexcept = default;
+Accumulator& Accumulator::operator=(Accumulator&&) noexcept = default;
+Accumulator::~Accumulator() = default;
+
+const Plan& Accumulator::plan() const { return impl_->plan; }
+
+absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
+  return engine::Sweep(
+      impl_->program, block, origin, impl_->context,
+      [&](const engine::StateSet& states, const engine::Walk& places, Range groups) {
+        places.ForEachRun(groups, [&](Range run, int64_t place) {
+          impl_->states.Merge(states, {run.first, place, places.step(), run.count});
+        });
+        return impl_->GrowthStatus();
+      });
+}
+
+absl::Status Accumulator::Merge(const Accumulator& other) {
+  return impl_->ForEachGroup([&](Range groups) {
+    impl_->states.Merge(other.impl_->states, {groups.first, groups.first, 1, groups.count});
+    return impl_->GrowthStatus();
+  });
+}
+
+absl::StatusOr<Result> Accumulator::Finish() const {
+  TENFOLD_RETURN_IF_ERROR(impl_->GrowthStatus());
+  engine::Finisher finisher(impl_->program);
+  engine::Walk places;
+  places.AddAxis(impl_->plan.group_count, 1);
+  TENFOLD_RETURN_IF_ERROR(impl_->ForEachGroup(
+      [&](Range groups) { return finisher.Write(impl_->states, groups.first, places, groups); }));
+  return std::move(finisher).Take();
+}
+
+void Accumulator::SaveStates(std::string& out) const {
+  for (const auto& state : impl_->states.states()) state->Save(out);
+}
+
+absl::Status Accumulator::LoadStates(std::string_view bytes, int64_t elements) {
+  const ops::LoadLimits limits = {elements, impl_->plan.group_size};
+  const bool loaded = std::ranges::all_of(
+      impl_->states.states(), [&](const auto& state) { return state->Load(bytes, limits); });
+  TENFOLD_RETURN_IF_ERROR(impl_->GrowthStatus());
+  if (loaded && bytes.empty()) return absl::OkStatus();
+  return InvalidField("state", "its groups hold what no reduction with its spec can produce");
+}
+
+}  // namespace tenfold

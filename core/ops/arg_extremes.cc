@@ -1,0 +1,153 @@
+// argmin, argmax, min_with_index and max_with_index of real numbers.
+
+#include "tenfold/core/simd/arg_extremes.h"
+
+#include <limits>
+
+#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/simd/convert.h"
+
+namespace tenfold::ops {
+namespace {
+
+constexpr unsigned kLeast = 1;
+constexpr unsigned kLast = 2;
+
+// Holds the greatest element with some bits flipped, which serves for the least one and for
+// unsigned integers too. The index is -1 until there is an element.
+template <typename T>
+class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
+ public:
+  using Bits = simd::SameSizeInt<T>;
+  static constexpr bool kIsFloat = std::is_floating_point_v<T>;
+  static constexpr T kLowest =
+      kIsFloat ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
+
+  ArgExtremes(const StateSpec& spec, int64_t groups) : GroupwiseState<ArgExtremes>(spec, groups) {
+    constexpr Bits kSign = std::numeric_limits<Bits>::min();
+    if (IsUnsignedWord()) flip_ = kSign;
+    if (this->Has(kLeast)) flip_ ^= kIsFloat ? kSign : -1;
+    if (this->Has(kLeast)) std::swap(worst_, best_);
+  }
+
+  void Update(Batch& batch, bool restart) override {
+    const Tile tile = Staged(batch, worst_);
+    const int64_t groups = tile.groups();
+    const Summary<T> found(tile, 2, batch.workspace().summary);
+    simd::FindGreatest(tile, flip_, this->Has(kLast), found);
+    const auto position = [&](int64_t group) { return std::bit_cast<Bits>(found[1][group]); };
+    const Indices& indices = batch.indices();
+    const int64_t* present = batch.Counts();
+
+    if (restart && present == nullptr && indices.fold == 1 &&
+        indices.walk->IsOneRun({indices.first, tile.depth()})) {
+      const int64_t first = indices.At(0, 0);
+      const int64_t step = indices.walk->step();
+      int64_t* __restrict index = index_;
+      std::copy_n(found[0], groups, value_);
+      for (int64_t group = 0; group < groups; ++group)
+        index[group] = first + position(group) * step;
+      return;
+    }
+    if (restart) this->Clear(groups);
+    if (present != nullptr) AvoidMissing(batch, present, found);
+    for (int64_t group = 0; group < groups; ++group) {
+      if (found[0][group] < value_[group] || (present != nullptr && present[group] == 0)) continue;
+      Offer(group, found[0][group], indices.At(group, position(group)));
+    }
+  }
+  void MergeGroup(int64_t to, const ArgExtremes& other, int64_t from) {
+    if (other.index_[from] >= 0) Offer(to, other.value_[from], other.index_[from]);
+  }
+
+  static void Finish(const Finished& groups, Writer& out) {
+    const auto& state = groups.state<ArgExtremes>();
+    const int64_t* index = state.index_ + groups.first;
+    if (out.indices() == nullptr) return out.PutEachInteger([&](int64_t i) { return index[i]; });
+    std::copy_n(index, groups.count, out.indices());
+    const auto value = [&](int64_t i) { return state.Flip(state.value_[groups.first + i]); };
+    if constexpr (kIsFloat) {
+      out.PutEach(value);
+    } else {
+      out.PutEachInteger([&](int64_t i) {
+        return state.IsUnsignedWord() ? Int128{static_cast<std::make_unsigned_t<T>>(value(i))}
+                                      : Int128{value(i)};
+      });
+    }
+  }
+
+ private:
+  [[nodiscard]] bool IsUnsignedWord() const {
+    return this->spec().dtype == DType::kUint32 || this->spec().dtype == DType::kUint64;
+  }
+  [[nodiscard]] T Flip(T value) const {
+    return std::bit_cast<T>(std::bit_cast<Bits>(value) ^ flip_);
+  }
+  static bool Exceeds(T a, T b) { return !(a <= b) && !std::isnan(b); }
+
+  Tile Staged(Batch& batch, uint64_t filler) const {
+    const Tile tile = batch.Values(Part::kReal, filler);
+    if (IsUnsignedWord()) return tile;
+    return simd::Convert(tile, this->spec().dtype, DTypeOf<T>(), batch.workspace().converted[0]);
+  }
+
+  // Where the extreme is the very value that stands in for missing elements, its position may be
+  // one of theirs. Staging them as the opposite value tells them from the real ones.
+  void AvoidMissing(Batch& batch, const int64_t* present, const Summary<T>& found) const {
+    T worst = kLowest;
+    if (!kIsFloat && SizeOf(this->spec().dtype) < 4) {
+      const auto* bytes = reinterpret_cast<const std::byte*>(&worst_);
+      worst = Flip(static_cast<T>(ToDouble(LoadScalar(this->spec().dtype, bytes))));
+    }
+    std::optional<Tile> tile;
+    const int64_t step = this->Has(kLast) ? -1 : 1;
+    for (int64_t group = 0; group < batch.groups(); ++group) {
+      if (found[0][group] != worst || present[group] == 0) continue;
+      if (!tile) tile = Staged(batch, best_);
+      int64_t position = step > 0 ? 0 : tile->depth() - 1;
+      while (Flip(tile->At<T>(group, position)) != worst) position += step;
+      found[1][group] = std::bit_cast<T>(static_cast<Bits>(position));
+    }
+  }
+
+  void Offer(int64_t group, T value, int64_t index) {
+    const bool wins_tie = this->Has(kLast) ? index > index_[group] : index < index_[group];
+    if (index_[group] < 0 || Exceeds(value, value_[group]) ||
+        (wins_tie && !Exceeds(value_[group], value))) {
+      value_[group] = value;
+      index_[group] = index;
+    }
+  }
+
+  [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {
+    return index_[group] >= -1 && index_[group] < limits.group_size;
+  }
+
+  Bits flip_ = 0;
+  uint64_t worst_ = BitsOfLowest(this->spec().dtype);
+  uint64_t best_ = BitsOfHighest(this->spec().dtype);
+  T* value_ = this->template AddColumn<T>(kLowest);
+  int64_t* index_ = this->template AddColumn<int64_t>(-1);
+};
+
+template <typename T>
+Recipe RecipeWith(DType dtype, unsigned flags) {
+  return {{{.make = MakeState<ArgExtremes<T>>,
+            .dtype = dtype,
+            .flags = flags,
+            .working_size = sizeof(T)}},
+          ArgExtremes<T>::Finish};
+}
+
+}  // namespace
+
+Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output) {
+  const DType dtype = WorkingDType(plan.dtype);
+  const unsigned flags = (SeeksLeast(output.op) ? kLeast : 0) | (plan.last ? kLast : 0);
+  if (SizeOf(dtype) == 8) {
+    return IsFloat(dtype) ? RecipeWith<double>(dtype, flags) : RecipeWith<int64_t>(dtype, flags);
+  }
+  return IsFloat(dtype) ? RecipeWith<float>(dtype, flags) : RecipeWith<int32_t>(dtype, flags);
+}
+
+}  // namespace tenfold::ops

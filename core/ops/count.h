@@ -1,0 +1,27 @@
+// The state that counts each group's elements that are not missing.
+#pragma once
+
+#include "tenfold/core/ops/state.h"
+
+namespace tenfold::ops {
+
+class Counts final : public GroupwiseState<Counts> {
+ public:
+  Counts(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
+
+  void Update(Batch& batch, bool restart) override;
+  void MergeGroup(int64_t to, const Counts& other, int64_t from) {
+    counts_[to] += other.counts_[from];
+  }
+
+  [[nodiscard]] const int64_t* counts() const { return counts_; }
+
+ private:
+  [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {
+    return counts_[group] >= 0 && counts_[group] <= limits.elements;
+  }
+
+  int64_t* counts_ = AddColumn<int64_t>();
+};
+
+}  // namespace tenfold::ops

@@ -1,0 +1,68 @@
+// sum, mean, l1 and log_sum of floats, and sum and mean of complex numbers.
+
+#include "tenfold/core/ops/exact_sums.h"
+#include "tenfold/core/ops/recipe.h"
+
+namespace tenfold::ops {
+namespace {
+
+void PutSums(const ExactSums& sums, const Finished& groups, Writer& out) {
+  if (sums.singles() != nullptr) return out.PutAll(sums.singles() + groups.first);
+  if (out.is_wide()) {
+    out.PutEach([&](int64_t i) {
+      const Pair sum = sums.pair(groups.first + i);
+      return sum.high + sum.low;
+    });
+  } else if (out.is_narrow()) {
+    out.PutEach([&](int64_t i) { return ToOddDouble(sums.pair(groups.first + i)); });
+  }
+  const bool is_float = out.is_wide() || out.is_narrow();
+  if (is_float && !sums.AnySpilled()) return;
+  for (int64_t i = 0, group = groups.first; i < groups.count; ++i, ++group) {
+    const Pair sum = sums.pair(group);
+    if (sums.HasSpilled(group) || (!is_float && sum.low != 0)) {
+      out.Put(i, sums.Total(group));
+    } else if (!is_float) {
+      out.Put(i, sum.high);
+    }
+  }
+}
+
+void PutMeans(const ExactSums& sums, const Finished& groups, Writer& out) {
+  for (int64_t i = 0, group = groups.first; i < groups.count; ++i, ++group) {
+    const int64_t size = groups.SizeOfGroup(i);
+    if (size == 0 || !sums.IsFinite(group)) {
+      out.Put(i, sums.pair(group).high / static_cast<double>(size));
+    } else if (sums.HasSpilled(group) || !out.TryPutQuotient(i, sums.pair(group), size)) {
+      out.Put(i, sums.Total(group).DividedBy(size));
+    }
+  }
+}
+
+void PutLogs(const ExactSums& sums, const Finished& groups, Writer& out) {
+  out.PutEach([&](int64_t i) {
+    const int64_t group = groups.first + i;
+    const double sum = sums.pair(group).high + sums.pair(group).low;
+    const bool overflows = sums.IsFinite(group) && !std::isfinite(sum);
+    return overflows || sums.HasSpilled(group) ? sums.Total(group).Log() : std::log(sum);
+  });
+}
+
+void Finish(const Finished& groups, Writer& out) {
+  const auto put = groups.op == Op::kMean ? PutMeans : groups.op == Op::kLogSum ? PutLogs : PutSums;
+  for (size_t part = 0; part < groups.states.size(); ++part) {
+    out.SetPart(static_cast<Part>(part));
+    put(groups.state<ExactSums>(part), groups, out);
+  }
+}
+
+}  // namespace
+
+Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output) {
+  return {ForEachPart(plan, {.make = MakeState<ExactSums>,
+                             .dtype = WorkingDType(plan.dtype),
+                             .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0}),
+          Finish};
+}
+
+}  // namespace tenfold::ops

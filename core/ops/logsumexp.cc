@@ -1,0 +1,127 @@
+// logsumexp.
+
+#include <limits>
+
+#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/simd/arg_extremes.h"
+#include "tenfold/core/simd/convert.h"
+#include "tenfold/core/simd/exponentials.h"
+#include "tenfold/core/simd/extremes.h"
+
+namespace tenfold::ops {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Each group's greatest element, or NaN, and if that is finite the sum of e^(element - peak).
+class Exponentials final : public GroupwiseState<Exponentials> {
+ public:
+  static constexpr unsigned kNarrow = 1;
+
+  Exponentials(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
+
+  void Update(Batch& batch, bool restart) override {
+    if (restart) Clear(batch.groups());
+    Has(kNarrow) ? Add<float>(batch) : Add<double>(batch);
+  }
+  void MergeGroup(int64_t to, const Exponentials& other, int64_t from) {
+    RaisePeak(to, other.peak_[from]);
+    AddToSum(to, Rebase({other.sum_[from], other.sum_low_[from]}, other.peak_[from], peak_[to]));
+  }
+
+  [[nodiscard]] double Value(int64_t group) const {
+    const double peak = peak_[group];
+    return std::isfinite(peak) ? peak + std::log(sum_[group] + sum_low_[group]) : peak;
+  }
+
+ private:
+  // Integers have no -inf to stand in for missing elements, so theirs are replaced once converted.
+  template <typename T>
+  Tile Staged(Batch& batch) const {
+    auto& buffers = batch.workspace().converted;
+    const Tile lows =
+        simd::Convert(batch.Values(Part::kReal, lowest_), spec().dtype, DTypeOf<T>(), buffers[0]);
+    if (IsFloat(spec().dtype) || batch.Counts() == nullptr) return lows;
+    const Tile highs = simd::Convert(batch.Values(Part::kReal, BitsOfHighest(spec().dtype)),
+                                     spec().dtype, DTypeOf<T>(), buffers[1]);
+    for (int64_t line = 0; line < lows.lines; ++line) {
+      T* values = reinterpret_cast<T*>(const_cast<std::byte*>(lows.data) + line * lows.pitch);
+      for (int64_t column = 0; column < lows.length; ++column) {
+        if (values[column] != highs.Cell<T>(line, column)) values[column] = -kInfinity;
+      }
+    }
+    return lows;
+  }
+
+  template <typename T>
+  void Add(Batch& batch) {
+    using Key = simd::SameSizeInt<T>;
+    Workspace& workspace = batch.workspace();
+    const Tile tile = Staged<T>(batch);
+    const int64_t groups = tile.groups();
+    const Summary<Key> keys(tile, simd::kExtremesFields, workspace.summary);
+    simd::FindExtremes(DTypeKind::kFloat, false, tile, keys);
+    const auto value = [](Key key) {
+      return std::bit_cast<T>(simd::ToggleKey(DTypeKind::kFloat, key));
+    };
+    T* peaks = Summary<T>(tile, 1, workspace.parameters)[0];
+    std::fill_n(peaks + groups, simd::kVectorBytes / sizeof(T), 0);
+    for (int64_t group = 0; group < groups; ++group) {
+      const T least = value(keys[0][group]);
+      RaisePeak(group, std::isnan(least) ? least : value(keys[1][group]));
+      peaks[group] = static_cast<T>(peak_[group]);
+    }
+    const Summary<T> sums(tile, simd::kExponentialsFields, workspace.summary);
+    simd::SumExponentials(tile, peaks, sums);
+    for (int64_t group = 0; group < groups; ++group) {
+      AddToSum(group, {sums[0][group], sums[1][group]});
+    }
+  }
+
+  // The sum about `peak` as a sum about `higher`. A small rise is applied as a small change, so
+  // that errors do not add up over input that rises all the time.
+  static Pair Rebase(Pair sum, double peak, double higher) {
+    if (peak == higher || sum.high == 0) return sum;
+    const double fall = peak - higher;
+    if (fall < -0.5) return {(sum.high + sum.low) * std::exp(fall), 0};
+    return sum + Pair{(sum.high + sum.low) * std::expm1(fall), 0};
+  }
+
+  void RaisePeak(int64_t group, double peak) {
+    if (peak <= peak_[group] || std::isnan(peak_[group])) return;
+    const Pair sum = Rebase({sum_[group], sum_low_[group]}, peak_[group], peak);
+    peak_[group] = peak;
+    sum_[group] = sum.high;
+    sum_low_[group] = sum.low;
+  }
+
+  void AddToSum(int64_t group, Pair term) {
+    const Pair sum = TwoSum(sum_[group], term.high);
+    const bool counts = std::abs(peak_[group]) < kInfinity;
+    sum_[group] = counts ? sum.high : 0;
+    sum_low_[group] = counts ? sum_low_[group] + (sum.low + term.low) : 0;
+  }
+
+  uint64_t lowest_ = BitsOfLowest(spec().dtype);
+  double* peak_ = AddColumn<double>(-kInfinity);
+  double* sum_ = AddColumn<double>();
+  double* sum_low_ = AddColumn<double>();
+};
+
+void Finish(const Finished& groups, Writer& out) {
+  const auto& exponentials = groups.state<Exponentials>();
+  out.PutEach([&](int64_t i) { return exponentials.Value(groups.first + i); });
+}
+
+}  // namespace
+
+Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
+  const bool narrow = IsNarrow(plan, output);
+  return {{{.make = MakeState<Exponentials>,
+            .dtype = WorkingDType(plan.dtype),
+            .flags = narrow ? Exponentials::kNarrow : 0,
+            .working_size = narrow ? 4 : 8}},
+          Finish};
+}
+
+}  // namespace tenfold::ops

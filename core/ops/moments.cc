@@ -1,0 +1,286 @@
+// var, std, l2 and sum_square of floats and complex numbers.
+
+#include "tenfold/core/simd/moments.h"
+
+#include <limits>
+
+#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/simd/convert.h"
+
+namespace tenfold::ops {
+namespace {
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+// Elements beyond 2^400, or all below 2^-400, are scaled by 2^640 one way or the other, so that
+// their squares neither overflow nor underflow.
+constexpr int kScaleBits = 640;
+constexpr double kScaleDown = 0x1p-640;
+
+// A group's count, mean and sum of squared deviations, of the elements over 2^(scale * kScaleBits).
+struct Moment {
+  double count = 0;
+  Pair mean;
+  Pair squares;  // The high part is NaN or infinite if an element was.
+  int scale = 0;
+
+  [[nodiscard]] bool IsZero() const { return mean.high == 0 && mean.low == 0 && squares.high == 0; }
+
+  void ScaleTo(int target) {
+    for (; scale < target; ++scale) {
+      mean = {mean.high * kScaleDown, mean.low * kScaleDown};
+      squares = {squares.high * kScaleDown * kScaleDown, squares.low * kScaleDown * kScaleDown};
+    }
+    scale = target;
+  }
+};
+
+void AlignScales(Moment& a, Moment& b) {
+  const int target = a.IsZero() ? b.scale : b.IsZero() ? a.scale : std::max(a.scale, b.scale);
+  a.ScaleTo(target);
+  b.ScaleTo(target);
+}
+
+// Chan's update, for equal scales. The mean moves from that of the larger side, so that its error
+// stays small beside the spread, and pairs keep errors from adding up over many merges.
+inline Moment Join(const Moment& a, const Moment& b) {
+  const double count = a.count + b.count;
+  const double gap = (b.mean.high - a.mean.high) + (b.mean.low - a.mean.low);
+  const bool from_a = a.count >= b.count;
+  const double step = gap * ((from_a ? b.count : -a.count) / (count > 0 ? count : 1));
+  const Pair mean =
+      TwoSum(from_a ? a.mean.high : b.mean.high, (from_a ? a.mean.low : b.mean.low) + step);
+  const double between = gap * step * (from_a ? a.count : -b.count);
+  const Pair squares = TwoSum(a.squares.high, b.squares.high + between);
+  return {count, mean, {squares.high, squares.low + (a.squares.low + b.squares.low)}, a.scale};
+}
+
+class Moments final : public GroupwiseState<Moments> {
+ public:
+  static constexpr unsigned kCentered = 1;  // Otherwise the mean is taken to be 0.
+  static constexpr unsigned kNarrow = 2;
+
+  Moments(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
+
+  void Update(Batch& batch, bool restart) override {
+    // All ones is a NaN in every float format.
+    const Tile tile = batch.Values(spec().part, ~uint64_t{0});
+    const int64_t* present = batch.Counts();
+    Workspace& workspace = batch.workspace();
+    const Summary<double> found(tile, kFoundFields, workspace.parameters);
+    for (int64_t group = 0; group < tile.groups(); ++group) {
+      found[kCount][group] =
+          static_cast<int32_t>(present != nullptr ? present[group] : tile.depth());
+    }
+    const DType working = Has(kNarrow) ? DType::kFloat32 : DType::kFloat64;
+    const Tile converted = simd::Convert(tile, spec().dtype, working, workspace.converted[0]);
+    bool scaled = false;
+    if (Has(kNarrow)) {
+      MeasureNarrow(converted, present != nullptr, workspace, found);
+    } else {
+      scaled = MeasureWide(converted, present != nullptr, workspace, found);
+    }
+    Take(found, tile.groups(), scaled, restart);
+  }
+
+  void MergeGroup(int64_t to, const Moments& other, int64_t from) { Add(to, other.Get(from)); }
+
+  [[nodiscard]] Moment Get(int64_t group) const {
+    return {count_[group],
+            {mean_[group], mean_low_[group]},
+            {squares_[group], squares_low_[group]},
+            scale_[group]};
+  }
+  [[nodiscard]] double Squares(int64_t group) const {
+    return squares_[group] + (std::isnan(squares_low_[group]) ? 0 : squares_low_[group]);
+  }
+  [[nodiscard]] bool AnyScaled(int64_t first, int64_t count) const {
+    int8_t scales = 0;
+    for (int64_t group = first; group < first + count; ++group) scales |= scale_[group];
+    return scales != 0;
+  }
+
+ private:
+  // What is found out about each group of a tile.
+  enum Found : uint8_t { kCount, kCenter, kOffset, kSquares, kScale, kFoundFields };
+
+  // Deviations from one of its own elements lose few bits to cancellation, whatever a group's mean.
+  template <typename T>
+  void ChooseCenters(const Tile tile, bool skip_nan, double* __restrict centers) const {
+    const int64_t groups = tile.groups();
+    std::fill_n(centers + (Has(kCentered) ? groups : 0), (Has(kCentered) ? 0 : groups) + 4, 0);
+    if (!Has(kCentered)) return;
+    for (int64_t group = 0; group < groups; ++group) centers[group] = tile.At<T>(group, 0);
+    for (int64_t group = 0; skip_nan && group < groups; ++group) {
+      for (int64_t i = 1; std::isnan(centers[group]); ++i) {
+        centers[group] = i < tile.depth() ? tile.At<T>(group, i) : 0;
+      }
+    }
+  }
+
+  // Turns sums of deviations into the mean's offset from the centre and the squares about it.
+  void Recenter(const double* __restrict sums, const double* __restrict squares, int64_t groups,
+                const Summary<double>& found) const {
+    const double* __restrict counts = found[kCount];
+    double* __restrict offsets = found[kOffset];
+    double* __restrict about_mean = found[kSquares];
+    const bool centered = Has(kCentered);
+    for (int64_t group = 0; group < groups; ++group) {
+      offsets[group] = centered ? sums[group] / (counts[group] > 0 ? counts[group] : 1) : 0;
+      about_mean[group] = squares[group] - (centered ? sums[group] * offsets[group] : 0);
+    }
+  }
+
+  // A NaN that was skipped but is not missing still counts.
+  static void FlagSkippedNans(const double* added, int64_t groups, const Summary<double>& found,
+                              double* flagged) {
+    for (int64_t group = 0; group < groups; ++group) {
+      if (added[group] != found[kCount][group]) flagged[group] = kNan;
+    }
+  }
+
+  void MeasureNarrow(const Tile& tile, bool skip_nan, Workspace& workspace,
+                     const Summary<double>& found) const {
+    const Summary<double> sums(tile, simd::kMomentsFields, workspace.summary);
+    ChooseCenters<float>(tile, skip_nan, found[kCenter]);
+    simd::SumDeviations(tile, found[kCenter], skip_nan, sums);
+    if (skip_nan) FlagSkippedNans(sums[2], tile.groups(), found, sums[1]);
+    Recenter(sums[0], sums[1], tile.groups(), found);
+  }
+
+  // Two passes: one for a centre close to the mean, and one for the deviations from it. Returns
+  // whether any group had to be scaled.
+  bool MeasureWide(Tile tile, bool skip_nan, Workspace& workspace,
+                   const Summary<double>& found) const {
+    const int64_t groups = tile.groups();
+    const Summary<double> sums(tile, simd::kMomentsFields + 1, workspace.summary);
+    double* largest = sums[simd::kMomentsFields];
+    const auto survey = [&] {
+      ChooseCenters<double>(tile, skip_nan, found[kCenter]);
+      simd::SurveyDeviations(tile, found[kCenter], skip_nan, sums);
+    };
+    survey();
+    if (skip_nan) FlagSkippedNans(sums[2], groups, found, sums[1]);
+    bool scaled = false;
+    for (int64_t group = 0; group < groups; ++group) {
+      const double size = largest[group] = sums[1][group];
+      found[kScale][group] = size > 0x1p400 && std::isfinite(size) ? 1
+                             : size < 0x1p-400 && size > 0         ? -1
+                                                                   : 0;
+      scaled |= found[kScale][group] != 0;
+    }
+    if (scaled) {
+      tile = simd::MapTile<double, double>(tile, workspace.converted[1], [&](double x, int64_t g) {
+        return x * (found[kScale][g] > 0 ? kScaleDown : found[kScale][g] < 0 ? 1 / kScaleDown : 1);
+      });
+      survey();
+    }
+    for (int64_t group = 0; Has(kCentered) && group < groups; ++group) {
+      found[kCenter][group] += sums[0][group] / std::max(found[kCount][group], 1.0);
+    }
+    simd::SumDeviationsClosely(tile, found[kCenter], skip_nan, sums);
+    for (int64_t group = 0; group < groups; ++group) {
+      sums[0][group] += sums[2][group];
+      sums[1][group] =
+          std::isfinite(largest[group]) ? sums[1][group] + sums[3][group] : largest[group];
+    }
+    Recenter(sums[0], sums[1], groups, found);
+    return scaled;
+  }
+
+  void Take(const Summary<double>& found, int64_t groups, bool scaled, bool restart) {
+    const auto moment = [&](int64_t group) {
+      return Moment{found[kCount][group],
+                    {found[kCenter][group], found[kOffset][group]},
+                    {found[kSquares][group], 0}};
+    };
+    if (scaled || (!restart && AnyScaled(0, groups))) {
+      if (restart) Clear(groups);
+      for (int64_t group = 0; group < groups; ++group) {
+        Moment added = moment(group);
+        added.scale = scaled ? static_cast<int>(found[kScale][group]) : 0;
+        Add(group, added);
+      }
+    } else if (restart) {
+      std::fill_n(scale_, groups, 0);
+#pragma omp simd
+      for (int64_t group = 0; group < groups; ++group) SetUnscaled(group, moment(group));
+    } else {
+#pragma omp simd
+      for (int64_t group = 0; group < groups; ++group) {
+        SetUnscaled(group, Join(Get(group), moment(group)));
+      }
+    }
+  }
+
+  void Add(int64_t group, Moment added) {
+    Moment held = Get(group);
+    if (held.scale != added.scale) AlignScales(held, added);
+    SetUnscaled(group, Join(held, added));
+    scale_[group] = static_cast<int8_t>(held.scale);
+  }
+
+  void SetUnscaled(int64_t group, const Moment& moment) {
+    count_[group] = moment.count;
+    mean_[group] = moment.mean.high;
+    mean_low_[group] = moment.mean.low;
+    squares_[group] = moment.squares.high;
+    squares_low_[group] = moment.squares.low;
+  }
+
+  [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {
+    return count_[group] >= 0 && count_[group] <= static_cast<double>(limits.elements) &&
+           std::abs(scale_[group]) <= 1;
+  }
+
+  double* count_ = AddColumn<double>();
+  double* mean_ = AddColumn<double>();
+  double* mean_low_ = AddColumn<double>();
+  double* squares_ = AddColumn<double>();
+  double* squares_low_ = AddColumn<double>();
+  int8_t* scale_ = AddColumn<int8_t>();
+};
+
+void Finish(const Finished& groups, Writer& out) {
+  const auto& real = groups.state<Moments>();
+  const bool centered = groups.op == Op::kVar || groups.op == Op::kStd;
+  const bool root = groups.op == Op::kStd || groups.op == Op::kL2;
+  const auto statistic = [&](double squares, double count) {
+    const double freedom = count - static_cast<double>(groups.plan.ddof);
+    const double value = !centered ? squares : freedom > 0 ? squares / freedom : kNan;
+    return root ? std::sqrt(value) : value;
+  };
+  if (groups.states.size() == 1 && !real.AnyScaled(groups.first, groups.count)) {
+    return out.PutEach([&](int64_t i) {
+      return statistic(real.Squares(groups.first + i), real.Get(groups.first + i).count);
+    });
+  }
+  out.PutEach([&](int64_t i) {
+    // Only the squares are wanted, so a constant part must not set the scale.
+    Moment total;
+    for (size_t part = 0; part < groups.states.size(); ++part) {
+      const auto& moments = groups.state<Moments>(part);
+      Moment added = {.squares = {moments.Squares(groups.first + i), 0},
+                      .scale = moments.Get(groups.first + i).scale};
+      AlignScales(total, added);
+      total.squares.high += added.squares.high;
+    }
+    return std::ldexp(statistic(total.squares.high, real.Get(groups.first + i).count),
+                      total.scale * kScaleBits * (root ? 1 : 2));
+  });
+}
+
+}  // namespace
+
+Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
+  const bool centered = output.op == Op::kVar || output.op == Op::kStd;
+  const bool narrow = IsNarrow(plan, output);
+  return {ForEachPart(
+              plan, {.make = MakeState<Moments>,
+                     .dtype = WorkingDType(plan.dtype),
+                     .flags = (centered ? Moments::kCentered : 0) | (narrow ? Moments::kNarrow : 0),
+                     .working_size = narrow ? 4 : 8}),
+          Finish};
+}
+
+}  // namespace tenfold::ops

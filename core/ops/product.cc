@@ -1,0 +1,152 @@
+// prod of floats and integers.
+
+#include "tenfold/core/simd/product.h"
+
+#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/simd/convert.h"
+
+namespace tenfold::ops {
+namespace {
+
+// No real product comes near this exponent, and two of them can be added.
+constexpr int64_t kMaxExponent = int64_t{1} << 61;
+
+double PowerOfTwo(int64_t exponent) { return std::bit_cast<double>((exponent + 1023) << 52); }
+
+// Each product is (high + low) * 2^exponent, with `high` in [1, 4) unless it is the whole product:
+// zero, infinite or NaN.
+class Products final : public GroupwiseState<Products> {
+ public:
+  static constexpr unsigned kNarrow = 1;
+
+  Products(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
+
+  void Update(Batch& batch, bool restart) override {
+    Workspace& workspace = batch.workspace();
+    const Tile tile =
+        simd::Convert(batch.Values(Part::kReal, one_), spec().dtype,
+                      Has(kNarrow) ? DType::kFloat32 : DType::kFloat64, workspace.converted[0]);
+    const int64_t groups = tile.groups();
+    const Summary<double> products(tile, simd::kProductFields, workspace.summary);
+    Has(kNarrow) ? simd::Multiply(tile, products) : simd::MultiplyClosely(tile, products);
+    if (restart) {
+      std::copy_n(products[0], groups, high_);
+      std::memcpy(exponent_, products[1], groups * sizeof(int64_t));
+      Has(kNarrow) ? std::fill_n(low_, groups, 0) : std::copy_n(products[2], groups, low_);
+    } else if (Has(kNarrow)) {
+#pragma omp simd
+      for (int64_t group = 0; group < groups; ++group) {
+        Set(group, {high_[group] * products[0][group], 0},
+            exponent_[group] + std::bit_cast<int64_t>(products[1][group]));
+      }
+    } else {
+      for (int64_t group = 0; group < groups; ++group) {
+        MultiplyBy(group, {products[0][group], products[2][group]},
+                   std::bit_cast<int64_t>(products[1][group]));
+      }
+    }
+  }
+  void MergeGroup(int64_t to, const Products& other, int64_t from) {
+    MultiplyBy(to, {other.high_[from], other.low_[from]}, other.exponent_[from]);
+  }
+
+  [[nodiscard]] double Value(int64_t group) const {
+    const double high = high_[group];
+    const double mantissa = high != 0 && std::isfinite(high) ? high + low_[group] : high;
+    // Two steps reach every finite result, and the first is exact.
+    const int64_t exponent = std::clamp<int64_t>(exponent_[group], -1200, 1200);
+    return mantissa * PowerOfTwo(exponent / 2) * PowerOfTwo(exponent - exponent / 2);
+  }
+
+ private:
+  void MultiplyBy(int64_t group, Pair factor, int64_t exponent) {
+    const double plain = high_[group] * factor.high;
+    const bool is_ordinary = plain != 0 && std::isfinite(plain);
+    Set(group, is_ordinary ? Pair{high_[group], low_[group]} * factor : Pair{plain, 0},
+        std::clamp(exponent_[group] + exponent, -kMaxExponent, kMaxExponent));
+  }
+
+  // Precondition: an ordinary mantissa is the product of two that were in range.
+  void Set(int64_t group, Pair mantissa, int64_t exponent) {
+    const double size = std::abs(mantissa.high);
+    const double scale = size >= 4 ? 0.25 : size < 1 ? 2 : 1;
+    high_[group] = mantissa.high * scale;
+    low_[group] = mantissa.low * scale;
+    exponent_[group] = exponent + (size >= 4 ? 2 : size < 1 ? -1 : 0);
+  }
+
+  [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& /*limits*/) const override {
+    return exponent_[group] >= -kMaxExponent && exponent_[group] <= kMaxExponent;
+  }
+
+  uint64_t one_ = BitsOfOne(spec().dtype);
+  double* high_ = AddColumn<double>(1);
+  double* low_ = AddColumn<double>();
+  int64_t* exponent_ = AddColumn<int64_t>();
+};
+
+// The product of integers modulo 2^64.
+class WrappedProducts final : public GroupwiseState<WrappedProducts> {
+ public:
+  WrappedProducts(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
+
+  void Update(Batch& batch, bool restart) override {
+    if (restart) Clear(batch.groups());
+    const Tile tile = batch.Values(Part::kReal, 1);
+    VisitDType(spec().dtype, [&]<typename T>(std::type_identity<T>) {
+      if constexpr (std::is_integral_v<T>) {
+        for (int64_t group = 0; group < tile.groups(); ++group) {
+          uint64_t product = products_[group];
+          for (int64_t i = 0; i < tile.depth(); ++i) product *= tile.At<T>(group, i);
+          products_[group] = product;
+        }
+      }
+    });
+  }
+  void MergeGroup(int64_t to, const WrappedProducts& other, int64_t from) {
+    products_[to] *= other.products_[from];
+  }
+
+  [[nodiscard]] uint64_t Value(int64_t group) const { return products_[group]; }
+
+ private:
+  uint64_t* products_ = AddColumn<uint64_t>(1);
+};
+
+void FinishFloats(const Finished& groups, Writer& out) {
+  const auto& products = groups.state<Products>();
+  out.PutEach([&](int64_t i) { return products.Value(groups.first + i); });
+}
+
+// The float product is far closer than 2^63 to any true one below 2^100, so it supplies the bits
+// that wrapping lost.
+void FinishIntegers(const Finished& groups, Writer& out) {
+  for (int64_t i = 0; i < groups.count; ++i) {
+    const double near = groups.state<Products>(0).Value(groups.first + i);
+    const uint64_t wrapped = groups.state<WrappedProducts>(1).Value(groups.first + i);
+    if (std::abs(near) < 0x1p100) {
+      const int64_t wraps = std::llrint((near - static_cast<double>(wrapped)) * 0x1p-64);
+      out.PutInteger(i, (Int128{wraps} << 64) + wrapped);
+    } else if (groups.plan.wrap && IsInteger(out.dtype())) {
+      out.PutInteger(i, wrapped);
+    } else {
+      out.Put(i, near);
+    }
+  }
+}
+
+}  // namespace
+
+Recipe ProductRecipe(const Plan& plan, const OutputPlan& output) {
+  // Plain float64 errs by up to 2^-53 a factor, which must add up to well under a float32's ulp.
+  const bool narrow = IsNarrow(plan, output) && plan.group_size <= int64_t{1} << 28;
+  const DType dtype = WorkingDType(plan.dtype);
+  const StateSpec products = {.make = MakeState<Products>,
+                              .dtype = dtype,
+                              .flags = narrow ? Products::kNarrow : 0,
+                              .working_size = narrow ? 4 : 8};
+  if (IsFloat(dtype)) return {{products}, FinishFloats};
+  return {{products, {.make = MakeState<WrappedProducts>, .dtype = dtype}}, FinishIntegers};
+}
+
+}  // namespace tenfold::ops

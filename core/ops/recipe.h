@@ -1,0 +1,59 @@
+// An op is a recipe: the states it needs, and how to get its values out of them.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "tenfold/core/ops/state.h"
+#include "tenfold/core/ops/writer.h"
+
+namespace tenfold::ops {
+
+// Up to kMaxTileGroups groups that have seen all their elements.
+struct Finished {
+  const Plan& plan;
+  Op op;
+  std::span<const State* const> states;  // In the recipe's order.
+  int64_t first;                         // Group i is group first + i of the states.
+  int64_t count;
+  const int64_t* present;  // Each group's elements; null if all have the plan's group size.
+
+  template <typename S>
+  [[nodiscard]] const S& state(size_t index = 0) const {
+    return static_cast<const S&>(*states[index]);
+  }
+  [[nodiscard]] int64_t SizeOfGroup(int64_t i) const {
+    return present != nullptr ? present[i] : plan.group_size;
+  }
+};
+
+struct Recipe {
+  std::vector<StateSpec> states;
+  void (*finish)(const Finished& groups, Writer& out);
+};
+
+Recipe RecipeFor(const Plan& plan, const OutputPlan& output);
+
+// Each is in the file of its name.
+Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output);
+Recipe IntegerSumRecipe(const Plan& plan, const OutputPlan& output);
+Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output);
+Recipe ProductRecipe(const Plan& plan, const OutputPlan& output);
+Recipe ExtremesRecipe(const Plan& plan, const OutputPlan& output);
+Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output);
+Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output);
+Recipe CountRecipe(const Plan& plan, const OutputPlan& output);
+Recipe ComplexArithmeticRecipe(const Plan& plan, const OutputPlan& output);
+Recipe ComplexExtremesRecipe(const Plan& plan, const OutputPlan& output);
+
+// `spec` for a real input, or one for each part of a complex one.
+std::vector<StateSpec> ForEachPart(const Plan& plan, StateSpec spec);
+
+// Whether arithmetic in float32, or plainly in float64, is precise enough for the output.
+bool IsNarrow(const Plan& plan, const OutputPlan& output);
+
+constexpr bool SeeksLeast(Op op) {
+  return op == Op::kMin || op == Op::kArgmin || op == Op::kMinWithIndex;
+}
+
+}  // namespace tenfold::ops

@@ -1,0 +1,82 @@
+#include "tenfold/core/ops/superaccumulator.h"
+
+#include <array>
+
+#include "tenfold/core/ops/state.h"
+
+namespace tenfold::ops {
+namespace {
+
+constexpr size_t kMaxLimbs = (kFloat64Format.digits() + 1) / 2;
+using Digits = std::array<uint32_t, 2 * kMaxLimbs>;
+
+// What is saved before the digits from the lowest to the highest that is not zero.
+struct SavedHeader {
+  uint8_t negative;
+  uint8_t first;
+  uint8_t count;
+};
+
+}  // namespace
+
+void Superaccumulator::Carry() {
+  for (int i = 0; i + 1 < format_.digits(); ++i) {
+    digits_[i + 1] += digits_[i] >> 32;
+    digits_[i] &= 0xffffffff;
+  }
+  pending() = 1;
+}
+
+void Superaccumulator::Add(const Superaccumulator& other) {
+  Expect(other.pending());
+  for (int i = 0; i < format_.digits(); ++i) digits_[i] += other.digits_[i];
+  Expect(0);
+}
+
+bool Superaccumulator::Magnitude(std::span<uint32_t> digits) const {
+  int64_t carry = 0;
+  for (int i = 0; i < format_.digits(); ++i) {
+    carry += digits_[i];
+    digits[i] = static_cast<uint32_t>(carry);
+    carry >>= 32;
+  }
+  if (carry >= 0) return false;
+  carry = 1;
+  for (int i = 0; i < format_.digits(); ++i) {
+    carry += ~digits[i];
+    digits[i] = static_cast<uint32_t>(carry);
+    carry >>= 32;
+  }
+  return true;
+}
+
+Real Superaccumulator::ToReal() const {
+  Digits digits{};
+  const bool negative = Magnitude(digits);
+  const auto limbs = std::bit_cast<std::array<uint64_t, kMaxLimbs>>(digits);
+  return {negative, std::span(limbs).first((format_.digits() + 1) / 2), format_.low};
+}
+
+void Superaccumulator::Save(std::string& out) const {
+  Digits digits{};
+  SavedHeader header = {Magnitude(digits), 0, static_cast<uint8_t>(format_.digits())};
+  while (header.count > 0 && digits[header.count - 1] == 0) --header.count;
+  for (; header.count > 0 && digits[header.first] == 0; --header.count) ++header.first;
+  out.append(reinterpret_cast<const char*>(&header), sizeof(header));
+  out.append(reinterpret_cast<const char*>(&digits[header.first]), header.count * sizeof(uint32_t));
+}
+
+bool Superaccumulator::Load(std::string_view& bytes, int top) {
+  SavedHeader header{};
+  if (!TakeBytes(bytes, &header, sizeof(header)) || header.negative > 1) return false;
+  for (int i = header.first; i < header.first + header.count; ++i) {
+    uint32_t digit = 0;
+    if (!TakeBytes(bytes, &digit, sizeof(digit))) return false;
+    if (format_.low + 32 * i + static_cast<int>(std::bit_width(digit)) > top) return false;
+    digits_[i] = header.negative != 0 ? -int64_t{digit} : digit;
+  }
+  pending() = 1;
+  return true;
+}
+
+}  // namespace tenfold::ops

@@ -1,0 +1,140 @@
+#include "tenfold/core/ops/writer.h"
+
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+
+namespace tenfold::ops {
+namespace {
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+// Every NaN becomes the same one, whose bits would otherwise depend on the order of operations.
+template <typename T>
+T RoundTo(double value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    const T rounded = static_cast<T>(value);
+    return std::isnan(rounded) ? std::numeric_limits<T>::quiet_NaN() : rounded;
+  } else {
+    return T::FromDouble(std::isnan(value) ? kNan : value);
+  }
+}
+
+template <typename T>
+void StoreFloats(const double* __restrict values, int64_t count, std::byte* out, int64_t first,
+                 int64_t step) {
+  T* __restrict rounded = reinterpret_cast<T*>(out) + first;
+  for (int64_t i = 0; i < count; ++i) rounded[i * step] = RoundTo<T>(values[i]);
+}
+
+void StoreFloats(DType dtype, const double* values, int64_t count, std::byte* out, int64_t first,
+                 int64_t step) {
+  if (dtype == DType::kFloat32) return StoreFloats<float>(values, count, out, first, step);
+  if (dtype == DType::kFloat64) return StoreFloats<double>(values, count, out, first, step);
+  if (dtype == DType::kFloat16) return StoreFloats<Float16>(values, count, out, first, step);
+  StoreFloats<Bfloat16>(values, count, out, first, step);
+}
+
+}  // namespace
+
+Writer::Writer(const OutputPlan& output, bool wrap, int64_t count, std::byte* values,
+               int64_t* indices, const bool* missing)
+    : output_(output),
+      part_dtype_(RealPartOf(output.dtype)),
+      wrap_(wrap),
+      count_(count),
+      parts_(IsComplex(output.dtype) ? 2 : 1),
+      values_(values),
+      indices_(indices),
+      missing_(missing) {
+  if (parts_ == 2) std::memset(values, 0, count * SizeOf(output.dtype));
+}
+
+void Writer::PutAll(const double* values) {
+  if (IsFloat(part_dtype_)) return StoreFloats(part_dtype_, values, count_, values_, part_, parts_);
+  for (int64_t group = 0; group < count_; ++group) Put(group, values[group]);
+}
+
+void Writer::Put(int64_t group, double value) {
+  if (IsFloat(part_dtype_)) {
+    StoreFloats(part_dtype_, &value, 1, values_, group * parts_ + part_, 1);
+  } else if (std::abs(value) < 0x1p62) {
+    StoreInteger(group, std::llrint(value), value);
+  } else if (std::isfinite(value)) {
+    Put(group, Real::OfDouble(value));
+  } else {
+    Refuse(group, FormatScalar(std::isnan(value) ? kNan : value), false);
+  }
+}
+
+void Writer::Put(int64_t group, const Real& value) {
+  if (IsInteger(part_dtype_)) return StoreInteger(group, value.ToInteger(), value.ToDouble());
+  Put(group, is_wide() ? value.ToDouble() : value.ToOddDouble());
+}
+
+void Writer::PutInteger(int64_t group, Int128 value) {
+  const auto word = static_cast<int64_t>(value);
+  if (word == value && IsInteger(part_dtype_)) {
+    StoreInteger(group, value, static_cast<double>(word));
+  } else if (value > -(Int128{1} << 53) && value < Int128{1} << 53) {
+    Put(group, static_cast<double>(word));
+  } else {
+    Put(group, Real::OfInteger(value));
+  }
+}
+
+void Writer::PutScalar(int64_t group, const Scalar& value) {
+  if (const auto* integer = std::get_if<int64_t>(&value)) return PutInteger(group, *integer);
+  if (const auto* integer = std::get_if<uint64_t>(&value)) return PutInteger(group, *integer);
+  Put(group, ToDouble(value));
+}
+
+bool Writer::TryPutQuotient(int64_t group, Pair sum, int64_t count) {
+  if (IsInteger(part_dtype_)) return false;
+  const auto divisor = static_cast<double>(count);
+  const auto quotient = is_wide() ? WideQuotient(sum, divisor) : NarrowQuotient(sum, divisor);
+  if (quotient) Put(group, *quotient);
+  return quotient.has_value();
+}
+
+void Writer::StoreInteger(int64_t group, Int128 value, double approximately) {
+  const int64_t size = SizeOf(part_dtype_);
+  const Int128 span = Int128{1} << (part_dtype_ == DType::kBool ? 1 : 8 * size);
+  const Int128 lowest = KindOf(part_dtype_) == DTypeKind::kSigned ? -span / 2 : 0;
+  if (!wrap_ && (value < lowest || value >= lowest + span)) {
+    const auto word = static_cast<int64_t>(value);
+    return Refuse(group, word == value ? absl::StrCat(word) : absl::StrCat("about ", approximately),
+                  true);
+  }
+  const auto bits = static_cast<uint64_t>(value & (span - 1));
+  std::memcpy(values_ + group * size, &bits, size);
+}
+
+void Writer::Refuse(int64_t group, std::string_view value, bool is_finite) {
+  if (!status_.ok() || (missing_ != nullptr && missing_[group])) return;
+  status_ =
+      FieldError(absl::StatusCode::kOutOfRange, "spec.dtype",
+                 absl::StrCat("the ", std::string(NameOf(output_.op)), " is ", std::string(value),
+                              ", which does not fit ", std::string(NameOf(output_.dtype)),
+                              is_finite ? "; choose a dtype that holds it, or set wrap"
+                                        : "; choose a float dtype"));
+}
+
+void Writer::PutPlaceholders() {
+  if (missing_ == nullptr) return;
+  const int64_t size = SizeOf(dtype());
+  for (int64_t group = 0; group < count_; ++group) {
+    if (!missing_[group]) continue;
+    if (indices_ != nullptr) indices_[group] = -1;
+    if (IsInteger(dtype())) {
+      const bool is_index = FamilyOf(output_.op) == OpFamily::kIndex;
+      const int byte = !is_index ? 0 : dtype() == DType::kBool ? 1 : 0xff;
+      std::memset(values_ + group * size, byte, size);
+    } else {
+      for (part_ = 0; part_ < parts_; ++part_) Put(group, kNan);
+    }
+  }
+}
+
+}  // namespace tenfold::ops

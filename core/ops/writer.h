@@ -1,0 +1,94 @@
+// Stores the values of a run of groups in a result's dtype: the one place where they are rounded.
+#pragma once
+
+#include <array>
+
+#include "tenfold/core/ops/batch.h"
+#include "tenfold/core/ops/pair.h"
+#include "tenfold/core/ops/real.h"
+
+namespace tenfold::ops {
+
+class Writer {
+ public:
+  // `values` and `indices` are aligned, with room for `count` groups. A group that is `missing`,
+  // which may be null, causes no error.
+  Writer(const OutputPlan& output, bool wrap, int64_t count, std::byte* values, int64_t* indices,
+         const bool* missing);
+
+  [[nodiscard]] DType dtype() const { return output_.dtype; }
+  [[nodiscard]] const absl::Status& status() const { return status_; }
+
+  // Null unless the op returns indices beside its values.
+  [[nodiscard]] int64_t* indices() const { return indices_; }
+
+  // For values that already have the dtype.
+  template <typename T>
+  [[nodiscard]] T* values() const {
+    return reinterpret_cast<T*>(values_);
+  }
+
+  // Chooses which part of a complex result is written. Imaginary parts start as 0.
+  void SetPart(Part part) { part_ = static_cast<int64_t>(part); }
+
+  void Put(int64_t group, double value);
+  void Put(int64_t group, const Real& value);
+  void PutInteger(int64_t group, Int128 value);
+  void PutScalar(int64_t group, const Scalar& value);  // Any real one.
+
+  // Stores `value(group)`, a double, for every group. It is quicker than Put.
+  template <typename Function>
+  void PutEach(const Function& value) {
+    const int64_t count = count_;
+    double* __restrict doubles = doubles_.data();
+    for (int64_t group = 0; group < count; ++group) doubles[group] = value(group);
+    PutAll(doubles);
+  }
+  void PutAll(const double* values);
+
+  // Stores `value(group)`, an Int128 or a narrower integer, for every group.
+  template <typename Function>
+  void PutEachInteger(const Function& value) {
+    const int64_t count = count_;
+    const bool is_signed = dtype() == DType::kInt64;
+    const bool is_word = is_signed || dtype() == DType::kUint64;
+    auto* __restrict words = values<uint64_t>();
+    for (int64_t group = 0; group < count; ++group) {
+      const auto integer = value(group);
+      const auto word = static_cast<uint64_t>(integer);
+      if (is_word && integer == (is_signed ? Int128{static_cast<int64_t>(word)} : Int128{word})) {
+        words[group] = word;
+      } else {
+        PutInteger(group, integer);
+      }
+    }
+  }
+
+  // Stores sum / count, and returns true, if that can be rounded rightly without a Real.
+  bool TryPutQuotient(int64_t group, Pair sum, int64_t count);
+
+  // Whether floats of up to 32 bits, or of 64, are being written. Neither is true of integers.
+  [[nodiscard]] bool is_narrow() const { return IsFloat(part_dtype_) && !is_wide(); }
+  [[nodiscard]] bool is_wide() const { return part_dtype_ == DType::kFloat64; }
+
+  // Overwrites the missing groups with NaN, 0 or -1.
+  void PutPlaceholders();
+
+ private:
+  void StoreInteger(int64_t group, Int128 value, double approximately);
+  void Refuse(int64_t group, std::string_view value, bool is_finite);
+
+  OutputPlan output_;
+  DType part_dtype_;
+  bool wrap_;
+  int64_t count_;
+  int64_t parts_;
+  int64_t part_ = 0;
+  std::byte* values_;
+  int64_t* indices_;
+  const bool* missing_;
+  absl::Status status_;
+  std::array<double, simd::kMaxTileGroups> doubles_;
+};
+
+}  // namespace tenfold::ops

@@ -1,0 +1,9 @@
+target_sources(tenfold_core PRIVATE
+  arg_extremes.cc convert.cc exponentials.cc extremes.cc fill.cc float_environment.cc float_sum.cc
+  integer_sum.cc moments.cc product.cc target.cc transpose.cc)
+
+# Kernels keep vectors of up to 256 bits in structs. That rules out AVX-512, which is no quicker at
+# reading memory, and vectors whose size is not known when compiling. Between AVX2 and the
+# baseline, too few processors are left to be worth the build time.
+target_compile_definitions(tenfold_core PRIVATE
+  "HWY_DISABLED_TARGETS=((HWY_AVX2-1)|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

@@ -1,0 +1,70 @@
+#include "tenfold/core/simd/convert.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/simd/convert.cc"
+#include "hwy/foreach_target.h"
+#include "tenfold/core/simd/loops-inl.h"
+#include "tenfold/core/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenfold::simd::HWY_NAMESPACE {
+namespace {
+
+template <typename Half, typename To>
+Tile ConvertHalves(const Tile tile, Buffer& buffer) {
+  const hn::ScalableTag<To> d;
+  const hn::Rebind<float, decltype(d)> d_float;
+  const hn::Rebind<uint16_t, decltype(d)> d_bits;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  const StagedTile out(tile, sizeof(To), buffer);
+  const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
+  for (int64_t line = 0; line < tile.lines; ++line) {
+    const auto* halves = reinterpret_cast<const uint16_t*>(tile.data + line * tile.pitch);
+    To* converted = out.Line<To>(line);
+    for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
+      const int64_t column = std::min(slot, last_column);
+      const auto bits = hn::LoadU(d_bits, halves + column);
+      const auto floats =
+          std::is_same_v<Half, Float16> ? FromFloat16(d_float, bits) : FromBfloat16(d_float, bits);
+      hn::StoreU(Widen(d, floats), d, converted + column);
+    }
+  }
+  return out.tile;
+}
+
+Tile HalvesKernel(const Tile& tile, DType from, DType to, Buffer& buffer) {
+  if (from == DType::kFloat16) {
+    return to == DType::kFloat32 ? ConvertHalves<Float16, float>(tile, buffer)
+                                 : ConvertHalves<Float16, double>(tile, buffer);
+  }
+  return to == DType::kFloat32 ? ConvertHalves<Bfloat16, float>(tile, buffer)
+                               : ConvertHalves<Bfloat16, double>(tile, buffer);
+}
+
+}  // namespace
+}  // namespace tenfold::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenfold::simd {
+
+HWY_EXPORT(HalvesKernel);
+
+Tile Convert(const Tile& tile, DType from, DType to, Buffer& buffer) {
+  if (from == to) return tile;
+  return VisitDType(from, [&]<typename T>(std::type_identity<T>) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
+      if (to == DType::kInt32) {
+        return MapTile<T, int32_t>(tile, buffer, [](T x, int64_t) { return int32_t{x}; });
+      }
+    }
+    if constexpr (std::is_arithmetic_v<T>) {
+      return MapTile<T, double>(tile, buffer, [](T x, int64_t) { return static_cast<double>(x); });
+    } else {
+      return HWY_DYNAMIC_DISPATCH(HalvesKernel)(tile, from, to, buffer);
+    }
+  });
+}
+
+}  // namespace tenfold::simd
+#endif

@@ -1,0 +1,236 @@
+#include "tenfold/core/simd/float_sum.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "tenfold/core/simd/float_environment.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/simd/float_sum.cc"
+#include "hwy/foreach_target.h"
+#include "tenfold/core/simd/loops-inl.h"
+#include "tenfold/core/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenfold::simd::HWY_NAMESPACE {
+namespace {
+
+template <typename Element>
+struct DirectSum
+    : LaneKernel<std::conditional_t<std::is_same_v<Element, float>, float, uint16_t>, double, 1> {
+  using Base = typename DirectSum::LaneKernel;
+  using typename Base::Fields;
+
+  HWY_INLINE void Add(Fields& sum, typename Base::Input x, const typename Base::Step&) const {
+    const hn::Rebind<float, typename Base::D> d_float;
+    if constexpr (std::is_same_v<Element, Float16>) {
+      sum[0] = hn::Add(sum[0], hn::PromoteTo(Base::d, FromFloat16(d_float, x)));
+    } else if constexpr (std::is_same_v<Element, Bfloat16>) {
+      sum[0] = hn::Add(sum[0], hn::PromoteTo(Base::d, FromBfloat16(d_float, x)));
+    } else {
+      sum[0] = hn::Add(sum[0], hn::PromoteTo(Base::d, x));
+    }
+  }
+  HWY_INLINE void Combine(Fields& sum, const Fields& other) const {
+    sum[0] = hn::Add(sum[0], other[0]);
+  }
+};
+
+// Finds the largest and the smallest nonzero magnitude. Only their exponents matter, so it compares
+// 32-bit words, which every target does quickly.
+template <class DFloat>
+class RangeTracker {
+ public:
+  HWY_INLINE void Add(hn::Vec<DFloat> x) {
+    const auto magnitude = hn::BitCast(DBits(), hn::Abs(x));
+    // Subtracting one turns a zero into the largest word.
+    const auto below = hn::Sub(magnitude, hn::Set(DBits(), 1));
+    largest_ = hn::Max(largest_, hn::BitCast(DWords(), magnitude));
+    smallest_ = hn::Min(smallest_, hn::BitCast(DWords(), below));
+  }
+
+  [[nodiscard]] BitRange range() const {
+    using Limits = std::numeric_limits<hn::TFromD<DFloat>>;
+    constexpr int kBias = Limits::max_exponent - 1;
+    std::array<hn::TFromD<DBits>, hn::MaxLanes(DBits())> lanes;
+    hn::StoreU(hn::BitCast(DBits(), largest_), DBits(), lanes.data());
+    const int largest = static_cast<int>(std::ranges::max(lanes) >> (Limits::digits - 1));
+    hn::StoreU(hn::BitCast(DBits(), smallest_), DBits(), lanes.data());
+    const int smallest = static_cast<int>(std::ranges::min(lanes) >> (Limits::digits - 1));
+    if (smallest > 2 * kBias + 1) return {.low = 1, .high = 0};  // Zeros alone.
+    return {.low = std::max(smallest, 1) - kBias - (Limits::digits - 1),
+            .high = largest - kBias + 1,
+            .finite = largest <= 2 * kBias};
+  }
+
+ private:
+  using DBits = hn::RebindToUnsigned<DFloat>;
+#if HWY_TARGET == HWY_SCALAR
+  using DWords = DBits;
+#else
+  using DWords = hn::Repartition<uint32_t, DFloat>;
+#endif
+  hn::Vec<DWords> largest_ = hn::Zero(DWords());
+  hn::Vec<DWords> smallest_ = hn::Not(hn::Zero(DWords()));
+};
+
+// Each level but the last starts at an offset so large that its exponent never changes. Adding an
+// element to it therefore rounds the element to a fixed grid; the part that was taken is recovered
+// exactly by subtraction, and the rest goes on to the next level, whose grid is finer. Sums on a
+// grid are exact, in any order. The last level just adds what is left, which is exact as long as
+// no element has bits below the range that the levels were chosen for.
+template <typename In, size_t kLevels>
+struct LevelSum : LaneKernel<In, double, kLevels> {
+  using Base = typename LevelSum::LaneKernel;
+  using typename Base::Fields;
+  using typename Base::V;
+
+  explicit LevelSum(Levels levels) {
+    for (size_t level = 0; level + 1 < kLevels; ++level) {
+      const int high = levels.high - static_cast<int>(level) * (52 - levels.headroom);
+      offsets[level] = std::ldexp(1.5, std::max(high + levels.headroom + 1, -1022));
+    }
+  }
+
+  HWY_INLINE Fields Start() const {
+    Fields sums;
+    HWY_UNROLL(8)
+    for (size_t level = 0; level < kLevels; ++level) sums[level] = hn::Set(Base::d, offsets[level]);
+    return sums;
+  }
+  HWY_INLINE void Add(Fields& sums, typename Base::Input x, const typename Base::Step&) {
+    tracker.Add(x);
+    V rest = Widen(Base::d, x);
+    HWY_UNROLL(8)
+    for (size_t level = 0; level + 1 < kLevels; ++level) {
+      const V next = hn::Add(sums[level], rest);
+      const V taken = level % 2 == 0 ? hn::Sub(next, sums[level]) : spare.Sub(next, sums[level]);
+      rest = spare.Sub(rest, taken);
+      sums[level] = next;
+    }
+    sums[kLevels - 1] = hn::Add(sums[kLevels - 1], rest);
+  }
+  HWY_INLINE void Combine(Fields& sums, Fields other) const {
+    Finish(other);
+    HWY_UNROLL(8)
+    for (size_t level = 0; level < kLevels; ++level) {
+      sums[level] = hn::Add(sums[level], other[level]);
+    }
+  }
+  HWY_INLINE void Finish(Fields& sums) const {
+    HWY_UNROLL(8)
+    for (size_t level = 0; level + 1 < kLevels; ++level) {
+      sums[level] = hn::Sub(sums[level], hn::Set(Base::d, offsets[level]));
+    }
+  }
+
+  std::array<double, kLevels> offsets{};
+  SpareAdder<typename Base::D> spare;
+  RangeTracker<typename Base::DIn> tracker;
+};
+
+template <typename In>
+struct FiniteScan : LaneKernel<In, double, 1> {
+  using Base = typename FiniteScan::LaneKernel;
+  using typename Base::Fields;
+
+  HWY_INLINE void Add(Fields&, typename Base::Input x, const typename Base::Step&) {
+    tracker.Add(hn::IfThenElseZero(hn::IsFinite(x), x));
+  }
+  HWY_INLINE void Combine(Fields&, const Fields&) const {}
+
+  RangeTracker<typename Base::DIn> tracker;
+};
+
+void SumDirectlyKernel(DType dtype, const Tile& tile, const Summary<double>& sums) {
+  if (dtype == DType::kFloat16) {
+    Run(DirectSum<Float16>(), tile, sums);
+  } else if (dtype == DType::kBfloat16) {
+    Run(DirectSum<Bfloat16>(), tile, sums);
+  } else {
+    Run(DirectSum<float>(), tile, sums);
+  }
+}
+
+template <typename In>
+BitRange RunLevels(const Tile& tile, Levels levels, const Summary<double>& sums) {
+  switch (levels.count) {
+    case 2:
+      return Run(LevelSum<In, 2>(levels), tile, sums).tracker.range();
+    case 3:
+      return Run(LevelSum<In, 3>(levels), tile, sums).tracker.range();
+    case 4:
+      return Run(LevelSum<In, 4>(levels), tile, sums).tracker.range();
+    case 5:
+      return Run(LevelSum<In, 5>(levels), tile, sums).tracker.range();
+    default:
+      return Run(LevelSum<In, kMaxLevels>(levels), tile, sums).tracker.range();
+  }
+}
+
+BitRange SumByLevelsKernel(DType dtype, const Tile& tile, Levels levels,
+                           const Summary<double>& sums) {
+  return dtype == DType::kFloat32 ? RunLevels<float>(tile, levels, sums)
+                                  : RunLevels<double>(tile, levels, sums);
+}
+
+BitRange FiniteRangeKernel(DType dtype, const Tile& tile, const Summary<double>& scratch) {
+  return dtype == DType::kFloat32 ? Run(FiniteScan<float>(), tile, scratch).tracker.range()
+                                  : Run(FiniteScan<double>(), tile, scratch).tracker.range();
+}
+
+}  // namespace
+}  // namespace tenfold::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenfold::simd {
+
+HWY_EXPORT(SumDirectlyKernel);
+HWY_EXPORT(SumByLevelsKernel);
+HWY_EXPORT(FiniteRangeKernel);
+
+namespace {
+
+// The bits from the top of the first level to the bottom of the last.
+int CapacityOf(int count, int headroom) { return count * (52 - headroom) + 1; }
+
+}  // namespace
+
+std::optional<Levels> Levels::For(BitRange range, int64_t depth) {
+  const int headroom = std::bit_width(static_cast<uint64_t>(depth - 1));
+  const int highest = 1021 - headroom;
+  if (range.high > highest) return std::nullopt;
+  for (const int count : {2, 3, 4, 5, kMaxLevels}) {
+    const int slack = CapacityOf(count, headroom) - (range.high - range.low);
+    // The largest element varies less from tile to tile than the smallest.
+    if (slack >= 0) return Levels{count, std::min(range.high + (slack + 2) / 4, highest), headroom};
+  }
+  return std::nullopt;
+}
+
+bool Levels::Hold(BitRange range) const {
+  if (range.low > range.high) return true;
+  return range.finite && range.high <= high && range.low >= high - CapacityOf(count, headroom);
+}
+
+// The processor's sticky "inexact" flag certifies the whole tile at no cost per element. The kernel
+// is called through a pointer, so the compiler cannot move its arithmetic past the flag's uses.
+bool TrySumDirectly(DType dtype, const Tile& tile, const Summary<double>& sums) {
+  if (!InexactFlagWorks()) return false;
+  ClearInexactFlag();
+  HWY_DYNAMIC_DISPATCH(SumDirectlyKernel)(dtype, tile, sums);
+  return !InexactFlag();
+}
+
+BitRange SumByLevels(DType dtype, const Tile& tile, Levels levels, const Summary<double>& sums) {
+  return HWY_DYNAMIC_DISPATCH(SumByLevelsKernel)(dtype, tile, levels, sums);
+}
+
+BitRange FiniteRange(DType dtype, const Tile& tile, const Summary<double>& scratch) {
+  return HWY_DYNAMIC_DISPATCH(FiniteRangeKernel)(dtype, tile, scratch);
+}
+
+}  // namespace tenfold::simd
+#endif

@@ -1,0 +1,247 @@
+// The two loops that every kernel runs in: along rows and down columns.
+//
+// A kernel derives from LaneKernel and says how one vector lane accumulates:
+//   Fields Start() const                      an empty accumulator
+//   void Add(Fields&, Input, const Step&)     takes one element in each lane
+//   void Combine(Fields&, const Fields&)      takes in another accumulator
+// and may replace Settle and Finish. Run leaves field f of group g in summary[f][g].
+#if defined(TENFOLD_SIMD_LOOPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENFOLD_SIMD_LOOPS_INL_H
+#undef TENFOLD_SIMD_LOOPS_INL_H
+#else
+#define TENFOLD_SIMD_LOOPS_INL_H
+#endif
+
+#include <array>
+
+#include "hwy/highway.h"
+#include "tenfold/core/simd/tile.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenfold::simd::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Settle runs after at most this many calls of Add.
+inline constexpr int kAddsPerSettle = 4;
+inline constexpr int64_t kPrefetchBytes = 1024;
+
+template <typename InputType, typename LaneType, size_t kFieldCount>
+struct LaneKernel {
+  using In = InputType;
+  using Lane = LaneType;
+  using D = hn::ScalableTag<Lane>;
+  using DIn = hn::Rebind<In, D>;
+  using DInt = hn::RebindToSigned<D>;
+  using V = hn::Vec<D>;
+  using Input = hn::Vec<DIn>;
+  using Fields = std::array<V, kFieldCount>;
+
+  struct Step {
+    V parameter;             // The lanes' groups' entries of `parameters`.
+    hn::Vec<DInt> position;  // The lanes' places within their groups.
+    int64_t line;
+    int64_t column;
+  };
+
+  static constexpr D d{};
+  static constexpr size_t kFields = kFieldCount;
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  // Independent accumulators along a row: enough to hide latency, few enough for the registers.
+  static constexpr int kChains = kFields == 1 ? 4 : kFields <= 4 ? 2 : 1;
+  static constexpr int kRounds = 1;  // The fewest adds to each of them between calls of Settle.
+  static constexpr bool kHasParameters = false;
+
+  HWY_INLINE Fields Start() const {
+    Fields fields;
+    for (V& field : fields) field = hn::Zero(d);
+    return fields;
+  }
+  HWY_INLINE void Settle(Fields& /*fields*/) const {}
+  HWY_INLINE void Finish(Fields& /*fields*/) const {}
+
+  const Lane* parameters = nullptr;  // One per group, padded like a summary.
+};
+
+// The address need not be valid.
+HWY_INLINE void PrefetchAt(const std::byte* base, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+}
+
+template <class Kernel>
+HWY_INLINE typename Kernel::Input LoadInput(const std::byte* line, int64_t column) {
+  return hn::LoadU(typename Kernel::DIn(),
+                   reinterpret_cast<const typename Kernel::In*>(line) + column);
+}
+
+// Leaves the combination of all lanes in the first.
+template <size_t kBytes, class Kernel>
+HWY_INLINE void CombineLanes([[maybe_unused]] Kernel& kernel,
+                             [[maybe_unused]] typename Kernel::Fields& fields) {
+  if constexpr (kBytes >= sizeof(typename Kernel::Lane)) {
+#if HWY_TARGET != HWY_SCALAR
+    typename Kernel::Fields other;
+    HWY_UNROLL(8)
+    for (size_t f = 0; f < Kernel::kFields; ++f) {
+      if constexpr (kBytes == 16) {
+        other[f] = hn::ConcatLowerUpper(Kernel::d, fields[f], fields[f]);
+      } else {
+        other[f] = hn::CombineShiftRightBytes<kBytes>(Kernel::d, fields[f], fields[f]);
+      }
+    }
+    kernel.Combine(fields, other);
+    CombineLanes<kBytes / 2>(kernel, fields);
+#endif
+  }
+}
+
+// Adds the row from `column` on, when that is less than a round of all chains.
+template <class Kernel>
+HWY_INLINE void AddRowEnd(Kernel& kernel, typename Kernel::Fields& fields,
+                          typename Kernel::Step step, const std::byte* row, int64_t length) {
+  constexpr int64_t kLanes = Kernel::kLanes;
+  const typename Kernel::DInt d_int;
+  for (; step.column + kLanes <= length; step.column += kLanes) {
+    kernel.Add(fields, LoadInput<Kernel>(row, step.column), step);
+    kernel.Settle(fields);
+    step.position = hn::Add(step.position, hn::Set(d_int, kLanes));
+  }
+  const int64_t rest = length - step.column;
+  if (rest == 0) return;
+  // The last vector steps back to stay inside the row, and lanes it has seen before are dropped.
+  const bool is_short = length < kLanes;
+  const auto is_new =
+      is_short ? hn::FirstN(Kernel::d, rest) : hn::Not(hn::FirstN(Kernel::d, kLanes - rest));
+  step.column = is_short ? 0 : length - kLanes;
+  step.position = hn::Iota(d_int, static_cast<hn::TFromD<decltype(d_int)>>(step.column));
+  typename Kernel::Fields added = fields;
+  kernel.Add(added, LoadInput<Kernel>(row, step.column), step);
+  kernel.Settle(added);
+  HWY_UNROLL(8)
+  for (size_t f = 0; f < Kernel::kFields; ++f) {
+    fields[f] = hn::IfThenElse(is_new, added[f], fields[f]);
+  }
+}
+
+template <class Kernel>
+HWY_INLINE void RunRows(Kernel& kernel, const Tile tile,
+                        const Summary<typename Kernel::Lane> summary) {
+  constexpr int64_t kLanes = Kernel::kLanes;
+  constexpr int64_t kSize = sizeof(typename Kernel::In);
+  constexpr int kChains = Kernel::kChains;
+  constexpr int kRounds = std::max(kAddsPerSettle / kChains, Kernel::kRounds);
+  constexpr int64_t kStride = kLanes * kChains * kRounds;
+  const typename Kernel::DInt d_int;
+  for (int64_t line = 0; line < tile.lines; ++line) {
+    const std::byte* row = tile.data + line * tile.pitch;
+    typename Kernel::Step step{hn::Zero(Kernel::d), hn::Iota(d_int, 0), line, 0};
+    if constexpr (Kernel::kHasParameters) {
+      step.parameter = hn::Set(Kernel::d, kernel.parameters[line]);
+    }
+    std::array<typename Kernel::Fields, kChains> chains;
+    HWY_UNROLL(4)
+    for (auto& chain : chains) chain = kernel.Start();
+    while (step.column + kStride <= tile.length) {
+      HWY_UNROLL(4)
+      for (int64_t byte = 0; byte < kStride * kSize; byte += 64) {
+        PrefetchAt(row, step.column * kSize + byte + kPrefetchBytes);
+      }
+      HWY_UNROLL(16)
+      for (int add = 0; add < kChains * kRounds; ++add) {
+        kernel.Add(chains[add % kChains], LoadInput<Kernel>(row, step.column), step);
+        step.column += kLanes;
+        step.position = hn::Add(step.position, hn::Set(d_int, kLanes));
+      }
+      HWY_UNROLL(4)
+      for (auto& chain : chains) kernel.Settle(chain);
+    }
+    typename Kernel::Fields fields = chains[0];
+    AddRowEnd(kernel, fields, step, row, tile.length);
+    HWY_UNROLL(4)
+    for (int chain = 1; chain < kChains; ++chain) kernel.Combine(fields, chains[chain]);
+    CombineLanes<kLanes * sizeof(typename Kernel::Lane) / 2>(kernel, fields);
+    kernel.Finish(fields);
+    HWY_UNROLL(8)
+    for (size_t f = 0; f < Kernel::kFields; ++f) summary[f][line] = hn::GetLane(fields[f]);
+  }
+}
+
+// Adds the next few lines to every column. The summary holds the accumulators between bands, so
+// memory is read along its lines, as the prefetchers like it.
+template <class Kernel>
+HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
+                        const Summary<typename Kernel::Lane>& summary) {
+  constexpr int64_t kLanes = Kernel::kLanes;
+  constexpr int64_t kSize = sizeof(typename Kernel::In);
+  const typename Kernel::DInt d_int;
+  const std::byte* band = tile.data + first_line * tile.pitch;
+  const int64_t count = std::min<int64_t>(tile.lines - first_line, kAddsPerSettle);
+  const bool is_last = first_line + count == tile.lines;
+  const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
+  const int64_t ahead = kAddsPerSettle * tile.pitch * (tile.length * kSize < 512 ? 4 : 1);
+  const auto first_position = hn::Set(d_int, static_cast<hn::TFromD<decltype(d_int)>>(first_line));
+  for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
+    typename Kernel::Step step{hn::Zero(Kernel::d), first_position, first_line,
+                               std::min(slot, last_column)};
+    if constexpr (Kernel::kHasParameters) {
+      step.parameter = hn::LoadU(Kernel::d, kernel.parameters + step.column);
+    }
+    if (slot * kSize % 64 == 0) {
+      HWY_UNROLL(4)
+      for (int line = 0; line < kAddsPerSettle; ++line) {
+        PrefetchAt(band, ahead + line * tile.pitch + slot * kSize);
+      }
+    }
+    typename Kernel::Fields fields = kernel.Start();
+    if (first_line > 0) {
+      HWY_UNROLL(8)
+      for (size_t f = 0; f < Kernel::kFields; ++f) {
+        fields[f] = hn::Load(Kernel::d, summary[f] + slot);
+      }
+    }
+    HWY_UNROLL(4)
+    for (int line = 0; line < kAddsPerSettle; ++line) {
+      if (line == count) break;
+      kernel.Add(fields, LoadInput<Kernel>(band + line * tile.pitch, step.column), step);
+      ++step.line;
+      step.position = hn::Add(step.position, hn::Set(d_int, 1));
+    }
+    kernel.Settle(fields);
+    if (is_last) kernel.Finish(fields);
+    HWY_UNROLL(8)
+    for (size_t f = 0; f < Kernel::kFields; ++f) hn::Store(fields[f], Kernel::d, summary[f] + slot);
+  }
+}
+
+template <class Kernel>
+HWY_INLINE void RunColumns(Kernel& kernel, const Tile tile,
+                           const Summary<typename Kernel::Lane> summary) {
+  for (int64_t line = 0; line < tile.lines; line += kAddsPerSettle) {
+    AddBand(kernel, tile, line, summary);
+  }
+  // The last vector stepped back to stay inside the lines; this moves its new columns into place.
+  const int64_t rest = tile.length % Kernel::kLanes;
+  if (rest == 0 || tile.length < Kernel::kLanes) return;
+  for (size_t f = 0; f < Kernel::kFields; ++f) {
+    auto* slot = summary[f] + tile.length - rest;
+    std::copy_n(slot + Kernel::kLanes - rest, rest, slot);
+  }
+}
+
+// Returns the kernel, for what it has gathered about the whole tile.
+template <class Kernel>
+HWY_NOINLINE Kernel Run(const Kernel& prototype, const Tile& tile,
+                        const Summary<typename Kernel::Lane>& summary) {
+  Kernel kernel = prototype;
+  if (tile.by_rows) {
+    RunRows(kernel, tile, summary);
+  } else {
+    RunColumns(kernel, tile, summary);
+  }
+  return Kernel(kernel);  // A copy, so that the working one can stay in registers.
+}
+
+}  // namespace tenfold::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
