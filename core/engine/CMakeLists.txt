@@ -1,10 +1,13 @@
 find_package(TBB CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # The reductions themselves: engine, ops and kernels.
 tenfold_library(core accumulator.cc context.cc finisher.cc program.cc reduce.cc sweep.cc tasks.cc
                 tile_reader.cc tiling.cc)
-target_link_libraries(tenfold_core PUBLIC tenfold::base PRIVATE TBB::tbb hwy::hwy)
+target_link_libraries(tenfold_core PUBLIC tenfold::base PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB)
+target_sources(tenfold_core PRIVATE partial.cc partial_format.cc partial_regions.cc stream.cc
+                                    stream_queue.cc)
 add_subdirectory(../ops ops)
 add_subdirectory(../simd simd)
 

@@ -2,19 +2,13 @@
 // regions it covers, so no element is counted twice. One thread at a time may use it.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "tenfold/core/engine/accumulator.h"
+#include "tenfold/core/engine/partial_regions.h"
 
 namespace tenfold {
-
-struct Region {
-  Dims origin;
-  Dims shape;
-};
 
 class Partial {
  public:
@@ -36,20 +30,22 @@ class Partial {
   // Create tile the part before anything else is called.
   absl::Status Update(const Input& block, const Dims& origin);
 
-  // Refuses another spec, dtype, full shape or range of groups, and regions that overlap.
+  // Refuses another spec, dtype, full shape or range of groups, and regions that overlap. A refusal
+  // changes nothing; after the context's error the Partial is unusable.
   absl::Status Merge(const Partial& other);
 
   // FAILED_PRECONDITION unless the regions cover the reduced axes.
   [[nodiscard]] absl::StatusOr<Result> Finish() const;
 
+  // In the format of docs/partial-format.md.
   [[nodiscard]] std::string Serialize() const;
 
  private:
-  Partial(Accumulator accumulator, Dims full_shape, std::vector<Region> regions);
+  Partial(Accumulator accumulator, Placement placement, RegionSet regions);
 
   Accumulator accumulator_;
-  Dims full_shape_;
-  std::vector<Region> regions_;
+  Placement placement_;  // Only Update reads the origin of a reduced axis.
+  RegionSet regions_;    // Over the reduced axes alone.
 };
 
 }  // namespace tenfold

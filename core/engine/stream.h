@@ -1,6 +1,7 @@
 // Turns a tensor's buffer, arriving in pieces cut at any byte, into blocks for an Accumulator or a
 // Partial. Blocks end at fixed offsets of the buffer, so results do not depend on the cuts. Pieces
-// are read in place and released once used. One thread at a time may use it.
+// are read in place and released once used. One thread at a time may use it. After an error, every
+// call returns that error.
 #pragma once
 
 #include <functional>

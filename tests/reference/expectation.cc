@@ -196,14 +196,15 @@ bool IsMissing(const Number& number, const MissingSpec& missing, const Request& 
 
 }  // namespace
 
-Expectation Expect(const ReduceSpec& spec, const TensorView& tensor,
+Expectation Expect(ReduceSpec spec, const TensorView& tensor,
                    const std::optional<TensorView>& mask) {
+  if (mask && !spec.missing) spec.missing.emplace();
   const Dims& shape = tensor.layout.shape;
   const absl::StatusOr<Request> request = ReadRequest(spec, tensor.layout.dtype, shape);
   if (!request.ok()) return {request.status()};
   const auto masked = mask ? BroadcastMask(*mask, shape) : std::nullopt;
-  if (mask && (!masked || !spec.missing)) {
-    return {absl::InvalidArgumentError("a mask must broadcast, and needs missing data on")};
+  if (mask && !masked) {
+    return {absl::InvalidArgumentError("a mask must be bool, and broadcast")};
   }
 
   Expectation expected{

@@ -38,7 +38,8 @@ struct Expectation {
   std::vector<ExpectedTensor> tensors;  // In the order of TensorsOf.
 };
 
-Expectation Expect(const ReduceSpec& spec, const TensorView& tensor,
+// A mask turns missing data on.
+Expectation Expect(ReduceSpec spec, const TensorView& tensor,
                    const std::optional<TensorView>& mask = std::nullopt);
 
 // Each output's values and indices, then the counts and the missing marks.
