@@ -1,0 +1,142 @@
+#include "client/cli/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "client/cli/number_text.h"
+#include "client/cli/terminal.h"
+
+namespace tenfold::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+// JSON has no numbers for these, and null is kept for missing groups.
+Json FromReal(double value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  return value;
+}
+
+Json FromElement(const Tensor& tensor, int64_t index) {
+  const Scalar value = tensor.ScalarAt(index);
+  if (tensor.dtype() == DType::kBool) return ToDouble(value) != 0;
+  if (const auto* integer = std::get_if<int64_t>(&value)) return *integer;
+  if (const auto* integer = std::get_if<uint64_t>(&value)) return *integer;
+  const std::complex<double> number = AsComplex(value);
+  if (!IsComplex(tensor.dtype())) return FromReal(number.real());
+  return Json::array({FromReal(number.real()), FromReal(number.imag())});
+}
+
+// The nested lists for the axes from `axis` on. `outer` is the row-major index in those before it.
+Json FromTensor(const Tensor& tensor, const std::optional<Tensor>& missing, size_t axis = 0,
+                int64_t outer = 0) {
+  if (axis == tensor.shape().size()) {
+    return missing && missing->bytes()[outer] != std::byte{0} ? Json() : FromElement(tensor, outer);
+  }
+  // An empty tensor's other extents may be huge, and its shape is given anyway.
+  const int64_t extent = tensor.bytes().empty() ? 0 : tensor.shape()[axis];
+  Json list = Json::array();
+  for (int64_t i = 0; i < extent; ++i) {
+    list.push_back(FromTensor(tensor, missing, axis + 1, outer * extent + i));
+  }
+  return list;
+}
+
+double Milliseconds(Seconds seconds) { return seconds.count() * 1e3; }
+
+Json Quantiles(const Histogram& latency) {
+  Json json;
+  for (const auto& [name, fraction] : kQuantiles) {
+    json[name] = latency.count() == 0 ? Json() : Json(Milliseconds(latency.Quantile(fraction)));
+  }
+  return json;
+}
+
+void AddTally(const LoadResult& result, const Tally& tally, Json& json) {
+  json["calls"] = tally.calls;
+  json["status"] = tally.status;
+  json["calls_per_second"] = result.CallsPerSecond(tally);
+  json["gigabytes_per_second"] = result.GigabytesPerSecond(tally);
+  json["latency_ms"] = Quantiles(tally.latency);
+}
+
+Json FromServer(const ServerInfo& server) {
+  Json json;
+  json["version"] = server.version;
+  json["simd_target"] = server.simd_target;
+  json["threads"] = server.threads;
+  json["files_enabled"] = server.files_enabled;
+  json["max_message_bytes"] = server.max_message_bytes;
+  json["max_metadata_bytes"] = server.max_metadata_bytes;
+  json["max_result_bytes"] = server.max_result_bytes;
+  json["max_expanded_elements"] = server.max_expanded_elements;
+  json["max_rank"] = server.max_rank;
+  json["max_inference_nodes"] = server.max_inference_nodes;
+  json["memory_limit_bytes"] = server.memory_limit_bytes;
+  json["store_idle_seconds"] = server.store_idle_seconds;
+  return json;
+}
+
+}  // namespace
+
+std::string ResultJson(const Result& result) {
+  const Dims& shape = result.outputs[0].values.shape();
+  Json json;
+  json["shape"] = std::vector(shape.begin(), shape.end());
+  json["batch_rank"] = result.batch_rank;
+  for (const Output& output : result.outputs) {
+    Json& entry = json["outputs"][std::string(NameOf(output.op))];
+    entry["dtype"] = std::string(NameOf(output.values.dtype()));
+    entry["values"] = FromTensor(output.values, result.missing);
+    if (output.indices) entry["indices"] = FromTensor(*output.indices, result.missing);
+  }
+  if (result.counts) json["counts"] = FromTensor(*result.counts, std::nullopt);
+  if (result.missing) json["missing"] = FromTensor(*result.missing, std::nullopt);
+  return Dump(json, -1);
+}
+
+std::string LoadJson(const std::string& target, const LoadConfig& config,
+                     const LoadResult& result) {
+  Json json;
+  json["server"] = target;
+  json["concurrency"] = config.concurrency;
+  json["rate"] = config.rate ? Json(*config.rate) : Json();
+  json["seconds"] = result.elapsed.count();
+  AddTally(result, result.total, json);
+  json["wrong_results"] = result.wrong_results;
+  json["unsent"] = result.unsent;
+  json["error_rate"] = result.ErrorRate();
+  json["first_errors"] = result.first_errors;
+  json["failures"] = result.Failures(config);
+  for (size_t i = 0; i < config.workloads.size(); ++i) {
+    json["workloads"][i]["workload"] = config.workloads[i].ToString();
+    AddTally(result, result.workloads[i], json["workloads"][i]);
+  }
+  Json& histogram = json["histogram"] = Json::array();
+  for (const auto& [from, to, count] : result.total.latency.Bins(24)) {
+    histogram.push_back(
+        {{"from_ms", Milliseconds(from)}, {"to_ms", Milliseconds(to)}, {"calls", count}});
+  }
+  return Dump(json, 2);
+}
+
+std::string ServerJson(const ServerInfo& server) { return Dump(FromServer(server), 2); }
+
+std::string ServerText(const ServerInfo& server) {
+  const Json json = FromServer(server);
+  std::string text;
+  for (const auto& field : json.items()) {
+    const Json& value = field.value();
+    absl::StrAppendFormat(&text, "%-22s %s\n", field.key(),
+                          value.is_string() ? Printable(value.get<std::string>()) : value.dump());
+  }
+  return text;
+}
+
+}  // namespace tenfold::cli

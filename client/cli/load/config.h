@@ -1,0 +1,51 @@
+// What a load test sends, how fast, and what makes it pass. Plain values.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenfold/core/plan/spec.h"
+
+namespace tenfold::cli {
+
+using Seconds = std::chrono::duration<double>;
+
+enum class InputMode : uint8_t { kAuto, kUnary, kStream, kStored };
+inline constexpr std::array<std::string_view, 4> kInputModeNames = {"auto", "unary", "stream",
+                                                                    "stored"};
+
+struct Workload {
+  std::vector<Op> ops = {Op::kSum};
+  DType dtype = DType::kFloat32;
+  Dims shape = {1024, 1024};
+  std::optional<Dims> axes;
+  InputMode input = InputMode::kAuto;
+  Seconds timeout{30};
+  int weight = 1;
+
+  // Sets one of the keys that ToString writes.
+  absl::Status Set(std::string_view key, std::string_view value);
+  // Sets each of "op=sum,max shape=8,8".
+  absl::Status SetAll(std::string_view settings);
+  [[nodiscard]] std::string ToString() const;
+};
+
+struct LoadConfig {
+  std::vector<Workload> workloads;
+  int concurrency = 8;
+  int connections = 1;
+  bool fresh_connections = false;
+  std::optional<double> rate;  // Calls a second in an open loop. Absent: a closed loop.
+  bool backoff = false;
+  Seconds warmup{1};
+  Seconds duration{10};
+  std::optional<Seconds> max_p99;
+  std::optional<double> max_error_rate;
+  std::string report_path;
+};
+
+}  // namespace tenfold::cli

@@ -1,0 +1,92 @@
+#include "client/cli/load/tally.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+
+namespace tenfold::cli {
+namespace {
+
+constexpr double kBucketsPerOctave = 64;
+
+Seconds StartOf(int bucket) { return Seconds(std::exp2(bucket / kBucketsPerOctave)); }
+
+}  // namespace
+
+void Histogram::Add(Seconds latency) {
+  const double octaves = std::log2(std::max(latency.count(), 1e-9));
+  ++buckets_[static_cast<int>(std::floor(octaves * kBucketsPerOctave))];
+  ++count_;
+  greatest_ = std::max(greatest_, latency);
+}
+
+Seconds Histogram::Quantile(double fraction) const {
+  int64_t seen = 0;
+  for (const auto& [bucket, count] : buckets_) {
+    seen += count;
+    if (static_cast<double>(seen) / static_cast<double>(count_) >= fraction) {
+      return std::min(StartOf(bucket + 1), greatest_);
+    }
+  }
+  return greatest_;
+}
+
+std::vector<Histogram::Bin> Histogram::Bins(int max_bins) const {
+  if (buckets_.empty()) return {};
+  const int first = buckets_.begin()->first;
+  const int last = buckets_.rbegin()->first;
+  const int width = (last - first) / max_bins + 1;
+  std::vector<Bin> bins;
+  for (int i = first; i <= last; i += width) bins.push_back({StartOf(i), StartOf(i + width)});
+  for (const auto& [bucket, count] : buckets_) bins[(bucket - first) / width].count += count;
+  return bins;
+}
+
+void Tally::Add(absl::StatusCode code, int64_t input_bytes, Seconds call_latency) {
+  ++calls;
+  ++status[absl::StatusCodeToString(code)];
+  if (code != absl::StatusCode::kOk) return;
+  bytes += input_bytes;
+  latency.Add(call_latency);
+}
+
+double LoadResult::CallsPerSecond(const Tally& tally) const {
+  return tally.ok() == 0 ? 0 : static_cast<double>(tally.ok()) / elapsed.count();
+}
+
+double LoadResult::GigabytesPerSecond(const Tally& tally) const {
+  return tally.ok() == 0 ? 0 : static_cast<double>(tally.bytes) / 1e9 / elapsed.count();
+}
+
+double LoadResult::ErrorRate() const {
+  const int64_t due = total.calls + unsent;
+  return due == 0 ? 0 : static_cast<double>(due - total.ok()) / static_cast<double>(due);
+}
+
+std::vector<std::string> LoadResult::Failures(const LoadConfig& config) const {
+  std::vector<std::string> failures;
+  if (wrong_results > 0)
+    failures.push_back(absl::StrFormat("%d results were wrong", wrong_results));
+  if (total.ok() == 0) {
+    failures.emplace_back("no call ended OK");
+  } else if (config.max_p99 && total.latency.Quantile(0.99) > *config.max_p99) {
+    failures.push_back(absl::StrFormat("p99 is %s, over the limit of %s",
+                                       FormatLatency(total.latency.Quantile(0.99)),
+                                       FormatLatency(*config.max_p99)));
+  }
+  if (config.max_error_rate && ErrorRate() > *config.max_error_rate) {
+    failures.push_back(absl::StrFormat("the error rate is %.3g%%, over the limit of %.3g%%",
+                                       100 * ErrorRate(), 100 * *config.max_error_rate));
+  }
+  return failures;
+}
+
+std::string FormatLatency(Seconds latency) {
+  const double seconds = latency.count();
+  if (seconds < 999.5e-6) return absl::StrFormat("%.3g us", seconds * 1e6);
+  if (seconds < 999.5e-3) return absl::StrFormat("%.3g ms", seconds * 1e3);
+  return absl::StrFormat("%.3g s", seconds);
+}
+
+}  // namespace tenfold::cli

@@ -1,0 +1,98 @@
+// Tenfold's C++ client. A Client is thread-safe, and its copies share its connections.
+//
+// Calls read the caller's tensors in place. That memory must stay valid and unchanged until the
+// call returns or, for an asynchronous one, delivers its result; gRPC holds none of it after that.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tenfold/client/options.h"
+#include "tenfold/client/request.h"
+#include "tenfold/core/plan/inference.h"
+#include "tenfold/core/plan/result.h"
+
+namespace tenfold {
+
+namespace client_internal {
+class Connection;
+class WorkerPool;
+}  // namespace client_internal
+
+class Client {
+ public:
+  // `target` is HOST:PORT, a list such as "10.0.0.1:50051,10.0.0.2:50051", or any gRPC target.
+  // This checks the options; the first call connects.
+  static absl::StatusOr<Client> Connect(const std::string& target,
+                                        const ClientOptions& options = {});
+
+  absl::StatusOr<Result> Reduce(const Reduction& reduction, const CallOptions& options = {}) const;
+  absl::StatusOr<Result> Reduce(Source source, ReduceSpec spec,
+                                const CallOptions& options = {}) const;
+
+  // The state of a reduction over the part of a larger tensor at `placement`.
+  absl::StatusOr<std::string> ReducePartial(const Reduction& reduction, const Placement& placement,
+                                            const CallOptions& options = {}) const;
+  absl::StatusOr<Result> Merge(std::span<const std::string> states,
+                               const CallOptions& options = {}) const;
+  absl::StatusOr<std::string> MergePartial(std::span<const std::string> states,
+                                           const CallOptions& options = {}) const;
+
+  // Local tensors that do not fit in one message are stored for the length of the call.
+  absl::StatusOr<Result> Jvp(const Reduction& reduction, const Operand& tangent,
+                             Ties ties = Ties::kShare, const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Vjp(const Reduction& reduction, const Operand& cotangent,
+                             Ties ties = Ties::kShare, const CallOptions& options = {}) const;
+
+  absl::StatusOr<std::vector<InferredNode>> InferShapes(std::span<const DeclaredInput> inputs,
+                                                        std::span<const Node> nodes,
+                                                        const CallOptions& options = {}) const;
+
+  // Among replicas, Put and every call with a handle go to one and the same.
+  absl::StatusOr<Handle> Put(const TensorView& tensor, const CallOptions& options = {}) const;
+  absl::StatusOr<TensorInfo> Stat(const Handle& handle, const CallOptions& options = {}) const;
+  absl::StatusOr<TensorInfo> Stat(const ServerFile& file, const CallOptions& options = {}) const;
+  absl::Status Delete(const Handle& handle, const CallOptions& options = {}) const;
+
+  absl::StatusOr<ServerInfo> Describe(const CallOptions& options = {}) const;
+  // OK if the server's standard health service says that it is serving.
+  absl::Status CheckHealth(const CallOptions& options = {}) const;
+
+  // Asynchronous calls run on the client's threads. Destroying its last copy waits for them.
+  std::future<absl::StatusOr<Result>> ReduceAsync(Reduction reduction,
+                                                  CallOptions options = {}) const;
+  // `done` runs once, on one of those threads. It must not throw.
+  void ReduceAsync(Reduction reduction, CallOptions options,
+                   std::function<void(absl::StatusOr<Result>)> done) const;
+
+  // Makes any call asynchronous: the future gets `call(client, options)`.
+  template <typename Call>
+  auto Async(Call call, CallOptions options = {}) const {
+    using Value = std::invoke_result_t<Call&, const Client&, const CallOptions&>;
+    auto task = std::make_shared<std::packaged_task<Value(const Client&, const CallOptions&)>>(
+        std::move(call));
+    std::future<Value> future = task->get_future();
+    Submit([task](const Client& client, const CallOptions& left) { (*task)(client, left); },
+           std::move(options));
+    return future;
+  }
+
+ private:
+  Client(std::shared_ptr<client_internal::Connection> connection,
+         std::shared_ptr<client_internal::WorkerPool> workers);
+
+  void Submit(std::function<void(const Client&, const CallOptions&)> task,
+              CallOptions options) const;
+
+  std::shared_ptr<client_internal::Connection> connection_;
+  std::shared_ptr<client_internal::WorkerPool> workers_;
+};
+
+// How long a busy server asked the caller to wait, if `status` is such a refusal.
+std::optional<std::chrono::nanoseconds> RetryHint(const absl::Status& status);
+
+}  // namespace tenfold

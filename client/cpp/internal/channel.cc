@@ -1,0 +1,140 @@
+#include "client/cpp/internal/channel.h"
+
+#include <arpa/inet.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/tls_credentials_options.h>
+
+#include <algorithm>
+#include <climits>
+#include <fstream>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace tenfold::client_internal {
+namespace {
+
+constexpr unsigned kCertificateRefreshSeconds = 1;
+
+constexpr char kServiceConfig[] = R"({"methodConfig": [{
+  "name": [{"service": "tenfold.v1.TenfoldService"}],
+  "retryPolicy": {"maxAttempts": 4, "initialBackoff": "0.05s", "maxBackoff": "1s",
+                  "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}}]})";
+
+std::string GrpcTarget(const std::string& target) {
+  if (target.find(':') == std::string::npos) return target + ":50051";
+  if (target.find(',') == std::string::npos || target.starts_with("ipv")) return target;
+  return (target.starts_with('[') ? "ipv6:" : "ipv4:") + target;
+}
+
+bool IsLoopbackAddress(const std::string& address) {
+  if (address.starts_with("[::1]")) return true;
+  const std::string host = address.substr(0, address.find(':'));
+  in_addr parsed{};
+  return host == "localhost" || (inet_pton(AF_INET, host.c_str(), &parsed) == 1 &&
+                                 ntohl(parsed.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
+bool IsLocal(absl::string_view target) {
+  if (absl::ConsumePrefix(&target, "unix:")) return true;
+  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&target, scheme);
+  const std::vector<std::string> addresses = absl::StrSplit(target, ',');
+  return std::ranges::all_of(addresses, IsLoopbackAddress);
+}
+
+absl::Status CheckToken(const ClientOptions& options, bool local) {
+  if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
+    return InvalidField("token", "it may hold only printable ASCII, without spaces");
+  }
+  if (options.token.empty() || options.tls || local || options.allow_insecure_token) {
+    return absl::OkStatus();
+  }
+  return InvalidField(
+      "token", "it would travel in clear beyond loopback; use TLS, or allow an insecure token");
+}
+
+// gRPC would only log a bad file, and then fail every handshake.
+absl::Status CheckPem(const std::string& path, const char* label, const char* field) {
+  if (path.empty()) return absl::OkStatus();
+  std::ifstream file(path);
+  if (!file) return InvalidField(field, absl::StrCat("cannot read ", path));
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("-----BEGIN") && line.find(label) != std::string::npos)
+      return absl::OkStatus();
+  }
+  return InvalidField(field, absl::StrCat(path, " holds no ", label, " in PEM format"));
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
+    const ClientOptions& options) {
+  if (!options.tls) return grpc::InsecureChannelCredentials();
+  const TlsOptions& tls = *options.tls;
+  if (tls.cert_file.empty() != tls.key_file.empty()) {
+    return InvalidField("tls", "a client certificate and its key must be given together");
+  }
+  TENFOLD_RETURN_IF_ERROR(CheckPem(tls.ca_file, "CERTIFICATE", "tls.ca_file"));
+  TENFOLD_RETURN_IF_ERROR(CheckPem(tls.cert_file, "CERTIFICATE", "tls.cert_file"));
+  TENFOLD_RETURN_IF_ERROR(CheckPem(tls.key_file, "PRIVATE KEY", "tls.key_file"));
+
+  grpc::experimental::TlsChannelCredentialsOptions watched;
+  // gRPC 1.51 has none of the calls that replace these.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  if (!tls.ca_file.empty() || !tls.cert_file.empty()) {
+    watched.set_certificate_provider(
+        std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
+            tls.key_file, tls.cert_file, tls.ca_file, kCertificateRefreshSeconds));
+  }
+  if (!tls.ca_file.empty()) watched.watch_root_certs();
+  if (!tls.cert_file.empty()) watched.watch_identity_key_cert_pairs();
+#pragma GCC diagnostic pop
+  return grpc::experimental::TlsCredentials(watched);
+}
+
+grpc::ChannelArguments Arguments(const ClientOptions& options, bool local) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(INT_MAX);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5000);
+  // These free a call, and the caller's memory with it, from a peer that has gone silent.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // A proxy would take a loopback call, and its token, off this machine.
+  if (local) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (options.tls && !options.tls->server_name.empty()) {
+    arguments.SetSslTargetNameOverride(options.tls->server_name);
+  }
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, options.retry ? 1 : 0);
+  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, kRetryBufferBytes);
+  if (options.retry) arguments.SetServiceConfigJSON(kServiceConfig);
+  return arguments;
+}
+
+}  // namespace
+
+absl::StatusOr<Channels> OpenChannels(const std::string& target, const ClientOptions& options) {
+  if (target.empty() || target.starts_with("http://") || target.starts_with("https://")) {
+    return InvalidField("target", Quoted(target) + " is not HOST:PORT");
+  }
+  const std::string resolvable = GrpcTarget(target);
+  const bool local = IsLocal(resolvable);
+  TENFOLD_RETURN_IF_ERROR(CheckToken(options, local));
+  TENFOLD_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
+
+  grpc::ChannelArguments balanced = Arguments(options, local);
+  balanced.SetLoadBalancingPolicyName("round_robin");
+  grpc::ChannelArguments pinned = Arguments(options, local);
+  pinned.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
+  return Channels{grpc::CreateCustomChannel(resolvable, credentials, balanced),
+                  grpc::CreateCustomChannel(resolvable, credentials, pinned)};
+}
+
+}  // namespace tenfold::client_internal

@@ -1,0 +1,47 @@
+// Settings for a Client, and for one of its calls. Plain values.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+namespace tenfold {
+
+// Paths of PEM files. They are read again every second, for the connections made after that.
+struct TlsOptions {
+  std::string ca_file;    // Empty: the system's roots.
+  std::string cert_file;  // With key_file, for mutual TLS.
+  std::string key_file;
+  std::string server_name;  // The name to verify, if it is not the target's host.
+};
+
+struct ClientOptions {
+  std::optional<TlsOptions> tls;
+  std::string token;
+  // Lets the token travel without TLS to a target that is not loopback.
+  bool allow_insecure_token = false;
+  // Tries again when a replica is unavailable, and when a busy server says how long to wait.
+  bool retry = true;
+  // How many times one call is sent to a busy server.
+  int max_attempts = 20;
+  // How many asynchronous calls run at once. Others wait their turn.
+  int async_threads = 16;
+};
+
+enum class Transport : uint8_t { kAuto, kUnary, kStream };
+
+struct CallOptions {
+  // For the whole call, with its retries and any wait for an asynchronous thread.
+  std::optional<std::chrono::nanoseconds> timeout;
+  // A stop request ends the call with CANCELLED.
+  std::stop_token stop;
+  // Runs on the call's thread after each piece of a streamed upload. A retry starts again from 0.
+  std::function<void(int64_t sent_bytes, int64_t total_bytes)> progress;
+  // How a reduction travels.
+  Transport transport = Transport::kAuto;
+};
+
+}  // namespace tenfold
