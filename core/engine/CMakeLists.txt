@@ -8,6 +8,7 @@ tenfold_library(core accumulator.cc context.cc finisher.cc program.cc reduce.cc 
 target_link_libraries(tenfold_core PUBLIC tenfold::base PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB)
 target_sources(tenfold_core PRIVATE partial.cc partial_format.cc partial_regions.cc stream.cc
                                     stream_queue.cc)
+target_sources(tenfold_core PRIVATE derivative.cc input_point.cc)
 add_subdirectory(../ops ops)
 add_subdirectory(../simd simd)
 

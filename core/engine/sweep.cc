@@ -144,29 +144,33 @@ class Sweeper {
   ops::Growth growth_;  // Without a limit: SweepBytes allows for the most.
 };
 
+}  // namespace
+
 absl::Status CheckView(const TensorView& view, std::string_view field) {
   return CheckLayout(view.layout, view.bytes != nullptr ? view.bytes->size() : 0, field);
 }
 
-}  // namespace
-
-absl::Status Sweep(const Program& program, const Input& block, const Dims& origin,
-                   const Context& context, Sink sink) {
-  TENFOLD_RETURN_IF_ERROR(CheckView(block.values, "tensor"));
-  if (!block.mask) return Sweeper(program, block, origin, context, sink).Run();
-  if (!program.plan.missing) {
+absl::StatusOr<Input> CheckInput(const Plan& plan, Input input) {
+  TENFOLD_RETURN_IF_ERROR(CheckView(input.values, "tensor"));
+  if (!input.mask) return input;
+  if (!plan.missing) {
     return InvalidField("mask", "a mask needs missing data to be on; set spec.missing");
   }
-  if (const DType dtype = block.mask->layout.dtype; dtype != DType::kBool) {
+  if (const DType dtype = input.mask->layout.dtype; dtype != DType::kBool) {
     return InvalidField("mask.dtype",
                         std::string(NameOf(dtype)) + " is not allowed; a mask is bool");
   }
-  TENFOLD_RETURN_IF_ERROR(CheckView(*block.mask, "mask"));
-  Input masked = block;
+  TENFOLD_RETURN_IF_ERROR(CheckView(*input.mask, "mask"));
   TENFOLD_ASSIGN_OR_RETURN(
-      masked.mask->layout,
-      BroadcastLayout(block.mask->layout, block.values.layout.shape, "mask.shape"));
-  return Sweeper(program, masked, origin, context, sink).Run();
+      input.mask->layout,
+      BroadcastLayout(input.mask->layout, input.values.layout.shape, "mask.shape"));
+  return input;
+}
+
+absl::Status Sweep(const Program& program, const Input& block, const Dims& origin,
+                   const Context& context, Sink sink) {
+  TENFOLD_ASSIGN_OR_RETURN(const Input checked, CheckInput(program.plan, block));
+  return Sweeper(program, checked, origin, context, sink).Run();
 }
 
 int64_t SweepBytes(const Program& program, int threads) {

@@ -11,6 +11,11 @@ namespace tenfold::engine {
 using Sink =
     absl::FunctionRef<absl::Status(const StateSet& states, const Walk& places, Range groups)>;
 
+absl::Status CheckView(const TensorView& view, std::string_view field);
+
+// Checks the layouts and the mask, and broadcasts the mask to the values' shape.
+absl::StatusOr<Input> CheckInput(const Plan& plan, Input input);
+
 // Checks the block's layouts, and reduces it. It starts at `origin` of the plan's tensor.
 absl::Status Sweep(const Program& program, const Input& block, const Dims& origin,
                    const Context& context, Sink sink);

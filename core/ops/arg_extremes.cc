@@ -150,4 +150,10 @@ Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output) {
   return IsFloat(dtype) ? RecipeWith<float>(dtype, flags) : RecipeWith<int32_t>(dtype, flags);
 }
 
+absl::StatusOr<Expression> ArgExtremesDerivative(Point& at, const Expression& seed) {
+  TENFOLD_ASSIGN_OR_RETURN(const auto found, at.Reduce({at.op()}, at.input()));
+  const Expression chosen = Equal(at.positions(), *found[0].index);
+  return Select(IsNan(found[0].value), NAN, Weigh(chosen, seed));
+}
+
 }  // namespace tenfold::ops

@@ -125,4 +125,20 @@ Recipe ExtremesRecipe(const Plan& plan, const OutputPlan& output) {
   return RecipeWith<int64_t>(dtype, flags);
 }
 
+absl::StatusOr<Expression> ExtremesDerivative(Point& at, const Expression& seed) {
+  std::vector<Op> ops = {at.op()};
+  if (at.ties() == Ties::kFirst)
+    ops.push_back(SeeksLeast(at.op()) ? Op::kMinWithIndex : Op::kMaxWithIndex);
+  TENFOLD_ASSIGN_OR_RETURN(const auto found, at.Reduce(ops, at.input()));
+  const Expression& extreme = found[0].value;
+  Expression chosen = Equal(at.input(), extreme);  // Nowhere, if `initial` is the extreme.
+  Expression share = seed;
+  if (at.ties() == Ties::kFirst) chosen = chosen * Equal(at.positions(), *found[1].index);
+  if (at.ties() == Ties::kShare) {
+    TENFOLD_ASSIGN_OR_RETURN(const auto ties, at.Reduce({Op::kSum}, chosen));
+    share = seed / ties[0].value;
+  }
+  return Select(chosen, share, Select(IsNan(extreme), NAN, 0));
+}
+
 }  // namespace tenfold::ops

@@ -65,4 +65,23 @@ Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output) {
           Finish};
 }
 
+absl::StatusOr<Expression> FloatSumDerivative(Point& at, const Expression& seed) {
+  const Expression x = at.input();
+  if (at.op() == Op::kSum) return seed;
+  if (at.op() == Op::kL1) return Weigh(Select(Equal(x, x), Less(0, x) - Less(x, 0), x), seed);
+  if (at.op() == Op::kMean) {
+    TENFOLD_ASSIGN_OR_RETURN(const Expression count, at.Counts());
+    return seed / count;
+  }
+  // For log_sum. A sum that overflows is divided by in two steps, as the mean and the count.
+  TENFOLD_ASSIGN_OR_RETURN(const auto totals, at.Reduce({Op::kSum, Op::kMean}, x));
+  TENFOLD_ASSIGN_OR_RETURN(const Expression count, at.Counts());
+  const Expression& sum = totals[0].value;
+  if (std::ranges::none_of(totals[0].values.values<double>(),
+                           [](double total) { return std::isinf(total); })) {
+    return seed / sum;
+  }
+  return Select(IsInfinite(sum), seed / totals[1].value / count, seed / sum);
+}
+
 }  // namespace tenfold::ops

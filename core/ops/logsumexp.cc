@@ -124,4 +124,15 @@ Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
           Finish};
 }
 
+// The softmax divides by its own sum. Subtracting the logsumexp instead would lose, beside a large
+// peak, the very digits that make the weights add up to 1.
+absl::StatusOr<Expression> LogsumexpDerivative(Point& at, const Expression& seed) {
+  const Expression x = at.input();
+  TENFOLD_ASSIGN_OR_RETURN(const auto peaks, at.Reduce({Op::kMax}, x));
+  const Expression& peak = peaks[0].value;
+  const Expression power = Exp(Select(Equal(x, peak), 0, x - peak));
+  TENFOLD_ASSIGN_OR_RETURN(const auto totals, at.Reduce({Op::kSum}, power));
+  return Weigh(power / Select(Equal(peak, -HUGE_VAL), HUGE_VAL, totals[0].value), seed);
+}
+
 }  // namespace tenfold::ops

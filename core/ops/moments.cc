@@ -283,4 +283,38 @@ Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
           Finish};
 }
 
+absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) {
+  Expression x = at.input();
+  if (at.op() == Op::kSumSquare) return Weigh(x, seed) * 2;
+  const bool centered = at.op() != Op::kL2;
+  const std::vector<Op> ops = centered ? std::vector{Op::kStd, Op::kMean} : std::vector{Op::kL2};
+  TENFOLD_ASSIGN_OR_RETURN(auto moments, at.Reduce(ops, x));
+
+  // A group whose spread is near either end of float64's range is scaled toward the middle.
+  std::optional<Expression> scale;
+  if (std::ranges::any_of(moments[0].values.values<double>(), [](double spread) {
+        return spread > 0x1p900 || (spread > 0 && spread < 0x1p-900);
+      })) {
+    const Expression spread = moments[0].value;
+    scale = Select(Less(0x1p900, spread), 0x1p-100,
+                   Select(Less(0, spread) * Less(spread, 0x1p-900), 0x1p200, 1));
+    x = x * *scale;
+    TENFOLD_ASSIGN_OR_RETURN(moments, at.Reduce(ops, x));
+  }
+  const Expression& spread = moments[0].value;
+  if (!centered) return Weigh(Select(spread, x / spread, 0), seed);
+
+  // What rounding took from the mean can be as large as float64 elements' deviations.
+  Expression deviation = x - moments[1].value;
+  if (at.plan().dtype == DType::kFloat64) {
+    TENFOLD_ASSIGN_OR_RETURN(const auto residue, at.Reduce({Op::kMean}, deviation));
+    deviation = deviation - residue[0].value;
+  }
+  TENFOLD_ASSIGN_OR_RETURN(const Expression count, at.Counts());
+  const auto ddof = static_cast<double>(at.plan().ddof);
+  const Expression freedom = Select(Less(ddof, count), count - ddof, NAN);
+  if (at.op() == Op::kStd) return Weigh(Select(spread, deviation / (spread * freedom), 0), seed);
+  return Weigh(deviation / (freedom * scale.value_or(1) * 0.5), seed);
+}
+
 }  // namespace tenfold::ops

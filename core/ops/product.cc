@@ -50,12 +50,16 @@ class Products final : public GroupwiseState<Products> {
     MultiplyBy(to, {other.high_[from], other.low_[from]}, other.exponent_[from]);
   }
 
-  [[nodiscard]] double Value(int64_t group) const {
+  [[nodiscard]] double Mantissa(int64_t group) const {
     const double high = high_[group];
-    const double mantissa = high != 0 && std::isfinite(high) ? high + low_[group] : high;
+    return high != 0 && std::isfinite(high) ? high + low_[group] : high;
+  }
+  [[nodiscard]] const int64_t* exponents() const { return exponent_; }
+
+  [[nodiscard]] double Value(int64_t group) const {
     // Two steps reach every finite result, and the first is exact.
     const int64_t exponent = std::clamp<int64_t>(exponent_[group], -1200, 1200);
-    return mantissa * PowerOfTwo(exponent / 2) * PowerOfTwo(exponent - exponent / 2);
+    return Mantissa(group) * PowerOfTwo(exponent / 2) * PowerOfTwo(exponent - exponent / 2);
   }
 
  private:
@@ -115,7 +119,12 @@ class WrappedProducts final : public GroupwiseState<WrappedProducts> {
 
 void FinishFloats(const Finished& groups, Writer& out) {
   const auto& products = groups.state<Products>();
-  out.PutEach([&](int64_t i) { return products.Value(groups.first + i); });
+  if (out.indices() == nullptr) {
+    return out.PutEach([&](int64_t i) { return products.Value(groups.first + i); });
+  }
+  // The derivative asks for the exponents apart, in the place of indices.
+  out.PutEach([&](int64_t i) { return products.Mantissa(groups.first + i); });
+  std::copy_n(products.exponents() + groups.first, groups.count, out.indices());
 }
 
 // The float product is far closer than 2^63 to any true one below 2^100, so it supplies the bits
@@ -147,6 +156,34 @@ Recipe ProductRecipe(const Plan& plan, const OutputPlan& output) {
                               .working_size = narrow ? 4 : 8};
   if (IsFloat(dtype)) return {{products}, FinishFloats};
   return {{products, {.make = MakeState<WrappedProducts>, .dtype = dtype}}, FinishIntegers};
+}
+
+// The product of the others is the whole product over the element, with mantissas and exponents
+// apart until the seed is in too. A zero, an infinity or a NaN cannot be divided out, so those are
+// left out of the product and counted, and come back in wherever the others include one.
+absl::StatusOr<Expression> ProductDerivative(Point& at, const Expression& seed) {
+  const Expression x = at.input();
+  Expression factor = x;
+  TENFOLD_ASSIGN_OR_RETURN(auto product, at.Reduce({Op::kProd}, x));
+  Expression mantissa = product[0].value;
+  if (!std::ranges::all_of(product[0].values.values<double>(),
+                           [](double value) { return std::isnormal(value); })) {
+    const Expression is_zero = Equal(x, 0);
+    const Expression is_infinite = IsInfinite(x);
+    const Expression is_nan = IsNan(x);
+    factor = Select(is_zero + is_infinite + is_nan, Select(Less(x, 0), -1, 1), x);
+    TENFOLD_ASSIGN_OR_RETURN(product, at.Reduce({Op::kProd}, factor));
+    mantissa = product[0].value;
+    for (const auto& [is_special, special] : std::initializer_list<std::pair<Expression, double>>{
+             {is_zero, 0}, {is_infinite, HUGE_VAL}, {is_nan, NAN}}) {
+      TENFOLD_ASSIGN_OR_RETURN(const auto count, at.Reduce({Op::kSum}, is_special));
+      mantissa = mantissa * Select(Equal(is_special, count[0].value), 1, special);
+    }
+  }
+  const Expression factor_exponent = Exponent(factor);
+  const Expression seed_exponent = Exponent(seed);
+  return Scale(Weigh(mantissa / Scale(factor, 0 - factor_exponent), Scale(seed, 0 - seed_exponent)),
+               *product[0].index - factor_exponent + seed_exponent);
 }
 
 }  // namespace tenfold::ops

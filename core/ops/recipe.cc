@@ -12,28 +12,37 @@ struct OpRow {
   RecipeMaker integer;
   RecipeMaker real;
   RecipeMaker complex;
+  DerivativeRule derivative;
 };
 
 // Null where plans refuse the op.
 constexpr OpRow kOps[] = {
-    {Op::kSum, IntegerSumRecipe, FloatSumRecipe, FloatSumRecipe},
-    {Op::kMean, IntegerSumRecipe, FloatSumRecipe, FloatSumRecipe},
-    {Op::kL1, IntegerSumRecipe, FloatSumRecipe, ComplexArithmeticRecipe},
-    {Op::kLogSum, IntegerSumRecipe, FloatSumRecipe, nullptr},
-    {Op::kVar, IntegerSumRecipe, MomentsRecipe, MomentsRecipe},
-    {Op::kStd, IntegerSumRecipe, MomentsRecipe, MomentsRecipe},
-    {Op::kL2, IntegerSumRecipe, MomentsRecipe, MomentsRecipe},
-    {Op::kSumSquare, IntegerSumRecipe, MomentsRecipe, MomentsRecipe},
-    {Op::kProd, ProductRecipe, ProductRecipe, ComplexArithmeticRecipe},
-    {Op::kMin, ExtremesRecipe, ExtremesRecipe, ComplexExtremesRecipe},
-    {Op::kMax, ExtremesRecipe, ExtremesRecipe, ComplexExtremesRecipe},
+    {Op::kSum, IntegerSumRecipe, FloatSumRecipe, FloatSumRecipe, {FloatSumDerivative, 0}},
+    {Op::kMean, IntegerSumRecipe, FloatSumRecipe, FloatSumRecipe, {FloatSumDerivative, 0}},
+    {Op::kL1, IntegerSumRecipe, FloatSumRecipe, ComplexArithmeticRecipe, {FloatSumDerivative, 0}},
+    {Op::kLogSum, IntegerSumRecipe, FloatSumRecipe, nullptr, {FloatSumDerivative, 2}},
+    {Op::kVar, IntegerSumRecipe, MomentsRecipe, MomentsRecipe, {MomentsDerivative, 4}},
+    {Op::kStd, IntegerSumRecipe, MomentsRecipe, MomentsRecipe, {MomentsDerivative, 4}},
+    {Op::kL2, IntegerSumRecipe, MomentsRecipe, MomentsRecipe, {MomentsDerivative, 2}},
+    {Op::kSumSquare, IntegerSumRecipe, MomentsRecipe, MomentsRecipe, {MomentsDerivative, 0}},
+    {Op::kProd, ProductRecipe, ProductRecipe, ComplexArithmeticRecipe, {ProductDerivative, 5}},
+    {Op::kMin, ExtremesRecipe, ExtremesRecipe, ComplexExtremesRecipe, {ExtremesDerivative, 3}},
+    {Op::kMax, ExtremesRecipe, ExtremesRecipe, ComplexExtremesRecipe, {ExtremesDerivative, 3}},
     {Op::kAny, ExtremesRecipe, ExtremesRecipe, ExtremesRecipe},
     {Op::kAll, ExtremesRecipe, ExtremesRecipe, ExtremesRecipe},
     {Op::kArgmin, ArgExtremesRecipe, ArgExtremesRecipe, ComplexExtremesRecipe},
     {Op::kArgmax, ArgExtremesRecipe, ArgExtremesRecipe, ComplexExtremesRecipe},
-    {Op::kMinWithIndex, ArgExtremesRecipe, ArgExtremesRecipe, ComplexExtremesRecipe},
-    {Op::kMaxWithIndex, ArgExtremesRecipe, ArgExtremesRecipe, ComplexExtremesRecipe},
-    {Op::kLogsumexp, LogsumexpRecipe, LogsumexpRecipe, nullptr},
+    {Op::kMinWithIndex,
+     ArgExtremesRecipe,
+     ArgExtremesRecipe,
+     ComplexExtremesRecipe,
+     {ArgExtremesDerivative, 2}},
+    {Op::kMaxWithIndex,
+     ArgExtremesRecipe,
+     ArgExtremesRecipe,
+     ComplexExtremesRecipe,
+     {ArgExtremesDerivative, 2}},
+    {Op::kLogsumexp, LogsumexpRecipe, LogsumexpRecipe, nullptr, {LogsumexpDerivative, 2}},
     {Op::kCount, CountRecipe, CountRecipe, CountRecipe},
 };
 
@@ -43,6 +52,10 @@ Recipe RecipeFor(const Plan& plan, const OutputPlan& output) {
   const OpRow& row = *std::ranges::find(kOps, output.op, &OpRow::op);
   if (IsComplex(plan.dtype)) return row.complex(plan, output);
   return (IsFloat(plan.dtype) ? row.real : row.integer)(plan, output);
+}
+
+DerivativeRule DerivativeRuleFor(Op op) {
+  return std::ranges::find(kOps, op, &OpRow::op)->derivative;
 }
 
 std::vector<StateSpec> ForEachPart(const Plan& plan, StateSpec spec) {

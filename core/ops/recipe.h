@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "tenfold/core/ops/derivative_rule.h"
 #include "tenfold/core/ops/state.h"
 #include "tenfold/core/ops/writer.h"
 
