@@ -52,6 +52,13 @@ v1::InferShapesRequest EncodeGraph(std::span<const DeclaredInput> inputs,
 }
 
 absl::StatusOr<Graph> DecodeGraph(const v1::InferShapesRequest& request) {
+  // A decoded node is a hundred times the size of the least encoded one, so count them first.
+  for (const auto& [field, size] :
+       {std::pair("inputs", request.inputs_size()), std::pair("nodes", request.nodes_size())}) {
+    if (size <= kMaxInferenceNodes) continue;
+    return InvalidField(field,
+                        absl::StrCat(size, " are too many; the limit is ", kMaxInferenceNodes));
+  }
   Graph out;
   for (const v1::DeclaredInput& input : request.inputs()) {
     const std::string field = absl::StrCat("inputs[", out.inputs.size(), "].dtype");

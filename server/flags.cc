@@ -1,0 +1,181 @@
+#include "server/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/time.h"
+
+namespace tenfold::server {
+namespace {
+
+// "64MiB", "1.5 GiB", "2GB", "512Mi" or a plain number.
+int64_t ParseSize(const std::string& flag, const std::string& text) {
+  static const std::map<std::string, double> kUnits = {
+      {"", 1},        {"k", 1e3},     {"m", 1e6},     {"g", 1e9},    {"t", 1e12},
+      {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}};
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(digits)));
+  if (name.ends_with('b')) name.pop_back();
+  const auto unit = kUnits.find(name);
+  double number = 0;
+  if (unit == kUnits.end() || !absl::SimpleAtod(text.substr(0, digits), &number) ||
+      number * unit->second >= 0x1p62) {
+    throw CLI::ValidationError(flag, Quoted(text) + " is not a size, such as 64MiB or 1.5GiB");
+  }
+  return static_cast<int64_t>(number * unit->second);
+}
+
+// "30s", "1h30m", "250ms" or a plain number of seconds. gRPC takes milliseconds as an int.
+Duration ParseTime(const std::string& flag, const std::string& text) {
+  absl::Duration time;
+  if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+      time < absl::Milliseconds(1) || time > absl::Hours(576)) {
+    throw CLI::ValidationError(
+        flag, Quoted(text) + " is not a time from 1ms to 576h, such as 30s or 10m");
+  }
+  return absl::ToChronoMilliseconds(time);
+}
+
+// Declares flags, each with its variable.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void Group(const char* name) { app_.option_defaults()->group(name); }
+
+  void Text(const std::string& flag, std::string& value, const char* type, const char* help) {
+    Add(flag, type, value, help, [&value](const std::string& text) { value = text; });
+  }
+
+  void Size(const std::string& flag, int64_t& value, const char* help) {
+    Add(flag, "SIZE", Shown(value), help,
+        [&value, flag](const std::string& text) { value = ParseSize(flag, text); });
+  }
+
+  template <typename Integer>
+  void Count(const std::string& flag, Integer& value, int64_t most, const char* help) {
+    Add(flag, "N", Shown(value), help, [&value, flag, most](const std::string& text) {
+      if (absl::SimpleAtoi(text, &value) && value >= 0 && value <= most) return;
+      throw CLI::ValidationError(
+          flag, Quoted(text) + " is not a number from 0 to " + std::to_string(most));
+    });
+  }
+
+  void Time(const std::string& flag, Duration& value, const char* help) {
+    Add(flag, "TIME", absl::FormatDuration(absl::FromChrono(value)), help,
+        [&value, flag](const std::string& text) { value = ParseTime(flag, text); });
+  }
+
+  void Switch(const std::string& flag, bool& value, const char* help) {
+    app_.add_flag(flag, value, help)->envname(VariableOf(flag));
+  }
+
+ private:
+  static std::string Shown(int64_t value) {
+    return value == kAutomatic ? "" : std::to_string(value);
+  }
+
+  static std::string VariableOf(const std::string& flag) {
+    return "TENFOLD_" + absl::AsciiStrToUpper(absl::StrReplaceAll(flag.substr(2), {{"-", "_"}}));
+  }
+
+  // Values are checked as they are set: CLI11 ignores a variable that one of its validators
+  // refuses.
+  void Add(const std::string& flag, const char* type, const std::string& shown, const char* help,
+           const std::function<void(const std::string&)>& set) {
+    app_.add_option_function<std::string>(flag, set, help)
+        ->type_name(type)
+        ->default_str(shown)
+        ->take_last()
+        ->envname(VariableOf(flag));
+  }
+
+  CLI::App& app_;
+};
+
+void Declare(Flags flags, Options& options) {
+  constexpr int64_t kAny = std::numeric_limits<int64_t>::max();
+  Limits& limits = options.limits;
+  flags.Group("Serving");
+  flags.Text("--listen", options.listen, "HOST:PORT",
+             "Where to serve gRPC; port 0 picks a free one");
+  flags.Text("--metrics-listen", options.metrics_listen, "HOST:PORT",
+             "Where to serve /metrics, or off");
+  flags.Text("--health-listen", options.health_listen, "HOST:PORT",
+             "A plaintext port that serves only health, or off");
+  flags.Count("--threads", options.threads, 4096, "Threads that compute; 0 is one per CPU");
+  flags.Text("--data-root", options.data_root, "DIR", "Lets callers read the files under DIR");
+  flags.Text("--log-level", options.log_level, "LEVEL",
+             "debug (every call), info, warning or error");
+
+  flags.Group("Access");
+  flags.Text("--tls-cert", options.tls_cert, "FILE", "The server's PEM certificate chain");
+  flags.Text("--tls-key", options.tls_key, "FILE", "Its PEM private key");
+  flags.Text("--tls-client-ca", options.tls_client_ca, "FILE",
+             "Requires client certificates that these PEM authorities signed");
+  flags.Text("--token-file", options.token_file, "FILE",
+             "Requires one of its bearer tokens, one a line");
+  flags.Time("--reload-interval", options.reload_interval, "How often those files are read again");
+  flags.Switch("--insecure", options.insecure, "Serves beyond loopback without TLS or credentials");
+
+  flags.Group("Limits");
+  flags.Size("--memory-limit", limits.memory_bytes,
+             "For payloads, states, results and stored tensors; by default it follows the "
+             "container or machine");
+  flags.Size("--max-message-size", limits.max_message_bytes,
+             "The largest request message; 64MiB by default");
+  flags.Size("--max-metadata-size", limits.max_metadata_bytes,
+             "The most that a message holds besides data; 1MiB by default");
+  flags.Size("--max-result-size", limits.max_result_bytes,
+             "The largest result; a quarter of the memory by default");
+  flags.Count("--max-expanded-elements", limits.max_expanded_elements, kAny,
+              "The most elements that strides or views may repeat a buffer to");
+  flags.Size("--store-limit", limits.store_bytes, "For stored tensors; half the memory by default");
+  flags.Time("--store-idle-timeout", limits.store_idle_timeout,
+             "How long an unused stored tensor lives");
+  flags.Size("--receive-window", limits.receive_window_bytes,
+             "What a call may send before it is admitted; by default it follows the memory");
+  flags.Count("--max-queued-calls", limits.max_queued_calls, kAny,
+              "Calls that may wait for memory; by default it follows the memory");
+  flags.Count("--max-queued-small-calls", limits.max_queued_small_calls, kAny,
+              "Small calls that may wait beside those");
+  flags.Count("--max-health-calls", limits.max_health_calls, kAny,
+              "Health checks, and health watches, open at once");
+  flags.Time("--queue-timeout", limits.queue_timeout, "How long a call waits for memory");
+  flags.Time("--upload-timeout", limits.upload_timeout, "How long the server waits for a message");
+  flags.Size("--min-upload-rate", limits.min_upload_bytes_per_second,
+             "Bytes a second that a stream must average");
+  flags.Time("--reply-timeout", limits.reply_timeout,
+             "How long a caller may take to read a message");
+  flags.Time("--drain-timeout", limits.drain_timeout, "How long calls get to end after SIGTERM");
+  flags.Time("--keepalive-interval", limits.keepalive_interval,
+             "How often a silent connection is pinged");
+  flags.Time("--keepalive-timeout", limits.keepalive_timeout, "How long it has to answer");
+}
+
+}  // namespace
+
+std::variant<Options, int> ParseFlags(int argc, const char* const* argv) {
+  Options options;
+  CLI::App app("Serves exact tensor reductions over gRPC.", "tenfold-server");
+  app.set_version_flag("--version", "tenfold-server " TENFOLD_VERSION);
+  Declare(Flags(app), options);
+  try {
+    app.parse(argc, argv);
+    const std::string& level = options.log_level;
+    if (level != "debug" && level != "info" && level != "warning" && level != "error") {
+      throw CLI::ValidationError("--log-level",
+                                 Quoted(level) + " is not debug, info, warning or error");
+    }
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return options;
+}
+
+}  // namespace tenfold::server

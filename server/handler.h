@@ -1,0 +1,88 @@
+// What a method does with a call's messages, apart from sockets, threads and timers.
+//
+// A handler never blocks and never allocates much on its own say. It returns a Step that names the
+// memory and the kind of thread that the work needs; its driver provides both and runs it. The
+// driver makes one call into a handler, or its steps, at a time, and stops at the first error.
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "server/backend.h"
+#include "server/lane.h"
+
+namespace tenfold::server {
+
+struct Step {
+  int64_t memory = 0;  // Added to the call's account first.
+  Lane lane = Lane::kInline;
+  // Returns the step that follows. A step with no function means that the message is dealt with.
+  std::function<absl::StatusOr<Step>()> run;
+};
+
+// A handler's view of its call.
+class CallScope {
+ public:
+  CallScope(Backend& shared, std::function<absl::Status()> stop)
+      : backend(shared), memory(shared.budget), check_stop(std::move(stop)) {}
+
+  // For work on `lane`. What the core reserves is added to the account, and to `reserved` if given.
+  Context ContextFor(Lane lane, std::atomic<int64_t>* reserved = nullptr);
+  [[nodiscard]] int ThreadsFor(Lane lane) const;
+
+  // Runs a step whose memory was granted. The core only learns that memory was refused; here its
+  // error becomes the budget's, which says why and whether to retry.
+  absl::StatusOr<Step> Run(const Step& step);
+
+  Backend& backend;
+  MemoryAccount memory;
+  const std::function<absl::Status()> check_stop;
+
+  std::vector<grpc::ByteBuffer> replies;  // The driver takes them after each message.
+  // For metrics and logs. Always one of the program's own constants, never a caller's text.
+  std::string_view op = "none";
+  std::string_view dtype = "none";
+
+ private:
+  std::mutex refusal_mutex_;
+  absl::Status refusal_;
+};
+
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  virtual absl::StatusOr<Step> Receive(const grpc::ByteBuffer& message) = 0;
+
+  // The caller has sent its last message. The call ends when the steps from this one do.
+  virtual absl::StatusOr<Step> Close() { return Step{}; }
+
+  // For a method that stays open: the server is stopping. It may add a last reply.
+  virtual Step Drain() { return {}; }
+};
+
+enum class MethodKind : uint8_t {
+  kUnary,     // One request; the driver closes the handler without waiting for more.
+  kUpload,    // Requests until the caller closes its side.
+  kDialogue,  // As kUpload, but a drain does not wait for the caller.
+  kWatch,     // As kDialogue, and it stays open after the caller has closed its side.
+};
+
+struct Method {
+  std::string_view path;  // "/tenfold.v1.TenfoldService/Reduce"
+  std::string_view name;  // For metrics and logs.
+  MethodKind kind;
+  bool takes_tensors;
+  bool needs_credentials;
+  std::unique_ptr<Handler> (*make_handler)(CallScope& scope);
+};
+
+std::span<const Method> AllMethods();
+const Method* FindMethod(std::string_view path);  // Null if there is none.
+
+}  // namespace tenfold::server

@@ -1,0 +1,28 @@
+// The log: one JSON object a line, on stderr. Nothing is logged before StartLogging. Thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace tenfold::server {
+
+enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError };
+
+struct LogField {
+  const char* name;
+  std::variant<std::string, int64_t, double, bool> value;
+};
+
+// Logs from `level` ("debug", "info", "warning" or "error") up, gRPC's and protobuf's own messages
+// included. A thread of its own does the writing, and drops the oldest lines if stderr falls
+// behind, so that no call ever waits for it. Call it once, before any other thread starts.
+void StartLogging(const std::string& level);
+
+[[nodiscard]] bool IsLogged(LogLevel level);
+
+// Text may be anything: it is escaped, and cut short if long.
+void Log(LogLevel level, const char* event, const std::vector<LogField>& fields = {});
+
+}  // namespace tenfold::server

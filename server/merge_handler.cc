@@ -1,0 +1,120 @@
+// Merge. It holds the merged state and one incoming state, however many there are.
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/handlers.h"
+#include "server/request.h"
+#include "server/typed_handler.h"
+#include "tenfold/core/engine/partial.h"
+
+namespace tenfold::server {
+namespace {
+
+class MergeHandler final : public TypedHandler<v1::MergeRequest> {
+ public:
+  using TypedHandler::TypedHandler;
+
+  absl::StatusOr<Step> Close() override {
+    TENFOLD_RETURN_IF_ERROR(CheckStateIsWhole());
+    if (!merged_) return InvalidField("state_bytes", "the stream has no state; send at least one");
+    TENFOLD_ASSIGN_OR_RETURN(
+        const int64_t memory,
+        OutcomeBytes(scope_.backend.limits, merged_->plan(), partial_, ReplyForm::kPieces));
+    return Step{memory, Lane::kBulk, [this]() -> absl::StatusOr<Step> {
+                  TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, Finish());
+                  TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(outcome), ReplyForm::kPieces));
+                  return Step{};
+                }};
+  }
+
+ private:
+  absl::StatusOr<Step> Handle(const v1::MergeRequest& request,
+                              const proto::Payloads& payloads) override {
+    if (std::exchange(is_first_, false)) {
+      partial_ = request.partial();
+    } else if (request.partial() && !partial_) {
+      return InvalidField("partial", "only the stream's first message may set it");
+    }
+    if (request.has_state_bytes()) {
+      TENFOLD_RETURN_IF_ERROR(CheckStateIsWhole());
+      if (request.state_bytes() <= 0) {
+        return InvalidField("state_bytes",
+                            absl::StrCat("it is ", request.state_bytes(), "; it must be positive"));
+      }
+      declared_ = request.state_bytes();
+    }
+    const SharedBytes data = payloads.Get(request.data());
+    if (data->size() > declared_ - std::ssize(incoming_)) {
+      return InvalidField("data", absl::StrCat("state ", states_, " is longer than the ", declared_,
+                                               " bytes that state_bytes declares"));
+    }
+    return Step{request.state_bytes(), LaneFor(data->size() / 4),
+                [this, data] { return Append(*data); }};
+  }
+
+  absl::StatusOr<Step> Append(const ByteSource& data) {
+    if (data.size() == 0) return Step{};
+    incoming_.reserve(declared_);
+    incoming_.resize(incoming_.size() + data.size());
+    TENFOLD_RETURN_IF_ERROR(
+        data.CopyTo(0, std::as_writable_bytes(std::span(incoming_).last(data.size()))));
+    if (std::ssize(incoming_) < declared_) return Step{};
+    // How much a state describes is unknown until it is parsed, so none counts as quick.
+    return Step{
+        0, Lane::kBulk, [this]() -> absl::StatusOr<Step> {
+          if (const absl::Status status = MergeIncoming(); !status.ok()) return Numbered(status);
+          std::string().swap(incoming_);
+          scope_.memory.Release(std::exchange(declared_, 0) + incoming_reserved_.exchange(0));
+          ++states_;
+          return Step{};
+        }};
+  }
+
+  absl::Status MergeIncoming() {
+    if (merged_) {
+      const Context context = scope_.ContextFor(Lane::kBulk, &incoming_reserved_);
+      TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(incoming_, context));
+      return merged_->Merge(other);
+    }
+    TENFOLD_ASSIGN_OR_RETURN(merged_, Partial::Parse(incoming_, scope_.ContextFor(Lane::kBulk)));
+    Label(scope_, merged_->plan());
+    return absl::OkStatus();
+  }
+
+  // Says which state an error is about.
+  [[nodiscard]] absl::Status Numbered(const absl::Status& status) const {
+    const std::optional<std::string> field = FieldOf(status);
+    if (!field) return status;
+    return FieldError(
+        status.code(), *field,
+        absl::StrCat(CauseOf(status), " (state ", states_, " of the stream, counting from 0)"));
+  }
+
+  [[nodiscard]] absl::Status CheckStateIsWhole() const {
+    if (declared_ == 0) return absl::OkStatus();
+    return InvalidField(
+        "data", absl::StrCat("state ", states_, " ended after ", incoming_.size(), " of the ",
+                             declared_, " bytes that state_bytes declares"));
+  }
+
+  [[nodiscard]] absl::StatusOr<proto::Outcome> Finish() const {
+    if (partial_) return proto::Outcome(merged_->Serialize());
+    return merged_->Finish();
+  }
+
+  bool is_first_ = true;
+  bool partial_ = false;
+  int64_t states_ = 0;
+  int64_t declared_ = 0;  // The incoming state's size; 0 between states.
+  std::string incoming_;
+  std::atomic<int64_t> incoming_reserved_ = 0;
+  std::optional<Partial> merged_;
+};
+
+}  // namespace
+
+std::unique_ptr<Handler> MakeMergeHandler(CallScope& scope) {
+  return std::make_unique<MergeHandler>(scope);
+}
+
+}  // namespace tenfold::server
