@@ -1,0 +1,122 @@
+// The memory budget's rules, and where its size comes from.
+#include "server/budget.h"
+
+#include <gtest/gtest.h>
+
+#include <list>
+#include <random>
+
+#include "server/machine.h"
+#include "tests/server/test_server.h"
+
+namespace tenfold::server {
+namespace {
+
+using Grant = MemoryAccount::Grant;
+
+class Budget : public ::testing::Test {
+ protected:
+  MemoryAccount::Granted Note(char name) {
+    return [this, name] { granted_ += name; };
+  }
+
+  const Limits limits_ = Resolve({.memory_bytes = 1024 * kMiB}).value();
+  const int64_t main_ = limits_.main_pool_bytes();
+  MemoryBudget budget_{limits_};
+  MemoryAccount a_{budget_};
+  MemoryAccount b_{budget_};
+  MemoryAccount c_{budget_};
+  std::string granted_;
+};
+
+TEST_F(Budget, CallsEnterInOrder) {
+  ASSERT_EQ(a_.Admit(main_ - 200 * kMiB, false, {}).value(), Grant::kNow);
+  ASSERT_EQ(b_.Admit(300 * kMiB, false, Note('b')).value(), Grant::kLater);
+  ASSERT_EQ(c_.Admit(10 * kMiB, false, Note('c')).value(), Grant::kLater);
+  a_.ShrinkTo(0);
+  EXPECT_EQ(granted_, "bc");
+}
+
+TEST_F(Budget, AWaiterThatLeavesLetsTheNextIn) {
+  ASSERT_TRUE(a_.GrowNow(main_ - 200 * kMiB).ok());
+  ASSERT_EQ(b_.Admit(300 * kMiB, false, Note('b')).value(), Grant::kLater);
+  ASSERT_EQ(c_.Admit(10 * kMiB, false, Note('c')).value(), Grant::kLater);
+  b_.StopWaiting();
+  EXPECT_EQ(granted_, "c");
+}
+
+TEST_F(Budget, TwoCallsNeverWaitForEachOther) {
+  ASSERT_TRUE(a_.GrowNow(main_ / 2).ok());
+  ASSERT_TRUE(b_.GrowNow(main_ / 2).ok());
+  ASSERT_EQ(a_.Grow(main_ / 4, Note('a')).value(), Grant::kLater);
+  EXPECT_TRUE(absl::IsResourceExhausted(b_.Grow(main_ / 4, Note('b')).status()));
+  b_.ShrinkTo(0);
+  EXPECT_EQ(granted_, "a");
+}
+
+TEST_F(Budget, AWrongGuessKeepsTheExpressPoolUntilThereIsRoomElsewhere) {
+  ASSERT_TRUE(a_.GrowNow(main_).ok());
+  ASSERT_EQ(b_.Admit(64 * kMiB, true, {}).value(), Grant::kNow);
+  ASSERT_EQ(c_.Admit(64 * kMiB, true, Note('c')).value(), Grant::kLater);
+  b_.ShrinkTo(48 * kMiB);
+  EXPECT_EQ(granted_, "");
+  b_.ShrinkTo(kKiB);
+  EXPECT_EQ(granted_, "c");
+}
+
+TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
+  struct Caller {
+    explicit Caller(MemoryBudget& budget) : account(budget) {}
+    MemoryAccount account;
+    bool waiting = false;
+    int requests = 0;
+  };
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
+  std::list<Caller> callers;
+  const auto advance = [&] {
+    auto caller = std::next(callers.begin(), random() % callers.size());
+    if (caller->waiting) return;
+    const int64_t bytes = int64_t{1} << (10 + random() % 20);
+    const auto resume = [&waiting = caller->waiting] { waiting = false; };
+    absl::StatusOr<Grant> grant = absl::CancelledError();
+    if (caller->requests == 0) grant = caller->account.Admit(bytes, random() % 2 == 0, resume);
+    if (caller->requests == 1 || caller->requests == 2) grant = caller->account.Grow(bytes, resume);
+    ++caller->requests;
+    caller->waiting = grant.ok() && *grant == Grant::kLater;
+    if (!grant.ok()) callers.erase(caller);
+  };
+  for (int round = 0; round < 200'000 && (round < 20'000 || !callers.empty()); ++round) {
+    if (round < 20'000 && callers.size() < 50) callers.emplace_back(budget_);
+    advance();
+    ASSERT_LE(budget_.usage().call_bytes,
+              limits_.memory_bytes - limits_.max_queued_calls * limits_.receive_window_bytes);
+  }
+  EXPECT_TRUE(callers.empty());
+  EXPECT_EQ(budget_.usage().call_bytes, 0);
+}
+
+TEST(Limits, TheDefaultsWorkForAnyMemoryLimit) {
+  for (int64_t memory = 64 * kMiB; memory < int64_t{1} << 44; memory += memory / 7) {
+    const absl::StatusOr<Limits> limits = Resolve({.memory_bytes = memory});
+    ASSERT_TRUE(limits.ok()) << limits.status();
+    EXPECT_GT(limits->store_bytes, memory / 5);
+    EXPECT_GE(limits->max_queued_calls, 128);
+  }
+}
+
+TEST(Machine, TheContainersLimitIsTheLowestOfItsAncestors) {
+  testing::TempDirectory root;
+  root.Write("proc/self/cgroup", "0::/pod/box\n");
+  root.Write("sys/fs/cgroup/pod/box/memory.max", "max\n");
+  EXPECT_EQ(ContainerMemoryLimit(root.path()), std::nullopt);
+  root.Write("sys/fs/cgroup/pod/memory.max", "2000\n");
+  EXPECT_EQ(ContainerMemoryLimit(root.path()), 2000);
+
+  // Under version 1 a container sees its own group at the mount's root.
+  root.Write("proc/self/cgroup", "5:cpu,cpuacct:/docker/1\n4:memory:/docker/1\n");
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
+  EXPECT_EQ(ContainerMemoryLimit(root.path()), 1000);
+}
+
+}  // namespace
+}  // namespace tenfold::server

@@ -1,0 +1,281 @@
+// Admission, timers, cancellation and draining, through a real server.
+#include <atomic>
+#include <future>
+#include <list>
+#include <thread>
+
+#include "grpc/health/v1/health.pb.h"
+#include "tests/server/calls.h"
+
+namespace tenfold::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using grpc::health::v1::HealthCheckResponse;
+
+constexpr char kStreamHeader[] =
+    "header { request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 1000 } } }";
+
+class Overload : public ::testing::Test {
+ protected:
+  void Start(server::MemoryProbe probe = {}) {
+    channel_ = Dial(server_.emplace(options_, std::move(probe)).address());
+  }
+
+  void TearDown() override { EXPECT_TRUE(server_->BecomesIdle()); }
+
+  bool Becomes(const std::string& metric, double value) {
+    return Eventually([&] { return server_->Metric(metric) == value; });
+  }
+
+  // Hours of work, were nothing to stop it.
+  static v1::ReduceRequest Endless() {
+    return Parse<v1::ReduceRequest>(R"(spec { ops: OP_VAR }
+        tensor { dtype: DTYPE_FLOAT32 shape: [17592186044416, 2] strides: [0, 1] float_values: [1, 2] })");
+  }
+
+  server::Options options_ = TestOptions();
+  server::Limits& limits_ = options_.limits;
+  std::optional<TestServer> server_;
+  Channel channel_;
+};
+
+TEST_F(Overload, APayloadIsNotReceivedUntilItsCallIsAdmitted) {
+  Start();
+  const v1::ReduceRequest request = SumOfOnes(16 * kMiB);
+  // Use would grow the connection's window, if anything could.
+  for (int i = 0; i < 8; ++i) ASSERT_TRUE(Reduce(channel_, request).ok());
+  auto filler = server_->FillMemory();
+  RawCall call(channel_, "Reduce");
+  EXPECT_FALSE(call.TryWrite(request, 300ms));
+  EXPECT_TRUE(Becomes("tenfold_calls_queued", 1));
+  filler.reset();
+  EXPECT_EQ(FirstValue(ResultOf(call.ReadReply<v1::ReduceResponse>())), 16 * kMiB);
+}
+
+TEST_F(Overload, BeyondTheQueueCallsAreRefusedWithAHint) {
+  limits_.max_queued_calls = 1;
+  Start();
+  const auto filler = server_->FillMemory();
+  const RawCall queued(channel_, "Reduce");
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
+  RawCall refused(channel_, "Reduce");
+  ASSERT_TRUE(IsOverload(refused.Finish()));
+  EXPECT_EQ(refused.Trailer("grpc-retry-pushback-ms"),
+            std::to_string(proto::RetryDelayOf(refused.Finish())->count()));
+  EXPECT_TRUE(Becomes("tenfold_overload_refusals_total", 1));
+}
+
+TEST_F(Overload, TheQueueHasATimeout) {
+  limits_.queue_timeout = 50ms;
+  Start();
+  const auto filler = server_->FillMemory();
+  EXPECT_TRUE(IsOverload(Reduce(channel_, SumOfOnes(1)).status()));
+}
+
+TEST_F(Overload, SmallCallsDoNotWaitForLargeOnes) {
+  limits_.queue_timeout = 10min;
+  Start();
+  ASSERT_TRUE(Reduce(channel_, SumOfOnes(1024)).ok());
+  const auto filler = server_->FillMemory();
+  const RawCall large(Dial(server_->address()), "Reduce");
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
+
+  const Channel fresh = Dial(server_->address());
+  EXPECT_EQ(
+      FirstValue(ResultOf(Reduce(fresh, SumOfOnes(1024), {{"tenfold-message-bytes", "2000"}}))),
+      1024);
+  EXPECT_TRUE(RawCall(fresh, kHealthCheck).WriteBytes("").Finish().ok());
+  // No hint, but this connection's last message was small.
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, SumOfOnes(1024)))), 1024);
+}
+
+TEST_F(Overload, SmallCallsDoNotWaitForLongReductions) {
+  limits_.max_expanded_elements = int64_t{1} << 50;
+  Start();
+  std::list<RawCall> endless;
+  for (int i = 0; i < 4; ++i) endless.emplace_back(channel_, "Reduce").Write(Endless());
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 4));
+  for (const int64_t size : {kKiB, 100 * kKiB})
+    EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, SumOfOnes(size)))), size);
+}
+
+TEST_F(Overload, ADeadlineStopsTheWork) {
+  limits_.max_expanded_elements = int64_t{1} << 50;
+  Start();
+  ASSERT_TRUE(Reduce(channel_, SumOfOnes(1)).ok());
+  EXPECT_EQ(RawCall(channel_, "Reduce", {}, 300ms).Write(Endless()).Finish().code(),
+            StatusCode::kDeadlineExceeded);
+  ASSERT_TRUE(server_->BecomesIdle());
+  EXPECT_GT(server_->Metric(R"(tenfold_received_bytes_total{method="Reduce"})"),
+            Endless().ByteSizeLong());
+}
+
+TEST_F(Overload, ASizeHintIsEnforced) {
+  Start();
+  const auto with_hint = [&](const std::string& hint) {
+    return Reduce(channel_, SumOfOnes(1000), {{"tenfold-message-bytes", hint}}).status();
+  };
+  EXPECT_TRUE(with_hint(std::to_string(SumOfOnes(1000).ByteSizeLong())).ok());
+  EXPECT_TRUE(with_hint("9223372036854775807").ok());
+  for (const char* hint : {"1000", "-1", "lots"}) {
+    EXPECT_TRUE(
+        IsError(with_hint(hint), StatusCode::kInvalidArgument, "tenfold-message-bytes", hint));
+  }
+}
+
+TEST_F(Overload, UploadsAreDroppedWhileRealMemoryIsOverTheLimit) {
+  const auto excess = std::make_shared<std::atomic<int64_t>>(0);
+  Start([excess](int64_t limit) { return limit + *excess; });
+  RawCall honest(channel_, "Reduce");
+  RawCall suspect(channel_, "Reduce", {{"tenfold-message-bytes", "100"}});
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 2));
+  *excess = 40 * kMiB;
+  EXPECT_TRUE(IsOverload(suspect.Finish()));
+  EXPECT_TRUE(Becomes("tenfold_calls_in_flight", 1));
+  *excess = 80 * kMiB;
+  EXPECT_TRUE(IsOverload(honest.Finish()));
+}
+
+TEST_F(Overload, ManyCallersWithLargeResultsAllEnd) {
+  limits_.memory_bytes = 64 * kMiB;
+  limits_.max_message_bytes = 2 * kMiB;
+  Start();
+  v1::ReduceRequest request = SumOfOnes(256 * kKiB);
+  request.mutable_spec()->mutable_axes();
+  std::atomic<int> succeeded = 0;
+  std::vector<std::jthread> callers;
+  callers.reserve(32);
+  for (int i = 0; i < 32; ++i) {
+    callers.emplace_back([&] {
+      const absl::StatusOr<Result> result = ResultOf(Reduce(channel_, request));
+      EXPECT_LE(server_->backend().budget.usage().call_bytes, limits_.memory_bytes);
+      EXPECT_TRUE(result.ok() ? FirstValue(result) == 1 : IsOverload(result.status()))
+          << result.status();
+      succeeded += result.ok() ? 1 : 0;
+    });
+  }
+  callers.clear();
+  EXPECT_GT(succeeded, 0);
+}
+
+TEST_F(Overload, AStalledSenderLosesItsSlot) {
+  limits_.upload_timeout = 100ms;
+  Start();
+  for (const char* method :
+       {"Reduce", "ReduceStream", "Put", "Merge", kHealthCheck, kHealthWatch}) {
+    EXPECT_TRUE(
+        IsError(RawCall(channel_, method).Finish(), StatusCode::kDeadlineExceeded, "", "stalled"))
+        << method;
+  }
+}
+
+TEST_F(Overload, ATrickleDoesNotKeepASlot) {
+  limits_.upload_timeout = 200ms;
+  Start();
+  RawCall call(channel_, "ReduceStream");
+  call.Write(Parse<v1::ReduceStreamRequest>(kStreamHeader));
+  for (int i = 0; i < 40; ++i) {
+    call.Write(Parse<v1::ReduceStreamRequest>("data: 'a'"));
+    std::this_thread::sleep_for(10ms);
+  }
+  EXPECT_TRUE(IsError(call.Close().Finish(), StatusCode::kDeadlineExceeded, "", "stalled"));
+}
+
+TEST_F(Overload, ACallerThatNeverReadsLosesItsSlot) {
+  limits_.reply_timeout = 200ms;
+  Start();
+  grpc::ChannelArguments small_window;
+  small_window.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  small_window.SetMaxReceiveMessageSize(-1);
+  const Channel channel = Dial(server_->address(), nullptr, small_window);
+  v1::ReduceStreamRequest message;
+  v1::ReduceRequest& request = *message.mutable_header()->mutable_request() = SumOfOnes(kMiB);
+  request.mutable_spec()->mutable_axes();
+  RawCall unary(channel, "Reduce");
+  unary.Write(request).Close();
+  message.set_data(std::exchange(*request.mutable_tensor()->mutable_data(), ""));
+  RawCall stream(channel, "ReduceStream");
+  stream.Write(message).Close();
+  for (const std::string method : {"Reduce", "ReduceStream"}) {
+    EXPECT_TRUE(Becomes(R"(tenfold_calls_total{dtype="uint8",method=")" + method +
+                            R"(",op="sum",status="CANCELLED"})",
+                        1))
+        << method;
+  }
+  EXPECT_TRUE(server_->BecomesIdle());
+}
+
+TEST_F(Overload, IdleStreamsTakeNoThreadsAndNoLargestMessage) {
+  limits_.memory_bytes = 8192 * kMiB;
+  Start();
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const auto before = threads();
+  std::list<RawCall> idle;
+  for (int i = 0; i < 200; ++i) idle.emplace_back(channel_, "ReduceStream");
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 200));
+  EXPECT_LT(threads() - before, 50);
+  EXPECT_EQ(server_->Metric("tenfold_calls_queued"), 0);
+}
+
+TEST_F(Overload, HealthCallsAreBoundedToo) {
+  limits_.max_health_calls = 1;
+  Start();
+  grpc::health::v1::HealthCheckRequest huge;
+  huge.set_service(std::string(2 * kMiB, 'a'));
+  EXPECT_TRUE(IsError(RawCall(channel_, kHealthCheck).Write(huge).Finish(),
+                      StatusCode::kResourceExhausted, "message"));
+  RawCall watch(channel_, kHealthWatch);
+  ASSERT_TRUE(watch.WriteBytes("").Close().Read());
+  EXPECT_TRUE(IsOverload(RawCall(channel_, kHealthWatch).Finish()));
+}
+
+HealthCheckResponse::ServingStatus StatusIn(const std::optional<grpc::ByteBuffer>& message) {
+  HealthCheckResponse health;
+  EXPECT_TRUE(message && health.ParseFromString(BytesOf(*message)));
+  return health.status();
+}
+
+TEST_F(Overload, ADrainFinishesAdmittedAndQueuedCallsAndEndsWatches) {
+  Start();
+  RawCall watch(channel_, kHealthWatch);
+  EXPECT_EQ(StatusIn(watch.WriteBytes("").Close().Read()), HealthCheckResponse::SERVING);
+  auto filler = server_->FillMemory();
+  RawCall admitted(channel_, "Reduce", {{"tenfold-message-bytes", "100"}});
+  RawCall queued(channel_, "Reduce");
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 3));
+  ASSERT_TRUE(
+      Eventually([&] { return server_->backend().budget.usage().call_bytes > filler->held(); }));
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
+
+  std::future<bool> drained =
+      std::async(std::launch::async, [&] { return server_->server().Drain(); });
+  EXPECT_EQ(StatusIn(watch.Read()), HealthCheckResponse::NOT_SERVING);
+  EXPECT_EQ(watch.Finish().code(), StatusCode::kUnavailable);
+  EXPECT_EQ(StatusIn(RawCall(channel_, kHealthCheck).WriteBytes("").Read()),
+            HealthCheckResponse::NOT_SERVING);
+  EXPECT_TRUE(IsError(Reduce(channel_, SumOfOnes(1)).status(), StatusCode::kUnavailable, "",
+                      "shutting down"));
+  filler.reset();
+  for (RawCall* call : {&admitted, &queued}) {
+    EXPECT_EQ(FirstValue(ResultOf(call->Write(SumOfOnes(7)).ReadReply<v1::ReduceResponse>())), 7);
+  }
+  EXPECT_TRUE(drained.get());
+}
+
+TEST_F(Overload, ADrainHasADeadline) {
+  limits_.max_expanded_elements = int64_t{1} << 50;
+  limits_.drain_timeout = 50ms;
+  Start();
+  RawCall endless(channel_, "Reduce");
+  endless.Write(Endless());
+  ASSERT_TRUE(Eventually([&] { return server_->backend().budget.usage().call_bytes > 0; }));
+  EXPECT_FALSE(server_->server().Drain());
+  EXPECT_FALSE(endless.Finish().ok());
+}
+
+}  // namespace
+}  // namespace tenfold::testing
