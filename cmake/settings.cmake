@@ -7,12 +7,15 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Exact sums need every operation rounded as written, so the compiler may not fuse any.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+add_compile_options(-ffp-contract=off)
+# These let it vectorize plain loops, and change no result.
+add_compile_options(-fno-math-errno -fno-trapping-math -fopenmp-simd)
+add_compile_options(-fPIC -fno-semantic-interposition -pthread -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 if(TENFOLD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)

@@ -43,6 +43,7 @@ use_build_stack() {
       libjemalloc-dev libgtest-dev libgmock-dev libbenchmark-dev libgmp-dev libmpfr-dev
   fi
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
+  export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros
 }
 
 # Makes $1's programs win over the system's but not over the build stack's.

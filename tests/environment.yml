@@ -26,3 +26,4 @@ dependencies:
   - mypy=1.20
   - clang-format=22.1
   - clang-tools=22.1
+  - clang-22=22.1

@@ -12,8 +12,7 @@ target_sources(tenfold_core PRIVATE derivative.cc input_point.cc)
 add_subdirectory(../ops ops)
 add_subdirectory(../simd simd)
 
-# Loops over groups are left to the compiler to vectorize. None of these flags changes a result.
-target_compile_options(tenfold_core PRIVATE -fno-math-errno -fno-trapping-math -fopenmp-simd)
+# Loops over groups are left to the compiler to vectorize.
 if(NOT TENFOLD_SANITIZE)
   target_compile_options(tenfold_core PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops>)

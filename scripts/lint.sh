@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs the linters on the whole tree, or clang-tidy alone on the given files. Use `./dev lint`.
+set -euo pipefail
+
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+
+tidy() {
+  # clang-tidy reads neither GCC's precompiled headers nor its options.
+  mkdir -p build/lint
+  sed -E 's/ -include [^ ]*cmake_pch.hxx| -f(pch-preprocess|vect-cost-model=dynamic|unswitch-loops)//g' \
+    build/compile_commands.json >build/lint/compile_commands.json
+  printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 clang-tidy -p build/lint --quiet \
+    --extra-arg=-resource-dir="$(clang-22 -print-resource-dir)"
+}
+
+if (($#)); then
+  tidy "$@"
+  exit
+fi
+files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+buf lint proto
+ruff check
+ruff format --check
+mypy
+mapfile -t sources < <(files '*.cc')
+tidy "${sources[@]}"
