@@ -25,8 +25,6 @@ function(tenfold_generate target kind)
   add_dependencies(${target} ${target}_generated)
   add_dependencies(tenfold_generated ${target}_generated)
   target_sources(${target} PRIVATE ${sources})
-  # Payloads bypass this code, so it is built for compile time.
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-O1;-w")
 endfunction()
 
 # The messages, and their conversion to and from core types.
