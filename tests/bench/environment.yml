@@ -1,0 +1,14 @@
+# The libraries that the benchmarks compare Tenfold with.
+name: tenfold-peers
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - numpy=2
+  - pytorch-cpu=2
+  - jax
+  - jaxlib=*=cpu*
+  - onnxruntime=1.*=*cpu*
+  - onnx=1
+  - ml_dtypes
