@@ -16,6 +16,8 @@ using D = hn::ScalableTag<double>;
 using DBits = hn::RebindToUnsigned<D>;
 using V = hn::Vec<D>;
 constexpr int64_t kLanes = hn::MaxLanes(D());
+// Highway's emulated targets stop at the greatest float instead of overflowing.
+constexpr bool kDemotionFollowsIeee = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 
 HWY_INLINE V Set(double value) { return hn::Set(D(), value); }
 HWY_INLINE auto BitsOf(V v) { return hn::BitCast(DBits(), v); }
@@ -110,6 +112,12 @@ HWY_INLINE void StoreNarrowed(V v, std::byte* out) {
   if constexpr (kDType == DType::kFloat64) {
     const V nan = Set(std::numeric_limits<double>::quiet_NaN());
     hn::StoreU(BitsOf(hn::IfThenElse(hn::Eq(v, v), v, nan)), d_word, words);
+  } else if constexpr (kDType == DType::kFloat32 && kDemotionFollowsIeee) {
+    const hn::Rebind<float, D> d_float;
+    const auto floats = hn::DemoteTo(d_float, v);
+    const auto nan = hn::Set(d_float, std::numeric_limits<float>::quiet_NaN());
+    hn::StoreU(hn::BitCast(d_word, hn::IfThenElse(hn::Eq(floats, floats), floats, nan)), d_word,
+               words);
   } else if constexpr (kDType == DType::kBool) {
     const auto is_zero = hn::RebindMask(DBits(), hn::Eq(v, Set(0)));
     hn::StoreU(hn::TruncateTo(d_word, hn::IfThenZeroElse(is_zero, hn::Set(DBits(), 1))), d_word,

@@ -2,6 +2,7 @@
 // is copied by strided loops; any other is read with the gaps between its elements, or halved until
 // that is worthwhile.
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -11,6 +12,7 @@ namespace tenfold {
 namespace {
 
 constexpr int64_t kMaxSpanBytes = int64_t{128} << 10;
+constexpr int64_t kPatternBytes = 32;
 
 // Steps are in bytes.
 struct Axis {
@@ -40,11 +42,29 @@ Axes FuseAxes(const Layout& layout) {
   return axes;
 }
 
+// Precondition: `bytes` is at least kPatternBytes.
+template <int64_t kSize>
+void Fill(const std::byte* element, std::byte* to, int64_t bytes) {
+  std::array<std::byte, kPatternBytes> pattern;
+#pragma GCC unroll 32
+  for (int64_t at = 0; at < kPatternBytes; at += kSize) std::memcpy(&pattern[at], element, kSize);
+  for (int64_t at = 0; at < bytes - kPatternBytes; at += kPatternBytes) {
+    std::memcpy(to + at, pattern.data(), kPatternBytes);
+  }
+  std::memcpy(to + bytes - kPatternBytes, pattern.data(), kPatternBytes);
+}
+
 template <int64_t kSize>
 void CopyPlane(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   if (columns.from_step == kSize && columns.extent * kSize >= 32) {
     for (int64_t row = 0; row < rows.extent; ++row) {
       std::memcpy(to + row * rows.to_step, from + row * rows.from_step, columns.extent * kSize);
+    }
+    return;
+  }
+  if (columns.from_step == 0 && columns.extent * kSize >= kPatternBytes) {
+    for (int64_t row = 0; row < rows.extent; ++row) {
+      Fill<kSize>(from + row * rows.from_step, to + row * rows.to_step, columns.extent * kSize);
     }
     return;
   }
