@@ -1,0 +1,33 @@
+# What `cmake --install` puts in place: programs, libraries, headers, protos and a package config.
+include(CMakePackageConfigHelpers)
+
+set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tenfold)
+set(header_dir ${CMAKE_INSTALL_INCLUDEDIR}/tenfold)
+
+# Each component has an export set of its own, so that its users need only its dependencies.
+function(tenfold_install_component name)
+  install(TARGETS ${ARGN} EXPORT tenfold-${name})
+  install(EXPORT tenfold-${name} NAMESPACE tenfold:: DESTINATION ${config_dir})
+endfunction()
+
+tenfold_install_component(base tenfold_base)
+tenfold_install_component(client tenfold_client tenfold_proto)
+install(DIRECTORY core/tensor core/plan core/io DESTINATION ${header_dir}/core
+        FILES_MATCHING PATTERN *.h)
+install(DIRECTORY client/cpp/ DESTINATION ${header_dir}/client
+        FILES_MATCHING PATTERN *.h PATTERN internal EXCLUDE)
+install(DIRECTORY proto/tenfold/v1 DESTINATION ${header_dir} FILES_MATCHING PATTERN *.proto)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tenfold)
+
+if(TENFOLD_BUILD_SERVER)
+  install(TARGETS tenfold tenfold-server)
+  tenfold_install_component(core tenfold_core tenfold_io)
+  foreach(name accumulator context derivative partial partial_regions reduce stream)
+    install(FILES core/engine/${name}.h DESTINATION ${header_dir}/core/engine)
+  endforeach()
+  install(FILES core/simd/target.h DESTINATION ${header_dir}/core/simd)
+endif()
+
+write_basic_package_version_file(tenfold-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/tenfold-config.cmake ${PROJECT_BINARY_DIR}/tenfold-config-version.cmake
+        DESTINATION ${config_dir})

@@ -15,5 +15,6 @@ add_executable(tenfold main.cc)
 target_compile_definitions(tenfold PRIVATE TENFOLD_VERSION="${PROJECT_VERSION}")
 # Flags are read once, and optimizing CLI11 takes longer than the rest of the CLI.
 target_compile_options(tenfold PRIVATE -O0)
+set_source_files_properties(main.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(tenfold PRIVATE tenfold_cli CLI11::CLI11)
 tenfold_use_allocator(tenfold)

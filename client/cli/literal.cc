@@ -143,6 +143,7 @@ class Parser {
       if (Peek() == close && close != kEnd) break;
       if (Peek() == kEnd && count > 0 && close == kEnd) break;
       if (Peek() == kEnd && close != kEnd) return Error(absl::StrFormat("expected '%c'", close));
+      if (commas != count && !absl::ascii_isspace(text_[at_ - 1])) return Error("expected a comma");
       // "1,5 2,5" may well mean two numbers with decimal commas.
       if (commas != 0 && commas != count) return Error("commas separate only some of the elements");
       TENFOLD_ASSIGN_OR_RETURN(const Dims item, Item(depth));

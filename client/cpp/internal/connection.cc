@@ -81,6 +81,7 @@ Call::Call(Connection& connection, const CallOptions& options)
 absl::Status Call::Retrying(int64_t bytes, absl::FunctionRef<absl::Status()> attempt) const {
   for (int attempts = 1;; ++attempts) {
     if (options_.stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+    if (Clock::now() >= deadline_) return absl::DeadlineExceededError("the deadline has passed");
     absl::Status status = attempt();
     if (status.ok() || !connection_.options.retry) return status;
 

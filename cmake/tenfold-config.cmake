@@ -1,0 +1,36 @@
+# find_package(tenfold [COMPONENTS client core]). Without components it loads all that are installed.
+#   client: tenfold::client
+#   core:   tenfold::core and tenfold::io
+include(CMakeFindDependencyMacro)
+
+set(_tenfold_dir ${CMAKE_CURRENT_LIST_DIR})
+set(_tenfold_components ${tenfold_FIND_COMPONENTS})
+if(NOT _tenfold_components)
+  set(_tenfold_components client core)
+endif()
+
+find_dependency(Threads)
+find_dependency(absl CONFIG)
+include(${_tenfold_dir}/tenfold-base.cmake)
+
+foreach(_tenfold_component IN LISTS _tenfold_components)
+  if(NOT EXISTS ${_tenfold_dir}/tenfold-${_tenfold_component}.cmake)
+    if(tenfold_FIND_REQUIRED_${_tenfold_component})
+      set(tenfold_FOUND FALSE)
+      set(tenfold_NOT_FOUND_MESSAGE "The component ${_tenfold_component} is not installed.")
+    endif()
+    continue()
+  elseif(_tenfold_component STREQUAL client)
+    find_package(Protobuf CONFIG QUIET)
+    if(NOT Protobuf_FOUND)
+      find_dependency(Protobuf MODULE) # Debian ships no config file.
+    endif()
+    find_dependency(gRPC CONFIG)
+  elseif(_tenfold_component STREQUAL core)
+    find_dependency(hwy CONFIG)
+    find_dependency(TBB CONFIG)
+    find_dependency(ZLIB)
+  endif()
+  include(${_tenfold_dir}/tenfold-${_tenfold_component}.cmake)
+  set(tenfold_${_tenfold_component}_FOUND TRUE)
+endforeach()
