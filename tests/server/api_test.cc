@@ -156,7 +156,7 @@ TEST_F(Api, MalformedOrAbsentMessagesAreInvalid) {
 
 TEST_F(Api, MetadataIsCappedBeforeItIsParsed) {
   v1::ReduceRequest dims = SumOfOnes(1);
-  dims.mutable_tensor()->mutable_shape()->Resize(2 * kMiB, 1);
+  for (int i = 0; i < 2 * kMiB; ++i) dims.mutable_tensor()->add_shape(1);
   EXPECT_TRUE(IsError(Reduce(channel_, dims).status(), StatusCode::kResourceExhausted, "message",
                       "1048576"));
   std::string empty_views;
@@ -166,7 +166,7 @@ TEST_F(Api, MetadataIsCappedBeforeItIsParsed) {
 
   auto list = Parse<v1::ReduceRequest>(
       "tensor { dtype: DTYPE_FLOAT64 shape: 100000 } spec { ops: OP_SUM }");
-  list.mutable_tensor()->mutable_float_values()->Resize(100'000, 0.5);
+  for (int i = 0; i < 100'000; ++i) list.mutable_tensor()->add_float_values(0.5);
   EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, list))), 50'000);
 }
 
