@@ -1,9 +1,9 @@
 // Everything that an operator can set, as plain values. docs/operations.md describes each.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "tenfold/core/plan/cost.h"
@@ -55,7 +55,9 @@ struct Limits {
            express_pool_bytes();
   }
   // The end of the main pool, which is kept for calls that are already running.
-  [[nodiscard]] int64_t growth_headroom_bytes() const { return memory_bytes / 16; }
+  [[nodiscard]] int64_t growth_headroom_bytes() const {
+    return std::max(memory_bytes / 16, 10 * kMiB);
+  }
 };
 
 // Replaces each kAutomatic, and refuses limits that cannot work together.

@@ -1,4 +1,6 @@
 // TLS, client certificates and tokens.
+#include <thread>
+
 #include "server/handler.h"
 #include "tests/server/calls.h"
 
@@ -139,13 +141,15 @@ TEST_F(Access, CertificatesAreReloadedAndTheLastGoodPairIsKept) {
   // Long enough for gRPC to have looked, had it been shown these.
   for (const std::string& bad : {std::string("junk"), next.certificate}) {
     files_.Write("server.crt", bad);
-    const auto until = server::Clock::now() + 1200ms;
-    EXPECT_TRUE(Eventually([&] { return server::Clock::now() > until; }));
+    std::this_thread::sleep_for(1200ms);
     EXPECT_TRUE(Describe(DialTls(authority_)).ok());
   }
   EXPECT_GT(server_->Metric("tenfold_credential_reload_failures_total"), 0);
   files_.Write("server.key", next.key);
-  EXPECT_TRUE(Eventually([&] { return Describe(DialTls(stranger_)).ok(); }));
+  EXPECT_TRUE(Eventually([&] {
+    std::this_thread::sleep_for(200ms);  // gRPC logs each handshake that fails.
+    return Describe(DialTls(stranger_)).ok();
+  }));
 }
 
 TEST_F(Access, BadFilesAreStartUpErrors) {

@@ -99,7 +99,7 @@ TEST(Limits, TheDefaultsWorkForAnyMemoryLimit) {
   for (int64_t memory = 64 * kMiB; memory < int64_t{1} << 44; memory += memory / 7) {
     const absl::StatusOr<Limits> limits = Resolve({.memory_bytes = memory});
     ASSERT_TRUE(limits.ok()) << limits.status();
-    EXPECT_GT(limits->store_bytes, memory / 5);
+    EXPECT_GT(limits->store_bytes, memory / 6);
     EXPECT_GE(limits->max_queued_calls, 128);
   }
 }
