@@ -17,6 +17,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class Exponentials final : public GroupwiseState<Exponentials> {
  public:
   static constexpr unsigned kNarrow = 1;
+  // A peak near 0 is taken to be 0, so that subtracting it is exact. Otherwise elements far below
+  // it are rounded by several of its ulps, which shows once they are many enough to outweigh it.
+  static constexpr unsigned kZeroSmallPeaks = 2;
 
   Exponentials(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
 
@@ -88,6 +91,7 @@ class Exponentials final : public GroupwiseState<Exponentials> {
   }
 
   void RaisePeak(int64_t group, double peak) {
+    if (Has(kZeroSmallPeaks) && std::abs(peak) < 8) peak = 0;
     if (peak <= peak_[group] || std::isnan(peak_[group])) return;
     const Pair sum = Rebase({sum_[group], sum_low_[group]}, peak_[group], peak);
     peak_[group] = peak;
@@ -117,9 +121,11 @@ void Finish(const Finished& groups, Writer& out) {
 
 Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
   const bool narrow = IsNarrow(plan, output);
+  const bool is_long = plan.group_size > 256;
   return {{{.make = MakeState<Exponentials>,
             .dtype = WorkingDType(plan.dtype),
-            .flags = narrow ? Exponentials::kNarrow : 0,
+            .flags = (narrow ? Exponentials::kNarrow : 0) |
+                     (is_long ? Exponentials::kZeroSmallPeaks : 0),
             .working_size = narrow ? 4 : 8}},
           Finish};
 }

@@ -229,8 +229,9 @@ class Moments final : public GroupwiseState<Moments> {
   }
 
   [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {
-    return count_[group] >= 0 && count_[group] <= static_cast<double>(limits.elements) &&
-           std::abs(scale_[group]) <= 1;
+    // A count past 2^53 has been rounded.
+    const double most = static_cast<double>(limits.elements) * (1 + 0x1p-40);
+    return count_[group] >= 0 && count_[group] <= most && std::abs(scale_[group]) <= 1;
   }
 
   double* count_ = AddColumn<double>();

@@ -106,7 +106,7 @@ HWY_INLINE V ProductError(D d, V a, V b, V product) {
   return hn::MulAdd(a_low, b_low, error);
 }
 
-// e^x for x <= 0, within 3 ulp, as 2^k * e^r with |r| <= ln(2) / 2 and Taylor's series for e^r.
+// e^x for x <= 8, within 3 ulp, as 2^k * e^r with |r| <= ln(2) / 2 and Taylor's series for e^r.
 // Results stop falling just above the smallest normal number.
 template <class D, class V>
 HWY_INLINE V ExpOfNonPositive(D d, V x) {
