@@ -7,5 +7,4 @@ add_library(tenfold_reference STATIC check.cc expectation.cc number.cc random_ca
                                      random_values.cc request.cc truth.cc)
 target_include_directories(tenfold_reference PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(tenfold_reference SYSTEM PRIVATE ${TENFOLD_MPFR_INCLUDE_DIR})
-target_compile_options(tenfold_reference PRIVATE -O1)
 target_link_libraries(tenfold_reference PUBLIC tenfold::base PRIVATE ${TENFOLD_MPFR} ${TENFOLD_GMP})

@@ -15,12 +15,6 @@ struct Group {
   std::vector<int64_t> indices;
 };
 
-bool IsExact(Op op, DType input, DType result) {
-  if (op == Op::kProd || op == Op::kSumSquare) return IsInteger(input) && IsInteger(result);
-  if (op == Op::kL1) return !IsComplex(input);
-  return op != Op::kVar && op != Op::kStd && op != Op::kL2 && !IsLogOp(op);
-}
-
 Wide WideOf(const Real& value) { return mpfr_get_ld(value.get(), MPFR_RNDN); }
 
 Wide RoundOnce(const Real& value, FloatFormat format) {
@@ -161,6 +155,9 @@ class Evaluator {
       return allowed;
     }
     const bool known = tensor.exact || (allowed.low == allowed.high && std::isfinite(allowed.low));
+    // It is judged as a float64, and nothing wraps an infinite one.
+    out_.may_be_out_of_range |=
+        !known && std::max(-allowed.low, allowed.high) > HighestOf(DType::kFloat64);
     if (!known) return {.unspecified = true};
     return Exactly(Wrap(truth.low_bits ? *truth.low_bits : LowBits(integer), tensor.dtype));
   }
@@ -195,6 +192,12 @@ bool IsMissing(const Number& number, const MissingSpec& missing, const Request& 
 }
 
 }  // namespace
+
+bool IsExact(Op op, DType input, DType result) {
+  if (op == Op::kProd || op == Op::kSumSquare) return IsInteger(input) && IsInteger(result);
+  if (op == Op::kL1) return !IsComplex(input);
+  return op != Op::kVar && op != Op::kStd && op != Op::kL2 && !IsLogOp(op);
+}
 
 Expectation Expect(ReduceSpec spec, const TensorView& tensor,
                    const std::optional<TensorView>& mask) {

@@ -38,6 +38,9 @@ struct Expectation {
   std::vector<ExpectedTensor> tensors;  // In the order of TensorsOf.
 };
 
+// Whether the op is in the exact tier for these dtypes.
+bool IsExact(Op op, DType input, DType result);
+
 // A mask turns missing data on.
 Expectation Expect(ReduceSpec spec, const TensorView& tensor,
                    const std::optional<TensorView>& mask = std::nullopt);

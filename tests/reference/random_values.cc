@@ -189,6 +189,11 @@ Values Parts(Random& random, Data data, DType dtype, int64_t count) {
     if (std::isfinite(value))
       value = std::clamp(integer ? std::rint(value) : value, lowest, highest);
   }
+  // Running extremes and means then change at every step.
+  if (data != Data::kSpecial && random.OneIn(12)) {
+    std::ranges::sort(values);
+    if (random.OneIn(2)) std::ranges::reverse(values);
+  }
   return values;
 }
 

@@ -1,0 +1,188 @@
+// Merging partial results.
+#include <algorithm>
+#include <utility>
+
+#include "tests/core/engine/harness.h"
+
+namespace tenfold {
+namespace {
+
+// Cuts the reduced axes at random, into about `count` parts; some are empty.
+std::vector<Region> RandomParts(Random& random, const Plan& plan, int64_t count) {
+  std::vector<Region> parts = {{Dims(plan.shape.size(), 0), plan.shape}};
+  for (int64_t cut = 0; cut < count && !plan.shape.empty(); ++cut) {
+    const int64_t axis = random.Between(0, std::ssize(plan.shape) - 1);
+    if (!plan.reduced[axis]) continue;
+    Region& first = parts[random.Between(0, std::ssize(parts) - 1)];
+    Region second = first;
+    first.shape[axis] = random.Between(0, first.shape[axis]);
+    second.origin[axis] += first.shape[axis];
+    second.shape[axis] -= first.shape[axis];
+    parts.push_back(std::move(second));
+  }
+  return parts;
+}
+
+// Merges in a random tree, with each state on its way there written and read again.
+absl::StatusOr<Result> MergeAtRandom(Random& random, const Case& request) {
+  const Layout& layout = request.tensor.layout;
+  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, MakePlan(request.spec, layout.dtype, layout.shape));
+  std::vector<std::string> states;
+  for (const Region& part : RandomParts(random, plan, random.LogUniform(24))) {
+    TENFOLD_ASSIGN_OR_RETURN(const Partial partial, PartialOf(request, part));
+    states.push_back(partial.Serialize());
+  }
+  while (states.size() > 1) {
+    random.Shuffle(states);
+    TENFOLD_ASSIGN_OR_RETURN(Partial merged, Partial::Parse(states.front(), {}));
+    TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(states.back(), {}));
+    TENFOLD_RETURN_IF_ERROR(merged.Merge(other));
+    states.front() = merged.Serialize();
+    states.pop_back();
+  }
+  TENFOLD_ASSIGN_OR_RETURN(const Partial whole, Partial::Parse(states.front(), {}));
+  return whole.Finish();
+}
+
+Partial StateOfZeros(const ReduceSpec& spec, const Dims& full_shape, const Region& part,
+                     DType dtype = DType::kFloat32) {
+  const Tensor zero = reference::TensorOf(dtype, {}, std::vector<Number>(1));
+  const Layout layout{dtype, full_shape, Dims(full_shape.size(), 0)};
+  return PartialOf({spec, {layout, zero.view().bytes}}, part).value();
+}
+
+Partial SumOfRange(int64_t origin, int64_t extent, int64_t full_extent) {
+  return StateOfZeros({.ops = {Op::kSum}}, {full_extent}, {{origin}, {extent}});
+}
+
+TEST(Partial, MergesInAnyOrderToTheRightResult) {
+  ForEachSeed(1'000, [](Random& random) {
+    const Case request = reference::RandomCase(random, random.LogUniform(5'000));
+    EXPECT_EQ(Mismatch(Expect(request), MergeAtRandom(random, request)), "") << request.Describe();
+  });
+}
+
+TEST(Partial, OnePartHasTheBitsOfOneCall) {
+  ForEachSeed(200, [](Random& random) {
+    const Case request = reference::RandomCase(random, random.LogUniform(20'000));
+    const Dims& shape = request.tensor.layout.shape;
+    const auto partial = PartialOf(request, {Dims(shape.size(), 0), shape});
+    if (!partial.ok()) {
+      EXPECT_EQ(partial.status(), Reduce(request).status());
+      return;
+    }
+    const auto parsed = Partial::Parse(partial->Serialize(), {});
+    ASSERT_OK(parsed.status()) << request.Describe();
+    EXPECT_EQ(BitDifference(parsed->Finish(), Reduce(request)), "") << request.Describe();
+  });
+}
+
+TEST(Partial, HoldsThePartsGroupsAndGlobalIndices) {
+  const Case request = CaseOf({.ops = {Op::kArgmax}, .axes = Dims{1}}, DType::kInt8, {3, 4},
+                              {9, 0, 0, 0, 1, 2, 3, 7, 0, 0, 5, 5});
+  Partial merged = PartialOf(request, {{1, 2}, {2, 2}}).value();
+  ASSERT_OK(merged.Merge(PartialOf(request, {{1, 0}, {2, 2}}).value()));
+  EXPECT_EQ(reference::NumbersOf(merged.Finish()->outputs[0].values.view()),
+            (std::vector<Number>{3, 2}));
+}
+
+TEST(Partial, IndicesPassTwoToThe32) {
+  constexpr int64_t kFirst = int64_t{1} << 40;
+  const Case part = CaseOf({.ops = {Op::kArgmax}}, DType::kFloat32, {3}, {1, 5, 2});
+  Partial last =
+      Partial::Create(part.spec, DType::kFloat32, {3}, {{kFirst + 3}, {kFirst}}, {}).value();
+  ASSERT_OK(last.Update({part.tensor}, {0}));
+  // Only the first element of the rest is given, which cannot change an argmax past it.
+  Partial rest =
+      Partial::Create(part.spec, DType::kFloat32, {kFirst}, {{kFirst + 3}, {0}}, {}).value();
+  ASSERT_OK(rest.Update({CaseOf({}, DType::kFloat32, {1}, {0}).tensor}, {0}));
+  ASSERT_OK(rest.Merge(Partial::Parse(last.Serialize(), {}).value()));
+  EXPECT_EQ(rest.Finish()->outputs[0].values.values<int64_t>()[0], kFirst + 1);
+}
+
+TEST(Partial, AnEmptyPartChangesNothingHoweverOftenItComes) {
+  const Case request = CaseOf({.ops = {Op::kMax, Op::kVar}}, DType::kFloat64, {2}, {-3, -1});
+  Partial merged = PartialOf(request, {{2}, {0}}).value();
+  ASSERT_OK(merged.Merge(PartialOf(request, {{0}, {2}}).value()));
+  ASSERT_OK(merged.Merge(PartialOf(request, {{2}, {0}}).value()));
+  EXPECT_EQ(Mismatch(Expect(request), merged.Finish()), "");
+}
+
+TEST(Partial, DoesNotFinishWithAPartAbsent) {
+  EXPECT_TRUE(Fails(SumOfRange(0, 6, 10).Finish().status(), absl::StatusCode::kFailedPrecondition,
+                    "6 of each group's 10 elements"));
+}
+
+TEST(Partial, RefusesAPartCountedTwiceAndStaysUsable) {
+  Partial merged = SumOfRange(0, 6, 10);
+  EXPECT_TRUE(IsRefused(merged.Merge(SumOfRange(5, 5, 10)), "index (5,)"));
+  EXPECT_TRUE(IsRefused(merged.Merge(merged), "counted twice"));
+  ASSERT_OK(merged.Merge(SumOfRange(6, 4, 10)));
+  ASSERT_OK(merged.Finish().status());
+}
+
+TEST(Partial, RefusesTheSameGroupsTwiceWhenNoAxisIsReduced) {
+  Partial state = StateOfZeros({.ops = {Op::kSum}, .axes = Dims{}}, {4}, {{0}, {4}});
+  EXPECT_TRUE(IsRefused(state.Merge(state), "counted twice"));
+}
+
+TEST(Partial, NamesWhatDiffersBetweenParts) {
+  const ReduceSpec spec{.ops = {Op::kMax}, .axes = Dims{1}};
+  const Region right{{0, 2}, {2, 2}};
+  Partial left = StateOfZeros(spec, {4, 4}, {{0, 0}, {2, 2}});
+  EXPECT_TRUE(IsRefused(left.Merge(StateOfZeros(spec, {4, 4}, right, DType::kInt8)), "dtype int8"));
+  EXPECT_TRUE(IsRefused(left.Merge(StateOfZeros(spec, {5, 4}, right)), "full shape (5, 4)"));
+  EXPECT_TRUE(
+      IsRefused(left.Merge(StateOfZeros(spec, {4, 4}, {{2, 2}, {2, 2}})), "groups [2:4, :]"));
+  const auto merge_with = [&](const auto& change) {
+    ReduceSpec other = spec;
+    change(other);
+    return left.Merge(StateOfZeros(other, {4, 4}, right));
+  };
+  EXPECT_TRUE(IsRefused(merge_with([](ReduceSpec& s) { s.ops = {Op::kMin}; }), "ops min"));
+  EXPECT_TRUE(IsRefused(merge_with([](ReduceSpec& s) { s.axes.reset(); }), "axes (0, 1)"));
+  EXPECT_TRUE(IsRefused(merge_with([](ReduceSpec& s) { s.keepdims = true; }), "`keepdims`"));
+  EXPECT_TRUE(IsRefused(merge_with([](ReduceSpec& s) { s.dtype = DType::kFloat64; }), "`dtype`"));
+  EXPECT_TRUE(IsRefused(merge_with([](ReduceSpec& s) { s.initial = 1.0; }), "`initial`"));
+  EXPECT_TRUE(IsRefused(merge_with([](ReduceSpec& s) { s.missing.emplace(); }), "`missing`"));
+  ASSERT_OK(merge_with([](ReduceSpec& s) { s.axes = Dims{-1}; }));
+}
+
+TEST(Partial, RefusesAPlacementOutsideTheTensor) {
+  const auto place = [](const Placement& placement) {
+    return Partial::PlanFor({.ops = {Op::kSum}}, DType::kInt8, {3}, placement).status();
+  };
+  EXPECT_TRUE(IsRefused(place({{4}, {2}}), "partial.origin[0]"));
+  EXPECT_TRUE(IsRefused(place({{4}, {-1}}), "partial.origin[0]"));
+  EXPECT_TRUE(IsRefused(place({{4}, {INT64_MAX}}), "partial.origin[0]"));
+  EXPECT_TRUE(IsRefused(place({{4}, {}}), "partial.origin"));
+  EXPECT_TRUE(IsRefused(place({{4, 1}, {0}}), "partial.full_shape"));
+  EXPECT_TRUE(IsRefused(place({{-4}, {0}}), "partial.full_shape"));
+}
+
+TEST(Partial, LimitsSeparateRegions) {
+  constexpr int64_t kExtent = 4 * RegionSet::kMaxRegions;
+  std::vector<Partial> states;
+  states.reserve(RegionSet::kMaxRegions);
+  for (int64_t i = 0; i < RegionSet::kMaxRegions; ++i)
+    states.push_back(SumOfRange(2 * i, 1, kExtent));
+  for (; states.size() > 1; states.erase(states.begin() + std::ssize(states) / 2, states.end())) {
+    for (size_t i = 0; i < states.size() / 2; ++i) ASSERT_OK(states[i].Merge(states.rbegin()[i]));
+  }
+  EXPECT_TRUE(IsRefused(states[0].Merge(SumOfRange(kExtent - 1, 1, kExtent)), "merge neighbours"));
+  ASSERT_OK(states[0].Merge(SumOfRange(1, 1, kExtent)));
+  ASSERT_OK(states[0].Merge(SumOfRange(kExtent - 1, 1, kExtent)));
+}
+
+TEST(RegionSet, JoinsAGridGivenInOrder) {
+  RegionSet set;
+  for (int64_t cell = 0; cell < 1'000; ++cell) {
+    ASSERT_OK(set.Add({{cell / 100, cell / 10 % 10, cell % 10}, {1, 1, 1}}));
+    ASSERT_LE(set.regions().size(), 3U);
+  }
+  EXPECT_EQ(set.regions().size(), 1U);
+  EXPECT_EQ(set.element_count(), 1'000);
+}
+
+}  // namespace
+}  // namespace tenfold

@@ -1,0 +1,133 @@
+// Random requests against the oracle.
+#include <algorithm>
+#include <numeric>
+
+#include "tests/core/engine/harness.h"
+
+namespace tenfold {
+namespace {
+
+using reference::RandomCase;
+using reference::RandomShape;
+
+class EveryDType : public testing::TestWithParam<Op> {
+ protected:
+  static void Check(Random& random, int64_t max_elements) {
+    for (const DTypeInfo& info : kDTypes) {
+      const Dims shape = RandomShape(random, random.LogUniform(max_elements));
+      ExpectRightEverywhere(RandomCase(random, {GetParam()}, info.dtype, shape));
+    }
+  }
+};
+
+TEST_P(EveryDType, Tiny) {
+  ForEachSeed(12, [](Random& random) { Check(random, 100); });
+}
+
+TEST_P(EveryDType, Small) {
+  ForEachSeed(4, [](Random& random) { Check(random, 20'000); });
+}
+
+INSTANTIATE_TEST_SUITE_P(Op, EveryDType, testing::ValuesIn(AllOps().begin(), AllOps().end()),
+                         [](const auto& test) { return std::string(NameOf(test.param)); });
+
+TEST(Property, FloatSumsAndMeansAreExact) {
+  ForEachSeed(400, [](Random& random) {
+    const DType dtype = random.Pick({DType::kFloat16, DType::kBfloat16, DType::kFloat32,
+                                     DType::kFloat32, DType::kFloat64, DType::kFloat64});
+    ExpectRightEverywhere(RandomCase(random, {Op::kSum, Op::kMean, Op::kL1}, dtype,
+                                     RandomShape(random, random.LogUniform(30'000))));
+  });
+}
+
+TEST(Property, SeveralOpsAreRight) {
+  ForEachSeed(400, [](Random& random) {
+    ExpectRightEverywhere(RandomCase(random, random.LogUniform(10'000)));
+  });
+}
+
+// A bounded op's last bits may depend on its company, which can change the order of the tiles.
+TEST(Property, ExactOpsGiveTheSameBitsTogetherAsAlone) {
+  ForEachSeed(150, [](Random& random) {
+    const Case request = RandomCase(random, random.LogUniform(100'000));
+    const absl::StatusOr<Result> together = Reduce(request);
+    if (!together.ok()) return;
+    for (const Output& output : together->outputs) {
+      if (!reference::IsExact(output.op, request.tensor.layout.dtype, output.values.dtype()))
+        continue;
+      Case alone = request;
+      alone.spec.ops = {output.op};
+      if (output.op != Op::kMin && output.op != Op::kMax) alone.spec.initial.reset();
+      Result expected = *together;
+      expected.outputs = {output};
+      EXPECT_EQ(BitDifference(expected, Reduce(alone)), "")
+          << NameOf(output.op) << " in " << request.Describe();
+    }
+  });
+}
+
+struct LargeShape {
+  const char* name;
+  Dims shape;
+  Dims axes;
+};
+
+class SeveralTasks : public testing::TestWithParam<LargeShape> {};
+
+TEST_P(SeveralTasks, AreRight) {
+  ForEachSeed(3, [](Random& random) {
+    Dims shape = GetParam().shape;
+    for (int64_t& extent : shape) extent += random.Between(0, extent / 2);
+    ExpectRightEverywhere(RandomCase(random, reference::RandomOps(random),
+                                     reference::RandomDType(random), shape, GetParam().axes));
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Shape, SeveralTasks,
+    testing::Values(LargeShape{"OneRow", {600'000}, {0}}, LargeShape{"LongRows", {2, 250'000}, {1}},
+                    LargeShape{"ManyShortRows", {30'000, 10}, {1}},
+                    LargeShape{"FewColumns", {150'000, 3}, {0}},
+                    LargeShape{"ManyColumns", {20, 20'000}, {0}},
+                    LargeShape{"Square", {600, 600}, {0}},
+                    LargeShape{"MiddleAxis", {6, 1'000, 50}, {1}},
+                    LargeShape{"OuterAndInnerAxes", {40, 10, 20, 30}, {0, 2, 3}}),
+    [](const auto& test) { return test.param.name; });
+
+class EveryBitPattern : public testing::TestWithParam<DType> {
+ protected:
+  static Case Patterns(std::vector<Op> ops, Dims shape, Dims strides, int64_t axis) {
+    Tensor patterns(GetParam(), {65'536});
+    auto* bits = reinterpret_cast<uint16_t*>(patterns.mutable_bytes().data());
+    std::iota(bits, bits + 65'536, 0);
+    return {{.ops = std::move(ops), .axes = Dims{axis}},
+            {{GetParam(), std::move(shape), std::move(strides)}, patterns.view().bytes}};
+  }
+};
+
+TEST_P(EveryBitPattern, SurvivesAsAColumn) {
+  ExpectRightEverywhere(Patterns({Op::kMean, Op::kMax, Op::kAny}, {2, 65'536}, {0, 1}, 0));
+}
+
+TEST_P(EveryBitPattern, WidensExactly) {
+  Case request = Patterns({Op::kSum, Op::kMin}, {65'536, 1}, {1, 1}, 1);
+  request.spec.dtype = DType::kFloat64;
+  ExpectRightEverywhere(request);
+}
+
+TEST_P(EveryBitPattern, CountsInARow) {
+  Case request = Patterns({Op::kSum, Op::kMin, Op::kArgmax}, {1'024, 64}, {64, 1}, 1);
+  ExpectRightEverywhere(request);
+  request.spec.missing = MissingSpec{.nan = true};
+  ExpectRightEverywhere(request);
+}
+
+TEST_P(EveryBitPattern, RoundsTheMidpointWithItsNeighbourToEven) {
+  ExpectRightEverywhere(Patterns({Op::kMean, Op::kSum}, {65'535, 2}, {1, 1}, 1));
+}
+
+INSTANTIATE_TEST_SUITE_P(Half, EveryBitPattern, testing::Values(DType::kFloat16, DType::kBfloat16),
+                         [](const auto& test) { return std::string(NameOf(test.param)); });
+
+}  // namespace
+}  // namespace tenfold
