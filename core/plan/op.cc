@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 namespace tenfold {
 namespace {
@@ -35,11 +36,7 @@ constexpr auto kOpTable = std::to_array<OpInfo>({
     {Op::kCount, "count", OpFamily::kCount},
 });
 
-constexpr auto kOps = [] {
-  std::array<Op, kOpTable.size()> ops{};
-  std::ranges::transform(kOpTable, ops.begin(), &OpInfo::op);
-  return ops;
-}();
+constexpr auto kOps = std::apply([](auto... info) { return std::array{info.op...}; }, kOpTable);
 static_assert(std::ranges::is_sorted(kOps) && static_cast<size_t>(kOps.back()) == kOps.size());
 
 }  // namespace
