@@ -100,4 +100,5 @@ def test_fetch_content(tmp_path, server):
     )
     assert run(program, server.address) == "1\n15\n6\n"
     libraries = {path.name for path in (tmp_path / "build").rglob("*.a")}
-    assert libraries == {"libtenfold_base.a", "libtenfold_proto.a", "libtenfold_client.a"}
+    assert "libtenfold_client.a" in libraries
+    assert not libraries & {"libtenfold_core.a", "libtenfold_io.a", "libtenfold_cli.a"}

@@ -42,20 +42,41 @@ absl::StatusOr<Plan> PlanOf(const Workload& workload) {
 
 // A workload, ready to send.
 struct Prepared {
+  // Its own, so that its calls do not queue in a socket behind those of a larger workload.
+  std::vector<Client> clients;
   KnownAnswer answer;
   Reduction reduction;
   CallOptions options;
 };
 
+absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions& options,
+                                 const Workload& workload, int connections) {
+  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, PlanOf(workload));
+  std::vector<Client> clients;
+  for (int i = 0; i < connections; ++i) {
+    TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
+    // A server that is too busy to describe itself is still one to test.
+    const absl::Status reached = client.Describe(Within(kSetUpTimeout)).status();
+    if (!reached.ok() && !RetryHint(reached)) return reached;
+    clients.push_back(std::move(client));
+  }
+
+  Prepared work{std::move(clients), KnownAnswer(plan), {}, Within(workload.timeout)};
+  const TensorView input = work.answer.input().view();
+  work.reduction = {input, {.ops = workload.ops, .axes = workload.axes}};
+  if (workload.input == InputMode::kUnary) work.options.transport = Transport::kUnary;
+  if (workload.input == InputMode::kStream) work.options.transport = Transport::kStream;
+  if (workload.input == InputMode::kStored) {
+    TENFOLD_ASSIGN_OR_RETURN(work.reduction.source, work.clients[0].Put(input));
+  }
+  return work;
+}
+
 class Run {
  public:
   Run(const std::string& target, const ClientOptions& options, const LoadConfig& config,
-      const std::vector<Client>& clients, const std::vector<Prepared>& prepared)
-      : target_(target),
-        options_(options),
-        config_(config),
-        clients_(clients),
-        prepared_(prepared) {
+      const std::vector<Prepared>& prepared)
+      : target_(target), options_(options), config_(config), prepared_(prepared) {
     result_.workloads.resize(prepared.size());
     const double intervals = std::clamp(std::floor(config.duration / Seconds(0.25)), 1.0, 100.0);
     result_.interval = config.duration / intervals;
@@ -138,7 +159,7 @@ class Run {
     CallOptions options = work.options;
     options.stop = stop_.get_token();
     if (!config_.fresh_connections) {
-      return clients_[caller % clients_.size()].Reduce(work.reduction, options);
+      return work.clients[caller % work.clients.size()].Reduce(work.reduction, options);
     }
     TENFOLD_ASSIGN_OR_RETURN(const Client client, Client::Connect(target_, options_));
     return client.Reduce(work.reduction, options);
@@ -168,7 +189,6 @@ class Run {
   const std::string& target_;
   const ClientOptions& options_;
   const LoadConfig& config_;
-  const std::vector<Client>& clients_;
   const std::vector<Prepared>& prepared_;
   const Clock::time_point started_ = Clock::now();
   std::stop_source stop_;
@@ -184,41 +204,20 @@ class Run {
 
 absl::StatusOr<LoadResult> RunLoad(const std::string& target, ClientOptions options,
                                    const LoadConfig& config, const LoadObserver& observe) {
-  std::vector<Plan> plans;
-  for (const Workload& workload : config.workloads) {
-    TENFOLD_ASSIGN_OR_RETURN(plans.emplace_back(), PlanOf(workload));
-  }
-
   options.retry = false;
-  std::vector<Client> clients;
-  for (int i = 0; i < config.connections; ++i) {
-    TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
-    // A server that is too busy to describe itself is still one to test.
-    const absl::Status reached = client.Describe(Within(kSetUpTimeout)).status();
-    if (!reached.ok() && !RetryHint(reached)) return reached;
-    clients.push_back(std::move(client));
-  }
-
   std::vector<Prepared> prepared;
   const absl::Cleanup delete_stored = [&] {
     for (const Prepared& work : prepared) {
       const auto* handle = std::get_if<Handle>(&work.reduction.source);
       // One that cannot be deleted expires.
-      if (handle != nullptr) clients[0].Delete(*handle, Within(kSetUpTimeout)).IgnoreError();
+      if (handle != nullptr) work.clients[0].Delete(*handle, Within(kSetUpTimeout)).IgnoreError();
     }
   };
-  for (size_t i = 0; i < plans.size(); ++i) {
-    const Workload& workload = config.workloads[i];
-    Prepared work{.answer = KnownAnswer(plans[i]), .options = Within(workload.timeout)};
-    work.reduction = {work.answer.input().view(), {.ops = workload.ops, .axes = workload.axes}};
-    if (workload.input == InputMode::kUnary) work.options.transport = Transport::kUnary;
-    if (workload.input == InputMode::kStream) work.options.transport = Transport::kStream;
-    if (workload.input == InputMode::kStored) {
-      TENFOLD_ASSIGN_OR_RETURN(work.reduction.source, clients[0].Put(work.answer.input().view()));
-    }
+  for (const Workload& workload : config.workloads) {
+    TENFOLD_ASSIGN_OR_RETURN(Prepared work, Prepare(target, options, workload, config.connections));
     prepared.push_back(std::move(work));
   }
-  return Run(target, options, config, clients, prepared).Execute(observe);
+  return Run(target, options, config, prepared).Execute(observe);
 }
 
 }  // namespace tenfold::cli

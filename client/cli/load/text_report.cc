@@ -13,7 +13,7 @@ std::string Counted(int count, const char* noun) {
 }
 
 std::string Quantiles(const Histogram& latency) {
-  if (latency.count() == 0) return "  none";
+  if (latency.count() == 0) return "  no call ended OK";
   std::string text;
   for (const auto& [name, fraction] : kQuantiles) {
     absl::StrAppend(&text, "  ", name, " ", FormatLatency(latency.Quantile(fraction)));
@@ -40,8 +40,9 @@ std::string DescribeLoad(const LoadConfig& config) {
   return absl::StrCat(
       config.rate ? absl::StrCat("open loop at ", *config.rate, " calls/s") : "closed loop", ", ",
       Counted(config.concurrency, "caller"), ", ",
-      config.fresh_connections ? "a connection for each call"
-                               : Counted(config.connections, "connection"));
+      config.fresh_connections
+          ? "a connection for each call"
+          : Counted(config.connections * static_cast<int>(config.workloads.size()), "connection"));
 }
 
 std::string ProgressText(const LoadConfig& config, const LoadResult& so_far) {
