@@ -132,7 +132,8 @@ class Parser {
     if (Take('[')) return Items(']', depth + 1);
     if (Take('(')) return Items(')', depth + 1);
     TENFOLD_RETURN_IF_ERROR(Element());
-    return absl::StatusOr<Dims>(std::in_place);
+    static const Dims kScalarShape;
+    return kScalarShape;
   }
 
   absl::StatusOr<Dims> Items(char close, int depth) {
