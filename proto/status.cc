@@ -5,6 +5,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "tenfold/v1/errors.pb.h"
 
 namespace tenfold::proto {
@@ -47,7 +48,7 @@ bool Unpack(const char* url, const v1::ErrorStatus& error, google::protobuf::Mes
 }  // namespace
 
 absl::Status WithRetryDelay(absl::Status status, std::chrono::milliseconds delay) {
-  status.SetPayload(kRetryPayload, absl::Cord(std::to_string(delay.count())));
+  status.SetPayload(kRetryPayload, absl::Cord(absl::AlphaNum(delay.count()).Piece()));
   return status;
 }
 

@@ -12,7 +12,7 @@ constexpr char kFieldPayload[] = "tenfold/field";
 
 absl::Status FieldError(absl::StatusCode code, std::string_view field, std::string_view cause) {
   absl::Status status(code, std::string(field).append(": ").append(cause));
-  status.SetPayload(kFieldPayload, absl::Cord(std::string(field)));
+  status.SetPayload(kFieldPayload, absl::Cord(absl::string_view(field.data(), field.size())));
   return status;
 }
 
