@@ -60,6 +60,7 @@ Tensor TensorOf(DType dtype, const Dims& shape, std::span<const Number> numbers)
 template <typename Visitor>
 void ForEachAddress(const Dims& shape, const Dims& strides, int64_t offset, Visitor&& visit,
                     size_t axis = 0) {
+  if (axis == 0 && ElementCount(shape) == 0) return;  // Its other extents may be huge.
   if (axis == shape.size()) {
     visit(offset);
     return;

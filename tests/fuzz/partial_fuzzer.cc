@@ -1,0 +1,54 @@
+// The input is partial states end to end, each starting at its magic number and without its
+// checksum, which is supplied here so that mutations reach the code behind it.
+#include <zlib.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "tenfold/core/engine/partial.h"
+#include "tests/fuzz/fuzzer.h"
+#include "tests/reference/oracle.h"
+
+namespace tenfold {
+namespace {
+
+std::string WithChecksum(std::string_view body) {
+  const uint32_t checksum = crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size());
+  return std::string(body).append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
+}
+
+// Whatever was accepted can be written, and means the same when it is read again.
+void CheckRoundTrip(const Partial& partial) {
+  const absl::StatusOr<Partial> again = Partial::Parse(partial.Serialize(), {});
+  Check(again.ok(), again.status().ToString());
+  Check(again->plan() == partial.plan());
+  CheckNone(reference::BitDifference(partial.Finish(), again->Finish()));
+}
+
+}  // namespace
+
+bool Fuzz(std::string_view input) {
+  // A state's memory is in proportion to its size.
+  int64_t allowance = 2'000 * std::ssize(input) + (16 << 20);
+  const Context context{.reserve_memory = [&](int64_t bytes) {
+    Check(bytes >= 0 && (allowance -= bytes) >= 0);
+    return true;
+  }};
+  std::optional<Partial> merged;
+  while (!input.empty()) {
+    const std::string_view body = input.substr(0, input.find("TFPS", 1));
+    input.remove_prefix(body.size());
+    absl::StatusOr<Partial> partial = Partial::Parse(WithChecksum(body), context);
+    if (!partial.ok()) return false;
+    CheckRoundTrip(*partial);
+    if (!merged) {
+      merged = *std::move(partial);
+      continue;
+    }
+    if (!merged->Merge(*partial).ok()) return false;
+  }
+  return merged && merged->Finish().ok();
+}
+
+}  // namespace tenfold
