@@ -26,5 +26,6 @@ set_source_files_properties(tls.cc PROPERTIES COMPILE_OPTIONS -Wno-deprecated-de
 add_executable(tenfold-server flags.cc main.cc)
 target_include_directories(tenfold-server PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tenfold-server PRIVATE tenfold::serving absl::time CLI11::CLI11)
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0) # It runs once.
+# It runs once, and CLI11 is slow to optimize.
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 tenfold_use_allocator(tenfold-server)

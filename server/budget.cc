@@ -70,8 +70,11 @@ MemoryAccount::~MemoryAccount() {
   ShrinkTo(0);
 }
 
-bool MemoryAccount::IsSmall(int64_t total) const {
-  return total <= std::min(budget_.capacity_[Pool::kSmall] / 4, 4 * kMiB);
+// No call takes more than a quarter of what is left, so the largest of the small calls cannot crowd
+// out the smallest.
+bool MemoryAccount::FitsSmallPool(int64_t bytes) const {
+  const int64_t left = budget_.Free(Pool::kSmall) + held_[Pool::kSmall];
+  return bytes <= std::min(left / 4, 4 * kMiB) - Total();
 }
 
 absl::Status MemoryAccount::CheckPossible(int64_t bytes) const {
@@ -89,7 +92,7 @@ void MemoryAccount::Take(Pool pool, int64_t bytes) {
 }
 
 bool MemoryAccount::TryTake(int64_t bytes) {
-  if (bytes <= budget_.Free(Pool::kSmall) && IsSmall(Total() + bytes)) {
+  if (FitsSmallPool(bytes)) {
     Take(Pool::kSmall, bytes);
   } else if (bytes <= budget_.Free(Pool::kMain)) {
     Take(Pool::kMain, bytes);
@@ -125,7 +128,7 @@ absl::StatusOr<MemoryAccount::Grant> MemoryAccount::Wait(MemoryBudget::Queue& qu
 absl::StatusOr<MemoryAccount::Grant> MemoryAccount::Admit(int64_t bytes, bool probably_small,
                                                           Granted granted) {
   const std::lock_guard lock(budget_.mutex_);
-  if (IsSmall(bytes) && bytes <= budget_.Free(Pool::kSmall)) {
+  if (FitsSmallPool(bytes)) {
     Take(Pool::kSmall, bytes);
     return Grant::kNow;
   }

@@ -95,7 +95,7 @@ class MemoryAccount {
 
   // These need the budget's lock.
   [[nodiscard]] int64_t Total() const { return held_[0] + held_[1] + held_[2]; }
-  [[nodiscard]] bool IsSmall(int64_t total) const;
+  [[nodiscard]] bool FitsSmallPool(int64_t bytes) const;
   [[nodiscard]] absl::Status CheckPossible(int64_t bytes) const;
   void Take(Pool pool, int64_t bytes);
   bool TryTake(int64_t bytes);

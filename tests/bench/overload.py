@@ -78,6 +78,15 @@ class Server:
         self.loads = [*(other for other in self.loads if other.poll() is None), load]
         return load
 
+    def kill_a_client_midway(self) -> None:
+        label = 'dtype="int16"'  # No other load uses it.
+        before = self.metric("tenfold_calls_total", label)
+        mode = random.choice(("unary", "stream"))
+        doomed = self.load(f"--dtype int16 --shape 2048,1024 --input {mode} --concurrency 4", 60)
+        eventually(lambda: self.metric("tenfold_calls_total", label) > before)
+        doomed.kill()
+        doomed.communicate()
+
     def send_malformed_request(self) -> None:
         """The bundled clients send none, so this speaks just enough HTTP/2 to do it."""
 
@@ -231,11 +240,7 @@ def soak(bench: Bench) -> None:
         samples: list[float] = []
         while steady.poll() is None and len(samples) < bench.seconds / 2:
             next_round = time.monotonic() + 2
-            mode = random.choice(("unary", "stream"))
-            doomed = server.load(f"--shape 2048,1024 --input {mode} --concurrency 4", 30)
-            time.sleep(random.uniform(0.15, 0.3))
-            doomed.kill()
-            doomed.communicate()
+            server.kill_a_client_midway()
             for _ in range(10):
                 server.send_malformed_request()
             time.sleep(max(next_round - time.monotonic(), 0))
@@ -262,7 +267,9 @@ def main() -> int:
     checks = {check.__name__: check for check in (memory, goodput, latency, sigterm, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(checks)}; all by default")
-    parser.add_argument("--bin", type=Path, default=Path("build/bin"), help="where the binaries are")
+    parser.add_argument(
+        "--bin", type=Path, default=Path("build/bin"), help="where the binaries are"
+    )
     parser.add_argument("--seconds", type=float, default=5, help="the length of each load")
     parser.add_argument("--soak-seconds", type=float, default=600, help="the length of the soak")
     arguments = parser.parse_args()

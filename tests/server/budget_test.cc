@@ -64,6 +64,15 @@ TEST_F(Budget, AWrongGuessKeepsTheExpressPoolUntilThereIsRoomElsewhere) {
   EXPECT_EQ(granted_, "c");
 }
 
+TEST_F(Budget, MiddlingCallsLeaveRoomForTinyOnes) {
+  ASSERT_TRUE(a_.GrowNow(main_).ok());
+  std::list<MemoryAccount> middling;
+  for (int i = 0; i < 64; ++i)
+    ASSERT_TRUE(middling.emplace_back(budget_).Admit(2 * kMiB, false, [] {}).ok());
+  EXPECT_EQ(b_.Admit(33 * kKiB, true, {}).value(), Grant::kNow);
+  EXPECT_TRUE(b_.GrowNow(300 * kKiB).ok());
+}
+
 TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
   struct Caller {
     explicit Caller(MemoryBudget& budget) : account(budget) {}
