@@ -4,6 +4,11 @@
 set -euo pipefail
 directory=${1:-$(dirname "${BASH_SOURCE[0]}")/credentials}
 
+if [[ -e $directory ]]; then
+  echo "$directory exists, and is kept as it is."
+  exit
+fi
+
 # The directory keeps other users out. The files in it are readable by all, because each is
 # mounted alone into a container that runs as another user.
 mkdir -m 700 "$directory"

@@ -35,7 +35,7 @@ def groups(x, axis):
 def total(x, axis=None, mean=False):
     """The true sum or mean of each group, rounded once to the result's dtype."""
     if x.dtype.kind == "c":
-        return total(x.real, axis, mean) + 1j * total(x.imag, axis, mean)
+        return (total(x.real, axis, mean) + 1j * total(x.imag, axis, mean)).astype(x.dtype.type)
     shape, rows = groups(x, axis)
     rows = [[Fraction(value) for value in row if value is not None] for row in rows]
     values = [sum(row, Fraction()) / (len(row) if mean and row else 1) for row in rows]

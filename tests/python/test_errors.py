@@ -1,6 +1,7 @@
 """Exceptions."""
 
 import pickle
+import socket
 
 import numpy as np
 import pytest
@@ -55,9 +56,11 @@ def test_mistakes_in_the_call(client):
         client.max([1], initial="0")
 
 
-def test_a_timeout(client):
-    with pytest.raises(TimeoutError):
-        client.sum([1], timeout=0)
+def test_a_server_that_never_answers():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with tenfold.Client(address, timeout=0.1) as client, pytest.raises(TimeoutError):
+            client.sum([1])
 
 
 def test_a_stopped_server(start_server):

@@ -1,6 +1,7 @@
 """Retry hints, from a front that refuses on cue, and replicas."""
 
 import itertools
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,7 +35,8 @@ class Front(grpc.GenericRpcHandler):
                     self.refuse(context)
             yield from self.channel.stream_stream(call.method)(iter(requests))
 
-        return grpc.stream_stream_rpc_method_handler(handle)
+        is_tenfolds = call.method.startswith("/tenfold.")
+        return grpc.stream_stream_rpc_method_handler(handle) if is_tenfolds else None
 
     def refuse(self, context):
         if self.hinted:
@@ -94,6 +96,37 @@ def test_a_lost_call_is_sent_again(front, x):
     with tenfold.Client(front.address) as client:
         assert client.sum(x) == x.size
     assert len(front.arrivals) == 3
+
+
+def test_streams_to_a_dead_replica_arrive_whole_at_another(start_server):
+    survivor = start_server()
+    for _ in range(10):
+        doomed = start_server()
+        with tenfold.Client([doomed.address, survivor.address]) as client:
+            assert client.sum(LARGE) == LARGE.size
+            doomed.process.kill()
+            assert [client.sum(LARGE) for _ in range(2)] == [LARGE.size] * 2
+
+
+def test_a_draining_replica_is_passed_by(start_server):
+    draining, serving = start_server("--threads", 1), start_server("--threads", 2)
+    release = threading.Event()
+
+    def slow_upload():
+        header = {"tensor": {"dtype": "DTYPE_UINT8", "shape": [1]}}
+        yield pb.PutRequest(header=header).SerializeToString()
+        release.wait(60)
+        yield pb.PutRequest(data=b"1").SerializeToString()
+
+    with grpc.insecure_channel(draining.address) as channel:
+        put = channel.stream_unary("/tenfold.v1.TenfoldService/Put").future(slow_upload())
+        assert any("tenfold_stored_bytes 0\n" not in draining.metrics() for _ in range(1000))
+        draining.process.terminate()
+        assert any("tenfold_draining 1" in draining.metrics() for _ in range(1000))
+        with tenfold.Client([draining.address, serving.address], retries=0) as client:
+            assert [client.describe().threads for _ in range(20)] == [2] * 20
+        release.set()
+        assert put.result(60)
 
 
 def test_replicas_share_calls_and_cover_for_each_other(start_server):

@@ -193,12 +193,12 @@ class Client(OpMethods):
         """
         raw = None
         if dtype is not None and shape is not None:
-            raw = pb.FileTensor.Raw(
-                dtype=_arrays.encode_dtype(dtype),
-                shape=int_list(shape),
-                byte_offset=offset,
-                big_endian=_arrays.is_big_endian(_arrays.as_dtype(dtype)),
-            )
+            raw = {
+                "dtype": _arrays.encode_dtype(dtype),
+                "shape": int_list(shape),
+                "byte_offset": offset,
+                "big_endian": _arrays.is_big_endian(_arrays.as_dtype(dtype)),
+            }
         elif dtype is not None or shape is not None or offset:
             raise TypeError("a raw file needs both dtype and shape")
         file = pb.FileTensor(path=os.fspath(path), name=name, raw=raw)

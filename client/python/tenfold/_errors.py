@@ -37,6 +37,10 @@ class InvalidArgumentError(Error, ValueError):
 class AxisError(InvalidArgumentError, _NumpyAxisError):
     """An axis is out of range or repeated."""
 
+    # These hide NumPy's slots, which would be lost when Dask pickles the exception.
+    axis: int | None = None
+    ndim: int | None = None
+
     def __init__(self, message: str) -> None:
         _NumpyAxisError.__init__(self, message)
         if found := re.search(r"axis (-?\d+) is .*? for rank (\d+)", message):

@@ -42,7 +42,7 @@ class Node:
         elif op in _VIEWS:
             kind = {"view": _VIEWS[op](**parameters)}
         else:
-            kind = {"named": pb.Node.Named(op=op, **parameters)}
+            kind = {"named": {"op": op, **parameters}}
         names = [inputs] if isinstance(inputs, str) else inputs
         self.message: Message = pb.Node(name=name, inputs=names, **kind)
 

@@ -19,7 +19,8 @@ _files = descriptor_pb2.FileDescriptorSet.FromString(
 ).file
 _classes = message_factory.GetMessages(_files)
 
-#: Message classes by their short names: `pb.ReduceRequest`.
+#: Message classes by their short names: `pb.ReduceRequest`. Give nested messages as dicts:
+#: protobuf 4.21 makes no attributes for their classes.
 pb = SimpleNamespace(**{name.rpartition(".")[2]: cls for name, cls in _classes.items()})
 _pool = pb.Tensor.DESCRIPTOR.file.pool
 SERVICE = _pool.FindServiceByName("tenfold.v1.TenfoldService")

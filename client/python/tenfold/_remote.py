@@ -18,20 +18,20 @@ from tenfold._transport import Transport
 
 
 def reshape_view(shape: Ints) -> Message:
-    return pb.View(reshape=pb.View.Reshape(shape=int_list(shape)))
+    return pb.View(reshape={"shape": int_list(shape)})
 
 
 def transpose_view(permutation: Ints | None = None) -> Message:
     axes = None if permutation is None else pb.IntList(values=int_list(permutation))
-    return pb.View(transpose=pb.View.Transpose(permutation=axes))
+    return pb.View(transpose={"permutation": axes})
 
 
 def broadcast_view(shape: Ints) -> Message:
-    return pb.View(broadcast=pb.View.Broadcast(shape=int_list(shape)))
+    return pb.View(broadcast={"shape": int_list(shape)})
 
 
 def narrow_view(axis: int, start: int, length: int) -> Message:
-    return pb.View(narrow=pb.View.Narrow(axis=axis, start=start, length=length))
+    return pb.View(narrow={"axis": axis, "start": start, "length": length})
 
 
 def slice_view(slices: slice | Iterable[slice]) -> Message:
@@ -40,10 +40,10 @@ def slice_view(slices: slice | Iterable[slice]) -> Message:
         return None if value is None else max(1 - 2**63, min(operator.index(value), 2**63 - 1))
 
     ranges = [
-        pb.View.Slice.Range(start=bound(part.start), stop=bound(part.stop), step=bound(part.step))
+        {"start": bound(part.start), "stop": bound(part.stop), "step": bound(part.step)}
         for part in ([slices] if isinstance(slices, slice) else slices)
     ]
-    return pb.View(slice=pb.View.Slice(ranges=ranges))
+    return pb.View(slice={"ranges": ranges})
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

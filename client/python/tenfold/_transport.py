@@ -35,9 +35,13 @@ class Upload(NamedTuple):
 
 
 class _Channels:
-    """Two channels to one target: one takes the replicas in turn, one stays with the first.
+    """Channels to one target, each of which connects on first use.
 
-    A handle means something only to the replica that made it, so its calls use the second.
+    `unary` and `streaming` take the replicas in turn. `pinned` stays with one, because a handle
+    means something only to the replica that made it.
+
+    Only `unary` has gRPC's retries. When gRPC replays a stream that is still being written, it can
+    drop a message or abort the process.
     """
 
     def __init__(self, target: Target, credentials: Any, server_name: str | None, retries: int):
@@ -48,20 +52,32 @@ class _Channels:
             "grpc.http2.max_pings_without_data": 0,
             "grpc.initial_reconnect_backoff_ms": 100,
             "grpc.max_reconnect_backoff_ms": 2_000,
+            # Connecting again, or sharing connections, could move the pinned channel elsewhere.
+            "grpc.client_idle_timeout_ms": 2**31 - 1,
+            "grpc.use_local_subchannel_pool": 1,
             # A proxy would carry a token that is meant for this host over the network.
             "grpc.enable_http_proxy": int(not target.is_loopback),
         }
         if name := server_name or target.server_name:
             options["grpc.ssl_target_name_override"] = name
 
-        def connect(balancer: str) -> Any:
-            config = [*options.items(), ("grpc.service_config", _service_config(balancer, retries))]
+        def connect(balancer: str, retries: int = 0) -> Any:
+            config = [
+                *options.items(),
+                ("grpc.enable_retries", int(retries > 0)),
+                ("grpc.service_config", _service_config(balancer, retries)),
+            ]
             if credentials is None:
                 return grpc.insecure_channel(target.uri, config)
             return grpc.secure_channel(target.uri, credentials, config)
 
-        self.spread = connect("round_robin")
+        self.unary = connect("round_robin", retries)
+        self.streaming = connect("round_robin")
         self.pinned = connect("pick_first")
+
+    def close(self) -> None:
+        for channel in (self.unary, self.streaming, self.pinned):
+            channel.close()
 
 
 def _service_config(balancer: str, retries: int) -> str:
@@ -74,7 +90,13 @@ def _service_config(balancer: str, retries: int) -> str:
             "backoffMultiplier": 2,
             "retryableStatusCodes": ["UNAVAILABLE"],
         }
-    return json.dumps({"loadBalancingConfig": [{balancer: {}}], "methodConfig": [method]})
+    config = {
+        "loadBalancingConfig": [{balancer: {}}],
+        # A draining replica stays connected, and only its health tells round robin to pass it by.
+        "healthCheckConfig": {"serviceName": ""},
+        "methodConfig": [method],
+    }
+    return json.dumps(config)
 
 
 class Transport:
@@ -121,8 +143,7 @@ class Transport:
 
     def close(self) -> None:
         self._closed = True
-        self._channels.last.spread.close()
-        self._channels.last.pinned.close()
+        self._channels.last.close()
 
     def call(
         self, method: str, request: Message, *, pinned: bool = False, timeout: float | None = None
@@ -130,10 +151,11 @@ class Transport:
         """Makes a unary call."""
         serialized = request.SerializeToString()
 
-        def attempt(channel: Any, **settings: Any) -> Message:
+        def attempt(channels: _Channels, **settings: Any) -> Message:
+            channel = channels.pinned if pinned else channels.unary
             return _bind(channel.unary_unary, method)(serialized, **settings)
 
-        return self._retry(attempt, len(serialized), pinned, timeout, reconnects=0)
+        return self._retry(attempt, len(serialized), timeout, _MAX_RECONNECTS if pinned else 0)
 
     def stream(
         self,
@@ -146,23 +168,20 @@ class Transport:
     ) -> T:
         """Makes a streaming call, and returns what `receive` makes of the replies."""
 
-        def attempt(channel: Any, **settings: Any) -> T:
+        def attempt(channels: _Channels, **settings: Any) -> T:
+            channel = channels.pinned if pinned else channels.streaming
             replies = _bind(channel.stream_stream, method)(upload.messages(), **settings)
             try:
                 return receive(replies)
             finally:
                 replies.cancel()
 
-        # gRPC retries only what fits its replay buffer, so a broken stream is sent again from here.
-        return self._retry(
-            attempt, upload.message_bytes, pinned, timeout, reconnects=_MAX_RECONNECTS
-        )
+        return self._retry(attempt, upload.message_bytes, timeout, _MAX_RECONNECTS)
 
     def _retry(
         self,
         attempt: Callable[..., T],
         message_bytes: int,
-        pinned: bool,
         timeout: float | None,
         reconnects: int,
     ) -> T:
@@ -175,10 +194,9 @@ class Transport:
         while True:
             if self._closed:
                 raise ValueError("the client is closed")
-            channels = self._channels.current()
             try:
                 return attempt(
-                    channels.pinned if pinned else channels.spread,
+                    self._channels.current(),
                     metadata=(size_hint, *self._metadata.current()),
                     timeout=None if deadline is None else deadline - time.monotonic(),
                 )
