@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include <bit>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <utility>
@@ -84,8 +83,7 @@ class Reader {
   template <typename T>
   T Raw() {
     T value{};
-    const std::string_view bytes = Bytes(sizeof(T));
-    if (!bytes.empty()) std::memcpy(&value, bytes.data(), sizeof(T));
+    Bytes(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
 
@@ -143,9 +141,9 @@ class Reader {
   }
 
   template <typename T>
-  T Required(std::optional<T> value, const char* what) {
-    if (!value) Fail(absl::StrCat(what, " is absent"));
-    return value.value_or(T{});
+  void Require(std::optional<T> value, const char* what, T& out) {
+    if (!value) return Fail(absl::StrCat(what, " is absent"));
+    out = *value;
   }
 
  private:
@@ -162,7 +160,7 @@ void WriteSpec(const ReduceSpec& spec, Writer& out) {
   out.List(*spec.axes);
   out.Int(spec.batch_rank);
   out.List(spec.batch_axes);
-  out.Raw(spec.dtype.value_or(DType{}));
+  out.Raw<uint8_t>(spec.dtype ? static_cast<uint8_t>(*spec.dtype) : 0);
   out.Int(spec.ddof);
   out.Number(spec.initial);
   if (!spec.missing) return;
@@ -176,7 +174,7 @@ void WriteSpec(const ReduceSpec& spec, Writer& out) {
 ReduceSpec ReadSpec(Reader& in) {
   ReduceSpec spec;
   spec.ops.resize(in.Count(std::ssize(AllOps()), "ops"));
-  for (Op& op : spec.ops) op = in.Required(in.Enumerator<Op>(AllOps().size(), "op"), "an op");
+  for (Op& op : spec.ops) in.Require(in.Enumerator<Op>(AllOps().size(), "op"), "an op", op);
   const auto flags = in.Raw<uint8_t>();
   if (flags >= 2 * kNanIsMissing) in.Fail("its spec has an unknown flag");
   spec.keepdims = (flags & kKeepdims) != 0;
@@ -195,7 +193,7 @@ ReduceSpec ReadSpec(Reader& in) {
   missing.valid_min = in.Number();
   missing.valid_max = in.Number();
   missing.fill_values.resize(in.Count(kMaxFillValues, "fill values"));
-  for (Scalar& value : missing.fill_values) value = in.Required(in.Number(), "a fill value");
+  for (Scalar& value : missing.fill_values) in.Require(in.Number(), "a fill value", value);
   return spec;
 }
 
@@ -253,7 +251,7 @@ absl::StatusOr<ParsedPartial> ReadPartial(std::string_view bytes) {
   Reader in(body);
   ParsedPartial parsed;
   PartialHeader& header = parsed.header;
-  header.dtype = in.Required(in.Enumerator<DType>(kDTypes.size(), "dtype"), "the dtype");
+  in.Require(in.Enumerator<DType>(kDTypes.size(), "dtype"), "the dtype", header.dtype);
   header.placement.full_shape = in.List();
   header.placement.origin = in.List();
   header.shape = in.List();
