@@ -12,8 +12,8 @@ target_sources(tenfold_core PRIVATE derivative.cc input_point.cc)
 add_subdirectory(../ops ops)
 add_subdirectory(../simd simd)
 
-# Loops over groups are left to the compiler to vectorize.
+# Loops over groups are left to the compiler to vectorize, and unrolled kernels to interleave.
 if(NOT TENFOLD_SANITIZE)
   target_compile_options(tenfold_core PRIVATE
-    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops>)
+    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops -fschedule-insns -fsched-pressure>)
 endif()

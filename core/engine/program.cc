@@ -21,6 +21,8 @@ Program::Program(const Plan& plan) : plan(plan), missing(plan), working_size(Siz
   if (plan.missing || states.empty()) {
     states.push_back({.make = ops::MakeState<ops::Counts>, .dtype = DType::kInt64});
   }
+  reads_once = states.size() == 1 && !states[0].rereads && !plan.missing &&
+               plan.dtype == ops::WorkingDType(plan.dtype) && working_size == SizeOf(plan.dtype);
 }
 
 StateSet::StateSet(const Program& program, int64_t groups, ops::Growth& growth) {

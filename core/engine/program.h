@@ -24,6 +24,7 @@ struct Program {
   std::vector<Output> outputs;
   int64_t working_size;  // The widest element that a tile is staged in.
   bool needs_indices = false;
+  bool reads_once;  // A tile takes a single pass, as a rule.
 };
 
 // Each of a program's states, for the same groups.

@@ -4,6 +4,7 @@
 
 #include "tenfold/core/engine/tasks.h"
 #include "tenfold/core/engine/tile_reader.h"
+#include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::engine {
@@ -40,21 +41,23 @@ class Sweeper {
 
   // Tasks take whole strips of groups, unless strips are too few and long to share out that way.
   absl::Status Run() {
-    const int64_t strips = tiling_.groups.count();
-    if (strips == 0) return absl::OkStatus();
+    if (strips_ == 0) return absl::OkStatus();
     const int64_t width = tiling_.groups.step;
     // A group costs as much as a few elements even if it has none.
     const int64_t strip_bytes = SaturatingMultiply(width * program_.working_size,
                                                    std::max<int64_t>(tiling_.positions.total, 4));
     const int64_t task_bytes =
-        std::max(SaturatingMultiply(strip_bytes, strips) / kTasksPerBlock, kLeastTaskBytes);
-    // Each part of a strip ends in a merge, which must count little beside its work.
-    const int64_t part_bytes = std::max(task_bytes, width * tiling_.fold * 1024);
-    const int64_t parts = std::min(strip_bytes / part_bytes, tiling_.positions.count());
+        std::max(SaturatingMultiply(strip_bytes, strips_) / kTasksPerBlock, kLeastTaskBytes);
+    // Each part of a strip ends in a merge, which should count little beside its work. It may
+    // count more where that lets a second thread help.
+    const int64_t line_bytes = width * tiling_.fold * program_.working_size;
+    const int64_t part_bytes =
+        std::max(task_bytes, std::clamp(strip_bytes / 2, 64 * line_bytes, 768 * line_bytes));
+    const int64_t parts = std::min(strip_bytes / part_bytes, tiles_per_strip_);
     const int64_t strips_per_task = std::max<int64_t>(task_bytes / strip_bytes, 1);
-    tasks_.ForEach(simd::CeilDiv(strips, strips_per_task), [&](int64_t task) {
+    tasks_.ForEach(simd::CeilDiv(strips_, strips_per_task), [&](int64_t task) {
       const int64_t first = task * strips_per_task;
-      return ReduceStrips({first, std::min(strips_per_task, strips - first)}, parts);
+      return ReduceStrips({first, std::min(strips_per_task, strips_ - first)}, parts);
     });
     return tasks_.status();
   }
@@ -68,7 +71,7 @@ class Sweeper {
     StateSet states = NewStates();
     for (int64_t strip = strips.first; strip < strips.first + strips.count; ++strip) {
       const Range groups = tiling_.groups.At(strip);
-      TENFOLD_RETURN_IF_ERROR(ReduceParts(groups, {0, tiling_.positions.count()}, parts, states));
+      TENFOLD_RETURN_IF_ERROR(ReduceParts(strip, {0, tiles_per_strip_}, parts, states));
       // Folded columns are merged into the first of each group.
       for (int64_t slot = 1; slot < tiling_.fold; ++slot) {
         states.Merge(states, {slot * groups.count, 0, 1, groups.count});
@@ -79,27 +82,29 @@ class Sweeper {
   }
 
   // Halves merge in a fixed tree, whichever threads run them.
-  absl::Status ReduceParts(Range groups, Range tiles, int64_t parts, StateSet& states) {
-    if (parts <= 1) return ReduceTiles(groups, tiles, states);
+  absl::Status ReduceParts(int64_t strip, Range tiles, int64_t parts, StateSet& states) {
+    if (parts <= 1) return ReduceTiles(strip, tiles, states);
     const int64_t half = tiles.count / 2;
     std::optional<StateSet> second;
     tasks_.ForEach(2, [&](int64_t side) {
-      if (side == 0) return ReduceParts(groups, {tiles.first, half}, parts / 2, states);
-      return ReduceParts(groups, {tiles.first + half, tiles.count - half}, parts / 2,
+      if (side == 0) return ReduceParts(strip, {tiles.first, half}, parts / 2, states);
+      return ReduceParts(strip, {tiles.first + half, tiles.count - half}, parts / 2,
                          second.emplace(NewStates()));
     });
     TENFOLD_RETURN_IF_ERROR(tasks_.status());
-    states.Merge(*second, {0, 0, 1, groups.count * tiling_.fold});
+    states.Merge(*second, {0, 0, 1, tiling_.groups.At(strip).count * tiling_.fold});
     return absl::OkStatus();
   }
 
   // Replaces what `states` held.
-  absl::Status ReduceTiles(Range groups, Range tiles, StateSet& states) {
+  absl::Status ReduceTiles(int64_t strip, Range tiles, StateSet& states) {
+    const Range groups = tiling_.groups.At(strip);
     const int64_t fold = tiling_.fold;
     bool restart = fold == 1;
     if (!restart) states.Clear(groups.count * fold);
     for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; ++tile) {
       const Range positions = tiling_.positions.At(tile);
+      LookPast(strip, tile);
       // Positions that do not fill a folded line make a shorter one.
       const int64_t rest = fold == 1 ? 0 : positions.count % fold;
       const int64_t whole = positions.count - rest;
@@ -114,6 +119,19 @@ class Sweeper {
       restart = false;
     }
     return absl::OkStatus();
+  }
+
+  void LookPast(int64_t strip, int64_t tile) const {
+    if (++tile == tiles_per_strip_) {
+      tile = 0;
+      ++strip;
+    }
+    simd::Tile next;
+    if (strip < strips_) {
+      next = MemoryOf(block_.values, tiling_.values, tiling_.groups.At(strip),
+                      tiling_.positions.At(tile));
+    }
+    simd::Lookahead::OfThisThread().StartTile(next, SizeOf(program_.plan.dtype));
   }
 
   absl::Status Add(const TileRequest& request, bool restart, StateSet& states) {
@@ -139,6 +157,8 @@ class Sweeper {
   const Program& program_;
   const Input& block_;
   const Tiling tiling_;
+  const int64_t strips_ = tiling_.groups.count();
+  const int64_t tiles_per_strip_ = tiling_.positions.count();
   Tasks tasks_;
   Sink sink_;
   ops::Growth growth_;  // Without a limit: SweepBytes allows for the most.
@@ -175,7 +195,7 @@ absl::Status Sweep(const Program& program, const Input& block, const Dims& origi
 
 int64_t SweepBytes(const Program& program, int threads) {
   constexpr int64_t kLeastScratch = 256 << 10;
-  constexpr int64_t kMostScratch = 4 << 20;
+  constexpr int64_t kMostScratch = 10 << 20;
   constexpr int64_t kScratchPerElement = 128;
   const Plan& plan = program.plan;
   const int64_t work = SaturatingMultiply(plan.group_count, std::max<int64_t>(plan.group_size, 4));

@@ -78,7 +78,8 @@ void Gather(const std::byte* memory, const Matrix& matrix, std::byte* out, int64
 void CopyFromMemory(const std::byte* memory, const Matrix& matrix, std::byte* out, int64_t pitch) {
   const auto& [lines, columns, size, start, span, line_span] = matrix;
   if (lines.StepsBy(size) && lines.count > 1 && columns.listed == nullptr && columns.step > 0) {
-    return simd::Transpose({memory, columns.step, columns.count, lines.count}, size, out, pitch);
+    return simd::Transpose({memory, columns.step, columns.count, lines.count, true}, size, out,
+                           pitch);
   }
   if (columns.StepsBy(size) && matrix.line_bytes() >= 16) {
     for (int64_t line = 0; line < lines.count; ++line) {
@@ -92,10 +93,10 @@ void CopyFromMemory(const std::byte* memory, const Matrix& matrix, std::byte* ou
 }
 
 // A source that is not one piece of memory is read a span at a time, halving the matrix until its
-// span is small or is mostly wanted.
+// span is small, and its gaps are cheaper to read than to skip.
 absl::Status Copy(const ByteSource& source, const Matrix& matrix, Buffer& scratch, std::byte* out,
                   int64_t pitch) {
-  constexpr int64_t kAlwaysWorthReading = 4 << 10;
+  constexpr int64_t kLongLineBytes = 1 << 10;
   constexpr int64_t kMostToRead = 512 << 10;
   const auto& [lines, columns, size, start, span, line_span] = matrix;
   const int64_t wanted = lines.count * matrix.line_bytes();
@@ -104,9 +105,10 @@ absl::Status Copy(const ByteSource& source, const Matrix& matrix, Buffer& scratc
     return source.CopyTo(start, {out, static_cast<size_t>(span)});
   }
   const std::byte* memory = source.InPlace(start, span);
-  const bool lines_are_long = is_adjacent && matrix.line_bytes() >= kAlwaysWorthReading / 4;
+  const bool lines_are_long = is_adjacent && matrix.line_bytes() >= kLongLineBytes;
   if (memory == nullptr && !lines_are_long &&
-      span <= std::clamp(8 * wanted, kAlwaysWorthReading, kMostToRead)) {
+      span <=
+          std::min(wanted + lines.count * columns.count * source.cheap_gap_bytes(), kMostToRead)) {
     std::byte* read = scratch.Reserve(span);
     TENFOLD_RETURN_IF_ERROR(source.CopyTo(start, {read, static_cast<size_t>(span)}));
     memory = read;
@@ -129,6 +131,22 @@ absl::Status Copy(const ByteSource& source, const Matrix& matrix, Buffer& scratc
 }
 
 }  // namespace
+
+Tile MemoryOf(const TensorView& tensor, const Addressing& addressing, Range groups,
+              Range positions) {
+  const bool by_rows = addressing.positions.step() == 1;
+  if ((!by_rows && addressing.groups.step() != 1) || !addressing.groups.IsOneRun(groups) ||
+      !addressing.positions.IsOneRun(positions)) {
+    return {};
+  }
+  const int64_t size = SizeOf(tensor.layout.dtype);
+  const int64_t start =
+      addressing.groups.At(groups.first) + addressing.positions.At(positions.first);
+  return {.data = tensor.bytes->InPlace(start * size, size),
+          .pitch = (by_rows ? addressing.groups : addressing.positions).step() * size,
+          .lines = (by_rows ? groups : positions).count,
+          .length = (by_rows ? positions : groups).count};
+}
 
 absl::StatusOr<Tile> TileReader::Read(const TensorView& tensor, const Addressing& addressing,
                                       const TileRequest& request) {

@@ -15,6 +15,10 @@ struct TileRequest {
   int64_t fold = 1;  // Divides the number of positions.
 };
 
+// The lines of memory that hold the elements, if they are simple enough to prefetch.
+simd::Tile MemoryOf(const TensorView& tensor, const Addressing& addressing, Range groups,
+                    Range positions);
+
 class TileReader {
  public:
   // The tile lasts until the next call.

@@ -10,11 +10,14 @@ namespace {
 using simd::CeilDiv;
 using simd::RoundUp;
 
-constexpr int64_t kRowTileBytes = 32 << 10;      // Later passes find it in the first-level cache.
-constexpr int64_t kColumnTileBytes = 256 << 10;  // Deep, to make the work per column count little.
-constexpr int64_t kStagedTileBytes = 12
-                                     << 10;  // For shallow tiles, which are mostly per-group work.
-constexpr int64_t kLineBytes = 4 << 10;
+constexpr int64_t kRowTileBytes = 32 << 10;
+// Column tiles are deep, so that the work per column counts little. Memory is quickest in long
+// lines, but a tile that is read more than once has to stay in the second-level cache.
+constexpr int64_t kLoneLineBytes = 16 << 10;
+constexpr int64_t kLoneTileBytes = 2 << 20;
+constexpr int64_t kLineBytes = 2 << 10;
+constexpr int64_t kColumnTileBytes = 128 << 10;
+constexpr int64_t kStagedTileBytes = 6 << 10;  // Shallow tiles are mostly work per group.
 constexpr int64_t kFoldedLineBytes = 1 << 10;
 constexpr int64_t kShortBytes = 256;  // Shorter lines cost more to start and end than to read.
 constexpr int64_t kFoldedDepth = 16;  // Folding pays once each column is this deep.
@@ -102,6 +105,7 @@ class Shaper {
       : tiling_(tiling),
         size_(SizeOf(program.plan.dtype)),
         working_size_(program.working_size),
+        reads_once_(program.reads_once),
         groups_(groups),
         positions_(positions),
         ordered_period_(ordered_period),
@@ -130,9 +134,12 @@ class Shaper {
     tiling_.positions = EvenCuts(positions_, PositionPeriod(position_run_ * size_ >= kShortBytes),
                                  std::min(elements, simd::kMaxRowDepth), 128);
     const int64_t depth = tiling_.positions.step;
+    // Where a strip's next tile lies far away, larger tiles make for fewer jumps.
+    const bool jumps = reads_once_ && positions_ > position_run_;
     const bool keep_to_runs = group_run_ * depth * size_ >= kLineBytes;
-    tiling_.groups = EvenCuts(groups_, keep_to_runs ? group_run_ : groups_,
-                              std::min(elements / depth, kRowTileBytes / kShortBytes), 1);
+    tiling_.groups =
+        EvenCuts(groups_, keep_to_runs ? group_run_ : groups_,
+                 std::min(elements * (jumps ? 8 : 1) / depth, kRowTileBytes / kShortBytes), 1);
   }
 
   bool TryFolding() {
@@ -145,27 +152,33 @@ class Shaper {
     if (fold >= whole_vectors) fold -= fold % whole_vectors;
     tiling_.fold = fold;
     tiling_.groups = {groups_, group_run_, group_run_};
-    tiling_.positions = EvenCuts(positions_, period, fold * DepthFor(fold * group_run_), fold);
+    tiling_.positions =
+        EvenCuts(positions_, period, fold * DepthFor(fold * group_run_, reads_once_), fold);
     return true;
   }
 
   void ShapeColumns(bool transposed) {
     const bool keep_to_runs = group_run_ * size_ >= (transposed ? 1 : kShortBytes) &&
                               group_run_ * std::min(positions_, kLineBytes) * size_ >= 1024;
-    int64_t width = std::min(kLineBytes / size_, simd::kMaxTileGroups);
+    const bool is_lone =
+        reads_once_ && keep_to_runs && positions_ >= 64 && tiling_.values.groups.step() == 1;
+    int64_t width = is_lone ? std::min(kLoneLineBytes / size_, simd::kMaxTileGroups)
+                            : std::min<int64_t>(kLineBytes / size_, 1024);
     if (transposed) width = std::clamp<int64_t>(kStagedTileBytes / (positions_ * size_), 64, width);
     tiling_.groups = EvenCuts(groups_, keep_to_runs ? group_run_ : groups_, width, 32);
     tiling_.positions = EvenCuts(positions_, PositionPeriod(!transposed && position_run_ >= 8),
-                                 DepthFor(tiling_.groups.step), 4);
+                                 DepthFor(tiling_.groups.step, is_lone), 4);
   }
 
-  [[nodiscard]] int64_t DepthFor(int64_t width) const {
-    return std::min(kColumnTileBytes / (width * working_size_), simd::kMaxColumnDepth);
+  [[nodiscard]] int64_t DepthFor(int64_t width, bool is_lone) const {
+    return std::min((is_lone ? kLoneTileBytes : kColumnTileBytes) / (width * working_size_),
+                    simd::kMaxColumnDepth);
   }
 
   Tiling& tiling_;
   int64_t size_;
   int64_t working_size_;
+  bool reads_once_;
   int64_t groups_;
   int64_t positions_;
   int64_t ordered_period_;

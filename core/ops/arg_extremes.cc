@@ -41,13 +41,8 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
 
     if (restart && present == nullptr && indices.fold == 1 &&
         indices.walk->IsOneRun({indices.first, tile.depth()})) {
-      const int64_t first = indices.At(0, 0);
-      const int64_t step = indices.walk->step();
-      int64_t* __restrict index = index_;
       std::copy_n(found[0], groups, value_);
-      for (int64_t group = 0; group < groups; ++group)
-        index[group] = first + position(group) * step;
-      return;
+      return ToIndices(found[1], groups, indices.At(0, 0), indices.walk->step(), index_);
     }
     if (restart) this->Clear(groups);
     if (present != nullptr) AvoidMissing(batch, present, found);
@@ -63,7 +58,12 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
   static void Finish(const Finished& groups, Writer& out) {
     const auto& state = groups.state<ArgExtremes>();
     const int64_t* index = state.index_ + groups.first;
-    if (out.indices() == nullptr) return out.PutEachInteger([&](int64_t i) { return index[i]; });
+    if (out.indices() == nullptr) {
+      if (out.dtype() != DType::kInt64)
+        return out.PutEachInteger([&](int64_t i) { return index[i]; });
+      std::copy_n(index, groups.count, out.values<int64_t>());
+      return;
+    }
     std::copy_n(index, groups.count, out.indices());
     const auto value = [&](int64_t i) { return state.Flip(state.value_[groups.first + i]); };
     if constexpr (kIsFloat) {
@@ -82,6 +82,13 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
   }
   [[nodiscard]] T Flip(T value) const {
     return std::bit_cast<T>(std::bit_cast<Bits>(value) ^ flip_);
+  }
+  TENFOLD_VECTORIZED static void ToIndices(const T* positions, int64_t count, int64_t first,
+                                           int64_t step, int64_t* __restrict indices) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t position = std::bit_cast<Bits>(positions[i]);
+      indices[i] = first + (step == 1 ? position : position * step);
+    }
   }
   static bool Exceeds(T a, T b) { return !(a <= b) && !std::isnan(b); }
 

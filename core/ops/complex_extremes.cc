@@ -37,7 +37,6 @@ class ComplexExtremes final : public GroupwiseState<ComplexExtremes> {
   }
 
   static void Finish(const Finished& groups, Writer& out) {
-    constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
     const auto& state = groups.state<ComplexExtremes>();
     for (int64_t i = 0; i < groups.count; ++i) {
       Candidate best = state.best_[groups.first + i];

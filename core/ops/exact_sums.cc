@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tenfold/core/simd/convert.h"
+#include "tenfold/core/simd/transpose.h"
 
 namespace tenfold::ops {
 namespace {
@@ -35,17 +36,22 @@ void UpdateExpectation(BitRange range, int64_t depth, Workspace& workspace) {
   expected = widen ? both : range;
 }
 
-// Adds each term to its pair and zeroes it, where that is exact. Returns whether any is left.
-bool AddToPairs(double* __restrict terms, int64_t count, double* __restrict high,
-                double* __restrict low) {
+// Returns 0 if the pair could take the term exactly, and otherwise the term.
+inline double AddToPair(double term, double& high, double& low) {
+  const Pair upper = TwoSum(high, term);
+  const Pair lower = TwoSum(low, upper.low);
+  const bool is_exact = lower.low == 0;
+  high = is_exact ? upper.high : high;
+  low = is_exact ? lower.high : low;
+  return is_exact ? 0 : term;
+}
+
+// Returns whether any term is left.
+TENFOLD_VECTORIZED bool AddToPairs(double* __restrict terms, int64_t count, double* __restrict high,
+                                   double* __restrict low) {
   uint64_t left = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const Pair upper = TwoSum(high[i], terms[i]);
-    const Pair lower = TwoSum(low[i], upper.low);
-    const bool is_exact = lower.low == 0;
-    high[i] = is_exact ? upper.high : high[i];
-    low[i] = is_exact ? lower.high : low[i];
-    terms[i] = is_exact ? 0 : terms[i];
+    terms[i] = AddToPair(terms[i], high[i], low[i]);
     left |= std::bit_cast<uint64_t>(terms[i]);
   }
   return left != 0;
@@ -82,8 +88,10 @@ void ExactSums::Update(Batch& batch, bool restart) {
     dtype = DType::kFloat32;
   }
   if (AddByLevels(dtype, tile, workspace, restart)) return;
+  // Only float64 has a range that the levels cannot hold.
   if (restart) Clear(tile.groups());
-  dtype == DType::kFloat64 ? AddOneByOne<double>(tile) : AddOneByOne<float>(tile);
+
+  AddOneByOne(tile, workspace.converted[1]);
 }
 
 // Guesses the levels from earlier tiles, and repeats the work if this one proves them wrong.
@@ -109,21 +117,33 @@ bool ExactSums::AddByLevels(DType dtype, const Tile& tile, Workspace& workspace,
   return true;
 }
 
-template <typename T>
-void ExactSums::AddOneByOne(const Tile& tile) {
-  constexpr int64_t kWorthASpill = 8;
-  const int64_t depth = tile.depth();
-  for (int64_t group = 0; group < tile.groups(); ++group) {
-    if (depth < kWorthASpill) {
-      for (int64_t i = 0; i < depth; ++i) AddTerm(group, tile.At<T>(group, i));
-      continue;
+// Columns are turned into rows a few at a time, to keep their superaccumulators in the cache.
+void ExactSums::AddOneByOne(const Tile& tile, Buffer& buffer) {
+  constexpr int64_t kGroupsAtATime = 16;
+  for (int64_t first = 0; first < tile.groups(); first += kGroupsAtATime) {
+    const int64_t count = std::min(kGroupsAtATime, tile.groups() - first);
+    Tile rows = {nullptr, tile.pitch, count, tile.depth(), true};
+    if (tile.by_rows) {
+      rows.data = tile.data + first * tile.pitch;
+    } else {
+      const simd::StagedTile staged(rows, sizeof(double), buffer);
+      simd::Transpose({tile.data + first * sizeof(double), tile.pitch, tile.lines, count},
+                      sizeof(double), staged.data, staged.tile.pitch);
+      rows = staged.tile;
     }
-    int64_t* words = SpillOf(group);
-    if (words == nullptr) return;
+    for (int64_t row = 0; row < count; ++row) AddRow(first + row, rows, row);
+  }
+}
+
+void ExactSums::AddRow(int64_t group, const Tile rows, int64_t row) {
+  constexpr int64_t kWorthASpill = 8;
+  if (rows.length < kWorthASpill) {
+    for (int64_t i = 0; i < rows.length; ++i) AddTerm(group, rows.Cell<double>(row, i));
+  } else if (int64_t* words = SpillOf(group)) {
     Superaccumulator spill(format_, words);
-    spill.Expect(depth);
-    for (int64_t i = 0; i < depth; ++i) {
-      const double term = tile.At<T>(group, i);
+    spill.Expect(rows.length);
+    for (int64_t i = 0; i < rows.length; ++i) {
+      const auto term = rows.Cell<double>(row, i);
       std::isfinite(term) ? spill.Add(term) : Spill(group, term);
     }
   }
@@ -143,7 +163,7 @@ void ExactSums::AddTerms(const Summary<double>& terms, int fields, int64_t group
 }
 
 void ExactSums::AddTerm(int64_t group, double term) {
-  if (AddToPairs(&term, 1, high_ + group, low_ + group)) Spill(group, term);
+  if (AddToPair(term, high_[group], low_[group]) != 0) Spill(group, term);
 }
 
 void ExactSums::Spill(int64_t group, double term) {

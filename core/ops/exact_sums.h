@@ -42,8 +42,8 @@ class ExactSums final : public State {
 
  private:
   bool AddByLevels(DType dtype, const Tile& tile, Workspace& workspace, bool restart);
-  template <typename T>
-  void AddOneByOne(const Tile& tile);
+  void AddOneByOne(const Tile& tile, Buffer& buffer);
+  void AddRow(int64_t group, Tile rows, int64_t row);
   void AddTerms(const Summary<double>& terms, int fields, int64_t groups, bool restart);
   void AddTerm(int64_t group, double term);
   void Spill(int64_t group, double term);

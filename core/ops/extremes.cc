@@ -29,12 +29,9 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
     const int64_t groups = tile.groups();
     const Summary<Key> keys(tile, simd::kExtremesFields, batch.workspace().summary);
     simd::FindExtremes(KindOf(this->spec().dtype), this->Has(kTruth), tile, keys);
-    Key* __restrict least = least_;
-    Key* __restrict greatest = greatest_;
-    for (int64_t group = 0; group < groups; ++group) {
-      least[group] = restart ? keys[0][group] : std::min(least[group], keys[0][group]);
-      greatest[group] = restart ? keys[1][group] : std::max(greatest[group], keys[1][group]);
-    }
+    if (!restart) return Widen(keys[0], keys[1], groups, least_, greatest_);
+    std::copy_n(keys[0], groups, least_);
+    std::copy_n(keys[1], groups, greatest_);
   }
   void MergeGroup(int64_t to, const Extremes& other, int64_t from) {
     least_[to] = std::min(least_[to], other.least_[from]);
@@ -62,7 +59,7 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
   }
 
  private:
-  static void WriteBits(const Finished& groups, Key* __restrict bits) {
+  TENFOLD_VECTORIZED static void WriteBits(const Finished& groups, Key* __restrict bits) {
     const auto& state = groups.state<Extremes>();
     const DType dtype = state.spec().dtype;
     const DTypeKind kind = KindOf(dtype);
@@ -84,6 +81,14 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
       const Key key = is_min ? std::min(least[i], initial) : std::max(greatest[i], initial);
       const bool is_nan = (least[i] < lowest) | (greatest[i] > highest) | starts_nan;
       bits[i] = is_nan ? nan : simd::ToggleKey(kind, key);
+    }
+  }
+
+  TENFOLD_VECTORIZED static void Widen(const Key* lows, const Key* highs, int64_t count,
+                                       Key* __restrict least, Key* __restrict greatest) {
+    for (int64_t i = 0; i < count; ++i) {
+      least[i] = std::min(least[i], lows[i]);
+      greatest[i] = std::max(greatest[i], highs[i]);
     }
   }
 

@@ -29,13 +29,19 @@ void PutSums(const ExactSums& sums, const Finished& groups, Writer& out) {
 }
 
 void PutMeans(const ExactSums& sums, const Finished& groups, Writer& out) {
-  for (int64_t i = 0, group = groups.first; i < groups.count; ++i, ++group) {
+  const auto put_slowly = [&](int64_t i) {
+    const int64_t group = groups.first + i;
     const int64_t size = groups.SizeOfGroup(i);
     if (size == 0 || !sums.IsFinite(group)) {
       out.Put(i, sums.pair(group).high / static_cast<double>(size));
-    } else if (sums.HasSpilled(group) || !out.TryPutQuotient(i, sums.pair(group), size)) {
+    } else {
       out.Put(i, sums.Total(group).DividedBy(size));
     }
+  };
+  out.PutQuotients([&](int64_t i) { return sums.pair(groups.first + i); }, groups.Divisors(),
+                   put_slowly);
+  for (int64_t i = 0; sums.AnySpilled() && i < groups.count; ++i) {
+    if (sums.HasSpilled(groups.first + i)) put_slowly(i);
   }
 }
 
@@ -61,7 +67,8 @@ void Finish(const Finished& groups, Writer& out) {
 Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output) {
   return {ForEachPart(plan, {.make = MakeState<ExactSums>,
                              .dtype = WorkingDType(plan.dtype),
-                             .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0}),
+                             .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0,
+                             .rereads = output.op == Op::kL1}),
           Finish};
 }
 

@@ -98,8 +98,6 @@ class IntegerSquares final : public GroupwiseState<IntegerSquares> {
   uint64_t* high_ = AddColumn<uint64_t>();
 };
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 template <size_t kLimbs>
 bool FitsDouble(const BigUnsigned<kLimbs>& value) {
   return value[0] < uint64_t{1} << 53 &&
@@ -112,17 +110,17 @@ void FinishSums(const Finished& groups, Writer& out) {
 }
 
 void FinishMeans(const Finished& groups, Writer& out) {
-  for (int64_t i = 0; i < groups.count; ++i) {
-    const Int128 sum = groups.state<IntegerSums>().Total(groups.first + i);
-    const int64_t size = groups.SizeOfGroup(i);
-    const bool is_small = sum > -(Int128{1} << 53) && sum < Int128{1} << 53;
-    if (size == 0) {
-      out.Put(i, kNan);
-    } else if (!is_small ||
-               !out.TryPutQuotient(i, {static_cast<double>(static_cast<int64_t>(sum))}, size)) {
-      out.Put(i, Real::OfInteger(sum).DividedBy(size));
-    }
-  }
+  const auto total = [&](int64_t i) { return groups.state<IntegerSums>().Total(groups.first + i); };
+  out.PutQuotients(
+      [&](int64_t i) {
+        const bool is_small = total(i) > -(Int128{1} << 53) && total(i) < Int128{1} << 53;
+        return Pair{is_small ? static_cast<double>(static_cast<int64_t>(total(i))) : kNan};
+      },
+      groups.Divisors(),
+      [&](int64_t i) {
+        const int64_t size = groups.SizeOfGroup(i);
+        size == 0 ? out.Put(i, kNan) : out.Put(i, Real::OfInteger(total(i)).DividedBy(size));
+      });
 }
 
 void FinishLogs(const Finished& groups, Writer& out) {
@@ -186,7 +184,8 @@ Recipe IntegerSumRecipe(const Plan& plan, const OutputPlan& output) {
   const bool magnitudes = output.op == Op::kL1 && KindOf(dtype) == DTypeKind::kSigned;
   const StateSpec sums = {.make = MakeState<IntegerSums>,
                           .dtype = dtype,
-                          .flags = magnitudes ? IntegerSums::kMagnitudes : 0};
+                          .flags = magnitudes ? IntegerSums::kMagnitudes : 0,
+                          .rereads = magnitudes};
   const StateSpec squares = {.make = MakeState<IntegerSquares>, .dtype = dtype};
   switch (output.op) {
     case Op::kMean:

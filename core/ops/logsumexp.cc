@@ -126,7 +126,8 @@ Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
             .dtype = WorkingDType(plan.dtype),
             .flags = (narrow ? Exponentials::kNarrow : 0) |
                      (is_long ? Exponentials::kZeroSmallPeaks : 0),
-            .working_size = narrow ? 4 : 8}},
+            .working_size = narrow ? 4 : 8,
+            .rereads = true}},
           Finish};
 }
 

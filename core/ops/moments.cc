@@ -10,8 +10,6 @@
 namespace tenfold::ops {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 // Elements beyond 2^400, or all below 2^-400, are scaled by 2^640 one way or the other, so that
 // their squares neither overflow nor underflow.
 constexpr int kScaleBits = 640;
@@ -68,9 +66,10 @@ class Moments final : public GroupwiseState<Moments> {
     const int64_t* present = batch.Counts();
     Workspace& workspace = batch.workspace();
     const Summary<double> found(tile, kFoundFields, workspace.parameters);
-    for (int64_t group = 0; group < tile.groups(); ++group) {
-      found[kCount][group] =
-          static_cast<int32_t>(present != nullptr ? present[group] : tile.depth());
+    if (present != nullptr) {
+      std::copy_n(present, tile.groups(), found[kCount]);
+    } else {
+      std::fill_n(found[kCount], tile.groups(), static_cast<double>(tile.depth()));
     }
     const DType working = Has(kNarrow) ? DType::kFloat32 : DType::kFloat64;
     const Tile converted = simd::Convert(tile, spec().dtype, working, workspace.converted[0]);
@@ -106,7 +105,8 @@ class Moments final : public GroupwiseState<Moments> {
 
   // Deviations from one of its own elements lose few bits to cancellation, whatever a group's mean.
   template <typename T>
-  void ChooseCenters(const Tile tile, bool skip_nan, double* __restrict centers) const {
+  TENFOLD_VECTORIZED void ChooseCenters(const Tile tile, bool skip_nan,
+                                        double* __restrict centers) const {
     const int64_t groups = tile.groups();
     std::fill_n(centers + (Has(kCentered) ? groups : 0), (Has(kCentered) ? 0 : groups) + 4, 0);
     if (!Has(kCentered)) return;
@@ -119,8 +119,8 @@ class Moments final : public GroupwiseState<Moments> {
   }
 
   // Turns sums of deviations into the mean's offset from the centre and the squares about it.
-  void Recenter(const double* __restrict sums, const double* __restrict squares, int64_t groups,
-                const Summary<double>& found) const {
+  TENFOLD_VECTORIZED void Recenter(const double* __restrict sums, const double* __restrict squares,
+                                   int64_t groups, const Summary<double>& found) const {
     const double* __restrict counts = found[kCount];
     double* __restrict offsets = found[kOffset];
     double* __restrict about_mean = found[kSquares];
@@ -188,7 +188,8 @@ class Moments final : public GroupwiseState<Moments> {
     return scaled;
   }
 
-  void Take(const Summary<double>& found, int64_t groups, bool scaled, bool restart) {
+  TENFOLD_VECTORIZED void Take(const Summary<double> found, int64_t groups, bool scaled,
+                               bool restart) {
     const auto moment = [&](int64_t group) {
       return Moment{found[kCount][group],
                     {found[kCenter][group], found[kOffset][group]},
@@ -246,14 +247,15 @@ void Finish(const Finished& groups, Writer& out) {
   const auto& real = groups.state<Moments>();
   const bool centered = groups.op == Op::kVar || groups.op == Op::kStd;
   const bool root = groups.op == Op::kStd || groups.op == Op::kL2;
-  const auto statistic = [&](double squares, double count) {
-    const double freedom = count - static_cast<double>(groups.plan.ddof);
+  const auto statistic = [=, ddof = static_cast<double>(groups.plan.ddof)](double squares,
+                                                                           double count) {
+    const double freedom = count - ddof;
     const double value = !centered ? squares : freedom > 0 ? squares / freedom : kNan;
     return root ? std::sqrt(value) : value;
   };
   if (groups.states.size() == 1 && !real.AnyScaled(groups.first, groups.count)) {
-    return out.PutEach([&](int64_t i) {
-      return statistic(real.Squares(groups.first + i), real.Get(groups.first + i).count);
+    return out.PutEach([&real, statistic, first = groups.first](int64_t i) {
+      return statistic(real.Squares(first + i), real.Get(first + i).count);
     });
   }
   out.PutEach([&](int64_t i) {
@@ -280,7 +282,8 @@ Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
               plan, {.make = MakeState<Moments>,
                      .dtype = WorkingDType(plan.dtype),
                      .flags = (centered ? Moments::kCentered : 0) | (narrow ? Moments::kNarrow : 0),
-                     .working_size = narrow ? 4 : 8}),
+                     .working_size = narrow ? 4 : 8,
+                     .rereads = !narrow}),
           Finish};
 }
 

@@ -4,9 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <optional>
+#include <limits>
 
 namespace tenfold::ops {
+
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 struct Pair {
   double high = 0;
@@ -43,33 +45,36 @@ inline double ToOddDouble(Pair pair) {
   return std::bit_cast<double>((std::bit_cast<uint64_t>(sum.high) - rounded_away) | 1);
 }
 
-// A double that rounds to any float of up to 32 bits as sum / count does, or nothing in the rare
-// case that plain division cannot tell. Those floats' rounding boundaries have at most 25 bits, so
-// a quotient that is further from every such number than its own error is safe, as is an exact one.
-inline std::optional<double> NarrowQuotient(Pair sum, double count) {
-  constexpr uint64_t kLowBits = (uint64_t{1} << 28) - 1;
-  constexpr uint64_t kMargin = 4;
+// These two give NaN in the rare case that they cannot tell. They have no branches, so that loops
+// over them vectorize.
+
+// A double that rounds to any float of up to 32 bits as sum / count does. Those floats' rounding
+// boundaries have at most 25 bits, so a quotient that is further from every such number than its
+// own error is safe, as is an exact one.
+inline double NarrowQuotient(Pair sum, double count) {
+  constexpr int64_t kLowBits = (int64_t{1} << 28) - 1;
+  constexpr int64_t kMargin = 4;
   const double quotient = (sum.high + sum.low) / count;
-  const auto bits = std::bit_cast<uint64_t>(quotient);
-  if (((bits + kMargin) & kLowBits) > 2 * kMargin) return quotient;
+  const int64_t low_bits = std::bit_cast<int64_t>(quotient) & kLowBits;
+  const bool is_far = ((low_bits + kMargin) & kLowBits) > 2 * kMargin;
   const bool is_exact =
-      (bits & kLowBits) == 0 && count < 0x1p28 && sum.low == 0 && quotient * count == sum.high;
-  return is_exact ? std::optional(quotient) : std::nullopt;
+      (low_bits == 0) & (count < 0x1p28) & (sum.low == 0) & (quotient * count == sum.high);
+  return (is_far | is_exact) ? quotient : kNan;
 }
 
-// sum / count rounded once to float64, or nothing in the rare case that this cannot tell.
-inline std::optional<double> WideQuotient(Pair sum, double count) {
+// sum / count rounded once to float64.
+inline double WideQuotient(Pair sum, double count) {
   sum = TwoSum(sum.high, sum.low);
-  if (count >= 0x1p53 || !std::isfinite(sum.low)) return std::nullopt;
   const double quotient = sum.high / count;
-  if (sum.low == 0) return quotient;
-  if (std::abs(sum.high) < 0x1p-900) return std::nullopt;
   const Pair remainder = TwoSum(std::fma(-quotient, count, sum.high), sum.low);
   const double correction = remainder.high / count;
   const double doubt = correction * 0x1p-40;
-  const bool is_clear = quotient + (correction - doubt) == quotient + (correction + doubt) ||
-                        (remainder.low == 0 && std::fma(correction, count, -remainder.high) == 0);
-  return is_clear ? std::optional(quotient + correction) : std::nullopt;
+  const bool is_far = quotient + (correction - doubt) == quotient + (correction + doubt);
+  const bool is_exact = (remainder.low == 0) & (std::fma(correction, count, -remainder.high) == 0);
+  const bool is_clear = (is_far | is_exact) & (std::abs(sum.high) >= 0x1p-900);
+  const double corrected = is_clear ? quotient + correction : kNan;
+  const double rounded = sum.low == 0 ? quotient : corrected;
+  return count < 0x1p53 ? rounded : kNan;
 }
 
 }  // namespace tenfold::ops

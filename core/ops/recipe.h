@@ -26,6 +26,12 @@ struct Finished {
   [[nodiscard]] int64_t SizeOfGroup(int64_t i) const {
     return present != nullptr ? present[i] : plan.group_size;
   }
+  // SizeOfGroup as a double, in a form that loops can be vectorized over.
+  [[nodiscard]] auto Divisors() const {
+    return [sizes = present, size = static_cast<double>(plan.group_size)](int64_t i) {
+      return sizes != nullptr ? static_cast<double>(sizes[i]) : size;
+    };
+  }
 };
 
 struct Recipe {

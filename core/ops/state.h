@@ -42,6 +42,7 @@ struct StateSpec {
   unsigned flags = 0;  // Each kind of state has its own.
   // The size of the widest type that it converts a tile to, which limits the tile's size.
   int64_t working_size = 1;
+  bool rereads = false;  // It makes several passes over a tile, even one that needs no conversion.
 
   bool operator==(const StateSpec&) const = default;
 };

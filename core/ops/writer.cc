@@ -8,8 +8,6 @@
 namespace tenfold::ops {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 // Every NaN becomes the same one, whose bits would otherwise depend on the order of operations.
 template <typename T>
 T RoundTo(double value) {
@@ -22,10 +20,14 @@ T RoundTo(double value) {
 }
 
 template <typename T>
-void StoreFloats(const double* __restrict values, int64_t count, std::byte* out, int64_t first,
-                 int64_t step) {
+TENFOLD_VECTORIZED void StoreFloats(const double* __restrict values, int64_t count, std::byte* out,
+                                    int64_t first, int64_t step) {
   T* __restrict rounded = reinterpret_cast<T*>(out) + first;
-  for (int64_t i = 0; i < count; ++i) rounded[i * step] = RoundTo<T>(values[i]);
+  if (step == 1) {
+    for (int64_t i = 0; i < count; ++i) rounded[i] = RoundTo<T>(values[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) rounded[i * step] = RoundTo<T>(values[i]);
+  }
 }
 
 void StoreFloats(DType dtype, const double* values, int64_t count, std::byte* out, int64_t first,
@@ -90,12 +92,11 @@ void Writer::PutScalar(int64_t group, const Scalar& value) {
   Put(group, ToDouble(value));
 }
 
-bool Writer::TryPutQuotient(int64_t group, Pair sum, int64_t count) {
-  if (IsInteger(part_dtype_)) return false;
-  const auto divisor = static_cast<double>(count);
-  const auto quotient = is_wide() ? WideQuotient(sum, divisor) : NarrowQuotient(sum, divisor);
-  if (quotient) Put(group, *quotient);
-  return quotient.has_value();
+bool Writer::AnyNan() const {
+  double nans = 0;
+#pragma omp simd reduction(+ : nans)
+  for (int64_t group = 0; group < count_; ++group) nans += std::isnan(doubles_[group]) ? 1.0 : 0.0;
+  return nans > 0;
 }
 
 void Writer::StoreInteger(int64_t group, Int128 value, double approximately) {

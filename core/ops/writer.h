@@ -39,10 +39,8 @@ class Writer {
   // Stores `value(group)`, a double, for every group. It is quicker than Put.
   template <typename Function>
   void PutEach(const Function& value) {
-    const int64_t count = count_;
-    double* __restrict doubles = doubles_.data();
-    for (int64_t group = 0; group < count; ++group) doubles[group] = value(group);
-    PutAll(doubles);
+    Evaluate(value, count_, doubles_.data());
+    PutAll(doubles_.data());
   }
   void PutAll(const double* values);
 
@@ -64,8 +62,19 @@ class Writer {
     }
   }
 
-  // Stores sum / count, and returns true, if that can be rounded rightly without a Real.
-  bool TryPutQuotient(int64_t group, Pair sum, int64_t count);
+  // Stores sum(group) / size(group), a Pair over a double, rounded once. Where plain arithmetic
+  // cannot, as when either is NaN, it calls put_slowly(group) instead.
+  template <typename Sum, typename Size, typename Fallback>
+  void PutQuotients(const Sum& sum, const Size& size, const Fallback& put_slowly) {
+    if (is_narrow())
+      PutEach([=](int64_t group) { return NarrowQuotient(sum(group), size(group)); });
+    if (is_wide()) PutEach([=](int64_t group) { return WideQuotient(sum(group), size(group)); });
+    const bool is_float = IsFloat(part_dtype_);
+    if (is_float && !AnyNan()) return;
+    for (int64_t group = 0; group < count_; ++group) {
+      if (!is_float || std::isnan(doubles_[group])) put_slowly(group);
+    }
+  }
 
   // Whether floats of up to 32 bits, or of 64, are being written. Neither is true of integers.
   [[nodiscard]] bool is_narrow() const { return IsFloat(part_dtype_) && !is_wide(); }
@@ -75,6 +84,13 @@ class Writer {
   void PutPlaceholders();
 
  private:
+  template <typename Function>
+  TENFOLD_VECTORIZED static void Evaluate(const Function value, int64_t count,
+                                          double* __restrict out) {
+    for (int64_t group = 0; group < count; ++group) out[group] = value(group);
+  }
+
+  [[nodiscard]] bool AnyNan() const;
   void StoreInteger(int64_t group, Int128 value, double approximately);
   void Refuse(int64_t group, std::string_view value, bool is_finite);
 

@@ -1,6 +1,6 @@
 target_sources(tenfold_core PRIVATE
   arg_extremes.cc convert.cc elementwise.cc exponentials.cc extremes.cc fill.cc
-  float_environment.cc float_sum.cc integer_sum.cc moments.cc product.cc target.cc transpose.cc)
+  float_environment.cc float_sum.cc integer_sum.cc lookahead.cc moments.cc product.cc target.cc transpose.cc)
 
 # Kernels keep vectors of up to 256 bits in structs. That rules out AVX-512, which is no quicker at
 # reading memory, and vectors whose size is not known when compiling. Between AVX2 and the

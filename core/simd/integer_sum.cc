@@ -70,11 +70,14 @@ struct HalvesSum : LaneKernel<In, Lane, 2> {
 
 // Along a row, one instruction adds up eight bytes. Signed ones are biased to unsigned first.
 template <typename In>
-void AddByteRows(const Tile& tile, Uint128* totals) {
+void AddByteRows(const Tile tile, Uint128* totals) {
   const hn::ScalableTag<uint8_t> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   constexpr int kBias = std::is_signed_v<In> ? 0x80 : 0;
   const auto bias = hn::Set(d, kBias);
+  Lookahead& lookahead = Lookahead::OfThisThread();
+  const Prefetcher start = lookahead.StartPass(tile, 1);
+  Prefetcher prefetcher = start;
   for (int64_t line = 0; line < tile.lines; ++line) {
     const std::byte* row = tile.data + line * tile.pitch;
     const auto* bytes = reinterpret_cast<const uint8_t*>(row);
@@ -84,12 +87,13 @@ void AddByteRows(const Tile& tile, Uint128* totals) {
     const auto last = hn::LoadU(d, bytes + std::max<int64_t>(tile.length - kLanes, 0));
     auto sums = hn::SumsOf8(hn::IfThenElseZero(is_new, hn::Xor(last, bias)));
     for (int64_t column = 0; column < whole; column += kLanes) {
-      PrefetchAt(row, column + kPrefetchBytes);
+      prefetcher.Advance<kLanes>();
       sums = hn::Add(sums, hn::SumsOf8(hn::Xor(hn::LoadU(d, bytes + column), bias)));
     }
     const uint64_t sum = hn::GetLane(hn::SumOfLanes(hn::DFromV<decltype(sums)>(), sums));
     totals[line] += static_cast<int64_t>(sum) - kBias * tile.length;
   }
+  lookahead.EndPass(prefetcher);
 }
 
 void AddSumsKernel(DType dtype, const Tile& tile, Buffer& scratch, Uint128* totals) {

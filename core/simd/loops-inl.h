@@ -15,7 +15,7 @@
 #include <array>
 
 #include "hwy/highway.h"
-#include "tenfold/core/simd/tile.h"
+#include "tenfold/core/simd/lookahead.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
@@ -23,7 +23,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Settle runs after at most this many calls of Add.
 inline constexpr int kAddsPerSettle = 4;
-inline constexpr int64_t kPrefetchBytes = 1024;
+// Where there is a better target, the baseline is built for size.
+inline constexpr bool kIsTuned = HWY_TARGET != HWY_STATIC_TARGET || HWY_TARGETS == HWY_TARGET;
 
 template <typename InputType, typename LaneType, size_t kFieldCount>
 struct LaneKernel {
@@ -61,12 +62,6 @@ struct LaneKernel {
 
   const Lane* parameters = nullptr;  // One per group, padded like a summary.
 };
-
-// The address need not be valid.
-HWY_INLINE void PrefetchAt(const std::byte* base, int64_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
-}
 
 template <class Kernel>
 HWY_INLINE typename Kernel::Input LoadInput(const std::byte* line, int64_t column) {
@@ -124,12 +119,12 @@ HWY_INLINE void AddRowEnd(Kernel& kernel, typename Kernel::Fields& fields,
 }
 
 template <class Kernel>
-HWY_INLINE void RunRows(Kernel& kernel, const Tile tile,
+HWY_INLINE void RunRows(Kernel& kernel, const Tile tile, Prefetcher& prefetcher,
                         const Summary<typename Kernel::Lane> summary) {
   constexpr int64_t kLanes = Kernel::kLanes;
   constexpr int64_t kSize = sizeof(typename Kernel::In);
-  constexpr int kChains = Kernel::kChains;
-  constexpr int kRounds = std::max(kAddsPerSettle / kChains, Kernel::kRounds);
+  constexpr int kChains = kIsTuned ? Kernel::kChains : 1;
+  constexpr int kRounds = !kIsTuned ? 1 : std::max(kAddsPerSettle / kChains, Kernel::kRounds);
   constexpr int64_t kStride = kLanes * kChains * kRounds;
   const typename Kernel::DInt d_int;
   for (int64_t line = 0; line < tile.lines; ++line) {
@@ -142,10 +137,7 @@ HWY_INLINE void RunRows(Kernel& kernel, const Tile tile,
     HWY_UNROLL(4)
     for (auto& chain : chains) chain = kernel.Start();
     while (step.column + kStride <= tile.length) {
-      HWY_UNROLL(4)
-      for (int64_t byte = 0; byte < kStride * kSize; byte += 64) {
-        PrefetchAt(row, step.column * kSize + byte + kPrefetchBytes);
-      }
+      prefetcher.Advance<kStride * kSize>();
       HWY_UNROLL(16)
       for (int add = 0; add < kChains * kRounds; ++add) {
         kernel.Add(chains[add % kChains], LoadInput<Kernel>(row, step.column), step);
@@ -155,6 +147,7 @@ HWY_INLINE void RunRows(Kernel& kernel, const Tile tile,
       HWY_UNROLL(4)
       for (auto& chain : chains) kernel.Settle(chain);
     }
+    if (step.column < tile.length) prefetcher.Advance<kStride * kSize / 2>();
     typename Kernel::Fields fields = chains[0];
     AddRowEnd(kernel, fields, step, row, tile.length);
     HWY_UNROLL(4)
@@ -167,33 +160,27 @@ HWY_INLINE void RunRows(Kernel& kernel, const Tile tile,
 }
 
 // Adds the next few lines to every column. The summary holds the accumulators between bands, so
-// memory is read along its lines, as the prefetchers like it.
-template <class Kernel>
+// memory is read along its lines. Most bands are whole and neither first nor last: `kInner`.
+template <bool kInner, class Kernel>
 HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
-                        const Summary<typename Kernel::Lane>& summary) {
+                        Prefetcher& prefetcher, const Summary<typename Kernel::Lane>& summary) {
   constexpr int64_t kLanes = Kernel::kLanes;
-  constexpr int64_t kSize = sizeof(typename Kernel::In);
   const typename Kernel::DInt d_int;
   const std::byte* band = tile.data + first_line * tile.pitch;
   const int64_t count = std::min<int64_t>(tile.lines - first_line, kAddsPerSettle);
-  const bool is_last = first_line + count == tile.lines;
+  const bool is_first = !kInner && first_line == 0;
+  const bool is_last = !kInner && first_line + count == tile.lines;
   const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
-  const int64_t ahead = kAddsPerSettle * tile.pitch * (tile.length * kSize < 512 ? 4 : 1);
   const auto first_position = hn::Set(d_int, static_cast<hn::TFromD<decltype(d_int)>>(first_line));
   for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
+    prefetcher.Advance<kAddsPerSettle * kLanes * sizeof(typename Kernel::In)>();
     typename Kernel::Step step{hn::Zero(Kernel::d), first_position, first_line,
                                std::min(slot, last_column)};
     if constexpr (Kernel::kHasParameters) {
       step.parameter = hn::LoadU(Kernel::d, kernel.parameters + step.column);
     }
-    if (slot * kSize % 64 == 0) {
-      HWY_UNROLL(4)
-      for (int line = 0; line < kAddsPerSettle; ++line) {
-        PrefetchAt(band, ahead + line * tile.pitch + slot * kSize);
-      }
-    }
     typename Kernel::Fields fields = kernel.Start();
-    if (first_line > 0) {
+    if (!is_first) {
       HWY_UNROLL(8)
       for (size_t f = 0; f < Kernel::kFields; ++f) {
         fields[f] = hn::Load(Kernel::d, summary[f] + slot);
@@ -201,7 +188,7 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
     }
     HWY_UNROLL(4)
     for (int line = 0; line < kAddsPerSettle; ++line) {
-      if (line == count) break;
+      if (!kInner && line == count) break;
       kernel.Add(fields, LoadInput<Kernel>(band + line * tile.pitch, step.column), step);
       ++step.line;
       step.position = hn::Add(step.position, hn::Set(d_int, 1));
@@ -214,10 +201,14 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
 }
 
 template <class Kernel>
-HWY_INLINE void RunColumns(Kernel& kernel, const Tile tile,
+HWY_INLINE void RunColumns(Kernel& kernel, const Tile tile, Prefetcher& prefetcher,
                            const Summary<typename Kernel::Lane> summary) {
   for (int64_t line = 0; line < tile.lines; line += kAddsPerSettle) {
-    AddBand(kernel, tile, line, summary);
+    if (kIsTuned && line > 0 && line + kAddsPerSettle < tile.lines) {
+      AddBand<kIsTuned>(kernel, tile, line, prefetcher, summary);
+    } else {
+      AddBand<false>(kernel, tile, line, prefetcher, summary);
+    }
   }
   // The last vector stepped back to stay inside the lines; this moves its new columns into place.
   const int64_t rest = tile.length % Kernel::kLanes;
@@ -233,12 +224,16 @@ template <class Kernel>
 HWY_NOINLINE Kernel Run(const Kernel& prototype, const Tile& tile,
                         const Summary<typename Kernel::Lane>& summary) {
   Kernel kernel = prototype;
+  Lookahead& lookahead = Lookahead::OfThisThread();
+  const Prefetcher start = lookahead.StartPass(tile, sizeof(typename Kernel::In));
+  Prefetcher prefetcher = start;
   if (tile.by_rows) {
-    RunRows(kernel, tile, summary);
+    RunRows(kernel, tile, prefetcher, summary);
   } else {
-    RunColumns(kernel, tile, summary);
+    RunColumns(kernel, tile, prefetcher, summary);
   }
-  return Kernel(kernel);  // A copy, so that the working one can stay in registers.
+  lookahead.EndPass(prefetcher);
+  return Kernel(kernel);  // Copies let the working kernel and prefetcher stay in registers.
 }
 
 }  // namespace tenfold::simd::HWY_NAMESPACE

@@ -106,8 +106,8 @@ HWY_INLINE V ProductError(D d, V a, V b, V product) {
   return hn::MulAdd(a_low, b_low, error);
 }
 
-// e^x for x <= 8, within 3 ulp, as 2^k * e^r with |r| <= ln(2) / 2 and Taylor's series for e^r.
-// Results stop falling just above the smallest normal number.
+// e^x for x <= 8, within 3 ulp where it is not tiny, as 2^k * e^r with |r| <= ln(2) / 2 and
+// Taylor's series for e^r. Results stop falling just above the smallest normal number.
 template <class D, class V>
 HWY_INLINE V ExpOfNonPositive(D d, V x) {
   using T = hn::TFromD<D>;
@@ -129,7 +129,10 @@ HWY_INLINE V ExpOfNonPositive(D d, V x) {
   const V rounder = hn::Set(d, kIsDouble ? 0x1.8p52 : 0x1.8p23);
   const V shifted = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<T>), rounder);
   const V k = hn::Sub(shifted, rounder);
-  const V r = hn::NegMulAdd(k, hn::Set(d, kLn2Low), hn::NegMulAdd(k, hn::Set(d, kLn2High), x));
+  // A float happens to hold ln(2) to 29 bits, which is enough if the product is not rounded.
+  const V r = kHasFma && !kIsDouble ? hn::NegMulAdd(k, hn::Set(d, std::numbers::ln2_v<T>), x)
+                                    : hn::NegMulAdd(k, hn::Set(d, kLn2Low),
+                                                    hn::NegMulAdd(k, hn::Set(d, kLn2High), x));
   V series = hn::Set(d, kInverseFactorials[kDegree]);
   HWY_UNROLL(16)
   for (size_t n = 1; n <= kDegree; ++n) {

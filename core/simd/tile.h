@@ -8,10 +8,17 @@
 #include <memory>
 #include <new>
 
+// For plain loops that the compiler vectorizes: builds them for AVX2 as well as the baseline.
+#if defined(__x86_64__) && !defined(__clang__)
+#define TENFOLD_VECTORIZED [[gnu::target_clones("arch=x86-64-v3", "default"), gnu::flatten]]
+#else
+#define TENFOLD_VECTORIZED
+#endif
+
 namespace tenfold::simd {
 
 inline constexpr int64_t kVectorBytes = 32;  // The widest vector of any compiled target.
-inline constexpr int64_t kMaxTileGroups = 1024;
+inline constexpr int64_t kMaxTileGroups = 4096;
 // Kernels size their lanes, and their error bounds, for this many elements of a group per tile.
 inline constexpr int64_t kMaxRowDepth = 8192;
 inline constexpr int64_t kMaxColumnDepth = 256;
@@ -94,7 +101,7 @@ template <typename T>
 class Summary {
  public:
   Summary(const Tile& tile, int fields, Buffer& buffer)
-      : stride_(RoundUp(tile.groups(), kVectorBytes) + kVectorBytes),
+      : stride_(RoundUp(tile.groups(), kVectorBytes) + 3 * kVectorBytes),
         values_(buffer.Reserve<T>(stride_ * fields)) {}
 
   T* operator[](size_t field) const { return values_ + field * stride_; }

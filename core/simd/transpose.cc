@@ -14,12 +14,13 @@ namespace {
 // the source's lines they have done.
 
 template <typename T, int kLength>
-int64_t Deinterleave(const Tile source, std::byte* out, int64_t out_pitch) {
+HWY_INLINE int64_t Deinterleave(const Tile source, std::byte* out, int64_t out_pitch,
+                                Prefetcher& prefetcher) {
   const hn::Full128<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   int64_t line = 0;
   for (; line + kLanes <= source.lines; line += kLanes) {
-    PrefetchAt(source.data, line * source.pitch + kPrefetchBytes);
+    prefetcher.Advance<16 * kLength>();
     const T* lines = reinterpret_cast<const T*>(source.data) + line * kLength;
     std::array<hn::Vec<decltype(d)>, kLength> columns;
     if constexpr (kLength == 2) {
@@ -39,21 +40,25 @@ int64_t Deinterleave(const Tile source, std::byte* out, int64_t out_pitch) {
 
 // log2(n) perfect shuffles of n vectors transpose them. Loads may run past the end of a line.
 template <typename T>
-int64_t TransposeSquares(const Tile source, std::byte* out, int64_t out_pitch) {
+HWY_INLINE int64_t TransposeSquares(const Tile source, std::byte* out, int64_t out_pitch,
+                                    Prefetcher& prefetcher) {
   const hn::Full128<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   const int64_t overrun = (RoundUp(source.length, kLanes) - source.length) * int64_t{sizeof(T)};
-  const int64_t safe_lines = source.lines - CeilDiv(overrun, source.pitch);
-  const int64_t ahead = RoundUp(kPrefetchBytes, source.pitch);
+  const int64_t safe_lines = overrun == 0       ? source.lines
+                             : source.pitch > 0 ? source.lines - CeilDiv(overrun, source.pitch)
+                                                : 0;
+
   int64_t line = 0;
   for (; line + kLanes <= safe_lines; line += kLanes) {
     for (int64_t column = 0; column < source.length; column += kLanes) {
+      prefetcher.Advance<16 * kLanes>();
       std::array<hn::Vec<decltype(d)>, kLanes> square;
       HWY_UNROLL(16)
       for (int64_t i = 0; i < kLanes; ++i) {
-        const std::byte* start = source.data + (line + i) * source.pitch + column * sizeof(T);
-        if (column * sizeof(T) % 64 == 0) PrefetchAt(start, ahead);
-        square[i] = hn::LoadU(d, reinterpret_cast<const T*>(start));
+        const std::byte* piece = source.data + (line + i) * source.pitch + column * sizeof(T);
+
+        square[i] = hn::LoadU(d, reinterpret_cast<const T*>(piece));
       }
       HWY_UNROLL(4)
       for (int64_t round = 1; round < kLanes; round *= 2) {
@@ -80,11 +85,15 @@ void TransposeAs(const Tile source, std::byte* out, int64_t out_pitch) {
   int64_t line = 0;
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (sizeof(T) <= 8) {
+    Lookahead& lookahead = Lookahead::OfThisThread();
+    const Prefetcher start = lookahead.StartPass(source, sizeof(T));
+    Prefetcher prefetcher = start;
     const bool dense = source.pitch == source.length * int64_t{sizeof(T)};
-    line = dense && source.length == 2   ? Deinterleave<T, 2>(source, out, out_pitch)
-           : dense && source.length == 3 ? Deinterleave<T, 3>(source, out, out_pitch)
-           : dense && source.length == 4 ? Deinterleave<T, 4>(source, out, out_pitch)
-                                         : TransposeSquares<T>(source, out, out_pitch);
+    line = dense && source.length == 2   ? Deinterleave<T, 2>(source, out, out_pitch, prefetcher)
+           : dense && source.length == 3 ? Deinterleave<T, 3>(source, out, out_pitch, prefetcher)
+           : dense && source.length == 4 ? Deinterleave<T, 4>(source, out, out_pitch, prefetcher)
+                                         : TransposeSquares<T>(source, out, out_pitch, prefetcher);
+    lookahead.EndPass(prefetcher);
   }
 #endif
   for (; line < source.lines; ++line) {

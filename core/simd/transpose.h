@@ -6,7 +6,7 @@
 namespace tenfold::simd {
 
 // Writes column c of `source` as line c of `out`, for elements of 1, 2, 4, 8 or 16 bytes. The
-// source's lines need no padding, but its pitch is positive, and the bytes between them readable.
+// source's lines need no padding, but the bytes between them are readable.
 void Transpose(const Tile& source, int64_t element_size, std::byte* out, int64_t out_pitch);
 
 }  // namespace tenfold::simd

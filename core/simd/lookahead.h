@@ -1,0 +1,53 @@
+// Prefetching. A tile that takes several passes would leave memory idle during all but the first,
+// so the passes share the job of fetching the next one. None of this affects any result.
+#pragma once
+
+#include "tenfold/core/simd/tile.h"
+
+namespace tenfold::simd {
+
+// Runs along lines of memory, which need not be valid.
+struct Prefetcher {
+  uintptr_t line = 0;
+  int64_t offset = 0;
+  int64_t line_bytes = 0;
+  int64_t pitch = 0;
+  int64_t step = 64;  // Bytes fetched for each 64 that a kernel reads.
+
+  // Keeps pace with a kernel that has read `kBytes` more.
+  template <int64_t kBytes>
+  [[gnu::always_inline]] void Advance() {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < CeilDiv(kBytes, 64); ++i) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(line + offset));
+      offset += kBytes < 64 ? step * kBytes >> 6 : step;
+    }
+    if (offset >= line_bytes) [[unlikely]] {
+      offset = pitch == line_bytes ? offset - line_bytes : 0;
+      line += pitch;
+    }
+  }
+};
+
+// One thread's plan for the tile that it is working on.
+class Lookahead {
+ public:
+  static Lookahead& OfThisThread();
+
+  // Starts a tile, which is expected to take as many passes as the last. `next` is the memory of
+  // the one after it, with `data` null if that is not known.
+  void StartTile(const Tile& next, int64_t element_size);
+
+  // A pass over `tile`, or over a staged form of it, takes a prefetcher and hands it back.
+  Prefetcher StartPass(const Tile& tile, int64_t element_size);
+  void EndPass(const Prefetcher& prefetcher) { shared_ = prefetcher; }
+
+ private:
+  Prefetcher shared_;
+  int64_t element_size_ = 0;
+  int64_t expected_passes_ = 0;
+  int64_t passes_ = 0;
+};
+
+}  // namespace tenfold::simd
