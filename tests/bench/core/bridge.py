@@ -75,7 +75,9 @@ def reduce(x, ops, axes, **options):
     outputs = []
 
     def show(dtype, values, size):
-        outputs.append(np.frombuffer(ctypes.string_at(values, size), dtype.decode()))
+        outputs.append(
+            np.frombuffer(ctypes.string_at(values, size) if size else b"", dtype.decode())
+        )
 
     time_reduce(x, ops, axes, show=show, **options)
     return outputs

@@ -59,7 +59,7 @@ DISTRIBUTIONS = {
 
 
 @functools.lru_cache(maxsize=2)
-def values(dtype, distribution="uniform"):
+def values(dtype, distribution):
     """256 MiB that repeat after 16 MiB, which is still far more than any predictor learns."""
     rng = np.random.default_rng(0)
     dtype = np.dtype(dtype)
@@ -86,13 +86,20 @@ class Case:
     ops: str
     axes: tuple[int, ...]
     skip_nan: bool = False
+    distribution: str = "uniform"
 
     @classmethod
     def of(cls, dtype, ops, layout, distribution=None, size=BYTES, **options):
         distribution = distribution or ("uniform about 1" if ops == "prod" else "uniform")
         flat = values(dtype, distribution)
         trailing, axes = LAYOUTS[layout]
-        return cls(shaped(flat[: size // flat.itemsize], trailing), ops, axes, **options)
+        return cls(
+            shaped(flat[: size // flat.itemsize], trailing),
+            ops,
+            axes,
+            distribution=distribution,
+            **options,
+        )
 
     def time(self, **options):
         return bridge.time_reduce(self.x, self.ops, self.axes, skip_nan=self.skip_nan, **options)

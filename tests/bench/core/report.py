@@ -1,0 +1,166 @@
+"""Writes results into the marked places of docs/performance.md and README.md."""
+
+import os
+import re
+import statistics
+from pathlib import Path
+
+import bridge
+import chart
+
+
+def one_line(row):
+    cells = [
+        f"{key}={value:.2f}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in row.items()
+    ]
+    if "read" in row:
+        cells.append(f"of_read={row['tenfold'] / row['read']:.2f}")
+    return "  ".join(cells)
+
+
+def _table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def _pivot(rows, keys, across, cell):
+    """A line for each value of `keys`, and a column for each value of `across`."""
+    lines = {}
+    for row in rows:
+        lines.setdefault(tuple(row[key] for key in keys), {})[across(row)] = cell(row)
+    header = [key.capitalize() for key in keys] + list(next(iter(lines.values())))
+    return _table(header, [[*key, *cells.values()] for key, cells in lines.items()])
+
+
+def _of_read(row):
+    return f"{row['tenfold'] / row['read']:.2f}"
+
+
+def _rates(row, names):
+    return [f"{row[name]:.1f}" if name in row else "none" for name in names]
+
+
+def _machine(versions):
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    peers = ", ".join(f"{name} {version}" for name, version in versions.items())
+    return f"Measured on {os.cpu_count()} cores of an {cpu[1]} ({bridge.TARGET}), beside {peers}."
+
+
+def _service(service, python):
+    small, large, stream = service["call_1_kib"], service["call_64_mib"], service["stream_1_gib"]
+    long, file = service["stream_8_gib"], python["file_statistics"]
+    rows = [
+        [
+            "1 KiB call, C++ client, median",
+            f"{small['tenfold_median_us']:.0f} us",
+            f"{small['latency_ratio']:.2f} times the baseline's latency",
+        ],
+        [
+            "64 MiB call, C++ client",
+            f"{large['tenfold_gb_per_s']:.2f} GB/s",
+            f"{large['speedup']:.1f} times the baseline",
+        ],
+        [
+            "1 GiB streamed sum, C++ client",
+            f"{stream['tenfold_gb_per_s']:.2f} GB/s",
+            f"{stream['fraction_of_tcp']:.2f} of plain TCP",
+        ],
+        [
+            "8 GiB streamed argmax, C++ client",
+            f"{long['tenfold_gb_per_s']:.2f} GB/s, server peak {long['server_peak_mib']} MiB",
+            f"{long['fraction_of_tcp']:.2f} of plain TCP; {long['time_over_tenth']:.1f} times as "
+            f"long as a tenth of it, which peaks at {long['tenth']['server_peak_mib']} MiB",
+        ],
+        [
+            f"min, max, mean and std of a {file['mib']} MiB file",
+            f"{file['tenfold_seconds']:.2f} s",
+            f"{file['speedup']:.1f} times NumPy on a memory map",
+        ],
+        ["1 KiB call, Python client, median", f"{python['small_call_microseconds']:.0f} us", ""],
+    ]
+    for size, rates in python["throughput"].items():
+        rows.append(
+            [
+                f"{size.removesuffix('_mib')} MiB sum, Python client",
+                f"{rates['sent']:.2f} GB/s",
+                f"{rates['sent_transposed']:.2f} GB/s transposed; "
+                f"{rates['stored']:.1f} GB/s stored",
+            ]
+        )
+    return _table(["Case", "Tenfold", "Beside"], rows)
+
+
+def write(results, versions):
+    peers = list(versions)
+    grid = results["grid"]
+    labels = [f"{row['dtype']} {row['op']}, {row['layout']}" for row in grid]
+    fastest = [max(row.get(peer, 0) for peer in peers) for row in grid]
+    leads = [row["tenfold"] / peer for row, peer in zip(grid, fastest, strict=True)]
+    losses = [
+        f"{label} ({lead:.2f})" for label, lead in zip(labels, leads, strict=True) if lead < 0.995
+    ]
+    contenders = ["tenfold", *peers]
+    read = statistics.median(row["read"] for row in grid)
+    blocks = {
+        "headline": f"Over {len(grid)} reductions of 256 MiB on two threads, Tenfold's core is "
+        f"**{statistics.geometric_mean(leads):.1f} times as fast as the fastest peer of each "
+        f"case** (geometric mean; from {min(leads):.2f} to {max(leads):.1f} times).",
+        "machine": _machine(versions),
+        "grid": _table(
+            ["Case", "Tenfold", *peers, "Of the fastest peer", "Of a plain read"],
+            [
+                [label, *_rates(row, contenders), f"{lead:.2f}", _of_read(row)]
+                for label, row, lead in zip(labels, grid, leads, strict=True)
+            ],
+        )
+        + f"\n\nA plain read ran at a median of {read:.1f} GB/s. "
+        + f"Cases that Tenfold loses: {'; '.join(losses) or 'none'}.",
+        "extras": _pivot(
+            results["extras"],
+            ["case", "beside"],
+            lambda row: row["layout"],
+            lambda row: f"{row['plain'] / row['tenfold']:.2f}",
+        ),
+        "distributions": _pivot(
+            results["distributions"], ["dtype", "data"], lambda row: row["layout"], _of_read
+        ),
+        "shapes": _pivot(
+            results["shapes"], ["view"], lambda row: f"{row['op']}, axis {row['axis']}", _of_read
+        ),
+        "cache": _table(
+            ["Op", "KiB", "Tenfold", *peers],
+            [[row["op"], row["bytes"] >> 10, *_rates(row, contenders)] for row in results["cache"]],
+        ),
+        "threads": _table(
+            ["Case", "One thread", "Two threads", "Ratio"],
+            [
+                [row["case"], *_rates(row, ["one", "two"]), f"{row['two'] / row['one']:.2f}"]
+                for row in results["threads"]
+            ],
+        ),
+        "accuracy": _table(
+            ["Kind", "Case", "True value", "Tenfold", *peers],
+            [
+                [
+                    row["kind"],
+                    f"{row['dtype']} {row['op']}",
+                    row["want"],
+                    *(row[name] for name in contenders),
+                ]
+                for row in results["accuracy"]
+            ],
+        ),
+        "service": _service(results["service"][0], results["python"][0]),
+    }
+    bars = zip(labels, (row["tenfold"] for row in grid), fastest, strict=True)
+    (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(list(bars)))
+    for page in (bridge.ROOT / "docs/performance.md", bridge.ROOT / "README.md"):
+        page.write_text(
+            re.sub(
+                r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)",
+                lambda match: f"{match[1]}{blocks[match[2]]}\n{match[3]}",
+                page.read_text(),
+                flags=re.DOTALL,
+            )
+        )

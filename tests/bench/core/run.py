@@ -1,0 +1,69 @@
+"""Runs the benchmarks. Once every section has results, it writes them into the docs."""
+
+import argparse
+import importlib
+import json
+import os
+import subprocess
+import sys
+
+import bridge
+import measure
+import report
+
+RESULTS = bridge.ROOT / "build/bench/results.json"
+
+
+def _json_of(*command):
+    # These run as users would run them, without the allocator that this process preloads.
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("LD_PRELOAD", "MALLOC_CONF")
+    }
+    return json.loads(subprocess.check_output(command, cwd=bridge.ROOT, env=env))
+
+
+def service(_):
+    yield _json_of("build/tests/bin/service_bench")
+
+
+def python(_):
+    yield _json_of(
+        "./dev",
+        "run",
+        "env",
+        "PYTHONPATH=.:client/python",
+        "python",
+        "tests/bench/python_client.py",
+    )
+
+
+def main():
+    sections = {section.__name__: section for section in (*measure.SECTIONS, service, python)}
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="time Tenfold and a plain read alone"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"no such section: {', '.join(sorted(unknown))}")
+    peers = None if arguments.no_peers else importlib.import_module("peers")
+
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for name in arguments.sections or (sections if peers else ["grid"]):
+        print(f"== {name}", flush=True)
+        results[name] = []
+        for row in sections[name](peers):
+            results[name].append(row)
+            print(report.one_line(row), flush=True)
+        if peers:
+            RESULTS.write_text(json.dumps(results))
+    if peers and set(results) == set(sections):
+        report.write(results, peers.VERSIONS)
+        print("Wrote docs/performance.md, its chart and the README's figures.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
