@@ -8,6 +8,10 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
+# Compiling sources in batches halves a cold build. File-local names must differ within a target.
+option(TENFOLD_UNITY_BUILD "Compile several sources at a time" ON)
+set(CMAKE_UNITY_BUILD ${TENFOLD_UNITY_BUILD})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 9)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -25,6 +25,7 @@ function(tenfold_generate target kind)
   add_dependencies(${target} ${target}_generated)
   add_dependencies(tenfold_generated ${target}_generated)
   target_sources(${target} PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # The messages, and their conversion to and from core types.

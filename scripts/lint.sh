@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the linters on the whole tree, or clang-tidy alone on the given files. Use `./dev lint`.
+# Runs the linters on the whole tree, or clang-tidy alone on the given translation units. Use `./dev lint`.
 set -euo pipefail
 
 files() { git ls-files --cached --others --exclude-standard "$@"; }
@@ -22,5 +22,7 @@ buf lint proto
 ruff check
 ruff format --check
 mypy
-mapfile -t sources < <(files '*.cc')
+# The build's own translation units, which are mostly batches of sources.
+mapfile -t sources < <(sed -n 's/^ *"file": "\(.*\)",$/\1/p' build/compile_commands.json |
+  grep -vE '\.pb\.cc$|cmake_pch|_headers\.dir|/empty\.cc$' | sort -u)
 tidy "${sources[@]}"

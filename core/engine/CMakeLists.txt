@@ -3,12 +3,10 @@ find_package(hwy CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # The reductions themselves: engine, ops and kernels.
-tenfold_library(core accumulator.cc context.cc finisher.cc program.cc reduce.cc sweep.cc tasks.cc
-                tile_reader.cc tiling.cc)
+tenfold_library(core accumulator.cc context.cc derivative.cc finisher.cc input_point.cc partial.cc
+                partial_format.cc partial_regions.cc program.cc reduce.cc stream.cc stream_queue.cc
+                sweep.cc tasks.cc tile_reader.cc tiling.cc)
 target_link_libraries(tenfold_core PUBLIC tenfold::base PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB)
-target_sources(tenfold_core PRIVATE partial.cc partial_format.cc partial_regions.cc stream.cc
-                                    stream_queue.cc)
-target_sources(tenfold_core PRIVATE derivative.cc input_point.cc)
 add_subdirectory(../ops ops)
 add_subdirectory(../simd simd)
 

@@ -10,9 +10,6 @@
 namespace tenfold::ops {
 namespace {
 
-constexpr unsigned kLeast = 1;
-constexpr unsigned kLast = 2;
-
 // Holds the greatest element with some bits flipped, which serves for the least one and for
 // unsigned integers too. The index is -1 until there is an element.
 template <typename T>
@@ -138,7 +135,7 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
 };
 
 template <typename T>
-Recipe RecipeWith(DType dtype, unsigned flags) {
+Recipe ArgRecipeWith(DType dtype, unsigned flags) {
   return {{{.make = MakeState<ArgExtremes<T>>,
             .dtype = dtype,
             .flags = flags,
@@ -152,9 +149,10 @@ Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output) {
   const DType dtype = WorkingDType(plan.dtype);
   const unsigned flags = (SeeksLeast(output.op) ? kLeast : 0) | (plan.last ? kLast : 0);
   if (SizeOf(dtype) == 8) {
-    return IsFloat(dtype) ? RecipeWith<double>(dtype, flags) : RecipeWith<int64_t>(dtype, flags);
+    return IsFloat(dtype) ? ArgRecipeWith<double>(dtype, flags)
+                          : ArgRecipeWith<int64_t>(dtype, flags);
   }
-  return IsFloat(dtype) ? RecipeWith<float>(dtype, flags) : RecipeWith<int32_t>(dtype, flags);
+  return IsFloat(dtype) ? ArgRecipeWith<float>(dtype, flags) : ArgRecipeWith<int32_t>(dtype, flags);
 }
 
 absl::StatusOr<Expression> ArgExtremesDerivative(Point& at, const Expression& seed) {

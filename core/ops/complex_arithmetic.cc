@@ -8,8 +8,6 @@
 namespace tenfold::ops {
 namespace {
 
-constexpr int64_t kMaxExponent = int64_t{1} << 61;
-
 // mantissa * 2^exponent: twice a double's precision, and a range without practical end. The
 // exponent only moves when the mantissa strays far from 1, so most arithmetic is on pairs alone.
 struct Extended {

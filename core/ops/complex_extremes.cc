@@ -9,8 +9,6 @@
 namespace tenfold::ops {
 namespace {
 
-constexpr unsigned kLeast = 1;
-constexpr unsigned kLast = 2;
 constexpr unsigned kSignedZeros = 4;  // -0 comes before +0.
 
 struct Candidate {

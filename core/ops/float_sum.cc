@@ -54,7 +54,7 @@ void PutLogs(const ExactSums& sums, const Finished& groups, Writer& out) {
   });
 }
 
-void Finish(const Finished& groups, Writer& out) {
+void FinishFloatSums(const Finished& groups, Writer& out) {
   const auto put = groups.op == Op::kMean ? PutMeans : groups.op == Op::kLogSum ? PutLogs : PutSums;
   for (size_t part = 0; part < groups.states.size(); ++part) {
     out.SetPart(static_cast<Part>(part));
@@ -69,7 +69,7 @@ Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output) {
                              .dtype = WorkingDType(plan.dtype),
                              .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0,
                              .rereads = output.op == Op::kL1}),
-          Finish};
+          FinishFloatSums};
 }
 
 absl::StatusOr<Expression> FloatSumDerivative(Point& at, const Expression& seed) {

@@ -112,7 +112,7 @@ class Exponentials final : public GroupwiseState<Exponentials> {
   double* sum_low_ = AddColumn<double>();
 };
 
-void Finish(const Finished& groups, Writer& out) {
+void FinishLogsumexp(const Finished& groups, Writer& out) {
   const auto& exponentials = groups.state<Exponentials>();
   out.PutEach([&](int64_t i) { return exponentials.Value(groups.first + i); });
 }
@@ -128,7 +128,7 @@ Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
                      (is_long ? Exponentials::kZeroSmallPeaks : 0),
             .working_size = narrow ? 4 : 8,
             .rereads = true}},
-          Finish};
+          FinishLogsumexp};
 }
 
 // The softmax divides by its own sum. Subtracting the logsumexp instead would lose, beside a large

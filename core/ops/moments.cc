@@ -243,7 +243,7 @@ class Moments final : public GroupwiseState<Moments> {
   int8_t* scale_ = AddColumn<int8_t>();
 };
 
-void Finish(const Finished& groups, Writer& out) {
+void FinishMoments(const Finished& groups, Writer& out) {
   const auto& real = groups.state<Moments>();
   const bool centered = groups.op == Op::kVar || groups.op == Op::kStd;
   const bool root = groups.op == Op::kStd || groups.op == Op::kL2;
@@ -284,7 +284,7 @@ Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
                      .flags = (centered ? Moments::kCentered : 0) | (narrow ? Moments::kNarrow : 0),
                      .working_size = narrow ? 4 : 8,
                      .rereads = !narrow}),
-          Finish};
+          FinishMoments};
 }
 
 absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) {

@@ -8,9 +8,6 @@
 namespace tenfold::ops {
 namespace {
 
-// No real product comes near this exponent, and two of them can be added.
-constexpr int64_t kMaxExponent = int64_t{1} << 61;
-
 double PowerOfTwo(int64_t exponent) { return std::bit_cast<double>((exponent + 1023) << 52); }
 
 // Each product is (high + low) * 2^exponent, with `high` in [1, 4) unless it is the whole product:

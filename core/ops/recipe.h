@@ -59,6 +59,13 @@ std::vector<StateSpec> ForEachPart(const Plan& plan, StateSpec spec);
 // Whether arithmetic in float32, or plainly in float64, is precise enough for the output.
 bool IsNarrow(const Plan& plan, const OutputPlan& output);
 
+// Flags of the states that find an extreme's index.
+inline constexpr unsigned kLeast = 1;
+inline constexpr unsigned kLast = 2;
+
+// No real product comes near this exponent, and two of them can be added.
+inline constexpr int64_t kMaxExponent = int64_t{1} << 61;
+
 constexpr bool SeeksLeast(Op op) {
   return op == Op::kMin || op == Op::kArgmin || op == Op::kMinWithIndex;
 }

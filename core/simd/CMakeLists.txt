@@ -1,6 +1,10 @@
-target_sources(tenfold_core PRIVATE
-  arg_extremes.cc convert.cc elementwise.cc exponentials.cc extremes.cc fill.cc
-  float_environment.cc float_sum.cc integer_sum.cc lookahead.cc moments.cc product.cc target.cc transpose.cc)
+# Highway includes each of these once per target, so they cannot share a translation unit.
+set(kernels arg_extremes.cc convert.cc elementwise.cc exponentials.cc extremes.cc fill.cc
+            float_sum.cc integer_sum.cc moments.cc product.cc transpose.cc)
+target_sources(tenfold_core PRIVATE ${kernels} float_environment.cc lookahead.cc target.cc)
+# The inexact flag is read and cleared out of line, so that no arithmetic moves past it.
+set_source_files_properties(${kernels} float_environment.cc TARGET_DIRECTORY tenfold_core
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Kernels keep vectors of up to 256 bits in structs. That rules out AVX-512, which is no quicker at
 # reading memory, and vectors whose size is not known when compiling. Between AVX2 and the

@@ -10,7 +10,7 @@ namespace tenfold::reference {
 namespace {
 
 // The elements that are not missing, and their row-major indices within the reduced axes.
-struct Group {
+struct GatheredGroup {
   std::vector<Number> numbers;
   std::vector<int64_t> indices;
 };
@@ -57,7 +57,7 @@ class Evaluator {
     out.tensors.push_back({"missing", DType::kBool});
   }
 
-  void AddGroup(const Group& group) {
+  void AddGroup(const GatheredGroup& group) {
     const bool marked = spec_.missing && std::ssize(group.numbers) < spec_.missing->min_count;
     auto tensor = out_.tensors.begin();
     for (const Op op : spec_.ops) {
@@ -79,7 +79,7 @@ class Evaluator {
     return -1;
   }
 
-  int64_t AddValue(Op op, const Group& group, ExpectedTensor& tensor) {
+  int64_t AddValue(Op op, const GatheredGroup& group, ExpectedTensor& tensor) {
     if (!IsIndexOp(op) && !IsPlainExtreme(op)) {
       const Truth truth = TrueValue(op, dtype_, group.numbers, spec_.ddof);
       Wide scale = IsLogOp(op) ? 1 : 0;
@@ -221,7 +221,7 @@ Expectation Expect(ReduceSpec spec, const TensorView& tensor,
     if (axis > 0) strides[axis - 1] = strides[axis] * shape[axis];
   }
   const std::vector<Number> numbers = NumbersOf(tensor);
-  Group group;
+  GatheredGroup group;
   ForEachAddress(kept, strides, 0, [&](int64_t first) {
     group.numbers.clear();
     group.indices.clear();

@@ -12,7 +12,7 @@ std::string Counted(int count, const char* noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string Quantiles(const Histogram& latency) {
+std::string QuantileLine(const Histogram& latency) {
   if (latency.count() == 0) return "  no call ended OK";
   std::string text;
   for (const auto& [name, fraction] : kQuantiles) {
@@ -65,7 +65,7 @@ std::string TextReport(const std::string& target, const LoadConfig& config,
     const Tally& tally = result.workloads[i];
     absl::StrAppendFormat(&text, "            %d of %d calls OK, %.1f calls/s\n          %s\n",
                           tally.ok(), tally.calls, result.CallsPerSecond(tally),
-                          Quantiles(tally.latency));
+                          QuantileLine(tally.latency));
   }
   absl::StrAppendFormat(&text, "throughput  %.1f calls/s, %.3f GB/s\n",
                         result.CallsPerSecond(result.total),
@@ -83,7 +83,7 @@ std::string TextReport(const std::string& target, const LoadConfig& config,
     absl::StrAppendFormat(&text, "  %9d more were due but never sent: every caller was busy\n",
                           result.unsent);
   }
-  absl::StrAppend(&text, "latency   ", Quantiles(result.total.latency), "\n",
+  absl::StrAppend(&text, "latency   ", QuantileLine(result.total.latency), "\n",
                   Bars(result.total.latency));
   return text;
 }

@@ -9,7 +9,7 @@ using Operation = decltype(Node::op);
 using Shapes = std::vector<Dims>;
 using Nodes = std::vector<Node>;
 
-constexpr int64_t kHuge = int64_t{1} << 62;
+constexpr int64_t kHugeExtent = int64_t{1} << 62;
 
 absl::StatusOr<Dims> Infer(const Operation& op, const Shapes& shapes) {
   std::vector<DeclaredInput> inputs;
@@ -33,7 +33,7 @@ TEST(Inference, ArithmeticBroadcasts) {
     EXPECT_EQ(Infer(op, {{3, 1}, {2, 1, 4}}).value(), Dims({2, 3, 4}));
     EXPECT_EQ(Infer(op, {{1, 0}, {5, 1}}).value(), Dims({5, 0}));
     EXPECT_TRUE(Mismatched(op, {{2, 3}, {2}}, "(2, 3) and (2,)"));
-    EXPECT_TRUE(Refused(Infer(op, {{kHuge, 1}, {2}}), "nodes[0]", "overflows"));
+    EXPECT_TRUE(Refused(Infer(op, {{kHugeExtent, 1}, {2}}), "nodes[0]", "overflows"));
   }
 }
 
@@ -70,7 +70,7 @@ TEST(Inference, Matmul) {
   EXPECT_EQ(Infer(op, {{2, 3}, {3, 4}}).value(), Dims({2, 4}));
   EXPECT_TRUE(Mismatched(op, {{2, 3}, {4, 3}}, "(M, K)"));
   EXPECT_TRUE(Mismatched(op, {{3}, {3, 4}}, "(M, K)"));
-  EXPECT_TRUE(Refused(Infer(op, {{kHuge, 0}, {0, kHuge}}), "nodes[0]", "overflows"));
+  EXPECT_TRUE(Refused(Infer(op, {{kHugeExtent, 0}, {0, kHugeExtent}}), "nodes[0]", "overflows"));
 }
 
 TEST(Inference, Attention) {
@@ -92,7 +92,7 @@ TEST(Inference, Concatenate) {
   EXPECT_EQ(Infer(op, {{2, 3}, {2, 0}, {2, 4}}).value(), Dims({2, 7}));
   EXPECT_TRUE(Mismatched(op, {{2, 3}, {2, 3}, {3, 3}}, "(2, 3) and (3, 3)"));
   EXPECT_TRUE(Mismatched(op, {{2, 3}, {2}}, "ranks"));
-  EXPECT_TRUE(Mismatched(op, {{kHuge}, {kHuge}}, "overflows"));
+  EXPECT_TRUE(Mismatched(op, {{kHugeExtent}, {kHugeExtent}}, "overflows"));
   EXPECT_TRUE(Mismatched(op, {}, "1 or more"));
 }
 
