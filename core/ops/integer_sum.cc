@@ -3,6 +3,8 @@
 
 #include "tenfold/core/simd/integer_sum.h"
 
+#include <algorithm>
+#include <compare>
 #include <limits>
 
 #include "tenfold/core/ops/recipe.h"
@@ -104,6 +106,41 @@ bool FitsDouble(const BigUnsigned<kLimbs>& value) {
          std::all_of(value.begin() + 1, value.end(), [](uint64_t limb) { return limb == 0; });
 }
 
+template <size_t kA, size_t kB>
+BigUnsigned<kA + kB> BigProduct(const BigUnsigned<kA>& a, const BigUnsigned<kB>& b) {
+  BigUnsigned<kA + kB> product{};
+  for (size_t i = 0; i < kA; ++i) {
+    for (size_t j = 0; j < kB; ++j) AddAt(product, i + j, Uint128{a[i]} * b[j]);
+  }
+  return product;
+}
+
+// The square root of dividend / divisor, rounded to the nearest integer, ties to even.
+template <size_t kLimbs>
+Int128 NearestRoot(const BigUnsigned<kLimbs>& dividend, Uint128 divisor) {
+  const auto target = BigProduct(dividend, BigUnsigned<6 - kLimbs>{4});
+  // How root + 1/2 compares with the true root.
+  const auto compare_midpoint = [&](Uint128 root) {
+    const auto odd = std::bit_cast<BigUnsigned<2>>(2 * root + 1);
+    const auto square = BigProduct(BigProduct(odd, odd), std::bit_cast<BigUnsigned<2>>(divisor));
+    return std::lexicographical_compare_three_way(square.rbegin(), square.rend(), target.rbegin(),
+                                                  target.rend());
+  };
+  const double near = std::sqrt(Real(false, dividend, 0).ToDouble() / static_cast<double>(divisor));
+  auto low = static_cast<Uint128>(near * (1 - 0x1p-48));
+  auto high = static_cast<Uint128>(near * (1 + 0x1p-48)) + 1;
+  while (low < high) {
+    const Uint128 middle = (low + high) / 2;
+    if (std::is_lt(compare_midpoint(middle))) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  if (low % 2 == 1 && std::is_eq(compare_midpoint(low))) ++low;
+  return static_cast<Int128>(low);
+}
+
 void FinishSums(const Finished& groups, Writer& out) {
   const auto& sums = groups.state<IntegerSums>();
   out.PutEachInteger([&](int64_t i) { return sums.Total(groups.first + i); });
@@ -132,7 +169,9 @@ void FinishLogs(const Finished& groups, Writer& out) {
 void FinishSquares(const Finished& groups, Writer& out) {
   for (int64_t i = 0; i < groups.count; ++i) {
     const auto total = groups.state<IntegerSquares>().Total(groups.first + i);
-    if (FitsDouble(total)) {
+    if (groups.op == Op::kL2 && IsInteger(out.dtype())) {
+      out.PutInteger(i, NearestRoot(total, 1));
+    } else if (FitsDouble(total)) {
       const auto squares = static_cast<double>(total[0]);
       out.Put(i, groups.op == Op::kL2 ? std::sqrt(squares) : squares);
     } else if (groups.op == Op::kL2) {
@@ -146,10 +185,7 @@ void FinishSquares(const Finished& groups, Writer& out) {
 // size * squares - sum^2, which is `size` times the sum of squared deviations.
 BigUnsigned<4> Spread(uint64_t size, Int128 sum, const BigUnsigned<3>& squares) {
   const auto halves = std::bit_cast<BigUnsigned<2>>(sum < 0 ? -static_cast<Uint128>(sum) : sum);
-  BigUnsigned<4> spread{};
-  for (size_t i = 0; i < 2; ++i) {
-    for (size_t j = 0; j < 2; ++j) AddAt(spread, i + j, Uint128{halves[i]} * halves[j]);
-  }
+  BigUnsigned<4> spread = BigProduct(halves, halves);
   for (uint64_t& limb : spread) limb = ~limb;
   AddAt(spread, 0, 1);
   for (size_t i = 0; i < 3; ++i) AddAt(spread, i, Uint128{squares[i]} * size);
@@ -166,6 +202,10 @@ void FinishVariances(const Finished& groups, Writer& out) {
     }
     const auto spread = Spread(size, groups.state<IntegerSums>(0).Total(group),
                                groups.state<IntegerSquares>(1).Total(group));
+    if (groups.op == Op::kStd && IsInteger(out.dtype())) {
+      out.PutInteger(i, NearestRoot(spread, static_cast<Uint128>(size) * freedom));
+      continue;
+    }
     if (FitsDouble(spread) && IsFloat(out.dtype())) {
       const double variance = static_cast<double>(spread[0]) /
                               (static_cast<double>(size) * static_cast<double>(freedom));

@@ -42,6 +42,14 @@ DType NaturalDType(Op op, DType input) {
   return DType::kInt64;
 }
 
+// Whether the op's value is known well enough to be rounded to the right integer.
+bool HasExactInteger(Op op, DType input) {
+  if (FamilyOf(op) == OpFamily::kLogarithm) return false;
+  if (op == Op::kL1) return !IsComplex(input);
+  return IsInteger(input) ||
+         (op != Op::kProd && op != Op::kSumSquare && FamilyOf(op) != OpFamily::kSpread);
+}
+
 absl::StatusOr<OutputPlan> PlanOutput(const ReduceSpec& spec, size_t index, DType input) {
   const Op op = spec.ops[index];
   const auto refuse = [index](const std::string& cause) {
@@ -67,6 +75,11 @@ absl::StatusOr<OutputPlan> PlanOutput(const ReduceSpec& spec, size_t index, DTyp
   if (FamilyOf(op) == OpFamily::kIndex && !IsInteger(dtype))
     return refuse_dtype("an integer dtype");
   if (IsComplex(natural) && !IsComplex(dtype)) return refuse_dtype("a complex dtype");
+  if (IsInteger(dtype) && !HasExactInteger(op, input)) {
+    return InvalidField(
+        "spec.dtype", absl::StrFormat("%s of %s input cannot give an exact %s; give a float dtype",
+                                      name, NameOf(input), NameOf(dtype)));
+  }
   return OutputPlan{op, dtype, FamilyOf(op) == OpFamily::kExtremeWithIndex};
 }
 

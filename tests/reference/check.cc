@@ -69,7 +69,6 @@ std::vector<Tensor> TensorsOf(const Result& result) {
 }
 
 std::string Mismatch(const Expectation& expected, const absl::StatusOr<Result>& result) {
-  if (expected.may_be_out_of_range && absl::IsOutOfRange(result.status())) return "";
   if (result.status().code() != expected.status.code()) {
     return absl::StrCat("the status is ", result.status().ToString(), ", not ",
                         expected.status.ToString());

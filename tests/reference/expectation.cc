@@ -112,7 +112,7 @@ class Evaluator {
   // A bounded op's ulp is that of the result's magnitude, or of `scale` if that is larger.
   void AddTruth(Op op, const Truth& truth, Wide scale, ExpectedTensor& tensor) {
     if (IsInteger(tensor.dtype)) {
-      tensor.values.push_back(AllowedInteger(truth, scale, tensor));
+      tensor.values.push_back(AllowedInteger(truth, tensor));
       return;
     }
     const FloatFormat format = FormatOf(tensor.dtype);
@@ -130,8 +130,7 @@ class Evaluator {
     }
   }
 
-  // A bounded op's integer is the rounding of a value within the float64 bound.
-  Allowed AllowedInteger(const Truth& truth, Wide scale, const ExpectedTensor& tensor) {
+  Allowed AllowedInteger(const Truth& truth, const ExpectedTensor& tensor) {
     const auto out_of_range = [&] {
       out_.status = absl::OutOfRangeError(tensor.name + " does not fit its dtype");
       return Allowed{};
@@ -139,26 +138,9 @@ class Evaluator {
     if (!mpfr_number_p(truth.real.get())) return out_of_range();
     Real integer(0, mpfr_get_prec(truth.real.get()));
     mpfr_roundeven(integer.get(), truth.real.get());
-    Allowed allowed = Exactly(WideOf(integer) + 0);
-    if (!tensor.exact && std::isfinite(allowed.value)) {
-      const Wide value = WideOf(truth.real);
-      const Wide slack = 16 * FormatOf(DType::kFloat64).Ulp(std::max(std::abs(value), scale));
-      allowed.low = std::rint(value - slack);
-      allowed.high = std::rint(value + slack);
-    }
-    const Wide lowest = LowestOf(tensor.dtype);
-    const Wide highest = HighestOf(tensor.dtype);
-    if (allowed.low >= lowest && allowed.high <= highest) return allowed;
-    if (!spec_.wrap) {
-      if (allowed.high < lowest || allowed.low > highest) return out_of_range();
-      out_.may_be_out_of_range = true;
-      return allowed;
-    }
-    const bool known = tensor.exact || (allowed.low == allowed.high && std::isfinite(allowed.low));
-    // It is judged as a float64, and nothing wraps an infinite one.
-    out_.may_be_out_of_range |=
-        !known && std::max(-allowed.low, allowed.high) > HighestOf(DType::kFloat64);
-    if (!known) return {.unspecified = true};
+    const Wide value = WideOf(integer) + 0;
+    if (value >= LowestOf(tensor.dtype) && value <= HighestOf(tensor.dtype)) return Exactly(value);
+    if (!spec_.wrap) return out_of_range();
     return Exactly(Wrap(truth.low_bits ? *truth.low_bits : LowBits(integer), tensor.dtype));
   }
 
@@ -194,9 +176,11 @@ bool IsMissing(const Number& number, const MissingSpec& missing, const Request& 
 }  // namespace
 
 bool IsExact(Op op, DType input, DType result) {
-  if (op == Op::kProd || op == Op::kSumSquare) return IsInteger(input) && IsInteger(result);
+  if (IsLogOp(op)) return false;
   if (op == Op::kL1) return !IsComplex(input);
-  return op != Op::kVar && op != Op::kStd && op != Op::kL2 && !IsLogOp(op);
+  const bool is_bounded =
+      op == Op::kProd || op == Op::kSumSquare || op == Op::kVar || op == Op::kStd || op == Op::kL2;
+  return !is_bounded || (IsInteger(input) && IsInteger(result));
 }
 
 Expectation Expect(ReduceSpec spec, const TensorView& tensor,

@@ -30,8 +30,7 @@ struct ExpectedTensor {
 };
 
 struct Expectation {
-  absl::Status status;               // A result is expected when this is OK; else its code.
-  bool may_be_out_of_range = false;  // A bounded op's integer result is at the edge of its dtype.
+  absl::Status status;  // A result is expected when this is OK; else its code.
   Dims shape;
   int64_t batch_rank = 0;
   std::vector<Op> ops;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <variant>
 
+#include "tests/reference/oracle.h"
+
 namespace tenfold::reference {
 namespace {
 
@@ -120,6 +122,7 @@ absl::StatusOr<Request> ReadRequest(const ReduceSpec& spec, DType dtype, const D
              Require(!IsLogOp(op) || !IsComplex(dtype), "logarithms need real input"),
              Require(!IsArgOp(op) || IsInteger(result), "an index is an integer"),
              Require(!IsComplex(natural) || IsComplex(result), "a complex result stays complex"),
+             Require(!IsInteger(result) || IsExact(op, dtype, result), "an integer is exact"),
              Require(!needs_empty_value || !lacks_empty_value, "an empty group has no extreme"),
          }) {
       TENFOLD_RETURN_IF_ERROR(rule);

@@ -84,6 +84,13 @@ Real Apply(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), const Real& argum
   return result;
 }
 
+// Enough bits that the root for a group of integers rounds to the right integer.
+Real SquareRoot(const Real& square) {
+  Real root(0, 384);
+  mpfr_sqrt(root.get(), square.get(), kNearest);
+  return root;
+}
+
 Real SumOfModuli(Group group) {
   Real sum;
   Real term(0, 64);
@@ -160,11 +167,11 @@ Truth TrueValue(Op op, DType dtype, Group group, int64_t ddof) {
     case Op::kVar:
       return {Variance(group, ddof)};
     case Op::kStd:
-      return {Apply(mpfr_sqrt, Variance(group, ddof))};
+      return {SquareRoot(Variance(group, ddof))};
     case Op::kL1:
       return {IsComplex(dtype) ? SumOfModuli(group) : Sum(group, &Number::real, true)};
     case Op::kL2:
-      return {Apply(mpfr_sqrt, SumOfSquares(group))};
+      return {SquareRoot(SumOfSquares(group))};
     case Op::kSumSquare:
       return {SumOfSquares(group)};
     case Op::kLogSum:

@@ -118,6 +118,20 @@ TEST(Ops, ADTypeAppliesToEveryOutputThatItCanHold) {
   EXPECT_TRUE(Refused(Make({.ops = {kSum}, .dtype = DType{16}}), "spec.dtype", "dtype 16"));
 }
 
+TEST(Ops, AnIntegerDTypeNeedsAnExactValue) {
+  const auto refused = [](Op op, DType input, DType result) {
+    return Refused(Make({.ops = {op}, .dtype = result}, input), "spec.dtype", "a float dtype");
+  };
+  for (const Op op : {kVar, kStd, kL2, kSumSquare, kProd}) {
+    EXPECT_TRUE(refused(op, kFloat64, kInt64)) << NameOf(op);
+    EXPECT_TRUE(Make({.ops = {op}, .dtype = kInt64}, kInt8).ok()) << NameOf(op);
+  }
+  EXPECT_TRUE(refused(kLogSum, kInt8, kInt64));
+  EXPECT_TRUE(refused(kLogsumexp, kFloat32, kBool));
+  EXPECT_TRUE(refused(kL1, kComplex64, kUint8));
+  EXPECT_TRUE(Make({.ops = {kL1}, .dtype = kUint8}).ok());
+}
+
 TEST(EmptyGroups, AreRefusedForOpsThatHaveNoValueForThem) {
   for (const Op op : {kMin, kMax, kArgmin, kArgmax, kMinWithIndex, kMaxWithIndex}) {
     EXPECT_TRUE(Refused(Make({{kSum, op}, Dims{0}}, kInt8, {0, 3}), "spec.ops[1]", "empty group"));

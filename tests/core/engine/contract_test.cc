@@ -21,6 +21,7 @@ struct Edge {
   Number result;
 };
 
+constexpr Wide kTwo53 = 0x1p53L;
 constexpr Wide kTwo63 = 0x1p63L;
 
 // clang-format off
@@ -64,6 +65,13 @@ const Edge kEdges[] = {
     {"ArgmaxSkipsMissing", {.ops = {kArgmax}, .missing = {{.nan = true}}}, kFloat32, {kNan, -kInf}, kInt64, 1},
     {"AllMissing", {.ops = {kArgmax}, .missing = {{.nan = true}}}, kFloat32, {kNan}, kInt64, -1},
     {"FillValue", {.ops = {kMean}, .missing = {{.fill_values = {int64_t{-9}}}}}, kInt16, {1, -9, 2}, kFloat64, 1.5},
+    {"IntegerL2JustAboveAMidpoint", {.ops = {kL2}, .dtype = kInt64}, kInt64, {8194 * 8194, 8194, 1}, kInt64, 67141637},
+    {"IntegerL2JustBelowIt", {.ops = {kL2}, .dtype = kInt64}, kInt64, {8194 * 8194, 8194}, kInt64, 67141636},
+    {"IntegerL2BeyondFloat64", {.ops = {kL2}, .dtype = kInt64}, kInt64, {kTwo53 + 1}, kInt64, kTwo53 + 1},
+    {"GreatestIntegerL2", {.ops = {kL2}, .dtype = kInt64}, kInt64, {kTwo63 - 1}, kInt64, kTwo63 - 1},
+    {"IntegerStdBeyondFloat64", {.ops = {kStd}, .dtype = kInt64}, kInt64, {-kTwo53 - 1, kTwo53 + 1}, kInt64, kTwo53 + 1},
+    {"IntegerStdTiesDown", {.ops = {kStd}, .dtype = kInt8}, kInt8, {0, 5}, kInt8, 2},
+    {"IntegerStdTiesUp", {.ops = {kStd}, .dtype = kInt64}, kInt64, {0, 2 * kTwo53 + 3}, kInt64, kTwo53 + 2},
 };
 // clang-format on
 
