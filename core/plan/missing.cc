@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "absl/strings/str_format.h"
@@ -29,6 +30,44 @@ std::pair<Exact, Exact> IntegerLimits(DType dtype) {
   if (KindOf(dtype) == DTypeKind::kUnsigned) return {0, values - 1};
   return {-values / 2, values / 2 - 1};
 }
+
+// Whether rounding made a part of a finite number infinite, or a part of a nonzero one zero.
+bool LeftTheRange(const Scalar& value, const Element& element, DType dtype) {
+  const auto parts = [](const Scalar& scalar) {
+    const auto* number = std::get_if<std::complex<double>>(&scalar);
+    return number != nullptr ? *number : std::complex<double>(ToDouble(scalar));
+  };
+  const auto left = [](double before, double after) {
+    return before != after && (after == 0 || std::isinf(after));
+  };
+  const std::complex<double> given = parts(value);
+  const std::complex<double> rounded = parts(LoadScalar(dtype, element.data()));
+  return left(given.real(), rounded.real()) || left(given.imag(), rounded.imag());
+}
+
+// Rounds to nearest, unless that lets in an infinity or a zero that the bound excludes.
+Element BoundElement(const Scalar& bound, DType dtype, bool is_lower) {
+  Element element = ToElement(bound, dtype).value_or(Element{});
+  const double rounded = ToDouble(LoadScalar(dtype, element.data()));
+  const bool outward = is_lower ? rounded < ToDouble(bound) : rounded > ToDouble(bound);
+  if (outward && LeftTheRange(bound, element, dtype)) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, element.data(), sizeof(bits));
+    bits = rounded == 0 ? bits + 1 : bits - 1;  // The nearest finite, nonzero value of that sign.
+    std::memcpy(element.data(), &bits, sizeof(bits));
+  }
+  return element;
+}
+
+bool IsEmptyRange(const MissingPlan& plan, DType dtype) {
+  return plan.valid_min && plan.valid_max &&
+         ExactValue(LoadScalar(dtype, plan.valid_min->data())) >
+             ExactValue(LoadScalar(dtype, plan.valid_max->data()));
+}
+
+// As both bounds, these keep no value. Float64 has no empty range, since it holds every bound.
+constexpr double kBetweenIntegers = 0.5;
+constexpr double kBetweenNarrowFloats = 1e-300;
 
 absl::Status CheckBound(const std::optional<Scalar>& bound, DType dtype, std::string_view field) {
   if (!bound) return absl::OkStatus();
@@ -62,8 +101,12 @@ absl::Status PlanRange(const MissingSpec& spec, DType dtype, MissingPlan& plan) 
     if (low || empty) low = IntegerScalar(empty ? 1 : first);
     if (high || empty) high = IntegerScalar(empty ? 0 : last);
   }
-  if (low) plan.valid_min = ToElement(*low, dtype);
-  if (high) plan.valid_max = ToElement(*high, dtype);
+  if (low) plan.valid_min = BoundElement(*low, dtype, true);
+  if (high) plan.valid_max = BoundElement(*high, dtype, false);
+  if (IsFloat(dtype) && IsEmptyRange(plan, dtype)) {
+    plan.valid_min = BoundElement(kBetweenNarrowFloats, dtype, true);
+    plan.valid_max = BoundElement(kBetweenNarrowFloats, dtype, false);
+  }
   return absl::OkStatus();
 }
 
@@ -78,7 +121,7 @@ absl::Status PlanFillValues(const std::vector<Scalar>& values, DType dtype, Miss
     TENFOLD_ASSIGN_OR_RETURN(const Element fill, PlanElement(values[index], dtype, field));
     if (IsNan(values[index])) {
       plan.nan = true;
-    } else {
+    } else if (!LeftTheRange(values[index], fill, dtype)) {
       plan.fill_values.push_back(fill);
     }
   }
@@ -119,9 +162,8 @@ MissingSpec SpecOf(const MissingPlan& plan, DType dtype) {
   }
   if (plan.valid_min) spec.valid_min = LoadScalar(dtype, plan.valid_min->data());
   if (plan.valid_max) spec.valid_max = LoadScalar(dtype, plan.valid_max->data());
-  if (spec.valid_min && spec.valid_max &&
-      ExactValue(*spec.valid_min) > ExactValue(*spec.valid_max)) {
-    spec.valid_min = spec.valid_max = 0.5;  // Rounds inward to [1, 0].
+  if (IsEmptyRange(plan, dtype)) {
+    spec.valid_min = spec.valid_max = IsInteger(dtype) ? kBetweenIntegers : kBetweenNarrowFloats;
   }
   return spec;
 }

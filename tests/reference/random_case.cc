@@ -123,7 +123,7 @@ Tensor RandomValues(Random& random, const Case& request, DType dtype, const Dims
 Scalar RandomScalar(Random& random, const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   if (tensor.bytes().empty() || random.OneIn(8)) {
-    return random.Pick<Scalar>({int64_t{0}, uint64_t{1}, -0.0, 0.1, int64_t{-1}, 1e300});
+    return random.Pick<Scalar>({int64_t{0}, uint64_t{1}, -0.0, 0.1, int64_t{-1}, 1e300, -1e-300});
   }
   const int64_t index = random.Between(0, ElementCount(tensor.shape()) - 1);
   const Number number = Load(dtype, &tensor.bytes()[index * SizeOf(dtype)]);

@@ -77,12 +77,21 @@ absl::Status ReadAxes(const ReduceSpec& spec, const Dims& shape, Request& reques
   return absl::OkStatus();
 }
 
+// Whether a finite, nonzero value rounds to zero or an infinity.
+bool IsBeyondDType(Wide value, DType dtype) {
+  if (IsInteger(dtype) || value == 0 || !std::isfinite(value)) return false;
+  const Wide rounded = FormatOf(dtype).Round(value);
+  return rounded == 0 || std::isinf(rounded);
+}
+
 absl::Status ReadMissing(const MissingSpec& missing, DType dtype, Request& request) {
   TENFOLD_RETURN_IF_ERROR(Require(missing.min_count >= 0, "min_count must not be negative"));
   TENFOLD_RETURN_IF_ERROR(Require(missing.fill_values.size() <= 16, "16 fill values are the most"));
   for (const Scalar& scalar : missing.fill_values) {
     TENFOLD_ASSIGN_OR_RETURN(const Number value, ElementOf(scalar, dtype));
-    request.fill_values.push_back(value);
+    const Number given = NumberOf(scalar);
+    const bool is_beyond = IsBeyondDType(given.real, dtype) || IsBeyondDType(given.imag, dtype);
+    if (given.is_nan() || !is_beyond) request.fill_values.push_back(value);
   }
   for (const auto& [scalar, bound] : {std::pair(missing.valid_min, &request.valid_min),
                                       std::pair(missing.valid_max, &request.valid_max)}) {
@@ -90,7 +99,8 @@ absl::Status ReadMissing(const MissingSpec& missing, DType dtype, Request& reque
     const Number number = NumberOf(*scalar);
     TENFOLD_RETURN_IF_ERROR(Require(!IsComplex(dtype) && number.imag == 0 && !number.is_nan(),
                                     "a range needs real input and real bounds"));
-    *bound = IsInteger(dtype) ? number.real : FormatOf(dtype).Round(number.real);
+    const bool as_given = IsInteger(dtype) || IsBeyondDType(number.real, dtype);
+    *bound = as_given ? number.real : FormatOf(dtype).Round(number.real);
   }
   return Require(!missing.valid_min || !missing.valid_max ||
                      NumberOf(*missing.valid_min).real <= NumberOf(*missing.valid_max).real,

@@ -180,6 +180,19 @@ TEST(Missing, IntegerRangesRoundInwardAndClamp) {
   expect(kBool, -9.0, -1.0, 1.0, 0.0);
 }
 
+TEST(Missing, FloatBoundsBeyondTheDTypeRoundInward) {
+  const auto expect = [](double low, double high, double first, double last) {
+    const Plan plan = WithMissing({.valid_min = low, .valid_max = high}, kFloat16).value();
+    EXPECT_EQ(plan.missing->valid_min, ToElement(first, kFloat16));
+    EXPECT_EQ(plan.missing->valid_max, ToElement(last, kFloat16));
+  };
+  expect(-1e5, 1e5, -65504, 65504);
+  expect(1e-30, HUGE_VAL, 0x1p-24, HUGE_VAL);
+  expect(-1, -1e-30, -1, -0x1p-24);
+  expect(1e5, 1e6, 0x1p-24, 0);
+  expect(-2e-30, -1e-30, 0x1p-24, 0);
+}
+
 TEST(Missing, BadRangesAndCountsAreRefused) {
   EXPECT_TRUE(Refused(WithMissing({.valid_min = 2.0, .valid_max = int64_t{1}}, kFloat32),
                       "spec.missing.valid_min", "above valid_max"));

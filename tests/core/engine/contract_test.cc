@@ -72,6 +72,11 @@ const Edge kEdges[] = {
     {"IntegerStdBeyondFloat64", {.ops = {kStd}, .dtype = kInt64}, kInt64, {-kTwo53 - 1, kTwo53 + 1}, kInt64, kTwo53 + 1},
     {"IntegerStdTiesDown", {.ops = {kStd}, .dtype = kInt8}, kInt8, {0, 5}, kInt8, 2},
     {"IntegerStdTiesUp", {.ops = {kStd}, .dtype = kInt64}, kInt64, {0, 2 * kTwo53 + 3}, kInt64, kTwo53 + 2},
+    {"HugeBoundExcludesInfinity", {.ops = {kSum}, .missing = {{.valid_max = 1e5}}}, kFloat16, {kInf, 1}, kFloat16, 1},
+    {"TinyBoundExcludesZero", {.ops = {kCount}, .missing = {{.valid_min = 1e-300}}}, kFloat32, {0, 0, 1}, kInt64, 1},
+    {"TinyNegativeBoundExcludesZero", {.ops = {kCount}, .missing = {{.valid_max = -1e-300}}}, kBfloat16, {0, -0.0, -1}, kInt64, 1},
+    {"RangeBeyondTheDType", {.ops = {kCount}, .missing = {{.valid_min = 1e5, .valid_max = 1e6, .min_count = 0}}}, kFloat16, {kInf, 65504, 0}, kInt64, 0},
+    {"FillValuesBeyondTheDType", {.ops = {kCount}, .missing = {{.fill_values = {1e20, 1e-20}}}}, kFloat16, {kInf, 0}, kInt64, 2},
 };
 // clang-format on
 
