@@ -20,12 +20,15 @@ class Products final : public GroupwiseState<Products> {
 
   void Update(Batch& batch, bool restart) override {
     Workspace& workspace = batch.workspace();
+    const Tile factors = batch.Values(Part::kReal, one_);
     const Tile tile =
-        simd::Convert(batch.Values(Part::kReal, one_), spec().dtype,
-                      Has(kNarrow) ? DType::kFloat32 : DType::kFloat64, workspace.converted[0]);
+        simd::Convert(factors, spec().dtype, Has(kNarrow) ? DType::kFloat32 : DType::kFloat64,
+                      workspace.converted[0]);
     const int64_t groups = tile.groups();
     const Summary<double> products(tile, simd::kProductFields, workspace.summary);
     Has(kNarrow) ? simd::Multiply(tile, products) : simd::MultiplyClosely(tile, products);
+    if (spec().dtype == DType::kInt64) RestoreRemainders<int64_t>(factors, tile, products);
+    if (spec().dtype == DType::kUint64) RestoreRemainders<uint64_t>(factors, tile, products);
     if (restart) {
       std::copy_n(products[0], groups, high_);
       std::memcpy(exponent_, products[1], groups * sizeof(int64_t));
@@ -60,6 +63,25 @@ class Products final : public GroupwiseState<Products> {
   }
 
  private:
+  // Puts back what rounding 64-bit factors to float64 took. A tile's relative remainders add up to
+  // at most 2^-40, so their products with each other do not matter.
+  template <typename T>
+  static void RestoreRemainders(const Tile& factors, const Tile& rounded,
+                                const Summary<double>& products) {
+    for (int64_t group = 0; group < factors.groups(); ++group) {
+      // No factor of a nonzero product below 2^53 was rounded.
+      if (products[0][group] == 0 || std::bit_cast<int64_t>(products[1][group]) < 52) continue;
+      double relative = 0;
+      for (int64_t i = 0; i < factors.depth(); ++i) {
+        const T factor = factors.At<T>(group, i);
+        const T low = factor & T{0x7ff};  // The rest has at most 53 bits.
+        const auto near = rounded.At<double>(group, i);
+        relative += (static_cast<double>(factor - low) - near + static_cast<double>(low)) / near;
+      }
+      products[2][group] += products[0][group] * relative;
+    }
+  }
+
   void MultiplyBy(int64_t group, Pair factor, int64_t exponent) {
     const double plain = high_[group] * factor.high;
     const bool is_ordinary = plain != 0 && std::isfinite(plain);
@@ -135,6 +157,8 @@ void FinishIntegers(const Finished& groups, Writer& out) {
       out.PutInteger(i, (Int128{wraps} << 64) + wrapped);
     } else if (groups.plan.wrap && IsInteger(out.dtype())) {
       out.PutInteger(i, wrapped);
+    } else if (std::isinf(near) && IsInteger(out.dtype())) {
+      out.RefuseHugeInteger(i);
     } else {
       out.Put(i, near);
     }

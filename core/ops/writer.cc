@@ -66,7 +66,7 @@ void Writer::Put(int64_t group, double value) {
   } else if (std::isfinite(value)) {
     Put(group, Real::OfDouble(value));
   } else {
-    Refuse(group, FormatScalar(std::isnan(value) ? kNan : value), false);
+    Refuse(group, FormatScalar(std::isnan(value) ? kNan : value), "choose a float dtype");
   }
 }
 
@@ -106,20 +106,22 @@ void Writer::StoreInteger(int64_t group, Int128 value, double approximately) {
   if (!wrap_ && (value < lowest || value >= lowest + span)) {
     const auto word = static_cast<int64_t>(value);
     return Refuse(group, word == value ? absl::StrCat(word) : absl::StrCat("about ", approximately),
-                  true);
+                  "choose a dtype that holds it, or set wrap");
   }
   const auto bits = static_cast<uint64_t>(value & (span - 1));
   std::memcpy(values_ + group * size, &bits, size);
 }
 
-void Writer::Refuse(int64_t group, std::string_view value, bool is_finite) {
+void Writer::RefuseHugeInteger(int64_t group) {
+  Refuse(group, "beyond 1e308 in magnitude", "set wrap to get its low bits");
+}
+
+void Writer::Refuse(int64_t group, std::string_view value, const char* advice) {
   if (!status_.ok() || (missing_ != nullptr && missing_[group])) return;
-  status_ =
-      FieldError(absl::StatusCode::kOutOfRange, "spec.dtype",
-                 absl::StrCat("the ", std::string(NameOf(output_.op)), " is ", std::string(value),
-                              ", which does not fit ", std::string(NameOf(output_.dtype)),
-                              is_finite ? "; choose a dtype that holds it, or set wrap"
-                                        : "; choose a float dtype"));
+  status_ = FieldError(
+      absl::StatusCode::kOutOfRange, "spec.dtype",
+      absl::StrCat("the ", std::string(NameOf(output_.op)), " is ", std::string(value),
+                   ", which does not fit ", std::string(NameOf(output_.dtype)), "; ", advice));
 }
 
 void Writer::PutPlaceholders() {

@@ -36,6 +36,9 @@ class Writer {
   void PutInteger(int64_t group, Int128 value);
   void PutScalar(int64_t group, const Scalar& value);  // Any real one.
 
+  // Reports an integer that no dtype can hold, not even float64.
+  void RefuseHugeInteger(int64_t group);
+
   // Stores `value(group)`, a double, for every group. It is quicker than Put.
   template <typename Function>
   void PutEach(const Function& value) {
@@ -92,7 +95,7 @@ class Writer {
 
   [[nodiscard]] bool AnyNan() const;
   void StoreInteger(int64_t group, Int128 value, double approximately);
-  void Refuse(int64_t group, std::string_view value, bool is_finite);
+  void Refuse(int64_t group, std::string_view value, const char* advice);
 
   OutputPlan output_;
   DType part_dtype_;

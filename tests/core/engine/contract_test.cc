@@ -99,6 +99,23 @@ TEST_P(Contract, Holds) {
 INSTANTIATE_TEST_SUITE_P(Edge, Contract, testing::ValuesIn(kEdges),
                          [](const auto& test) { return test.param.name; });
 
+TEST(IntegerProduct, KeepsEveryBitOfItsFactors) {
+  std::vector<Number> factors(19, kTwo53 + 1);
+  factors.emplace_back(65535);
+  for (const DType dtype : {kInt64, kUint64}) {
+    const Case request = CaseOf({.ops = {kProd}, .dtype = kFloat64}, dtype, {20}, factors);
+    // 65535 * 2^1007 * (1 + 19 * 2^-53), whose ulp is 2^970.
+    EXPECT_EQ(Reduce(request).value().outputs[0].values.DoubleAt(0), 0xffffp1007 + 19 * 0x1p970);
+    ExpectRightEverywhere(request);
+  }
+}
+
+TEST(IntegerProduct, BeyondFloat64SuggestsWrap) {
+  const Case request = CaseOf({{kProd}}, kInt64, {20}, std::vector<Number>(20, 0x1p62L));
+  EXPECT_TRUE(Fails(Reduce(request).status(), absl::StatusCode::kOutOfRange,
+                    "beyond 1e308 in magnitude, which does not fit int64; set wrap"));
+}
+
 // Whether the oracle accepts `value` as the op's result for [3, 4] in `dtype`.
 bool Accepts(Op op, DType dtype, Wide value) {
   const Result result{{{op, reference::TensorOf(dtype, {}, std::vector<Number>{value})}}};
