@@ -295,14 +295,24 @@ absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) 
   TENFOLD_ASSIGN_OR_RETURN(auto moments, at.Reduce(ops, x));
 
   // A group whose spread is near either end of float64's range is scaled toward the middle.
-  std::optional<Expression> scale;
-  if (std::ranges::any_of(moments[0].values.values<double>(), [](double spread) {
-        return spread > 0x1p900 || (spread > 0 && spread < 0x1p-900);
-      })) {
+  // A spread of 0 may have underflowed, but only if the elements are tiny too.
+  const auto is_extreme = [&](int64_t group) {
+    const double spread = moments[0].values.values<double>()[group];
+    if (spread != 0) return spread > 0x1p900 || spread < 0x1p-900;
+    return centered && at.plan().dtype == DType::kFloat64 &&
+           std::abs(moments[1].values.values<double>()[group]) < 0x1p-800;
+  };
+  bool scaled = false;
+  for (int64_t group = 0; group < at.plan().group_count && !scaled; ++group)
+    scaled = is_extreme(group);
+  Expression down = 1.0;
+  Expression up = 1.0;
+  if (scaled) {
     const Expression spread = moments[0].value;
-    scale = Select(Less(0x1p900, spread), 0x1p-100,
-                   Select(Less(0, spread) * Less(spread, 0x1p-900), 0x1p200, 1));
-    x = x * *scale;
+    down = Select(Less(0x1p900, spread), 0x1p-100, 1);
+    // With so small a spread, either all of a group's elements are tiny or they are all equal.
+    up = Select(Less(spread, 0x1p-900) * Less(-0x1p-800, x) * Less(x, 0x1p-800), 0x1p200, 1);
+    x = x * down * up;
     TENFOLD_ASSIGN_OR_RETURN(moments, at.Reduce(ops, x));
   }
   const Expression& spread = moments[0].value;
@@ -318,7 +328,9 @@ absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) 
   const auto ddof = static_cast<double>(at.plan().ddof);
   const Expression freedom = Select(Less(ddof, count), count - ddof, NAN);
   if (at.op() == Op::kStd) return Weigh(Select(spread, deviation / (spread * freedom), 0), seed);
-  return Weigh(deviation / (freedom * scale.value_or(1) * 0.5), seed);
+  // A tiny weight stays scaled up until the seed is in.
+  const Expression weighed = Weigh(deviation / (freedom * down * 0.5), seed);
+  return scaled ? weighed / up : weighed;
 }
 
 }  // namespace tenfold::ops

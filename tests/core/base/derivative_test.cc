@@ -136,6 +136,13 @@ TEST_P(Derivative, NormsHoldAtAnyScale) {
             List({0x3p1021, -0x1p1021, -0x1p1021, -0x1p1021}));
 }
 
+TEST_P(Derivative, SpreadsHoldWhereTheStdUnderflows) {
+  EXPECT_EQ(Gradient({{kStd}}, {0x1p-1074, 0}), List({0.5, -0.5}));
+  const double term = std::ldexp(1e300, -1075);
+  EXPECT_EQ(Gradient({{kVar}}, {0x1p-1074, 0}, {.seed = 1e300}), List({term, -term}));
+  EXPECT_EQ(Gradient({{kStd}}, {0x1p-1074, 0x1p-1074}), List({0, 0}));
+}
+
 TEST_P(Derivative, SpreadsHoldBesideALargeMean) {
   const List x = {9e15, 9e15 + 1, 9e15 + 1};
   const double third = std::sqrt(2.0) / 3;
