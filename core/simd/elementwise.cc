@@ -47,7 +47,7 @@ HWY_INLINE V Scale(V v, V exponent) {
 
 // Squaring e^(v / 2) carries the result through the subnormals to zero.
 HWY_INLINE V Exp(V v) {
-  const V root = ExpOfNonPositive(D(), hn::Mul(v, Set(0.5)));
+  const V root = ExpUpToEight(D(), hn::Mul(v, Set(0.5)));
   return hn::IfThenElse(hn::Eq(v, v), hn::Mul(root, root), v);
 }
 

@@ -21,7 +21,7 @@ struct Exponentials : LaneKernel<T, T, kExponentialsFields> {
   explicit Exponentials(const T* peaks) { this->parameters = peaks; }
 
   HWY_INLINE void Add(Fields& sums, typename Base::V x, const typename Base::Step& step) const {
-    sums[2] = hn::Add(sums[2], ExpOfNonPositive(Base::d, hn::Sub(x, step.parameter)));
+    sums[2] = hn::Add(sums[2], ExpUpToEight(Base::d, hn::Sub(x, step.parameter)));
   }
   HWY_INLINE void Settle(Fields& sums) const {
     AddCompensated(sums[0], sums[1], sums[2]);

@@ -109,7 +109,7 @@ HWY_INLINE V ProductError(D d, V a, V b, V product) {
 // e^x for x <= 8, within 3 ulp where it is not tiny, as 2^k * e^r with |r| <= ln(2) / 2 and
 // Taylor's series for e^r. Results stop falling just above the smallest normal number.
 template <class D, class V>
-HWY_INLINE V ExpOfNonPositive(D d, V x) {
+HWY_INLINE V ExpUpToEight(D d, V x) {
   using T = hn::TFromD<D>;
   constexpr bool kIsDouble = std::is_same_v<T, double>;
   constexpr int kMantissaBits = kIsDouble ? 52 : 23;
