@@ -23,10 +23,12 @@ Operand Uniform(double value, Buffer& buffer) {
   return {lanes, true};
 }
 
+}  // namespace
+
 // Reads runs of a tensor as doubles, with its axes nested in a given order.
-class Reader {
+class DoublesReader {
  public:
-  Reader(const TensorView& tensor, const Dims& order) : tensor_(tensor) {
+  DoublesReader(const TensorView& tensor, const Dims& order) : tensor_(tensor) {
     Layout& layout = tensor_.layout;
     if (layout.dtype == DType::kBool) layout.dtype = DType::kUint8;
     for (size_t axis = 0; axis < order.size(); ++axis) {
@@ -67,8 +69,6 @@ class Reader {
   int64_t repeats_ = 1;  // Each element comes this many times in a row.
   bool contiguous_;
 };
-
-}  // namespace
 
 // A tensor if it has one, else a function if it has operands, else a constant.
 struct Expression::Node {
@@ -121,7 +121,7 @@ class Expression::Source final : public ByteSource {
  private:
   struct Step {
     const Node* node;
-    std::optional<Reader> reader;
+    std::optional<DoublesReader> reader;
     std::vector<size_t> operands;  // Earlier steps.
     size_t last_use = 0;
     size_t buffer = 0;
