@@ -4,6 +4,7 @@
 #include <csignal>
 #include <fstream>
 #include <iostream>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/json.h"
@@ -24,9 +25,13 @@ void Interrupt(int signal) {
 
 absl::StatusOr<LoadResult> RunWithProgress(const CommonFlags& common, const LoadConfig& config) {
   ProgressBar bar(ProgressBar::Elsewhere::kOccasionalLines);
-  std::signal(SIGINT, Interrupt);
-  std::signal(SIGTERM, Interrupt);
+  bool started = false;
   return RunLoad(common.server, common.client, config, [&](const LoadResult& so_far) {
+    // During the set-up there is nothing to report, so a signal ends the process as usual.
+    if (!std::exchange(started, true)) {
+      std::signal(SIGINT, Interrupt);
+      std::signal(SIGTERM, Interrupt);
+    }
     bar.Show(so_far.elapsed / config.duration, ProgressText(config, so_far));
     return !interrupted;
   });

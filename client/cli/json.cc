@@ -50,7 +50,7 @@ Json FromTensor(const Tensor& tensor, const std::optional<Tensor>& missing, size
 
 double Milliseconds(Seconds seconds) { return seconds.count() * 1e3; }
 
-Json Quantiles(const Histogram& latency) {
+Json QuantilesJson(const Histogram& latency) {
   Json json;
   for (const auto& [name, fraction] : kQuantiles) {
     json[name] = latency.count() == 0 ? Json() : Json(Milliseconds(latency.Quantile(fraction)));
@@ -63,7 +63,7 @@ void AddTally(const LoadResult& result, const Tally& tally, Json& json) {
   json["status"] = tally.status;
   json["calls_per_second"] = result.CallsPerSecond(tally);
   json["gigabytes_per_second"] = result.GigabytesPerSecond(tally);
-  json["latency_ms"] = Quantiles(tally.latency);
+  json["latency_ms"] = QuantilesJson(tally.latency);
 }
 
 Json FromServer(const ServerInfo& server) {

@@ -163,7 +163,7 @@ absl::Status Client::CheckHealth(const CallOptions& options) const {
   TENFOLD_ASSIGN_OR_RETURN(
       const grpc::ByteBuffer reply,
       internal::Call(*connection_, options)
-          .Unary({"/grpc.health.v1.Health/Check"}, grpc::ByteBuffer(&empty, 1)));
+          .Unary({"/grpc.health.v1.Health/Check", /*pinned=*/true}, grpc::ByteBuffer(&empty, 1)));
   grpc::Slice bytes;
   google::protobuf::UnknownFieldSet fields;
   const bool serving = reply.DumpToSingleSlice(&bytes).ok() &&

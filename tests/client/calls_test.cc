@@ -68,6 +68,7 @@ TEST(ClientReduce, StreamsALargeResultOfASmallInput) {
                                      .views = {BroadcastView{{700'000, 3}}}})
                             .value();
   EXPECT_EQ(std::ranges::count(result.outputs[0].values.values<double>(), 3), 700'000);
+  ASSERT_TRUE(served.Ends("ReduceStream"));
   EXPECT_GT(served.server.Metric(R"(tenfold_sent_bytes_total{method="ReduceStream"})"), 5'600'000);
 }
 
@@ -76,7 +77,7 @@ TEST(ClientReduce, SendsOnlyTheElementsOfASparseView) {
   const SliceView every_thousandth{{{.step = 1000}}};
   EXPECT_EQ(First(served.client.Reduce({Ramp({500'000}).view(), kSum, {every_thousandth}})),
             1000 * SumOfRamp(500));
-  ASSERT_TRUE(served.server.BecomesIdle());
+  ASSERT_TRUE(served.Ends("Reduce"));
   EXPECT_NEAR(served.server.Metric(R"(tenfold_received_bytes_total{method="Reduce"})"), 4000, 64);
 }
 
@@ -126,7 +127,7 @@ TEST(ClientReduce, ASourceThatFailsEndsTheStreamWithItsError) {
   Served served;
   const TensorView input{Layout::RowMajor(DType::kUint8, {8 << 20}), std::make_shared<Failing>()};
   EXPECT_EQ(served.client.Reduce(input, kSum).status(), absl::DataLossError("torn"));
-  EXPECT_TRUE(served.server.BecomesIdle());
+  EXPECT_TRUE(served.Ends("ReduceStream"));
 }
 
 TEST(ClientStore, PutsStatsReducesAndDeletes) {

@@ -32,13 +32,14 @@ TEST(ClientDeadline, EndsAWaitingCallAfterWhichItsMemoryMayGo) {
 
 TEST(ClientCancellation, EndsAStreamMidwayAndAnyLaterCall) {
   Served served;
+  ASSERT_TRUE(served.client.Describe().ok());
   std::stop_source stop;
   const CallOptions options{.stop = stop.get_token(),
                             .progress = [&](int64_t, int64_t) { stop.request_stop(); }};
   EXPECT_TRUE(
       absl::IsCancelled(served.client.Reduce(Ramp({kLarge}).view(), kSum, options).status()));
   EXPECT_TRUE(absl::IsCancelled(served.client.Describe(options).status()));
-  EXPECT_TRUE(served.server.BecomesIdle());
+  EXPECT_TRUE(served.Ends("ReduceStream"));
 }
 
 TEST(ClientCancellation, EndsAWaitingCallFromAnotherThread) {
@@ -148,7 +149,7 @@ TEST(ClientReplicas, ShareCallsKeepHandlesAndSurviveALoss) {
 
   const Tensor large = Ramp({kLarge});
   const CallOptions lose_first{.progress = [&](int64_t, int64_t) {
-    if (first != nullptr && first->Metric("tenfold_calls_in_flight") > 0) first.reset();
+    if (first != nullptr && first->Metric("tenfold_memory_used_bytes") > 1 << 20) first.reset();
   }};
   EXPECT_TRUE(Eventually([&] {
     EXPECT_EQ(First(client.Reduce(large.view(), kSum, lose_first)), SumOfRamp(kLarge));
@@ -156,6 +157,30 @@ TEST(ClientReplicas, ShareCallsKeepHandlesAndSurviveALoss) {
   }));
   for (int i = 0; i < 4; ++i) EXPECT_EQ(First(client.Reduce(Ramp({4}).view(), kSum)), 6);
   EXPECT_TRUE(absl::IsNotFound(client.Reduce(handle, kSum).status()));
+}
+
+TEST(ClientReplicas, ADrainingOneIsLeftOut) {
+  TestServer first;
+  const TestServer second;
+  const Client client = Client::Connect(first.address() + "," + second.address()).value();
+  auto full = first.FillMemory();
+  auto held = Client::Connect(first.address()).value();
+  auto pending = held.ReduceAsync({Ramp({kLarge}).view(), kSum});
+  EXPECT_TRUE(Eventually(
+      [&] { return client.Describe().ok() && first.Metric("tenfold_calls_queued") == 1; }));
+  auto drained = std::async(std::launch::async, [&] { return first.server().Drain(); });
+  EXPECT_TRUE(Eventually([&] { return first.Metric("tenfold_draining") == 1; }));
+  const auto arrivals = [&] {
+    return first.Metric(R"(tenfold_call_duration_seconds_count{method="Describe"})");
+  };
+  EXPECT_TRUE(Eventually([&] {
+    const double before = arrivals();
+    for (int i = 0; i < 10; ++i) EXPECT_TRUE(client.Describe().ok());
+    return arrivals() == before;
+  }));
+  full.reset();
+  EXPECT_EQ(First(pending.get()), SumOfRamp(kLarge));
+  EXPECT_TRUE(drained.get());
 }
 
 TEST(ClientCredentials, ARotatedCertificateIsUsedWithoutANewClient) {

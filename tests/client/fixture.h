@@ -21,6 +21,12 @@ struct Served {
     return options;
   }
 
+  // Whether the server soon records the end of one call. The client's health watch stays open.
+  [[nodiscard]] bool Ends(const std::string& method) const {
+    const std::string series = "tenfold_call_duration_seconds_count{method=\"" + method + "\"}";
+    return Eventually([&] { return server.Metric(series) == 1; });
+  }
+
   TestServer server;
   const Client client = Client::Connect(server.address()).value();
 };

@@ -135,12 +135,14 @@ def test_an_open_loop_counts_latency_from_when_a_call_was_due(cli, front):
 
 def test_a_mix_keeps_its_weights_and_thresholds_set_the_exit_code(cli):
     mix = ("--shape", 8, "--rate", 333, "--workload=weight=3", "--workload=timeout=1ns")
-    report = load(cli, *mix, "--max-error-rate", "30%", "--max-p99", "1m")
+    report = load(cli, *mix, "--max-error-rate", "30%")
     patient, hasty = report["workloads"]
     assert patient["status"] == {"OK": pytest.approx(75, abs=2)}
     assert hasty["status"] == {"DEADLINE_EXCEEDED": pytest.approx(25, abs=2)}
     assert "error rate" in load(cli, *mix, "--max-error-rate", 0.2, code=3)["failures"][0]
-    assert "p99" in load(cli, *mix, "--max-p99", "1us", code=3)["failures"][0]
+    assert "timed out" in load(cli, *mix, "--max-p99", "1m", code=3)["failures"][0]
+    assert "p99 is" in load(cli, "--shape", 8, "--max-p99", "1us", code=3)["failures"][0]
+    assert load(cli, "--shape", 8, "--max-p99", "1m")["failures"] == []
 
 
 def test_the_warm_up_is_not_counted(cli, front):

@@ -67,7 +67,9 @@ absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions&
   if (workload.input == InputMode::kUnary) work.options.transport = Transport::kUnary;
   if (workload.input == InputMode::kStream) work.options.transport = Transport::kStream;
   if (workload.input == InputMode::kStored) {
-    TENFOLD_ASSIGN_OR_RETURN(work.reduction.source, work.clients[0].Put(input));
+    TENFOLD_ASSIGN_OR_RETURN(
+        work.reduction.source,
+        work.clients[0].Put(input, Within(std::max(workload.timeout, kSetUpTimeout))));
   }
   return work;
 }
@@ -84,6 +86,7 @@ class Run {
   }
 
   LoadResult Execute(const LoadObserver& observe) {
+    if (!observe({.elapsed = Now()})) stop_.request_stop();
     std::vector<std::jthread> callers;
     callers.reserve(config_.concurrency);
     for (int i = 0; i < config_.concurrency; ++i) callers.emplace_back([this, i] { Call(i); });

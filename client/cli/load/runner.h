@@ -8,8 +8,8 @@
 
 namespace tenfold::cli {
 
-// Hears a few times a second how the run stands; `elapsed` is negative during the warm-up.
-// Returning false cancels the calls in flight and ends the run.
+// Hears how the run stands when it starts, and then a few times a second; `elapsed` is negative
+// during the warm-up. Returning false cancels the calls in flight and ends the run.
 using LoadObserver = std::function<bool(const LoadResult& so_far)>;
 
 // Fails only if the run cannot start: a bad workload, an unreachable server or a refused Put.

@@ -70,10 +70,18 @@ std::vector<std::string> LoadResult::Failures(const LoadConfig& config) const {
     failures.push_back(absl::StrFormat("%d results were wrong", wrong_results));
   if (total.ok() == 0) {
     failures.emplace_back("no call ended OK");
-  } else if (config.max_p99 && total.latency.Quantile(0.99) > *config.max_p99) {
-    failures.push_back(absl::StrFormat("p99 is %s, over the limit of %s",
-                                       FormatLatency(total.latency.Quantile(0.99)),
-                                       FormatLatency(*config.max_p99)));
+  } else if (config.max_p99) {
+    // A call that timed out or was never sent ranks behind all that were answered.
+    const auto expired = total.status.find("DEADLINE_EXCEEDED");
+    const int64_t unanswered = unsent + (expired == total.status.end() ? 0 : expired->second);
+    const double fraction =
+        0.99 * (1 + static_cast<double>(unanswered) / static_cast<double>(total.ok()));
+    if (fraction > 1) {
+      failures.emplace_back("p99 has no bound: over 1% of the calls timed out or were never sent");
+    } else if (const Seconds p99 = total.latency.Quantile(fraction); p99 > *config.max_p99) {
+      failures.push_back(absl::StrFormat("p99 is %s, over the limit of %s", FormatLatency(p99),
+                                         FormatLatency(*config.max_p99)));
+    }
   }
   if (config.max_error_rate && ErrorRate() > *config.max_error_rate) {
     failures.push_back(absl::StrFormat("the error rate is %.3g%%, over the limit of %.3g%%",

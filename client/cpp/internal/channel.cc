@@ -20,8 +20,16 @@ namespace {
 
 constexpr unsigned kCertificateRefreshSeconds = 1;
 
-constexpr char kServiceConfig[] = R"({"methodConfig": [{
-  "name": [{"service": "tenfold.v1.TenfoldService"}],
+// The health check takes a draining replica out of the rotation. The policy leaves out the streams,
+// because gRPC can lose a message or abort when it replays one whose replica died during a write.
+constexpr char kServiceConfig[] = R"({"healthCheckConfig": {"serviceName": ""}, "methodConfig": [{
+  "name": [{"service": "tenfold.v1.TenfoldService", "method": "Describe"},
+           {"service": "tenfold.v1.TenfoldService", "method": "Reduce"},
+           {"service": "tenfold.v1.TenfoldService", "method": "Jvp"},
+           {"service": "tenfold.v1.TenfoldService", "method": "Vjp"},
+           {"service": "tenfold.v1.TenfoldService", "method": "InferShapes"},
+           {"service": "tenfold.v1.TenfoldService", "method": "Stat"},
+           {"service": "tenfold.v1.TenfoldService", "method": "Delete"}],
   "retryPolicy": {"maxAttempts": 4, "initialBackoff": "0.05s", "maxBackoff": "1s",
                   "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}}]})";
 

@@ -11,7 +11,7 @@
 
 namespace tenfold::client_internal {
 
-// gRPC's retry policy covers a call until it has sent this much.
+// gRPC's retry policy covers unary calls that send less than this.
 inline constexpr int kRetryBufferBytes = 256 << 10;
 
 // Each connects when it is first used.

@@ -19,7 +19,7 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr Clock::time_point kNever = Clock::time_point::max();
 constexpr std::chrono::years kLongestTimeout{100};
-constexpr int kMaxUnavailableAttempts = 3;
+constexpr int kMaxUnavailableAttempts = 4;
 
 // Never less than the hint. It grows with each refusal, and is jittered to spread a crowd.
 Seconds Backoff(Seconds hint, int refusals) {
@@ -78,7 +78,7 @@ Call::Call(Connection& connection, const CallOptions& options)
                     ? Clock::now() + *options.timeout
                     : kNever) {}
 
-absl::Status Call::Retrying(int64_t bytes, absl::FunctionRef<absl::Status()> attempt) const {
+absl::Status Call::Retrying(absl::FunctionRef<absl::Status()> attempt, bool covered) const {
   for (int attempts = 1;; ++attempts) {
     if (options_.stop.stop_requested()) return absl::CancelledError("the call was cancelled");
     if (Clock::now() >= deadline_) return absl::DeadlineExceededError("the deadline has passed");
@@ -86,9 +86,7 @@ absl::Status Call::Retrying(int64_t bytes, absl::FunctionRef<absl::Status()> att
     if (status.ok() || !connection_.options.retry) return status;
 
     std::optional<Seconds> hint = proto::RetryDelayOf(status);
-    // gRPC cannot resend what it did not keep, but the caller's memory still holds it.
-    if (!hint && absl::IsUnavailable(status) && bytes >= kRetryBufferBytes &&
-        attempts < kMaxUnavailableAttempts) {
+    if (!hint && absl::IsUnavailable(status) && !covered && attempts < kMaxUnavailableAttempts) {
       hint = Seconds(0.05);
     }
     if (!hint || attempts >= connection_.options.max_attempts) return status;
@@ -102,7 +100,7 @@ absl::StatusOr<grpc::ByteBuffer> Call::Unary(const Method& method,
                                              const grpc::ByteBuffer& request) const {
   grpc::ByteBuffer reply;
   const auto bytes = static_cast<int64_t>(request.Length());
-  TENFOLD_RETURN_IF_ERROR(Retrying(bytes, [&] {
+  const auto send = [&] {
     Attempt attempt(*this, method, bytes);
     const auto rpc =
         attempt.stub.PrepareUnaryCall(&attempt.context, method.path, request, &attempt.queue);
@@ -110,7 +108,8 @@ absl::StatusOr<grpc::ByteBuffer> Call::Unary(const Method& method,
     rpc->Finish(&reply, &attempt.status, &attempt);
     attempt.Await();
     return proto::FromGrpcStatus(attempt.status);
-  }));
+  };
+  TENFOLD_RETURN_IF_ERROR(Retrying(send, /*covered=*/bytes < kRetryBufferBytes));
   return reply;
 }
 

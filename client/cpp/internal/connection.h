@@ -39,8 +39,9 @@ class Call {
   [[nodiscard]] Connection& connection() const { return connection_; }
   [[nodiscard]] const CallOptions& options() const { return options_; }
 
-  // Runs `attempt`, which sends about `bytes`, until it ends in a way that no retry would change.
-  absl::Status Retrying(int64_t bytes, absl::FunctionRef<absl::Status()> attempt) const;
+  // Runs `attempt` until it ends in a way that no retry would change. `covered` says that gRPC's
+  // policy already retries it on an unavailable replica.
+  absl::Status Retrying(absl::FunctionRef<absl::Status()> attempt, bool covered = false) const;
 
   // With retries.
   absl::StatusOr<grpc::ByteBuffer> Unary(const Method& method,

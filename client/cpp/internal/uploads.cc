@@ -56,11 +56,11 @@ absl::Status Upload(const Call& call, const Method& method, const grpc::ByteBuff
   return call.Stream(method, std::max<int64_t>(header.Length(), piece_bytes), next, receive);
 }
 
-// Retries `exchange`, a stream that sends about `bytes`, and puts its reply together.
-absl::StatusOr<Outcome> ReadPieces(const Call& call, int64_t bytes,
+// Retries `exchange`, a stream, and puts its reply together.
+absl::StatusOr<Outcome> ReadPieces(const Call& call,
                                    absl::FunctionRef<absl::Status(MessageSink)> exchange) {
   proto::PieceReader reader;
-  TENFOLD_RETURN_IF_ERROR(call.Retrying(bytes, [&] {
+  TENFOLD_RETURN_IF_ERROR(call.Retrying([&] {
     reader = {};
     return exchange([&](const grpc::ByteBuffer& message) { return reader.Add(message); });
   }));
@@ -150,7 +150,7 @@ class Reducer {
     }
     if (data) header.set_buffer_bytes(data->byte_count());
     TENFOLD_ASSIGN_OR_RETURN(const grpc::ByteBuffer message, proto::JoinMessage(first, payloads));
-    return ReadPieces(call, data ? data->byte_count() : 0, [&](MessageSink receive) {
+    return ReadPieces(call, [&](MessageSink receive) {
       return Upload<v1::ReduceStreamRequest>(
           call, Method::Named("ReduceStream", request.has_handle()), message,
           data ? &*data : nullptr, mask ? &*mask : nullptr, limit, receive);
@@ -208,7 +208,7 @@ absl::StatusOr<Outcome> Merge(const Call& call, std::span<const std::string> sta
   int64_t bytes = 0;
   for (const std::string& state : states) bytes += std::ssize(state);
   return WithinMessageLimit(call, [&](int64_t limit) {
-    return ReadPieces(call, bytes, [&](MessageSink receive) {
+    return ReadPieces(call, [&](MessageSink receive) {
       return SendStates(call, states, bytes, partial, limit, receive);
     });
   });
@@ -223,7 +223,7 @@ absl::StatusOr<Handle> Put(const Call& call, const TensorView& tensor) {
   first.mutable_header()->set_buffer_bytes(data.byte_count());
   return WithinMessageLimit(call, [&](int64_t limit) -> absl::StatusOr<Handle> {
     v1::PutResponse response;
-    TENFOLD_RETURN_IF_ERROR(call.Retrying(data.byte_count(), [&] {
+    TENFOLD_RETURN_IF_ERROR(call.Retrying([&] {
       return Upload<v1::PutRequest>(call, Method::Named("Put", /*pinned=*/true),
                                     proto::Serialize(first), &data, nullptr, limit,
                                     [&](const grpc::ByteBuffer& reply) {
