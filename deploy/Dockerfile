@@ -20,7 +20,8 @@ RUN source scripts/stack.sh && use_build_stack \
 RUN source scripts/stack.sh && use_build_stack \
  && programs=(build/bin/tenfold-server build/bin/tenfold) \
  && install -D -t /image/usr/bin "${programs[@]}" \
- && ldd "${programs[@]}" | awk '$2 == "=>" { print $3 }' | sort -u | xargs install -D -t /image/usr/lib \
+ && ldd "${programs[@]}" | awk '$2 == "=>" && !seen[$1]++ { print $3 }' \
+    | xargs install -D -t /image/usr/lib \
  && ldd "${programs[0]}" | awk '$1 ~ /^\// { print $1 }' | xargs cp -L --parents -t /image \
  && "$("$CXX" -print-prog-name=strip)" --strip-unneeded /image/usr/bin/* /image/usr/lib/*.so* \
  && install -D -m 644 -t /image/usr/share/doc/tenfold LICENSE environment.yml
