@@ -57,7 +57,7 @@ void Call::Start(const Method& method, std::optional<int64_t> promised_message_b
 
   bool probably_small = charge_->bytes() <= kMiB;
   if (charge_->is_worst_case()) {
-    peer_ = PeerHistory::KeyOf(context_.peer());
+    peer_ = PeerHistory::KeyOf(record_.peer);
     probably_small = services_.peers.SentSmall(peer_);
   }
   const auto grant = scope_.memory.Admit(charge_->bytes(), probably_small, [self = self_] {
@@ -125,6 +125,7 @@ absl::Status Call::Accept(grpc::ByteBuffer& message) {
   const std::chrono::nanoseconds bought(bytes * 1'000'000'000 /
                                         limits_.min_upload_bytes_per_second);
   upload_credit_ = std::min<Clock::duration>(upload_credit_ + bought, limits_.upload_timeout);
+  if (method_->kind == MethodKind::kDialogue) upload_credit_ = limits_.upload_timeout;
   unhandled_bytes_ += InboxBytes(message);
   inbox_.emplace_back().Swap(&message);
   return absl::OkStatus();
@@ -166,7 +167,6 @@ void Call::OnDone() {
   record_.status = *ending_;
   record_.total = Clock::now() - record_.start;
   if (waiting_since_) record_.queued += Clock::now() - *waiting_since_;
-  if (!ending_->ok()) record_.peer = context_.peer();
   self.swap(self_);
 }
 

@@ -16,7 +16,7 @@ struct CallRecord {
   std::string_view dtype = "none";
 
   absl::Status status;
-  std::string peer;  // Only for a call that failed.
+  std::string peer;
   int64_t received_bytes = 0;
   int64_t sent_bytes = 0;
   Clock::time_point start = Clock::now();

@@ -17,6 +17,7 @@ constexpr int64_t kUsualQueryBytes = 16 * kKiB;
 ReadCharge::ReadCharge(const Limits& limits, const Method& method, std::optional<int64_t> promised)
     : unary_(method.kind == MethodKind::kUnary),
       takes_tensors_(method.takes_tensors),
+      anonymous_(!method.needs_credentials),
       promised_(promised.has_value()),
       window_(limits.receive_window_bytes) {
   int64_t assumed = unary_ ? limits.max_message_bytes : kUsualPieceBytes;
@@ -40,6 +41,11 @@ absl::Status ReadCharge::Settle(int64_t message_bytes, MemoryAccount& account) {
   if (message_bytes <= expected_) {
     if (unary_) account.ShrinkTo(kCallOverheadBytes + message_bytes);
     return absl::OkStatus();
+  }
+  if (anonymous_ && message_bytes > kUsualQueryBytes) {
+    return FieldError(absl::StatusCode::kResourceExhausted, "message",
+                      absl::StrCat("it has ", message_bytes, " bytes; the limit for health is ",
+                                   kUsualQueryBytes));
   }
   if (promised_) {
     return InvalidField(

@@ -36,6 +36,7 @@ class ReadCharge {
  private:
   bool unary_;
   bool takes_tensors_;
+  bool anonymous_;
   bool promised_;
   int64_t window_;
   int64_t expected_;

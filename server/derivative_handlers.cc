@@ -57,7 +57,7 @@ class DerivativeHandler final : public TypedHandler<Request> {
     TENFOLD_ASSIGN_OR_RETURN(const int64_t overhead,
                              ReplyOverhead(scope_.backend.limits, result_bytes, form_,
                                            kForward ? "spec.axes" : "tensor.shape"));
-    const Lane lane = reads_files()
+    const Lane lane = primal_.is_slow() || seed_.is_slow()
                           ? Lane::kBulk
                           : LaneFor(WorkOf(plan_, ElementCount(layout.shape)) * kWorkFactor);
     const int64_t working = (kForward ? JvpBytes : VjpBytes)(plan_, scope_.ThreadsFor(lane));

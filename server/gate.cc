@@ -74,20 +74,20 @@ Gate::Gate(Backend& backend, Metrics& metrics, Access access)
 Call* Gate::Enter(grpc::GenericCallbackServerContext& context, bool health_only) {
   const Method* method = FindMethod(context.method());
   if (health_only && method != nullptr && method->needs_credentials) method = nullptr;
-  CallRecord record{.request_id = RequestIdFor(context)};
+  CallRecord record{.request_id = RequestIdFor(context), .peer = context.peer()};
   if (method != nullptr) record.method = method->name;
   context.AddTrailingMetadata(proto::kRequestIdKey, record.request_id);
   metrics_.CallStarted();
 
   std::unique_lock lock(mutex_);
-  const auto entry = entries_.insert(entries_.end(), {method, std::move(record)});
+  const auto entry = entries_.insert(entries_.end(), {{method, health_only}, std::move(record)});
   const std::shared_ptr<Call> call(new Call(services_, context, entry->record),
                                    [this, entry](Call* gone) {
                                      delete gone;
                                      Leave(entry);
                                    });
   entry->call = call;
-  const int64_t calls_of_method = ++calls_by_method_[method];
+  const int64_t calls_of_method = ++calls_by_method_[entry->tally];
   lock.unlock();
 
   // The call is listed before this looks at `draining`, so a drain either waits for it or stops it.
@@ -106,7 +106,7 @@ void Gate::Leave(std::list<Entry>::iterator entry) {
   metrics_.CallEnded(entry->record);
   LogCall(entry->record);
   const std::lock_guard lock(mutex_);
-  --calls_by_method_[entry->method];
+  --calls_by_method_[entry->tally];
   entries_.erase(entry);
   if (entries_.empty()) emptied_.notify_all();
 }

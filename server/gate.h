@@ -50,8 +50,11 @@ class Gate {
     bool health_only_;
   };
 
+  // The health port counts its calls apart, so that nothing on the main port can fail a probe.
+  using Tally = std::pair<const Method*, bool>;
+
   struct Entry {
-    const Method* method;
+    Tally tally;
     CallRecord record;
     std::weak_ptr<Call> call;
   };
@@ -75,7 +78,7 @@ class Gate {
   std::mutex mutex_;
   std::condition_variable emptied_;
   std::list<Entry> entries_;
-  std::map<const Method*, int64_t> calls_by_method_;
+  std::map<Tally, int64_t> calls_by_method_;
 
   Workers quick_;
   Workers bulk_;

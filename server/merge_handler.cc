@@ -41,6 +41,12 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
         return InvalidField("state_bytes",
                             absl::StrCat("it is ", request.state_bytes(), "; it must be positive"));
       }
+      if (const int64_t most = scope_.backend.limits.main_pool_bytes();
+          request.state_bytes() > most) {
+        return FieldError(absl::StatusCode::kResourceExhausted, "state_bytes",
+                          absl::StrCat("it is ", request.state_bytes(),
+                                       "; the memory limit allows at most ", most));
+      }
       declared_ = request.state_bytes();
     }
     const SharedBytes data = payloads.Get(request.data());
@@ -48,8 +54,8 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
       return InvalidField("data", absl::StrCat("state ", states_, " is longer than the ", declared_,
                                                " bytes that state_bytes declares"));
     }
-    return Step{request.state_bytes(), LaneFor(data->size() / 4),
-                [this, data] { return Append(*data); }};
+    // Only bytes that have come are charged, or touched: declaring them costs a caller nothing.
+    return Step{data->size(), LaneFor(data->size() / 4), [this, data] { return Append(*data); }};
   }
 
   absl::StatusOr<Step> Append(const ByteSource& data) {

@@ -46,7 +46,7 @@ class WholeReduction {
     TENFOLD_ASSIGN_OR_RETURN(plan_, PlanReduction(scope_, reduction_, layout));
     input_.mask = reduction_.mask;
     const Lane lane =
-        operand_.is_file() ? Lane::kBulk : LaneFor(WorkOf(plan_, ElementCount(layout.shape)));
+        operand_.is_slow() ? Lane::kBulk : LaneFor(WorkOf(plan_, ElementCount(layout.shape)));
     TENFOLD_ASSIGN_OR_RETURN(const int64_t memory,
                              MemoryFor(scope_, plan_, reduction_, lane, form_));
     return Step{memory, lane, [this, lane]() -> absl::StatusOr<Step> {
@@ -213,7 +213,13 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
     TENFOLD_RETURN_IF_ERROR(CheckHeaderPlace(request.has_header(), !streamed_ && !whole_));
     SharedBytes data = payloads.Get(request.data());
     SharedBytes mask = payloads.Get(request.mask_data());
-    if (!request.has_header()) return Append(std::move(data), std::move(mask));
+    if (!request.has_header()) {
+      // A piece keeps its whole message alive, and only the piece is counted.
+      if (message_bytes_ - data->size() - mask->size() > kKiB) {
+        return InvalidField("data", "the message repeats it; a piece has it once");
+      }
+      return Append(std::move(data), std::move(mask));
+    }
 
     const v1::ReduceStreamRequest::Header& header = request.header();
     if (!header.request().has_tensor()) {

@@ -18,6 +18,20 @@ constexpr int64_t kMaxUnaryResultBytes = std::numeric_limits<int32_t>::max() - k
 constexpr int64_t kTypedListExpansion = 32;
 constexpr int64_t kWorkPerGroup = 32;
 
+// Each such reshape adds to the cost of reading every element.
+constexpr int kMaxGathers = 2;
+
+// Precondition: the views are valid.
+int CountGathers(Layout layout, std::span<const View> views) {
+  int gathers = 0;
+  for (const View& view : views) {
+    const std::optional<Layout> next = *ViewLayout(layout, {&view, 1});
+    gathers += next ? 0 : 1;
+    layout = next ? *next : Layout::RowMajor(layout.dtype, *ViewShape(layout.shape, view, ""));
+  }
+  return gathers;
+}
+
 // The same error, for a field inside `prefix`.
 absl::Status Within(const std::string& prefix, const absl::Status& status) {
   const std::optional<std::string> field = FieldOf(status);
@@ -65,7 +79,7 @@ template absl::StatusOr<Operand> DecodeOperand(Backend&, const v1::ReduceRequest
 template absl::StatusOr<Operand> DecodeOperand(Backend&, const v1::Operand&, const proto::Payloads&,
                                                const std::string&);
 
-absl::StatusOr<TensorView> Open(const Backend& backend, const Operand& operand) {
+absl::StatusOr<TensorView> Open(const Backend& backend, Operand& operand) {
   TensorView tensor;
   if (const auto* file = std::get_if<Operand::File>(&operand.source)) {
     TENFOLD_ASSIGN_OR_RETURN(tensor, backend.data_root->OpenTensor(file->path, file->selection,
@@ -75,6 +89,14 @@ absl::StatusOr<TensorView> Open(const Backend& backend, const Operand& operand) 
   }
   absl::StatusOr<TensorView> viewed = ApplyViews(tensor, operand.views);
   if (!viewed.ok()) return Within(operand.prefix, viewed.status());
+  const int gathers = CountGathers(tensor.layout, operand.views);
+  if (gathers > kMaxGathers) {
+    return InvalidField(
+        operand.prefix + "views",
+        absl::StrCat(gathers, " of them are reshapes that no strides express; the limit is ",
+                     kMaxGathers));
+  }
+  operand.gathers = gathers > 0;
   TENFOLD_RETURN_IF_ERROR(CheckWork(
       tensor.layout.dtype, viewed->layout.shape, tensor.bytes->size(), backend.limits.cost(),
       operand.prefix + (operand.views.empty() ? "tensor.shape" : "views")));

@@ -27,6 +27,9 @@ struct Operand {
   std::vector<View> views;
   std::string prefix;  // Of its fields in errors: "" or "tangent.".
 
+  bool gathers = false;  // Set by Open: no strides express its views.
+
+  [[nodiscard]] bool is_slow() const { return is_file() || gathers; }
   [[nodiscard]] bool is_file() const { return std::holds_alternative<File>(source); }
 };
 
@@ -39,7 +42,7 @@ absl::StatusOr<Operand::File> DecodeFile(const Backend& backend, const v1::FileT
                                          const std::string& field);
 
 // The tensor after its views.
-absl::StatusOr<TensorView> Open(const Backend& backend, const Operand& operand);
+absl::StatusOr<TensorView> Open(const Backend& backend, Operand& operand);
 
 // Runs `next` now or, if it opens files, as a step on a thread that may block.
 absl::StatusOr<Step> Opening(bool opens_files, std::function<absl::StatusOr<Step>()> next);

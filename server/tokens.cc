@@ -34,9 +34,12 @@ absl::StatusOr<bool> Tokens::Reload() {
     }
     digests.push_back(DigestOf(token));
   }
-  if (digests.empty())
-    return InvalidField(kFlag, path_ + ": it holds no token; put one on each line");
   const std::lock_guard lock(mutex_);
+  // Commenting out the last token revokes it. A file with no bytes may be half written.
+  if (digests.empty() && (!loaded_ || text.empty())) {
+    return InvalidField(kFlag, path_ + ": it holds no token; put one on each line");
+  }
+  loaded_ = true;
   return std::exchange(digests_, digests) != digests;
 }
 

@@ -28,6 +28,7 @@ class Tokens {
   const std::string path_;
   mutable std::mutex mutex_;
   std::vector<Digest> digests_;
+  bool loaded_ = false;
 };
 
 }  // namespace tenfold::server

@@ -16,6 +16,7 @@ class TypedHandler : public Handler {
   // Nearly every message has little metadata and is parsed at once. One that has more is parsed in
   // a step, because protobuf's objects can take many times the room of their encoding.
   absl::StatusOr<Step> Receive(const grpc::ByteBuffer& message) final {
+    message_bytes_ = static_cast<int64_t>(message.Length());
     const int64_t limit = scope_.backend.limits.max_metadata_bytes;
     Request request;
     const absl::StatusOr<proto::Payloads> payloads =
@@ -23,7 +24,7 @@ class TypedHandler : public Handler {
     if (payloads.ok()) return Handle(request, *payloads);
     if (!absl::IsResourceExhausted(payloads.status())) return payloads.status();
 
-    const int64_t bytes = std::min(limit, static_cast<int64_t>(message.Length()));
+    const int64_t bytes = std::min(limit, message_bytes_);
     return Step{bytes * kParsedExpansion, LaneFor(bytes * 8), [=, this] {
                   absl::StatusOr<Step> next = ParseAndHandle(message, limit);
                   scope_.memory.Release(bytes * (kParsedExpansion - kDecodedExpansion));
@@ -41,6 +42,7 @@ class TypedHandler : public Handler {
   }
 
   CallScope& scope_;
+  int64_t message_bytes_ = 0;  // Of the latest message.
 
  private:
   static constexpr int64_t kInlineMetadataBytes = 2 * kKiB;

@@ -132,6 +132,8 @@ TEST_F(Access, TokensAreReloadedAndABadFileChangesNothing) {
   files_.Write("tokens", "new");
   EXPECT_TRUE(Eventually([&] { return Describe(channel, Bearer("new")).ok(); }));
   EXPECT_FALSE(Describe(channel, Bearer("old")).ok());
+  files_.Write("tokens", "#new");
+  EXPECT_TRUE(Eventually([&] { return !Describe(channel, Bearer("new")).ok(); }));
 }
 
 TEST_F(Access, CertificatesAreReloadedAndTheLastGoodPairIsKept) {

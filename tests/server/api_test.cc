@@ -137,6 +137,15 @@ TEST_F(Api, AnIntegerResultThatDoesNotFitIsOutOfRange) {
   EXPECT_EQ(reply.status().code(), StatusCode::kOutOfRange);
 }
 
+TEST_F(Api, ReshapesThatGatherAreLimited) {
+  const std::string gather =
+      "views { transpose {} } views { reshape { shape: 4 } } views { reshape { shape: [2, 2] } } ";
+  const std::string twice = kMatrix + gather + gather + "spec { ops: OP_SUM } ";
+  EXPECT_EQ(FirstValue(ResultOf(Call(twice))), 10);
+  EXPECT_TRUE(
+      IsError(Call(twice + gather).status(), StatusCode::kInvalidArgument, "views", "limit is 2"));
+}
+
 TEST_F(Api, UnknownFieldsAreRefused) {
   v1::ReduceRequest request = SumOfOnes(3);
   v1::ReduceSpec::GetReflection()->MutableUnknownFields(request.mutable_spec())->AddVarint(99, 1);

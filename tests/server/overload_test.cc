@@ -223,14 +223,29 @@ TEST_F(Overload, IdleStreamsTakeNoThreadsAndNoLargestMessage) {
 
 TEST_F(Overload, HealthCallsAreBoundedToo) {
   limits_.max_health_calls = 1;
+  options_.health_listen = "127.0.0.1:0";
   Start();
   grpc::health::v1::HealthCheckRequest huge;
-  huge.set_service(std::string(2 * kMiB, 'a'));
+  huge.set_service(std::string(20 * kKiB, 'a'));
   EXPECT_TRUE(IsError(RawCall(channel_, kHealthCheck).Write(huge).Finish(),
                       StatusCode::kResourceExhausted, "message"));
   RawCall watch(channel_, kHealthWatch);
   ASSERT_TRUE(watch.WriteBytes("").Close().Read());
   EXPECT_TRUE(IsOverload(RawCall(channel_, kHealthWatch).Finish()));
+  EXPECT_TRUE(RawCall(Dial(server_->server().health_address()), kHealthWatch)
+                  .WriteBytes("")
+                  .Close()
+                  .Read());
+}
+
+TEST_F(Overload, ADialogueLastsAsLongAsItIsUsed) {
+  limits_.upload_timeout = 1s;
+  Start();
+  RawCall call(channel_, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo");
+  for (int i = 0; i < 15; ++i) {
+    ASSERT_TRUE(call.WriteBytes("").Read());
+    std::this_thread::sleep_for(100ms);
+  }
 }
 
 HealthCheckResponse::ServingStatus StatusIn(const std::optional<grpc::ByteBuffer>& message) {

@@ -98,6 +98,12 @@ TEST_F(Streams, AnAbandonedStreamFreesWhatItHeld) {
   EXPECT_EQ(server_.Metric(R"(tenfold_sent_bytes_total{method="ReduceStream"})"), 0);
 }
 
+TEST_F(Streams, APieceMayNotCarryDeadBytes) {
+  const std::string twice = Ones(kMiB).SerializeAsString() + Ones(1).SerializeAsString();
+  EXPECT_TRUE(IsError(RawCall(channel_, "ReduceStream").Write(Header(1)).WriteBytes(twice).Finish(),
+                      kInvalid, "data", "repeats"));
+}
+
 TEST_F(Streams, AMaskMayBeStreamed) {
   EXPECT_EQ(FirstValue(
                 Send({Header(3, "mask_is_streamed: true"), Piece(R"(data: "\1\2" mask_data: "\0")"),
@@ -157,7 +163,7 @@ TEST_F(Streams, MergeChecksItsSequence) {
       IsError(Merge({text("state_bytes: 2"), State(0)}).status(), kInvalid, "data", "0 of the 2"));
   EXPECT_TRUE(IsError(Merge({State(0), text("partial: true")}).status(), kInvalid, "partial"));
   const absl::Status huge = Merge({text("state_bytes: 9223372036854775807")}).status();
-  EXPECT_TRUE(IsError(huge, StatusCode::kResourceExhausted));
+  EXPECT_TRUE(IsError(huge, StatusCode::kResourceExhausted, "state_bytes"));
   EXPECT_FALSE(proto::RetryDelayOf(huge));
 }
 
