@@ -12,6 +12,7 @@ namespace {
 
 // A task is enough work to be worth handing to another thread, and otherwise 1/128 of the block.
 constexpr int64_t kLeastTaskBytes = 256 << 10;
+constexpr int64_t kAmpleTaskBytes = 1 << 20;
 constexpr int64_t kTasksPerBlock = 128;
 constexpr int64_t kBytesPerStopCheck = 1 << 20;
 
@@ -46,8 +47,10 @@ class Sweeper {
     // A group costs as much as a few elements even if it has none.
     const int64_t strip_bytes = SaturatingMultiply(width * program_.working_size,
                                                    std::max<int64_t>(tiling_.positions.total, 4));
+    const int64_t block_bytes = SaturatingMultiply(strip_bytes, strips_);
     const int64_t task_bytes =
-        std::max(SaturatingMultiply(strip_bytes, strips_) / kTasksPerBlock, kLeastTaskBytes);
+        std::max(block_bytes / kTasksPerBlock,
+                 std::clamp(block_bytes / 8, kLeastTaskBytes, kAmpleTaskBytes));
     // Each part of a strip ends in a merge, which should count little beside its work. It may
     // count more where that lets a second thread help.
     const int64_t line_bytes = width * tiling_.fold * program_.working_size;

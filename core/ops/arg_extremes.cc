@@ -6,6 +6,7 @@
 
 #include "tenfold/core/ops/recipe.h"
 #include "tenfold/core/simd/convert.h"
+#include "tenfold/core/simd/extremes.h"
 
 namespace tenfold::ops {
 namespace {
@@ -28,6 +29,13 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
   }
 
   void Update(Batch& batch, bool restart) override {
+    if constexpr (std::is_same_v<T, int32_t>) {
+      const int64_t size = SizeOf(this->spec().dtype);
+      if (size < 4 && batch.by_rows() && !batch.may_miss()) {
+        if (restart) this->Clear(batch.groups());
+        return size == 1 ? SearchRows<int8_t>(batch) : SearchRows<int16_t>(batch);
+      }
+    }
     const Tile tile = Staged(batch, worst_);
     const int64_t groups = tile.groups();
     const Summary<T> found(tile, 2, batch.workspace().summary);
@@ -95,6 +103,26 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
     return simd::Convert(tile, this->spec().dtype, DTypeOf<T>(), batch.workspace().converted[0]);
   }
 
+  // Widening narrow integers costs more than finding each row's extreme in place, and then looking
+  // for it only if it could win.
+  template <typename Key>
+  void SearchRows(Batch& batch) {
+    const DTypeKind kind = KindOf(this->spec().dtype);
+    const Tile tile = batch.Values(Part::kReal, worst_);
+    const Summary<Key> keys(tile, simd::kExtremesFields, batch.workspace().summary);
+    simd::FindExtremes(kind, false, tile, keys);
+    const int64_t step = this->Has(kLast) ? -1 : 1;
+    for (int64_t group = 0; group < tile.lines; ++group) {
+      const Key bits = simd::ToggleKey(kind, keys[this->Has(kLeast) ? 0 : 1][group]);
+      const T value = Flip(
+          kind == DTypeKind::kSigned ? T{bits} : T{static_cast<std::make_unsigned_t<Key>>(bits)});
+      int64_t position = step > 0 ? 0 : tile.length - 1;
+      if (!Wins(group, value, batch.indices().At(group, position))) continue;
+      while (tile.Cell<Key>(group, position) != bits) position += step;
+      Offer(group, value, batch.indices().At(group, position));
+    }
+  }
+
   // Where the extreme is the very value that stands in for missing elements, its position may be
   // one of theirs. Staging them as the opposite value tells them from the real ones.
   void AvoidMissing(Batch& batch, const int64_t* present, const Summary<T>& found) const {
@@ -114,13 +142,15 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
     }
   }
 
-  void Offer(int64_t group, T value, int64_t index) {
+  [[nodiscard]] bool Wins(int64_t group, T value, int64_t index) const {
     const bool wins_tie = this->Has(kLast) ? index > index_[group] : index < index_[group];
-    if (index_[group] < 0 || Exceeds(value, value_[group]) ||
-        (wins_tie && !Exceeds(value_[group], value))) {
-      value_[group] = value;
-      index_[group] = index;
-    }
+    return index_[group] < 0 || Exceeds(value, value_[group]) ||
+           (wins_tie && !Exceeds(value_[group], value));
+  }
+  void Offer(int64_t group, T value, int64_t index) {
+    if (!Wins(group, value, index)) return;
+    value_[group] = value;
+    index_[group] = index;
   }
 
   [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {

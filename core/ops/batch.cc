@@ -126,7 +126,7 @@ void Batch::SplitComplex(const Tile& tile, const MissingPlan* missing) {
 
 Tile Batch::Values(Part part, uint64_t filler) {
   const auto p = static_cast<size_t>(part);
-  if (!mask_ && patterns_.empty()) return parts_[p];
+  if (!may_miss()) return parts_[p];
   if (fillers_[p] != filler) {
     counts_ = workspace_.counts_.Reserve<int64_t>(groups());
     filled_[p] = simd::FillMissing(parts_[p], element_size_, {patterns_, mask_ ? &*mask_ : nullptr},

@@ -80,6 +80,8 @@ class Batch {
 
   [[nodiscard]] int64_t groups() const { return parts_[0].groups(); }
   [[nodiscard]] int64_t depth() const { return parts_[0].depth(); }
+  [[nodiscard]] bool by_rows() const { return parts_[0].by_rows; }
+  [[nodiscard]] bool may_miss() const { return mask_ || !patterns_.empty(); }
   [[nodiscard]] const Indices& indices() const { return indices_; }
   [[nodiscard]] Workspace& workspace() const { return workspace_; }
 
