@@ -76,6 +76,13 @@ def test_a_broadcast_mask_on_a_stream(narrow_client, columns):
     assert_same_bits(result.data, exact.total(x[:, ~mask], 1))
 
 
+def test_a_list_of_masked_arrays_is_refused(client):
+    row = np.ma.array([1, 99], mask=[False, True])
+    for x in ([row, row], [[row], [row]], (1, np.ma.masked)):
+        with pytest.raises(TypeError, match="lose its items' masks"):
+            client.max(x)
+
+
 def test_bad_masks_are_refused(client):
     with pytest.raises(TypeError, match="mask has dtype int64; it must be bool"):
         client.sum([1, 2], mask=[0, 1])

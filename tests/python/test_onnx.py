@@ -78,6 +78,8 @@ def test_results_have_the_inputs_dtype(client, op_type, x, expected):
 
 
 def test_bad_nodes(client):
+    with pytest.raises(TypeError, match="no missing data"):
+        run(client, "ReduceSum", np.ma.array([1.0], mask=[True]))
     with pytest.raises(ValueError, match="cannot run Relu; use one of ReduceL1"):
         run(client, "Relu", [1.0])
     with pytest.raises(ValueError, match=r"cannot run custom\.ReduceSum"):

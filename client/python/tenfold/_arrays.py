@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -40,7 +40,19 @@ def as_array(value: Any) -> Array:
     """Views `value` as an array, without its mask if it has one."""
     if hasattr(value, "__dlpack__") and not isinstance(value, (np.ndarray, np.generic)):
         return from_dlpack(value)
+    if isinstance(value, (list, tuple)) and _holds_masked_array(value):
+        raise TypeError("a list would lose its items' masks; join them with np.ma.stack")
     return np.asarray(value)
+
+
+def _holds_masked_array(items: Sequence[Any]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    nested = (item for item in items if isinstance(item, (list, tuple)))
+    return any(issubclass(kind, (list, tuple)) for kind in kinds) and any(
+        map(_holds_masked_array, nested)
+    )
 
 
 def own_mask(value: Any) -> Array | None:

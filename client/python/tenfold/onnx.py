@@ -11,6 +11,7 @@ import numpy as np
 from tenfold._arrays import Array, as_array
 from tenfold._calls import as_tensor
 from tenfold._client import Client
+from tenfold._remote import RemoteTensor
 from tenfold._spec import int_list
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ _REDUCE_OPS = {
     "ReduceSumSquare": "sum_square",
 }
 _INDEX_OPS = {"ArgMax": "argmax", "ArgMin": "argmin"}
+_MASKABLE = (np.ma.MaskedArray, RemoteTensor)
 
 
 def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Array]:
@@ -43,6 +45,8 @@ def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Arr
         raise TypeError("inputs must be a list that starts with the data")
     if len(inputs) > most:
         raise ValueError(f"{len(inputs)} inputs are given, and {node.op_type} takes at most {most}")
+    if isinstance(inputs[0], _MASKABLE) and inputs[0].mask is not None:
+        raise TypeError("ONNX has no missing data; fill the masked array, or use Client.reduce")
     x = as_tensor(inputs[0])
 
     if node.op_type in _INDEX_OPS:
