@@ -82,11 +82,14 @@ def _reduce(client: Client, x: Any, op: str, axes: list[int] | None, keepdims: b
         least, greatest = _bounds(x.dtype)
         initial = least if op == "max" else greatest
         return client.reduce(x, op, axes, keepdims=keepdims, initial=initial)
-    if x.dtype.kind not in "iu" or op in ("log_sum", "logsumexp"):
+    if x.dtype.kind not in "iu":
         return client.reduce(x, op, axes, keepdims=keepdims)
+    if op in ("log_sum", "logsumexp"):
+        # The float nearest to the largest 64-bit integer is beyond it.
+        greatest = np.nextafter(float(np.iinfo(x.dtype).max + 1), 0)
+        return np.minimum(client.reduce(x, op, axes, keepdims=keepdims), greatest)
     if op == "l2":
-        # A correctly rounded root is exact for perfect squares, so truncation cannot lose one.
-        return np.sqrt(client.reduce(x, "sum_square", axes, keepdims=keepdims, dtype=np.float64))
+        return _truncated_root(client, x, axes, keepdims)
     if op == "mean":
         return _truncated_mean(client, x, axes, keepdims)
     return client.reduce(x, op, axes, keepdims=keepdims, dtype=x.dtype, wrap=True)
@@ -98,6 +101,15 @@ def _bounds(dtype: np.dtype[Any]) -> tuple[float, float]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return -math.inf, math.inf
+
+
+def _truncated_root(client: Client, x: Any, axes: list[int] | None, keepdims: bool) -> Any:
+    """The server rounds to nearest; the remainder, at most the root, says where that went up."""
+    ops = ["l2", "sum_square"]
+    result = client.reduce(x, ops, axes, keepdims=keepdims, dtype=np.uint64, wrap=True)
+    root, squares = (result[op].reshape(-1) for op in ops)
+    remainder = (squares - root * root).view(np.int64)
+    return (root - (remainder < 0)).reshape(result["l2"].shape)
 
 
 def _truncated_mean(client: Client, x: Any, axes: list[int] | None, keepdims: bool) -> Any:
