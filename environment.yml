@@ -6,6 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - gxx=15.3
+  - binutils=2.46
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
@@ -23,6 +24,5 @@ dependencies:
   - nlohmann_json=3.12.0
   - jemalloc=5.3.0
   - gtest=1.17.0
-  - benchmark=1.9.5
   - gmp=6.3.0
   - mpfr=4.2.2

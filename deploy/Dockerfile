@@ -13,7 +13,6 @@ RUN source scripts/stack.sh && use_build_stack
 COPY . .
 RUN source scripts/stack.sh && use_build_stack \
  && cmake --preset release -DTENFOLD_BUILD_TESTS=OFF \
-      -DCMAKE_AR="$("$CXX" -print-prog-name=ar)" -DCMAKE_RANLIB="$("$CXX" -print-prog-name=ranlib)" \
  && cmake --build --preset binaries
 
 # The two programs, the libraries that they load and the loader make the whole image.
