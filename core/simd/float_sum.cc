@@ -42,6 +42,9 @@ struct DirectSum
 template <class DFloat>
 class RangeTracker {
  public:
+  // GCC would not compile an implicit constructor for this target.
+  RangeTracker() : largest_(hn::Zero(DWords())), smallest_(hn::Not(hn::Zero(DWords()))) {}
+
   HWY_INLINE void Add(hn::Vec<DFloat> x) {
     const auto magnitude = hn::BitCast(DBits(), hn::Abs(x));
     // Subtracting one turns a zero into the largest word.
@@ -71,8 +74,8 @@ class RangeTracker {
 #else
   using DWords = hn::Repartition<uint32_t, DFloat>;
 #endif
-  hn::Vec<DWords> largest_ = hn::Zero(DWords());
-  hn::Vec<DWords> smallest_ = hn::Not(hn::Zero(DWords()));
+  hn::Vec<DWords> largest_;
+  hn::Vec<DWords> smallest_;
 };
 
 // Each level but the last starts at an offset so large that its exponent never changes. Adding an
