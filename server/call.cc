@@ -35,6 +35,7 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
              [this] { return stopped_ ? absl::CancelledError() : absl::OkStatus(); }) {}
 
 Call::~Call() {
+  if (undelivered_ && scope_.undo) scope_.undo();
   record_.op = scope_.op;
   record_.dtype = scope_.dtype;
 }
@@ -164,6 +165,8 @@ void Call::OnDone() {
   std::shared_ptr<Call> self;  // May be the last owner, so it outlives the lock.
   const Lock lock(mutex_);
   done_ = true;
+  // gRPC 1.51 reports an oversize message as the end of the stream, and cancels only afterwards.
+  undelivered_ = !ending_->ok() || context_.IsCancelled();
   record_.status = *ending_;
   record_.total = Clock::now() - record_.start;
   if (waiting_since_) record_.queued += Clock::now() - *waiting_since_;

@@ -102,6 +102,7 @@ class Call final : public grpc::ServerGenericBidiReactor,
   std::optional<absl::Status> ending_;  // Sent once the outbox is empty.
   bool finished_ = false;
   bool done_ = false;
+  bool undelivered_ = false;
 };
 
 }  // namespace tenfold::server

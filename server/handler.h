@@ -44,6 +44,8 @@ class CallScope {
   const std::function<absl::Status()> check_stop;
 
   std::vector<grpc::ByteBuffer> replies;  // The driver takes them after each message.
+  // The driver calls it last of all, if the caller did not get the replies.
+  std::function<void()> undo;
   // For metrics and logs. Always one of the program's own constants, never a caller's text.
   std::string_view op = "none";
   std::string_view dtype = "none";

@@ -34,6 +34,9 @@ class PutHandler final : public TypedHandler<v1::PutRequest> {
     v1::PutResponse reply;
     reply.set_handle(
         scope_.backend.store.Add({layout_.layout, MemorySource(bytes, std::move(buffer_))}));
+    scope_.undo = [&store = scope_.backend.store, handle = reply.handle()] {
+      store.Delete(handle, "handle").IgnoreError();
+    };
     return Reply(reply);
   }
 
