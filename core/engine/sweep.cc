@@ -198,7 +198,7 @@ absl::Status Sweep(const Program& program, const Input& block, const Dims& origi
 
 int64_t SweepBytes(const Program& program, int threads) {
   constexpr int64_t kLeastScratch = 256 << 10;
-  constexpr int64_t kMostScratch = 10 << 20;
+  constexpr int64_t kMostScratch = 4 << 20;
   constexpr int64_t kScratchPerElement = 128;
   const Plan& plan = program.plan;
   const int64_t work = SaturatingMultiply(plan.group_count, std::max<int64_t>(plan.group_size, 4));
@@ -206,10 +206,12 @@ int64_t SweepBytes(const Program& program, int threads) {
   // A thread holds a set of states for each level of the tree of merges above it.
   const int64_t sets = std::bit_width(static_cast<uint64_t>(std::min(tasks, kTasksPerBlock)));
   const GroupCost cost = CostPerGroup(program);
-  const int64_t scratch =
-      std::min(kLeastScratch + std::min(work, kMostScratch) * kScratchPerElement, kMostScratch);
-  const int64_t states =
-      sets * std::min(work, simd::kMaxTileGroups) * (cost.bytes + cost.most_growth);
+  // The largest tiles of 16-bit floats may need a second, wider copy.
+  const int64_t most = kMostScratch * (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2 ? 2 : 1);
+  const int64_t scratch = std::min(kLeastScratch + std::min(work, most) * kScratchPerElement, most);
+  const int64_t columns =
+      std::min(work, std::clamp(plan.group_count, kFoldedLineBytes, simd::kMaxTileGroups));
+  const int64_t states = sets * columns * (cost.bytes + cost.most_growth);
   return std::min<int64_t>(threads, tasks) * (scratch + states);
 }
 

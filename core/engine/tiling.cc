@@ -18,7 +18,7 @@ constexpr int64_t kLoneTileBytes = 2 << 20;
 constexpr int64_t kLineBytes = 2 << 10;
 constexpr int64_t kColumnTileBytes = 128 << 10;
 constexpr int64_t kStagedTileBytes = 6 << 10;  // Shallow tiles are mostly work per group.
-constexpr int64_t kFoldedLineBytes = 1 << 10;
+
 constexpr int64_t kShortBytes = 256;  // Shorter lines cost more to start and end than to read.
 constexpr int64_t kFoldedDepth = 16;  // Folding pays once each column is this deep.
 

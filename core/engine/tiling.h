@@ -12,6 +12,8 @@ namespace tenfold::engine {
 using ops::Range;
 using ops::Walk;
 
+inline constexpr int64_t kFoldedLineBytes = 1 << 10;  // The most that folding widens a line to.
+
 // Cuts the numbers below `total` at each multiple of `period`, and between those every `step`.
 struct Cuts {
   int64_t total = 0;
