@@ -13,6 +13,7 @@ namespace {
 // A task is enough work to be worth handing to another thread, and otherwise 1/128 of the block.
 constexpr int64_t kLeastTaskBytes = 256 << 10;
 constexpr int64_t kAmpleTaskBytes = 1 << 20;
+constexpr int64_t kAmplePartLines = 768;
 constexpr int64_t kTasksPerBlock = 128;
 constexpr int64_t kBytesPerStopCheck = 1 << 20;
 
@@ -54,8 +55,8 @@ class Sweeper {
     // Each part of a strip ends in a merge, which should count little beside its work. It may
     // count more where that lets a second thread help.
     const int64_t line_bytes = width * tiling_.fold * program_.working_size;
-    const int64_t part_bytes =
-        std::max(task_bytes, std::clamp(strip_bytes / 2, 64 * line_bytes, 768 * line_bytes));
+    const int64_t part_bytes = std::max(
+        task_bytes, std::clamp(strip_bytes / 2, 64 * line_bytes, kAmplePartLines * line_bytes));
     const int64_t parts = std::min(strip_bytes / part_bytes, tiles_per_strip_);
     const int64_t strips_per_task = std::max<int64_t>(task_bytes / strip_bytes, 1);
     tasks_.ForEach(simd::CeilDiv(strips_, strips_per_task), [&](int64_t task) {
@@ -204,13 +205,14 @@ int64_t SweepBytes(const Program& program, int threads) {
   const int64_t work = SaturatingMultiply(plan.group_count, std::max<int64_t>(plan.group_size, 4));
   const int64_t tasks = SaturatingMultiply(work, program.working_size) / kLeastTaskBytes + 1;
   // A thread holds a set of states for each level of the tree of merges above it.
-  const int64_t sets = std::bit_width(static_cast<uint64_t>(std::min(tasks, kTasksPerBlock)));
+  const int64_t parts = std::min({tasks, kTasksPerBlock, plan.group_size / kAmplePartLines + 2});
+  const int64_t sets = std::bit_width(static_cast<uint64_t>(parts));
   const GroupCost cost = CostPerGroup(program);
   // The largest tiles of 16-bit floats may need a second, wider copy.
   const int64_t most = kMostScratch * (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2 ? 2 : 1);
   const int64_t scratch = std::min(kLeastScratch + std::min(work, most) * kScratchPerElement, most);
-  const int64_t columns =
-      std::min(work, std::clamp(plan.group_count, kFoldedLineBytes, simd::kMaxTileGroups));
+  const int64_t widest = std::min(kLoneLineBytes / SizeOf(plan.dtype), simd::kMaxTileGroups);
+  const int64_t columns = std::min(work, std::clamp(plan.group_count, kFoldedLineBytes, widest));
   const int64_t states = sets * columns * (cost.bytes + cost.most_growth);
   return std::min<int64_t>(threads, tasks) * (scratch + states);
 }

@@ -13,7 +13,7 @@ using simd::RoundUp;
 constexpr int64_t kRowTileBytes = 32 << 10;
 // Column tiles are deep, so that the work per column counts little. Memory is quickest in long
 // lines, but a tile that is read more than once has to stay in the second-level cache.
-constexpr int64_t kLoneLineBytes = 16 << 10;
+
 constexpr int64_t kLoneTileBytes = 2 << 20;
 constexpr int64_t kLineBytes = 2 << 10;
 constexpr int64_t kColumnTileBytes = 128 << 10;
