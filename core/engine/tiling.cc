@@ -134,12 +134,11 @@ class Shaper {
     tiling_.positions = EvenCuts(positions_, PositionPeriod(position_run_ * size_ >= kShortBytes),
                                  std::min(elements, simd::kMaxRowDepth), 128);
     const int64_t depth = tiling_.positions.step;
-    // Where a strip's next tile lies far away, larger tiles make for fewer jumps.
-    const bool jumps = reads_once_ && positions_ > position_run_;
+    // A tile that is read once may outgrow the first-level cache, and so cost less per byte.
     const bool keep_to_runs = group_run_ * depth * size_ >= kLineBytes;
-    tiling_.groups =
-        EvenCuts(groups_, keep_to_runs ? group_run_ : groups_,
-                 std::min(elements * (jumps ? 8 : 1) / depth, kRowTileBytes / kShortBytes), 1);
+    tiling_.groups = EvenCuts(
+        groups_, keep_to_runs ? group_run_ : groups_,
+        std::min(elements * (reads_once_ ? 4 : 1) / depth, kRowTileBytes / kShortBytes), 1);
   }
 
   bool TryFolding() {
