@@ -202,7 +202,7 @@ void AddInputFlags(CLI::App& app, Flags& flags) {
   app.add_flag("--big-endian", flags.raw.big_endian, "A raw tensor's byte order")->needs(raw);
 
   app.option_defaults()->group("Views, applied in the order given");
-  const auto view = [&]<typename Kind>(Kind /*kind*/, auto parse) -> Setter {
+  const auto view = [&]<typename Kind>(const Kind& /*kind*/, auto parse) -> Setter {
     return [&reduce, parse](const std::string& text) {
       const auto value = parse(text);
       if (value.ok()) reduce.views.emplace_back(Kind{*value});

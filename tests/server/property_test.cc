@@ -108,6 +108,7 @@ class Ways : public ::testing::Test {
     std::vector<std::string> states;
     for (const Part& part : parts) {
       std::vector<View> views;
+      views.reserve(part.shape.size());
       for (int axis = 0; axis < std::ssize(part.shape); ++axis) {
         views.emplace_back(NarrowView{axis, part.origin[axis], part.shape[axis]});
       }

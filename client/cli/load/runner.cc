@@ -56,7 +56,7 @@ absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions&
   for (int i = 0; i < connections; ++i) {
     TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
     // A server that is too busy to describe itself is still one to test.
-    const absl::Status reached = client.Describe(Within(kSetUpTimeout)).status();
+    absl::Status reached = client.Describe(Within(kSetUpTimeout)).status();
     if (!reached.ok() && !RetryHint(reached)) return reached;
     clients.push_back(std::move(client));
   }

@@ -9,6 +9,7 @@ import sys
 
 import bridge
 import measure
+import numpy as np
 import report
 
 RESULTS = bridge.ROOT / "build/bench/results.json"
@@ -51,6 +52,7 @@ def main():
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     peers = None if arguments.no_peers else importlib.import_module("peers")
 
+    np.seterr(over="ignore")  # NumPy's float32 products overflow on the way.
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in arguments.sections or (sections if peers else ["grid"]):
         print(f"== {name}", flush=True)
