@@ -96,7 +96,8 @@ def distributions(_):
 def shapes(_):
     flat = values("float32", "uniform")
     square = shaped(flat, (4096,))
-    unaligned = flat.view(np.uint8)[1:-3].view(np.float32)
+    unaligned = np.empty(flat.nbytes + 1, np.uint8)[1:].view(np.float32)
+    unaligned[:] = flat
     views = {
         f"{n} per line": shaped(flat, (n,)) for n in (2, 4, 5, 8, 13, 16, 32, 63, 64, 257, 4099)
     }
@@ -160,7 +161,7 @@ def _verdict(got, want):
             continue
         ulps = abs(actual - true.item()) / float(np.spacing(abs(true))) if true != 0 else np.inf
         if want.dtype.kind == "i" or not ulps <= 1000:
-            return f"{actual:.8g}"
+            return f"{actual:.12g}"
         worst = max(worst, ulps)
     return "exact" if worst == 0 else f"{worst:.3g} ulp"
 
@@ -171,7 +172,7 @@ def accuracy(peers):
         x, want = _accuracy_input(case)
         axes = tuple(range(x.ndim) if case["axes"] is None else case["axes"])
         row = {key: case[key] for key in ("kind", "op", "dtype")}
-        row["want"] = f"{want.tolist()[0]:.8g}" if want.size else "none"
+        row["want"] = f"{want.tolist()[0]:.12g}" if want.size else "none"
         row["tenfold"] = _verdict(bridge.reduce(x, case["op"], axes)[0], want)
         for name, prepare in peers.PEERS.items() if peers else ():
             try:
