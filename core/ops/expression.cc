@@ -15,7 +15,7 @@ using simd::Function;
 using simd::Operand;
 
 constexpr int64_t kRunLength = 1024;
-constexpr int64_t kPadding = 16;  // In doubles; enough for what simd::Convert reserves.
+constexpr int64_t kPadding = 3 * simd::kDoublesPerVector;  // What simd::Convert reserves.
 
 Operand Uniform(double value, Buffer& buffer) {
   auto* lanes = buffer.Reserve<double>(simd::kDoublesPerVector);

@@ -108,7 +108,7 @@ class Moments final : public GroupwiseState<Moments> {
   TENFOLD_VECTORIZED void ChooseCenters(const Tile tile, bool skip_nan,
                                         double* __restrict centers) const {
     const int64_t groups = tile.groups();
-    std::fill_n(centers + (Has(kCentered) ? groups : 0), (Has(kCentered) ? 0 : groups) + 4, 0);
+    std::fill_n(centers + (Has(kCentered) ? groups : 0), (Has(kCentered) ? 0 : groups) + 8, 0);
     if (!Has(kCentered)) return;
     for (int64_t group = 0; group < groups; ++group) centers[group] = tile.At<T>(group, 0);
     for (int64_t group = 0; skip_nan && group < groups; ++group) {

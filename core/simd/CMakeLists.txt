@@ -6,8 +6,8 @@ target_sources(tenfold_core PRIVATE ${kernels} float_environment.cc lookahead.cc
 set_source_files_properties(${kernels} float_environment.cc TARGET_DIRECTORY tenfold_core
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Kernels keep vectors of up to 256 bits in structs. That rules out AVX-512, which is no quicker at
-# reading memory, and vectors whose size is not known when compiling. Between AVX2 and the
-# baseline, too few processors are left to be worth the build time.
+# Kernels keep vectors in structs, which rules out those whose size is not known when compiling.
+# Extensions of AVX-512 (Highway's AVX3), and the targets between AVX2 and the baseline, gain too
+# little to be worth the build time.
 target_compile_definitions(tenfold_core PRIVATE
-  "HWY_DISABLED_TARGETS=((HWY_AVX2-1)|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

@@ -69,6 +69,20 @@ HWY_INLINE typename Kernel::Input LoadInput(const std::byte* line, int64_t colum
                    reinterpret_cast<const typename Kernel::In*>(line) + column);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+// Starts with the second `kBytes` of `v`.
+template <size_t kBytes, class D>
+HWY_INLINE hn::Vec<D> MovedDown([[maybe_unused]] D d, hn::Vec<D> v) {
+  if constexpr (kBytes < 16) {
+    return hn::CombineShiftRightBytes<kBytes>(d, v, v);
+  } else if constexpr (kBytes == sizeof(v) / 2) {
+    return hn::ConcatLowerUpper(d, v, v);
+  } else {
+    return hn::SwapAdjacentBlocks(v);
+  }
+}
+#endif
+
 // Leaves the combination of all lanes in the first.
 template <size_t kBytes, class Kernel>
 HWY_INLINE void CombineLanes([[maybe_unused]] Kernel& kernel,
@@ -78,11 +92,7 @@ HWY_INLINE void CombineLanes([[maybe_unused]] Kernel& kernel,
     typename Kernel::Fields other;
     HWY_UNROLL(8)
     for (size_t f = 0; f < Kernel::kFields; ++f) {
-      if constexpr (kBytes == 16) {
-        other[f] = hn::ConcatLowerUpper(Kernel::d, fields[f], fields[f]);
-      } else {
-        other[f] = hn::CombineShiftRightBytes<kBytes>(Kernel::d, fields[f], fields[f]);
-      }
+      other[f] = MovedDown<kBytes>(Kernel::d, fields[f]);
     }
     kernel.Combine(fields, other);
     CombineLanes<kBytes / 2>(kernel, fields);

@@ -31,7 +31,7 @@ HWY_INLINE hn::Vec<D> Widen([[maybe_unused]] D d, V v) {
 // Float lanes from float16 bit patterns.
 template <class D, class V>
 HWY_INLINE hn::Vec<D> FromFloat16(D d, V bits) {
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
 #else
   // Without F16C, Highway 1.0.3 would turn infinities and NaN into finite numbers.

@@ -8,16 +8,17 @@
 #include <memory>
 #include <new>
 
-// For plain loops that the compiler vectorizes: builds them for AVX2 as well as the baseline.
+// For plain loops that the compiler vectorizes: builds them for each of the kernels' targets.
 #if defined(__x86_64__) && !defined(__clang__)
-#define TENFOLD_VECTORIZED [[gnu::target_clones("arch=x86-64-v3", "default"), gnu::flatten]]
+#define TENFOLD_VECTORIZED \
+  [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"), gnu::flatten]]
 #else
 #define TENFOLD_VECTORIZED
 #endif
 
 namespace tenfold::simd {
 
-inline constexpr int64_t kVectorBytes = 32;  // The widest vector of any compiled target.
+inline constexpr int64_t kVectorBytes = 64;  // The widest vector of any compiled target.
 inline constexpr int64_t kMaxTileGroups = 4096;
 // Kernels size their lanes, and their error bounds, for this many elements of a group per tile.
 inline constexpr int64_t kMaxRowDepth = 8192;

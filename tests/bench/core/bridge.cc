@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "absl/strings/str_split.h"
 #include "tenfold/core/engine/reduce.h"
@@ -29,19 +30,16 @@ double SecondsEach(int64_t repeats, const Work& work) {
 
 // The least work that still loads every byte, with the kernels' own vector width and prefetching.
 #ifdef __x86_64__
-[[gnu::target_clones("avx2", "default")]]
+[[gnu::target_clones("avx512f", "avx2", "default")]]
 #endif
 uint64_t OrOfWords(const std::byte* bytes, int64_t size) {
-  using Words = uint64_t __attribute__((vector_size(32), aligned(1)));
-  Words even = {};
-  Words odd = {};
+  std::array<uint64_t, 8> seen{};
   for (int64_t at = 0; at + 64 <= size; at += 64) {
     __builtin_prefetch(bytes + at + 1024);
-    even |= *reinterpret_cast<const Words*>(bytes + at);
-    odd |= *reinterpret_cast<const Words*>(bytes + at + 32);
+    const auto* words = reinterpret_cast<const uint64_t*>(bytes + at);
+    for (size_t i = 0; i < seen.size(); ++i) seen[i] |= words[i];
   }
-  even |= odd;
-  return even[0] | even[1] | even[2] | even[3];
+  return std::reduce(seen.begin(), seen.end(), uint64_t{0}, std::bit_or());
 }
 
 }  // namespace
@@ -107,6 +105,8 @@ extern "C" double TimeRead(const std::byte* bytes, int64_t size, int64_t threads
     });
   });
 }
+
+extern "C" bool UseTarget(const char* name) { return UseSimdTarget(name); }
 
 extern "C" const char* Target() {
   static const std::string target = SimdTarget();
