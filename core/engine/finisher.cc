@@ -22,6 +22,10 @@ class Destination {
     size_ = SizeOf(tensor->dtype());
     if (places.IsOneRun(groups) && (places.step() == 1 || groups.count == 1)) {
       entries_ = tensor->mutable_bytes().data() + places.At(groups.first) * size_;
+      // The next groups' entries usually follow, and stores that miss the cache would hold them up.
+      const int64_t bytes = groups.count * size_;
+      const int64_t end = std::min(2 * bytes, &tensor->mutable_bytes().back() + 1 - entries_);
+      for (int64_t at = bytes; at < end; at += 64) __builtin_prefetch(entries_ + at, 1);
     } else {
       entries_ = buffer.Reserve(groups.count * size_);
       scatter_to_ = tensor->mutable_bytes().data();

@@ -6,7 +6,11 @@
 
 namespace tenfold::engine {
 
-Program::Program(const Plan& plan) : plan(plan), missing(plan), working_size(SizeOf(plan.dtype)) {
+Program::Program(const Plan& plan, bool sweeps_all)
+    : plan(plan),
+      missing(plan),
+      working_size(SizeOf(plan.dtype)),
+      only_rounds(sweeps_all && !plan.wrap) {
   for (const OutputPlan& output : plan.outputs) {
     const ops::Recipe recipe = ops::RecipeFor(plan, output);
     outputs.push_back({{}, recipe.finish});
@@ -18,11 +22,12 @@ Program::Program(const Plan& plan) : plan(plan), missing(plan), working_size(Siz
     }
     needs_indices |= output.has_index || FamilyOf(output.op) == OpFamily::kIndex;
   }
+  reads_once = states.size() == 1 && !states[0].rereads &&
+               (!plan.missing || (missing.only_nan && states[0].skips_nan)) &&
+               plan.dtype == ops::WorkingDType(plan.dtype) && working_size == SizeOf(plan.dtype);
   if (plan.missing || states.empty()) {
     states.push_back({.make = ops::MakeState<ops::Counts>, .dtype = DType::kInt64});
   }
-  reads_once = states.size() == 1 && !states[0].rereads && !plan.missing &&
-               plan.dtype == ops::WorkingDType(plan.dtype) && working_size == SizeOf(plan.dtype);
 }
 
 StateSet::StateSet(const Program& program, int64_t groups, ops::Growth& growth) {
@@ -34,6 +39,10 @@ StateSet::StateSet(const Program& program, int64_t groups, ops::Growth& growth) 
 
 void StateSet::Update(ops::Batch& batch, bool restart) {
   for (const auto& state : states_) state->Update(batch, restart);
+}
+
+void StateSet::Flush() {
+  for (const auto& state : states_) state->Flush();
 }
 
 void StateSet::Merge(const StateSet& other, ops::MergeRange range) {

@@ -10,7 +10,8 @@ namespace tenfold::engine {
 
 // Immutable. The plan outlives it.
 struct Program {
-  explicit Program(const Plan& plan);
+  // With `sweeps_all`, one sweep covers the tensor and its states are only ever finished.
+  explicit Program(const Plan& plan, bool sweeps_all = false);
 
   struct Output {
     std::vector<size_t> states;  // Indices into Program::states.
@@ -23,8 +24,9 @@ struct Program {
   std::vector<ops::StateSpec> states;
   std::vector<Output> outputs;
   int64_t working_size;  // The widest element that a tile is staged in.
+  bool only_rounds;      // What a sweep finds is needed no further than it decides rounded results.
   bool needs_indices = false;
-  bool reads_once;  // A tile takes a single pass, as a rule.
+  bool reads_once;  // A tile without a mask takes a single pass, as a rule.
 };
 
 // Each of a program's states, for the same groups.
@@ -35,6 +37,7 @@ class StateSet {
   [[nodiscard]] std::span<const std::unique_ptr<ops::State>> states() const { return states_; }
 
   void Update(ops::Batch& batch, bool restart);
+  void Flush();
   void Merge(const StateSet& other, ops::MergeRange range);
   void Clear(int64_t groups);
 

@@ -7,7 +7,7 @@ namespace tenfold {
 
 // The block is the whole tensor, so groups are finished while their states are still in the cache.
 absl::StatusOr<Result> Reduce(const Plan& plan, const Input& input, const Context& context) {
-  const engine::Program program(plan);
+  const engine::Program program(plan, /*sweeps_all=*/true);
   engine::Finisher finisher(program);
   TENFOLD_RETURN_IF_ERROR(engine::Sweep(
       program, input, Dims(plan.shape.size(), 0), context,

@@ -122,6 +122,7 @@ class Sweeper {
       }
       restart = false;
     }
+    states.Flush();
     return absl::OkStatus();
   }
 
@@ -149,7 +150,7 @@ class Sweeper {
     ops::Batch batch(
         program_.plan.dtype, tile, mask, program_.missing,
         {&tiling_.indices, request.positions.first, request.fold, request.groups.count},
-        scratch.workspace);
+        program_.only_rounds && tiles_per_strip_ == 1 && tiling_.fold == 1, scratch.workspace);
     states.Update(batch, restart);
 
     scratch.bytes_since_stop_check += tile.lines * tile.length * program_.working_size;
@@ -208,8 +209,10 @@ int64_t SweepBytes(const Program& program, int threads) {
   const int64_t parts = std::min({tasks, kTasksPerBlock, plan.group_size / kAmplePartLines + 2});
   const int64_t sets = std::bit_width(static_cast<uint64_t>(parts));
   const GroupCost cost = CostPerGroup(program);
-  // The largest tiles of 16-bit floats may need a second, wider copy.
-  const int64_t most = kMostScratch * (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2 ? 2 : 1);
+  // The largest tiles may need a second copy: a wider one of 16-bit floats, or one without NaNs.
+  const bool is_copied = (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2) ||
+                         (program.reads_once && program.missing.only_nan);
+  const int64_t most = kMostScratch * (is_copied ? 2 : 1);
   const int64_t scratch = std::min(kLeastScratch + std::min(work, most) * kScratchPerElement, most);
   const int64_t widest = std::min(kLoneLineBytes / SizeOf(plan.dtype), simd::kMaxTileGroups);
   const int64_t columns = std::min(work, std::clamp(plan.group_count, kFoldedLineBytes, widest));

@@ -10,6 +10,9 @@ namespace {
 using simd::Buffer;
 using simd::Tile;
 
+// Elements at most this far apart are picked out of whole vectors.
+constexpr int64_t kNearElements = 4;
+
 // Byte offsets along one side of a tile: evenly spaced, or else listed.
 struct Offsets {
   int64_t count = 0;
@@ -88,6 +91,12 @@ void CopyFromMemory(const std::byte* memory, const Matrix& matrix, std::byte* ou
     }
     return;
   }
+  if (lines.listed == nullptr && columns.listed == nullptr && columns.step > size &&
+      columns.step <= kNearElements * size && matrix.line_bytes() >= simd::kVectorBytes) {
+    const std::byte* first = memory + (lines.first + columns.first - start);
+    return simd::CloseGaps({first, lines.step, lines.count, columns.count, true}, columns.step,
+                           size, out, pitch);
+  }
   constexpr std::array kGathers = {Gather<1>, Gather<2>, Gather<4>, Gather<8>, Gather<16>};
   kGathers[std::countr_zero(static_cast<uint64_t>(size))](memory, matrix, out, pitch);
 }
@@ -134,8 +143,14 @@ absl::Status Copy(const ByteSource& source, const Matrix& matrix, Buffer& scratc
 
 Tile MemoryOf(const TensorView& tensor, const Addressing& addressing, Range groups,
               Range positions) {
-  const bool by_rows = addressing.positions.step() == 1;
-  if ((!by_rows && addressing.groups.step() != 1) || !addressing.groups.IsOneRun(groups) ||
+  const auto is_near = [](const Walk& walk) {
+    return walk.step() > 0 && walk.step() <= kNearElements;
+  };
+  const bool by_rows =
+      is_near(addressing.positions) &&
+      (!is_near(addressing.groups) || addressing.positions.step() < addressing.groups.step());
+  const Walk& along = by_rows ? addressing.positions : addressing.groups;
+  if (!is_near(along) || !addressing.groups.IsOneRun(groups) ||
       !addressing.positions.IsOneRun(positions)) {
     return {};
   }
@@ -145,7 +160,7 @@ Tile MemoryOf(const TensorView& tensor, const Addressing& addressing, Range grou
   return {.data = tensor.bytes->InPlace(start * size, size),
           .pitch = (by_rows ? addressing.groups : addressing.positions).step() * size,
           .lines = (by_rows ? groups : positions).count,
-          .length = (by_rows ? positions : groups).count};
+          .length = (by_rows ? positions : groups).count * along.step()};
 }
 
 absl::StatusOr<Tile> TileReader::Read(const TensorView& tensor, const Addressing& addressing,

@@ -13,11 +13,12 @@ using simd::RoundUp;
 constexpr int64_t kRowTileBytes = 32 << 10;
 // Column tiles are deep, so that the work per column counts little. Memory is quickest in long
 // lines, but a tile that is read more than once has to stay in the second-level cache.
-
 constexpr int64_t kLoneTileBytes = 2 << 20;
 constexpr int64_t kLineBytes = 2 << 10;
 constexpr int64_t kColumnTileBytes = 128 << 10;
-constexpr int64_t kStagedTileBytes = 6 << 10;  // Shallow tiles are mostly work per group.
+// A transposed tile stays in the first-level cache, beside its groups' summaries and states.
+constexpr int64_t kTransposedBytes = 24 << 10;
+constexpr int64_t kBytesPerGroup = 24;
 
 constexpr int64_t kShortBytes = 256;  // Shorter lines cost more to start and end than to read.
 constexpr int64_t kFoldedDepth = 16;  // Folding pays once each column is this deep.
@@ -100,12 +101,12 @@ Cuts EvenCuts(int64_t total, int64_t period, int64_t limit, int64_t unit) {
 class Shaper {
  public:
   // Positions are cut at least at each multiple of `ordered_period`.
-  Shaper(Tiling& tiling, const Program& program, int64_t groups, int64_t positions,
+  Shaper(Tiling& tiling, const Program& program, bool has_mask, int64_t groups, int64_t positions,
          int64_t ordered_period)
       : tiling_(tiling),
         size_(SizeOf(program.plan.dtype)),
         working_size_(program.working_size),
-        reads_once_(program.reads_once),
+        reads_once_(program.reads_once && !has_mask),
         groups_(groups),
         positions_(positions),
         ordered_period_(ordered_period),
@@ -159,14 +160,14 @@ class Shaper {
   void ShapeColumns(bool transposed) {
     const bool keep_to_runs = group_run_ * size_ >= (transposed ? 1 : kShortBytes) &&
                               group_run_ * std::min(positions_, kLineBytes) * size_ >= 1024;
-    const bool is_lone =
-        reads_once_ && keep_to_runs && positions_ >= 64 && tiling_.values.groups.step() == 1;
-    int64_t width = is_lone ? std::min(kLoneLineBytes / size_, simd::kMaxTileGroups)
+    const bool is_wide = reads_once_ && keep_to_runs && positions_ >= 64;
+    const bool is_lone = is_wide && tiling_.values.groups.step() == 1;
+    int64_t width = is_wide ? std::min(kLoneLineBytes / size_, simd::kMaxTileGroups)
                             : std::min<int64_t>(kLineBytes / size_, 1024);
-    if (transposed) width = std::clamp<int64_t>(kStagedTileBytes / (positions_ * size_), 64, width);
-    tiling_.groups = EvenCuts(groups_, keep_to_runs ? group_run_ : groups_, width, 32);
+    if (transposed) width = kTransposedBytes / (positions_ * size_ + kBytesPerGroup);
+    tiling_.groups = EvenCuts(groups_, keep_to_runs ? group_run_ : groups_, width, 64);
     tiling_.positions = EvenCuts(positions_, PositionPeriod(!transposed && position_run_ >= 8),
-                                 DepthFor(tiling_.groups.step, is_lone), 4);
+                                 DepthFor(tiling_.groups.step, is_lone), simd::kBandLines);
   }
 
   [[nodiscard]] int64_t DepthFor(int64_t width, bool is_lone) const {
@@ -221,7 +222,7 @@ Tiling MakeTiling(const Program& program, const Layout& values, const Layout* ma
   if (reduced.total == 0) {
     tiling.groups = EvenCuts(kept.total, kept.total, simd::kMaxTileGroups, 1);
   } else {
-    Shaper(tiling, program, kept.total, reduced.total, ordered_period).Shape();
+    Shaper(tiling, program, mask != nullptr, kept.total, reduced.total, ordered_period).Shape();
   }
   return tiling;
 }

@@ -53,8 +53,8 @@ uint64_t BitsOfLowest(DType dtype) {
   return KindOf(dtype) == DTypeKind::kSigned ? SignBit(dtype) : 0;
 }
 
-MissingRule::MissingRule(const Plan& plan) : enabled(plan.missing.has_value()) {
-  if (!enabled) return;
+MissingRule::MissingRule(const Plan& plan) {
+  if (!plan.missing) return;
   const MissingPlan& missing = *plan.missing;
   if (IsComplex(plan.dtype)) {
     complex_plan = &missing;
@@ -78,15 +78,18 @@ MissingRule::MissingRule(const Plan& plan) : enabled(plan.missing.has_value()) {
   if (missing.valid_max && BitsOf(*missing.valid_max) != highest) {
     AddRange(dtype, Neighbour(dtype, BitsOf(*missing.valid_max), true), highest, patterns);
   }
+  only_nan = missing.nan && IsFloat(dtype) && patterns.size() == 1;
 }
 
 Batch::Batch(DType dtype, const Tile& tile, const std::optional<Tile>& mask,
-             const MissingRule& rule, Indices indices, Workspace& workspace)
+             const MissingRule& rule, Indices indices, bool is_whole, Workspace& workspace)
     : element_size_(SizeOf(WorkingDType(dtype))),
       parts_{tile},
       mask_(mask),
       patterns_(rule.patterns),
+      misses_only_nan_(rule.only_nan && !mask),
       indices_(indices),
+      is_whole_(is_whole),
       workspace_(workspace) {
   if (dtype == DType::kBool) {
     parts_[0] = simd::MapTile<uint8_t, uint8_t>(tile, workspace.parts_[0],

@@ -54,7 +54,7 @@ struct Workspace {
 struct MissingRule {
   explicit MissingRule(const Plan& plan);
 
-  bool enabled = false;
+  bool only_nan = false;                      // Of real input.
   std::vector<simd::BitPattern> patterns;     // For real input.
   const MissingPlan* complex_plan = nullptr;  // For complex input.
 };
@@ -76,13 +76,15 @@ class Batch {
  public:
   // `mask` has the shape of `tile`. All arguments outlive the batch.
   Batch(DType dtype, const Tile& tile, const std::optional<Tile>& mask, const MissingRule& rule,
-        Indices indices, Workspace& workspace);
+        Indices indices, bool is_whole, Workspace& workspace);
 
   [[nodiscard]] int64_t groups() const { return parts_[0].groups(); }
   [[nodiscard]] int64_t depth() const { return parts_[0].depth(); }
   [[nodiscard]] bool by_rows() const { return parts_[0].by_rows; }
   [[nodiscard]] bool may_miss() const { return mask_ || !patterns_.empty(); }
   [[nodiscard]] const Indices& indices() const { return indices_; }
+  // Whether it has all of its groups' elements, and their states will only be rounded to results.
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
   [[nodiscard]] Workspace& workspace() const { return workspace_; }
 
   // The part in the working dtype, with the bits `filler` for missing elements. The tile lasts
@@ -92,6 +94,17 @@ class Batch {
   // How many elements of each group are present, or null if none can be missing.
   const int64_t* Counts();
 
+  // Where NaNs alone are missing, a kernel can skip them in the tile as it is, which saves writing
+  // another. Its state then passes on what it has counted, in whole numbers of any type.
+  [[nodiscard]] bool misses_only_nan() const { return misses_only_nan_; }
+  [[nodiscard]] const Tile& unfilled() const { return parts_[0]; }
+  template <typename T>
+  void SetCounts(const T* counts) {
+    if (counts_ != nullptr) return;
+    counts_ = workspace_.counts_.Reserve<int64_t>(groups());
+    CopyCounts(counts, groups(), counts_);
+  }
+
   // For complex input only.
   [[nodiscard]] bool IsMissing(int64_t group, int64_t position) const {
     return mask_ && mask_->At<uint8_t>(group, position) != 0;
@@ -99,13 +112,19 @@ class Batch {
 
  private:
   template <typename T>
+  TENFOLD_VECTORIZED static void CopyCounts(const T* from, int64_t count, int64_t* __restrict to) {
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<int32_t>(from[i]);
+  }
+  template <typename T>
   void SplitComplex(const Tile& tile, const MissingPlan* missing);
 
   int64_t element_size_;
   std::array<Tile, 2> parts_;
   std::optional<Tile> mask_;
   std::span<const simd::BitPattern> patterns_;
+  bool misses_only_nan_;
   Indices indices_;
+  bool is_whole_;
   Workspace& workspace_;
 
   std::array<Tile, 2> filled_;

@@ -2,16 +2,15 @@
 
 #include <utility>
 
+#include "tenfold/core/simd/condense.h"
 #include "tenfold/core/simd/convert.h"
 #include "tenfold/core/simd/transpose.h"
 
 namespace tenfold::ops {
 namespace {
 
-using simd::BitRange;
-using simd::Levels;
-
 constexpr int64_t kSpillsPerChunk = 64;
+constexpr int64_t kSpareTerms = simd::kMaxLevels;
 
 Tile Magnitudes(const Tile& tile, int64_t size, Buffer& buffer) {
   const auto clear_sign = []<typename T>(T bits, int64_t) { return bits & (T(~T{0}) >> 1); };
@@ -20,20 +19,12 @@ Tile Magnitudes(const Tile& tile, int64_t size, Buffer& buffer) {
   return simd::MapTile<uint64_t, uint64_t>(tile, buffer, clear_sign);
 }
 
-// Widens the expected range to take in a tile's, unless that makes it much dearer than the tile
-// needs. Now and then it starts again, so that one odd tile does not slow all later ones.
-void UpdateExpectation(BitRange range, int64_t depth, Workspace& workspace) {
-  constexpr int kTilesPerNarrowing = 256;
-  if (range.low > range.high) return;
-  BitRange& expected = workspace.expected_range;
-  const BitRange both = {std::min(expected.low, range.low), std::max(expected.high, range.high)};
-  const auto for_both = Levels::For(both, depth);
-  const auto for_tile = Levels::For(range, depth);
-  const bool widen = ++workspace.tiles_since_narrowed < kTilesPerNarrowing &&
-                     expected.low <= expected.high && for_both && for_tile &&
-                     for_both->count <= for_tile->count + (range.high > expected.high ? 1 : 0);
-  if (!widen) workspace.tiles_since_narrowed = 0;
-  expected = widen ? both : range;
+// Lines become columns, and columns lines, so each group keeps its elements.
+Tile Transposed(const Tile& doubles, Buffer& buffer) {
+  const simd::StagedTile out({nullptr, 0, doubles.length, doubles.lines, !doubles.by_rows},
+                             sizeof(double), buffer);
+  simd::Transpose(doubles, sizeof(double), out.data, out.tile.pitch);
+  return out.tile;
 }
 
 // Returns 0 if the pair could take the term exactly, and otherwise the term.
@@ -67,70 +58,65 @@ ExactSums::ExactSums(const StateSpec& spec, int64_t groups, Growth& growth)
 
 void ExactSums::Update(Batch& batch, bool restart) {
   Workspace& workspace = batch.workspace();
+  const int64_t groups = batch.groups();
   DType dtype = spec().dtype;
-  Tile tile = batch.Values(spec().part, 0);
-  if (Has(kMagnitudes)) tile = Magnitudes(tile, SizeOf(dtype), workspace.converted[0]);
-  only_high_.store(false, std::memory_order_relaxed);
   if (restart) ReleaseSpills();
 
+  const bool skip_nan = spec().skips_nan && batch.misses_only_nan();
+  Tile tile = skip_nan ? batch.unfilled() : batch.Values(spec().part, 0);
+  if (Has(kMagnitudes)) tile = Magnitudes(tile, SizeOf(dtype), workspace.converted[0]);
+  if (const auto terms = DirectTerms(dtype, tile, skip_nan, workspace)) {
+    if (skip_nan) batch.SetCounts(terms->fields[1]);
+    return AddTerms(*terms, groups, restart);
+  }
+  if (skip_nan) tile = batch.Values(spec().part, 0);
   if (dtype != DType::kFloat64) {
-    // After failures in a row, the direct sum is tried less and less often.
-    if (--workspace.direct_sum_pause < 0) {
-      const Summary<double> sums(tile, 1, workspace.summary);
-      if (simd::TrySumDirectly(dtype, tile, sums)) {
-        workspace.direct_sum_failures = workspace.direct_sum_pause = 0;
-        return AddTerms(sums, 1, tile.groups(), restart);
-      }
-      workspace.direct_sum_pause = (1 << workspace.direct_sum_failures) - 1;
-      workspace.direct_sum_failures = std::min(workspace.direct_sum_failures + 1, 6);
-    }
     tile = simd::Convert(tile, dtype, DType::kFloat32, workspace.converted[1]);
     dtype = DType::kFloat32;
   }
-  if (AddByLevels(dtype, tile, workspace, restart)) return;
-  // Only float64 has a range that the levels cannot hold.
-  if (restart) Clear(tile.groups());
 
+  // Groups that are about to be rounded need no spills, which would cost more than their elements.
+  const bool is_whole = batch.is_whole();
+  if (is_whole && !tile.by_rows && tile.lines <= 3) return Condense(dtype, tile, workspace);
+  if (const auto terms = LevelTerms(dtype, tile, workspace)) {
+    if (!is_whole || terms->count <= 2) return AddTerms(*terms, groups, restart);
+    return Condense(DType::kFloat64, terms->fields.AsTile(terms->count, groups), workspace);
+  }
+  if (is_whole && tile.depth() <= simd::kMaxColumnDepth) {
+    return Condense(dtype, tile.by_rows ? Transposed(tile, workspace.converted[1]) : tile,
+                    workspace);
+  }
+  if (restart) Clear(groups);
   AddOneByOne(tile, workspace.converted[1]);
 }
 
-// Guesses the levels from earlier tiles, and repeats the work if this one proves them wrong.
-bool ExactSums::AddByLevels(DType dtype, const Tile& tile, Workspace& workspace, bool restart) {
-  const Summary<double> sums(tile, simd::kMaxLevels, workspace.summary);
-  auto levels = Levels::For(workspace.expected_range, tile.depth());
-  BitRange range = {.finite = false};
-  if (levels) range = simd::SumByLevels(dtype, tile, *levels, sums);
-  const bool guessed_right = levels && levels->Hold(range);
-  const bool maybe_infinite = !range.finite;
-  if (maybe_infinite) range = simd::FiniteRange(dtype, tile, sums);
-  UpdateExpectation(range, tile.depth(), workspace);
-  if (!guessed_right) {
-    levels = Levels::For(range, tile.depth());
-    if (!levels) return false;
-    simd::SumByLevels(dtype, tile, *levels, sums);
+void ExactSums::Condense(DType dtype, const Tile& columns, Workspace& workspace) {
+  const Summary<double> pairs(columns, 2, workspace.parameters);
+  const bool all_settled = simd::Condense(dtype, columns, pairs);
+  AddTerms({pairs, 2}, columns.length, /*restart=*/true);
+  for (int64_t group = 0; !all_settled && group < columns.length; ++group) {
+    if (!std::isnan(low_[group])) continue;
+    high_[group] = low_[group] = 0;
+    std::array<double, simd::kMaxColumnDepth> terms;
+    for (int64_t i = 0; i < columns.lines; ++i) {
+      terms[i] =
+          dtype == DType::kFloat32 ? columns.Cell<float>(i, group) : columns.Cell<double>(i, group);
+    }
+    AddRow(group, {reinterpret_cast<const std::byte*>(terms.data()), 0, 1, columns.lines, true}, 0);
   }
-  for (int64_t group = 0; maybe_infinite && group < tile.groups(); ++group) {
-    if (std::isfinite(sums[0][group])) continue;
-    for (int level = 1; level < levels->count; ++level) sums[level][group] = 0;
-  }
-  AddTerms(sums, levels->count, tile.groups(), restart);
-  return true;
 }
 
 // Columns are turned into rows a few at a time, to keep their superaccumulators in the cache.
 void ExactSums::AddOneByOne(const Tile& tile, Buffer& buffer) {
-  constexpr int64_t kGroupsAtATime = 16;
-  for (int64_t first = 0; first < tile.groups(); first += kGroupsAtATime) {
-    const int64_t count = std::min(kGroupsAtATime, tile.groups() - first);
-    Tile rows = {nullptr, tile.pitch, count, tile.depth(), true};
-    if (tile.by_rows) {
-      rows.data = tile.data + first * tile.pitch;
-    } else {
-      const simd::StagedTile staged(rows, sizeof(double), buffer);
-      simd::Transpose({tile.data + first * sizeof(double), tile.pitch, tile.lines, count},
-                      sizeof(double), staged.data, staged.tile.pitch);
-      rows = staged.tile;
-    }
+  only_high_.store(false, std::memory_order_relaxed);
+  const int64_t at_a_time = tile.by_rows ? tile.groups() : 16;
+  for (int64_t first = 0; first < tile.groups(); first += at_a_time) {
+    const int64_t count = std::min(at_a_time, tile.groups() - first);
+    const Tile rows =
+        tile.by_rows
+            ? tile
+            : Transposed({tile.data + first * sizeof(double), tile.pitch, tile.lines, count},
+                         buffer);
     for (int64_t row = 0; row < count; ++row) AddRow(first + row, rows, row);
   }
 }
@@ -149,16 +135,38 @@ void ExactSums::AddRow(int64_t group, const Tile rows, int64_t row) {
   }
 }
 
-void ExactSums::AddTerms(const Summary<double>& terms, int fields, int64_t groups, bool restart) {
-  int field = 0;
-  if (restart) {
-    std::copy_n(terms[field++], groups, high_);
-    fields == 1 ? std::fill_n(low_, groups, 0) : std::copy_n(terms[field++], groups, low_);
-    only_high_.store(fields == 1, std::memory_order_relaxed);
+void ExactSums::AddTerms(const Terms& added, int64_t groups, bool restart) {
+  const auto& [terms, fields] = added;
+  const bool only_high = restart && fields == 1;
+  if (only_high && !only_high_.load(std::memory_order_relaxed)) {
+    std::fill_n(low_, this->groups(), 0);
   }
+  only_high_.store(only_high, std::memory_order_relaxed);
+  int field = 0;
+  if (restart) std::copy_n(terms[field++], groups, high_);
+  if (restart && fields > 1) std::copy_n(terms[field++], groups, low_);
   for (; field < fields; ++field) {
-    if (!AddToPairs(terms[field], groups, high_, low_)) continue;
-    for (int64_t group = 0; group < groups; ++group) Spill(group, terms[field][group]);
+    bool any_left = AddToPairs(terms[field], groups, high_, low_);
+    for (int64_t spare = 0; any_left && spare < kSpareTerms; spare += 2) {
+      double* highs =
+          spares_.Reserve<double>(kSpareTerms * this->groups()) + spare * this->groups();
+      if (spare == spares_in_use_) {
+        std::fill_n(highs, 2 * this->groups(), 0);
+        spares_in_use_ += 2;
+      }
+      any_left = AddToPairs(terms[field], groups, highs, highs + this->groups());
+    }
+    for (int64_t group = 0; any_left && group < groups; ++group) Spill(group, terms[field][group]);
+  }
+}
+
+void ExactSums::Flush() {
+  const int64_t count = std::exchange(spares_in_use_, 0);
+  if (count == 0) return;
+  Buffer memory = std::exchange(spares_, {});
+  const double* spares = memory.Reserve<double>(count * groups());
+  for (int64_t group = 0; group < groups(); ++group) {
+    for (int64_t i = 0; i < count; ++i) Spill(group, spares[i * groups() + group]);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include <mutex>
 
+#include "tenfold/core/ops/exact_terms.h"
 #include "tenfold/core/ops/pair.h"
 #include "tenfold/core/ops/state.h"
 #include "tenfold/core/ops/superaccumulator.h"
@@ -20,6 +21,7 @@ class ExactSums final : public State {
   ExactSums(const StateSpec& spec, int64_t groups, Growth& growth);
 
   void Update(Batch& batch, bool restart) override;
+  void Flush() override;
   void Merge(const State& other, MergeRange range) override;
   void Clear(int64_t groups) override;
   void Save(std::string& out) const override;
@@ -41,10 +43,11 @@ class ExactSums final : public State {
   [[nodiscard]] Real Total(int64_t group) const;
 
  private:
-  bool AddByLevels(DType dtype, const Tile& tile, Workspace& workspace, bool restart);
+  // Replaces the totals by ones that round as those of the columns do.
+  void Condense(DType dtype, const Tile& columns, Workspace& workspace);
   void AddOneByOne(const Tile& tile, Buffer& buffer);
   void AddRow(int64_t group, Tile rows, int64_t row);
-  void AddTerms(const Summary<double>& terms, int fields, int64_t groups, bool restart);
+  void AddTerms(const Terms& added, int64_t groups, bool restart);
   void AddTerm(int64_t group, double term);
   void Spill(int64_t group, double term);
   // Null if the memory for it is refused.
@@ -56,8 +59,11 @@ class ExactSums final : public State {
   FixedPointFormat format_;
   double* high_ = AddColumn<double>();
   double* low_ = AddColumn<double>();
-  std::atomic<bool> only_high_ = false;
+  std::atomic<bool> only_high_ = false;  // It implies that every low part is 0.
   std::vector<int64_t*> spills_;
+  // Until Flush, more pairs take what would spill, since vectors can add to them.
+  Buffer spares_;
+  int64_t spares_in_use_ = 0;
 
   Growth& growth_;
   std::mutex pool_mutex_;

@@ -25,10 +25,9 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
   }
 
   void Update(Batch& batch, bool restart) override {
-    const Tile tile = this->Has(kComplex) ? EitherPart(batch) : batch.Values(Part::kReal, filler_);
-    const int64_t groups = tile.groups();
-    const Summary<Key> keys(tile, simd::kExtremesFields, batch.workspace().summary);
-    simd::FindExtremes(KindOf(this->spec().dtype), this->Has(kTruth), tile, keys);
+    const int64_t groups = batch.groups();
+    const Summary<Key> keys(batch.unfilled(), simd::kExtremesFields, batch.workspace().summary);
+    FindKeys(batch, keys);
     if (!restart) return Widen(keys[0], keys[1], groups, least_, greatest_);
     std::copy_n(keys[0], groups, least_);
     std::copy_n(keys[1], groups, greatest_);
@@ -59,6 +58,17 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
   }
 
  private:
+  void FindKeys(Batch& batch, const Summary<Key>& keys) const {
+    if constexpr (sizeof(Key) >= 4) {
+      if (batch.misses_only_nan() && !this->Has(kTruth)) {
+        simd::FindExtremesOfNumbers(batch.unfilled(), static_cast<Key>(filler_), keys);
+        return batch.SetCounts(keys[simd::kNumbersField]);
+      }
+    }
+    const Tile tile = this->Has(kComplex) ? EitherPart(batch) : batch.Values(Part::kReal, filler_);
+    simd::FindExtremes(KindOf(this->spec().dtype), this->Has(kTruth), tile, keys);
+  }
+
   TENFOLD_VECTORIZED static void WriteBits(const Finished& groups, Key* __restrict bits) {
     const auto& state = groups.state<Extremes>();
     const DType dtype = state.spec().dtype;
@@ -112,7 +122,10 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
 
 template <typename Key>
 Recipe RecipeWith(DType dtype, unsigned flags) {
-  return {{{.make = MakeState<Extremes<Key>>, .dtype = dtype, .flags = flags}},
+  return {{{.make = MakeState<Extremes<Key>>,
+            .dtype = dtype,
+            .flags = flags,
+            .skips_nan = sizeof(Key) >= 4 && (flags & kTruth) == 0}},
           (flags & kTruth) != 0 ? Extremes<Key>::FinishTruth : Extremes<Key>::Finish};
 }
 

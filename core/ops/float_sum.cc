@@ -68,7 +68,8 @@ Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output) {
   return {ForEachPart(plan, {.make = MakeState<ExactSums>,
                              .dtype = WorkingDType(plan.dtype),
                              .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0,
-                             .rereads = output.op == Op::kL1}),
+                             .rereads = output.op == Op::kL1,
+                             .skips_nan = plan.dtype == DType::kFloat32 && output.op != Op::kL1}),
           FinishFloatSums};
 }
 

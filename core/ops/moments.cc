@@ -62,24 +62,13 @@ class Moments final : public GroupwiseState<Moments> {
 
   void Update(Batch& batch, bool restart) override {
     // All ones is a NaN in every float format.
-    const Tile tile = batch.Values(spec().part, ~uint64_t{0});
-    const int64_t* present = batch.Counts();
-    Workspace& workspace = batch.workspace();
-    const Summary<double> found(tile, kFoundFields, workspace.parameters);
-    if (present != nullptr) {
-      std::copy_n(present, tile.groups(), found[kCount]);
-    } else {
-      std::fill_n(found[kCount], tile.groups(), static_cast<double>(tile.depth()));
-    }
-    const DType working = Has(kNarrow) ? DType::kFloat32 : DType::kFloat64;
-    const Tile converted = simd::Convert(tile, spec().dtype, working, workspace.converted[0]);
-    bool scaled = false;
-    if (Has(kNarrow)) {
-      MeasureNarrow(converted, present != nullptr, workspace, found);
-    } else {
-      scaled = MeasureWide(converted, present != nullptr, workspace, found);
-    }
-    Take(found, tile.groups(), scaled, restart);
+    const Tile values =
+        batch.misses_only_nan() ? batch.unfilled() : batch.Values(spec().part, ~uint64_t{0});
+    const Tile tile =
+        simd::Convert(values, spec().dtype, Has(kNarrow) ? DType::kFloat32 : DType::kFloat64,
+                      batch.workspace().converted[0]);
+    Take(Has(kNarrow) ? MeasureNarrow(tile, batch) : MeasureWide(tile, batch), tile.groups(),
+         restart);
   }
 
   void MergeGroup(int64_t to, const Moments& other, int64_t from) { Add(to, other.Get(from)); }
@@ -101,105 +90,133 @@ class Moments final : public GroupwiseState<Moments> {
 
  private:
   // What is found out about each group of a tile.
-  enum Found : uint8_t { kCount, kCenter, kOffset, kSquares, kScale, kFoundFields };
+  struct Found {
+    double depth;
+    const double* counts;  // Null if no element can be missing.
+    const double* centers;
+    const double* sums;  // Of the deviations from the centres, and of their squares.
+    const double* squares;
+    const double* scales = nullptr;  // Null if no group had to be scaled.
+  };
 
   // Deviations from one of its own elements lose few bits to cancellation, whatever a group's mean.
   template <typename T>
   TENFOLD_VECTORIZED void ChooseCenters(const Tile tile, bool skip_nan,
                                         double* __restrict centers) const {
     const int64_t groups = tile.groups();
-    std::fill_n(centers + (Has(kCentered) ? groups : 0), (Has(kCentered) ? 0 : groups) + 8, 0);
-    if (!Has(kCentered)) return;
+    std::fill_n(centers + groups, simd::kVectorBytes / sizeof(double), 0);
+    if (!Has(kCentered)) return static_cast<void>(std::fill_n(centers, groups, 0));
     for (int64_t group = 0; group < groups; ++group) centers[group] = tile.At<T>(group, 0);
-    for (int64_t group = 0; skip_nan && group < groups; ++group) {
-      for (int64_t i = 1; std::isnan(centers[group]); ++i) {
-        centers[group] = i < tile.depth() ? tile.At<T>(group, i) : 0;
+    // Each block of groups looks further until all of them have a number.
+    const int64_t block = tile.by_rows ? 1 : 32;
+    for (int64_t first = 0; skip_nan && first < groups; first += block) {
+      const int64_t end = std::min(first + block, groups);
+      for (int64_t position = 1, nans = 1; nans > 0; ++position) {
+        const bool is_past = position >= tile.depth();
+        nans = 0;
+        for (int64_t group = first; group < end; ++group) {
+          const double next = tile.At<T>(group, is_past ? 0 : position);
+          centers[group] = !std::isnan(centers[group]) ? centers[group] : is_past ? 0 : next;
+          nans += std::isnan(centers[group]) ? 1 : 0;
+        }
       }
     }
   }
 
-  // Turns sums of deviations into the mean's offset from the centre and the squares about it.
-  TENFOLD_VECTORIZED void Recenter(const double* __restrict sums, const double* __restrict squares,
-                                   int64_t groups, const Summary<double>& found) const {
-    const double* __restrict counts = found[kCount];
-    double* __restrict offsets = found[kOffset];
-    double* __restrict about_mean = found[kSquares];
-    const bool centered = Has(kCentered);
-    for (int64_t group = 0; group < groups; ++group) {
-      offsets[group] = centered ? sums[group] / (counts[group] > 0 ? counts[group] : 1) : 0;
-      about_mean[group] = squares[group] - (centered ? sums[group] * offsets[group] : 0);
+  // Takes the counts of numbers that a kernel has made, and returns those of the elements that are
+  // present. A NaN that is not missing counts too, and makes its group's entry of `flagged` NaN.
+  static const double* CountPresent(Batch& batch, double* numbers, double* flagged) {
+    if (!batch.may_miss()) return nullptr;
+    if (batch.misses_only_nan()) {
+      batch.SetCounts(numbers);
+      return numbers;
     }
-  }
-
-  // A NaN that was skipped but is not missing still counts.
-  static void FlagSkippedNans(const double* added, int64_t groups, const Summary<double>& found,
-                              double* flagged) {
-    for (int64_t group = 0; group < groups; ++group) {
-      if (added[group] != found[kCount][group]) flagged[group] = kNan;
+    const int64_t* present = batch.Counts();
+    for (int64_t group = 0; group < batch.groups(); ++group) {
+      if (numbers[group] != static_cast<double>(present[group])) flagged[group] = kNan;
+      numbers[group] = static_cast<double>(present[group]);
     }
+    return numbers;
   }
 
-  void MeasureNarrow(const Tile& tile, bool skip_nan, Workspace& workspace,
-                     const Summary<double>& found) const {
-    const Summary<double> sums(tile, simd::kMomentsFields, workspace.summary);
-    ChooseCenters<float>(tile, skip_nan, found[kCenter]);
-    simd::SumDeviations(tile, found[kCenter], skip_nan, sums);
-    if (skip_nan) FlagSkippedNans(sums[2], tile.groups(), found, sums[1]);
-    Recenter(sums[0], sums[1], tile.groups(), found);
+  Found MeasureNarrow(const Tile& tile, Batch& batch) const {
+    const Summary<double> sums(tile, simd::kMomentsFields, batch.workspace().summary);
+    double* centers = Summary<double>(tile, 1, batch.workspace().parameters)[0];
+    ChooseCenters<float>(tile, batch.may_miss(), centers);
+    simd::SumDeviations(tile, centers, batch.may_miss(), sums);
+    return {static_cast<double>(tile.depth()), CountPresent(batch, sums[2], sums[1]), centers,
+            sums[0], sums[1]};
   }
 
-  // Two passes: one for a centre close to the mean, and one for the deviations from it. Returns
-  // whether any group had to be scaled.
-  bool MeasureWide(Tile tile, bool skip_nan, Workspace& workspace,
-                   const Summary<double>& found) const {
+  // Two passes: one for a centre close to the mean, and one for the deviations from it.
+  Found MeasureWide(Tile tile, Batch& batch) const {
     const int64_t groups = tile.groups();
-    const Summary<double> sums(tile, simd::kMomentsFields + 1, workspace.summary);
-    double* largest = sums[simd::kMomentsFields];
+    const auto depth = static_cast<double>(tile.depth());
+    const Summary<double> sums(tile, simd::kMomentsFields, batch.workspace().summary);
+    const Summary<double> kept(tile, 4, batch.workspace().parameters);
+    double* centers = kept[0];
+    double* largest = kept[1];
+    double* scales = kept[2];
+    double* counts = kept[3];
     const auto survey = [&] {
-      ChooseCenters<double>(tile, skip_nan, found[kCenter]);
-      simd::SurveyDeviations(tile, found[kCenter], skip_nan, sums);
+      ChooseCenters<double>(tile, batch.may_miss(), centers);
+      simd::SurveyDeviations(tile, centers, batch.may_miss(), sums);
     };
     survey();
-    if (skip_nan) FlagSkippedNans(sums[2], groups, found, sums[1]);
+    const double* present = CountPresent(batch, sums[2], sums[1]);
     bool scaled = false;
     for (int64_t group = 0; group < groups; ++group) {
       const double size = largest[group] = sums[1][group];
-      found[kScale][group] = size > 0x1p400 && std::isfinite(size) ? 1
-                             : size < 0x1p-400 && size > 0         ? -1
-                                                                   : 0;
-      scaled |= found[kScale][group] != 0;
+      counts[group] = present != nullptr ? present[group] : depth;
+      scales[group] = size > 0x1p400 && std::isfinite(size) ? 1
+                      : size < 0x1p-400 && size > 0         ? -1
+                                                            : 0;
+      scaled |= scales[group] != 0;
     }
     if (scaled) {
-      tile = simd::MapTile<double, double>(tile, workspace.converted[1], [&](double x, int64_t g) {
-        return x * (found[kScale][g] > 0 ? kScaleDown : found[kScale][g] < 0 ? 1 / kScaleDown : 1);
-      });
+      tile = simd::MapTile<double, double>(
+          tile, batch.workspace().converted[1], [scales](double x, int64_t group) {
+            return x * (scales[group] > 0 ? kScaleDown : scales[group] < 0 ? 1 / kScaleDown : 1);
+          });
       survey();
     }
     for (int64_t group = 0; Has(kCentered) && group < groups; ++group) {
-      found[kCenter][group] += sums[0][group] / std::max(found[kCount][group], 1.0);
+      centers[group] += sums[0][group] / std::max(counts[group], 1.0);
     }
-    simd::SumDeviationsClosely(tile, found[kCenter], skip_nan, sums);
+    simd::SumDeviationsClosely(tile, centers, batch.may_miss(), sums);
     for (int64_t group = 0; group < groups; ++group) {
       sums[0][group] += sums[2][group];
       sums[1][group] =
           std::isfinite(largest[group]) ? sums[1][group] + sums[3][group] : largest[group];
     }
-    Recenter(sums[0], sums[1], groups, found);
-    return scaled;
+    return {depth, counts, centers, sums[0], sums[1], scaled ? scales : nullptr};
   }
 
-  TENFOLD_VECTORIZED void Take(const Summary<double> found, int64_t groups, bool scaled,
-                               bool restart) {
-    const auto moment = [&](int64_t group) {
-      return Moment{found[kCount][group],
-                    {found[kCenter][group], found[kOffset][group]},
-                    {found[kSquares][group], 0}};
+  TENFOLD_VECTORIZED void Take(const Found found, int64_t groups, bool restart) {
+    const bool centered = Has(kCentered);
+    const auto moment_of = [&](int64_t group, double count) {
+      const double sum = found.sums[group];
+      const double offset = sum * (1 / std::max(count, 1.0));
+      return Moment{count,
+                    {found.centers[group], centered ? offset : 0},
+                    {found.squares[group] - (centered ? sum * offset : 0), 0}};
     };
-    if (scaled || (!restart && AnyScaled(0, groups))) {
+    if (found.counts == nullptr) {
+      TakeEach([&](int64_t group) { return moment_of(group, found.depth); }, found, groups,
+               restart);
+    } else {
+      TakeEach([&](int64_t group) { return moment_of(group, found.counts[group]); }, found, groups,
+               restart);
+    }
+  }
+
+  template <typename Function>
+  void TakeEach(const Function& moment, const Found& found, int64_t groups, bool restart) {
+    if (found.scales != nullptr || (!restart && AnyScaled(0, groups))) {
       if (restart) Clear(groups);
       for (int64_t group = 0; group < groups; ++group) {
         Moment added = moment(group);
-        added.scale = scaled ? static_cast<int>(found[kScale][group]) : 0;
+        added.scale = found.scales != nullptr ? static_cast<int>(found.scales[group]) : 0;
         Add(group, added);
       }
     } else if (restart) {
@@ -283,7 +300,8 @@ Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
                      .dtype = WorkingDType(plan.dtype),
                      .flags = (centered ? Moments::kCentered : 0) | (narrow ? Moments::kNarrow : 0),
                      .working_size = narrow ? 4 : 8,
-                     .rereads = !narrow}),
+                     .rereads = !narrow,
+                     .skips_nan = true}),
           FinishMoments};
 }
 

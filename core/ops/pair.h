@@ -40,9 +40,10 @@ inline Pair operator*(Pair a, Pair b) {
 // The sum as Real::ToOddDouble gives it.
 inline double ToOddDouble(Pair pair) {
   const Pair sum = TwoSum(pair.high, pair.low);
-  if (sum.low == 0 || !std::isfinite(sum.high)) return sum.high;
-  const uint64_t rounded_away = std::signbit(sum.low) != std::signbit(sum.high) ? 1 : 0;
-  return std::bit_cast<double>((std::bit_cast<uint64_t>(sum.high) - rounded_away) | 1);
+  const auto bits = std::bit_cast<uint64_t>(sum.high);
+  const uint64_t rounded_away = (bits ^ std::bit_cast<uint64_t>(sum.low)) >> 63;
+  // The low part of a sum that is not finite is NaN.
+  return std::abs(sum.low) > 0 ? std::bit_cast<double>((bits - rounded_away) | 1) : sum.high;
 }
 
 // These two give NaN in the rare case that they cannot tell. They have no branches, so that loops

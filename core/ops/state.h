@@ -43,6 +43,7 @@ struct StateSpec {
   // The size of the widest type that it converts a tile to, which limits the tile's size.
   int64_t working_size = 1;
   bool rereads = false;  // It makes several passes over a tile, even one that needs no conversion.
+  bool skips_nan = false;  // It needs no filled tile where NaNs alone are missing.
 
   bool operator==(const StateSpec&) const = default;
 };
@@ -62,6 +63,9 @@ class State {
 
   // Adds the batch's groups to the state's first groups. With `restart`, it replaces them.
   virtual void Update(Batch& batch, bool restart) = 0;
+
+  // Follows the last of a series of updates, before anything else uses the state.
+  virtual void Flush() {}
 
   // Precondition: `other` has the same spec.
   virtual void Merge(const State& other, MergeRange range) = 0;

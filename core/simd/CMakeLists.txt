@@ -1,6 +1,6 @@
 # Highway includes each of these once per target, so they cannot share a translation unit.
-set(kernels arg_extremes.cc convert.cc elementwise.cc exponentials.cc extremes.cc fill.cc
-            float_sum.cc integer_sum.cc moments.cc product.cc transpose.cc)
+set(kernels arg_extremes.cc condense.cc convert.cc elementwise.cc exponentials.cc extremes.cc
+            fill.cc float_sum.cc integer_sum.cc moments.cc product.cc transpose.cc)
 target_sources(tenfold_core PRIVATE ${kernels} float_environment.cc lookahead.cc target.cc)
 # The inexact flag is read and cleared out of line, so that no arithmetic moves past it.
 set_source_files_properties(${kernels} float_environment.cc TARGET_DIRECTORY tenfold_core

@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "core/simd/extremes.cc"
 #include "hwy/foreach_target.h"
 #include "tenfold/core/simd/loops-inl.h"
+#include "tenfold/core/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
@@ -41,8 +42,8 @@ struct IntegerExtremes : LaneKernel<Key, Key, 2> {
 // floats, then from -0 down through the negative ones. So the unsigned maximum is the least float
 // if any is negative, the signed maximum is the greatest if any is positive, and the unsigned
 // minimum stands in for whichever of the two is lacking.
-template <typename Key>
-struct FloatExtremes : LaneKernel<Key, Key, 3> {
+template <typename Key, size_t kFields = 3>
+struct FloatExtremes : LaneKernel<Key, Key, kFields> {
   using Base = typename FloatExtremes::LaneKernel;
   using typename Base::Fields;
   using typename Base::V;
@@ -50,20 +51,26 @@ struct FloatExtremes : LaneKernel<Key, Key, 3> {
   enum { kUnsignedMax, kSignedMax, kUnsignedMin };
 
   HWY_INLINE Fields Start() const {
-    return {hn::Zero(Base::d), hn::Set(Base::d, std::numeric_limits<Key>::min()),
-            hn::Set(Base::d, -1)};
+    Fields fields = Base::Start();
+    fields[kSignedMax] = hn::Set(Base::d, std::numeric_limits<Key>::min());
+    fields[kUnsignedMin] = hn::Set(Base::d, -1);
+    return fields;
+  }
+  static HWY_INLINE void Take(Fields& fields, V unsigned_max, V signed_max, V unsigned_min) {
+    const auto as_unsigned = [](V v) HWY_ATTR {
+      return hn::BitCast(hn::RebindToUnsigned<typename Base::D>(), v);
+    };
+    fields[kUnsignedMax] =
+        hn::BitCast(Base::d, hn::Max(as_unsigned(fields[kUnsignedMax]), as_unsigned(unsigned_max)));
+    fields[kSignedMax] = hn::Max(fields[kSignedMax], signed_max);
+    fields[kUnsignedMin] =
+        hn::BitCast(Base::d, hn::Min(as_unsigned(fields[kUnsignedMin]), as_unsigned(unsigned_min)));
   }
   HWY_INLINE void Add(Fields& fields, V bits, const typename Base::Step&) const {
-    Combine(fields, {bits, bits, bits});
+    Take(fields, bits, bits, bits);
   }
   HWY_INLINE void Combine(Fields& fields, const Fields& other) const {
-    const hn::RebindToUnsigned<typename Base::D> d_unsigned;
-    const auto unsigned_max = hn::Max(hn::BitCast(d_unsigned, fields[kUnsignedMax]),
-                                      hn::BitCast(d_unsigned, other[kUnsignedMax]));
-    const auto unsigned_min = hn::Min(hn::BitCast(d_unsigned, fields[kUnsignedMin]),
-                                      hn::BitCast(d_unsigned, other[kUnsignedMin]));
-    fields = {hn::BitCast(Base::d, unsigned_max), hn::Max(fields[kSignedMax], other[kSignedMax]),
-              hn::BitCast(Base::d, unsigned_min)};
+    Take(fields, other[kUnsignedMax], other[kSignedMax], other[kUnsignedMin]);
   }
   HWY_INLINE void Finish(Fields& fields) const {
     const V zero = hn::Zero(Base::d);
@@ -73,6 +80,28 @@ struct FloatExtremes : LaneKernel<Key, Key, 3> {
     fields[1] = hn::IfThenElse(hn::Lt(fields[kSignedMax], zero),
                                hn::Xor(fields[kUnsignedMin], magnitude_bits), fields[kSignedMax]);
   }
+};
+
+template <typename Key>
+struct ExtremesOfNumbers : FloatExtremes<Key, kExtremesFields> {
+  using Base = typename ExtremesOfNumbers::FloatExtremes;
+  using typename Base::Fields;
+  using typename Base::V;
+
+  explicit ExtremesOfNumbers(Key filler) : filler(hn::Set(Base::d, filler)) {}
+
+  HWY_INLINE void Add(Fields& fields, V bits, const typename Base::Step& step) const {
+    const auto x = hn::BitCast(hn::RebindToFloat<typename Base::D>(), bits);
+    const auto is_number = hn::RebindMask(Base::d, hn::Eq(x, x));
+    Base::Add(fields, hn::IfThenElse(is_number, bits, filler), step);
+    fields[kNumbersField] = AddWhere(is_number, fields[kNumbersField], hn::Set(Base::d, 1));
+  }
+  HWY_INLINE void Combine(Fields& fields, const Fields& other) const {
+    Base::Combine(fields, other);
+    fields[kNumbersField] = hn::Add(fields[kNumbersField], other[kNumbersField]);
+  }
+
+  V filler;
 };
 
 template <typename Key>
@@ -97,6 +126,13 @@ void ExtremesKernel(size_t size, DTypeKind kind, bool truth, const Tile& tile, c
   RunExtremes<int64_t>(kind, truth, tile, keys);
 }
 
+void Numbers32Kernel(const Tile& tile, int32_t filler, const Summary<int32_t>& keys) {
+  Run(ExtremesOfNumbers<int32_t>(filler), tile, keys);
+}
+void Numbers64Kernel(const Tile& tile, int64_t filler, const Summary<int64_t>& keys) {
+  Run(ExtremesOfNumbers<int64_t>(filler), tile, keys);
+}
+
 }  // namespace
 }  // namespace tenfold::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -105,6 +141,8 @@ HWY_AFTER_NAMESPACE();
 namespace tenfold::simd {
 
 HWY_EXPORT(ExtremesKernel);
+HWY_EXPORT(Numbers32Kernel);
+HWY_EXPORT(Numbers64Kernel);
 
 template <typename Key>
 void FindExtremes(DTypeKind kind, bool truth, const Tile& tile, const Summary<Key>& keys) {
@@ -115,6 +153,14 @@ template void FindExtremes(DTypeKind, bool, const Tile&, const Summary<int8_t>&)
 template void FindExtremes(DTypeKind, bool, const Tile&, const Summary<int16_t>&);
 template void FindExtremes(DTypeKind, bool, const Tile&, const Summary<int32_t>&);
 template void FindExtremes(DTypeKind, bool, const Tile&, const Summary<int64_t>&);
+
+void FindExtremesOfNumbers(const Tile& tile, int32_t filler, const Summary<int32_t>& keys) {
+  HWY_DYNAMIC_DISPATCH(Numbers32Kernel)(tile, filler, keys);
+}
+
+void FindExtremesOfNumbers(const Tile& tile, int64_t filler, const Summary<int64_t>& keys) {
+  HWY_DYNAMIC_DISPATCH(Numbers64Kernel)(tile, filler, keys);
+}
 
 }  // namespace tenfold::simd
 #endif

@@ -19,11 +19,17 @@ constexpr Key ToggleKey(DTypeKind kind, Key bits) {
   return bits < 0 ? bits ^ std::numeric_limits<Key>::max() : bits;
 }
 
-inline constexpr int kExtremesFields = 3;
+inline constexpr int kExtremesFields = 4;
+inline constexpr int kNumbersField = 3;
 
 // Leaves the least keys in field 0 and the greatest in field 1. `Key` has the elements' width. With
 // `truth`, the keys are instead the least possible for zeros and for nothing else.
 template <typename Key>
 void FindExtremes(DTypeKind kind, bool truth, const Tile& tile, const Summary<Key>& keys);
+
+// For float32 and float64: as FindExtremes with the bits of `filler` in place of each NaN. It also
+// counts the other elements, in kNumbersField.
+void FindExtremesOfNumbers(const Tile& tile, int32_t filler, const Summary<int32_t>& keys);
+void FindExtremesOfNumbers(const Tile& tile, int64_t filler, const Summary<int64_t>& keys);
 
 }  // namespace tenfold::simd

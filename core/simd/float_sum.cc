@@ -37,6 +37,17 @@ struct DirectSum
   }
 };
 
+struct DirectSumOfNumbers : LaneKernel<float, double, 2> {
+  HWY_INLINE void Add(Fields& sums, Input input, const Step&) const {
+    const V x = hn::PromoteTo(d, input);
+    const auto is_number = hn::Eq(x, x);
+    sums = {AddWhere(is_number, sums[0], x), AddWhere(is_number, sums[1], hn::Set(d, 1))};
+  }
+  HWY_INLINE void Combine(Fields& sums, const Fields& other) const {
+    sums = {hn::Add(sums[0], other[0]), hn::Add(sums[1], other[1])};
+  }
+};
+
 // Finds the largest and the smallest nonzero magnitude. Only their exponents matter, so it compares
 // 32-bit words, which every target does quickly.
 template <class DFloat>
@@ -146,8 +157,10 @@ struct FiniteScan : LaneKernel<In, double, 1> {
   RangeTracker<typename Base::DIn> tracker;
 };
 
-void SumDirectlyKernel(DType dtype, const Tile& tile, const Summary<double>& sums) {
-  if (dtype == DType::kFloat16) {
+void SumDirectlyKernel(DType dtype, const Tile& tile, bool skip_nan, const Summary<double>& sums) {
+  if (skip_nan) {
+    Run(DirectSumOfNumbers(), tile, sums);
+  } else if (dtype == DType::kFloat16) {
     Run(DirectSum<Float16>(), tile, sums);
   } else if (dtype == DType::kBfloat16) {
     Run(DirectSum<Bfloat16>(), tile, sums);
@@ -220,10 +233,10 @@ bool Levels::Hold(BitRange range) const {
 
 // The processor's sticky "inexact" flag certifies the whole tile at no cost per element. The kernel
 // is called through a pointer, so the compiler cannot move its arithmetic past the flag's uses.
-bool TrySumDirectly(DType dtype, const Tile& tile, const Summary<double>& sums) {
+bool TrySumDirectly(DType dtype, const Tile& tile, bool skip_nan, const Summary<double>& sums) {
   if (!InexactFlagWorks()) return false;
   ClearInexactFlag();
-  HWY_DYNAMIC_DISPATCH(SumDirectlyKernel)(dtype, tile, sums);
+  HWY_DYNAMIC_DISPATCH(SumDirectlyKernel)(dtype, tile, skip_nan, sums);
   return !InexactFlag();
 }
 

@@ -9,8 +9,9 @@
 namespace tenfold::simd {
 
 // Sums a tile of floats up to 32 bits in float64, into field 0. Returns whether every addition was
-// exact, which for most data it is. Infinities and NaN follow IEEE 754.
-bool TrySumDirectly(DType dtype, const Tile& tile, const Summary<double>& sums);
+// exact, which for most data it is. Infinities and NaN follow IEEE 754, except that `skip_nan`, for
+// float32 alone, leaves NaNs out and counts the other elements in field 1.
+bool TrySumDirectly(DType dtype, const Tile& tile, bool skip_nan, const Summary<double>& sums);
 
 // Every element is a multiple of 2^low, and less than 2^high in magnitude.
 struct BitRange {

@@ -6,9 +6,11 @@ namespace tenfold::simd {
 namespace {
 
 Prefetcher Over(const Tile& tile, int64_t element_size) {
+  const int64_t line_bytes = tile.length * element_size;
+  const bool is_dense = tile.lines == 1 || tile.pitch == line_bytes;
   return {.line = reinterpret_cast<uintptr_t>(tile.data),
-          .line_bytes = tile.length * element_size,
-          .pitch = tile.lines == 1 ? tile.length * element_size : tile.pitch};
+          .line_bytes = is_dense ? tile.lines * line_bytes : line_bytes,
+          .pitch = is_dense ? tile.lines * line_bytes : tile.pitch};
 }
 
 }  // namespace
@@ -26,8 +28,7 @@ void Lookahead::StartTile(const Tile& next, int64_t element_size) {
   expected_passes_ = is_worth_it ? passes : 0;
   element_size_ = element_size;
   shared_ = Over(next, element_size);
-  if (shared_.pitch == shared_.line_bytes)
-    shared_.line_bytes = shared_.pitch = kMostThatStaysCached;
+  next_ = shared_.line;
 }
 
 Prefetcher Lookahead::StartPass(const Tile& tile, int64_t element_size) {
@@ -38,14 +39,16 @@ Prefetcher Lookahead::StartPass(const Tile& tile, int64_t element_size) {
                        : CeilDiv(64 * element_size_, element_size * expected_passes_);
     return shared_;
   }
-  // A lone pass fetches just ahead of itself: along rows by bytes, and down columns by whole lines.
-  constexpr int64_t kBytesAhead = 1024;
-  constexpr int64_t kLinesAhead = 4;
+  // A lone pass fetches just ahead of itself: along rows by bytes, and down columns by a band.
+  constexpr int64_t kBytesAhead = 6 << 10;
   Prefetcher own = Over(tile, element_size);
-  const int64_t ahead = std::max(kBytesAhead, tile.by_rows ? 0 : kLinesAhead * own.line_bytes);
+  const int64_t ahead =
+      std::max(kBytesAhead, tile.by_rows ? 0 : kBandLines * tile.length * element_size);
+  if (own.pitch == own.line_bytes && next_ != 0 && ahead < own.line_bytes) {
+    own.pitch = static_cast<int64_t>(next_ - own.line);  // It runs on into the next tile.
+  }
   own.line += ahead / own.line_bytes * own.pitch;
   own.offset = ahead % own.line_bytes;
-  if (own.pitch == own.line_bytes) own.line_bytes = own.pitch = own.line_bytes * (tile.lines + 1);
   return own;
 }
 

@@ -17,7 +17,7 @@ struct Prefetcher {
   // Keeps pace with a kernel that has read `kBytes` more.
   template <int64_t kBytes>
   [[gnu::always_inline]] void Advance() {
-#pragma GCC unroll 4
+#pragma GCC unroll 16
     for (int64_t i = 0; i < CeilDiv(kBytes, 64); ++i) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<const void*>(line + offset));
@@ -45,6 +45,7 @@ class Lookahead {
 
  private:
   Prefetcher shared_;
+  uintptr_t next_ = 0;
   int64_t element_size_ = 0;
   int64_t expected_passes_ = 0;
   int64_t passes_ = 0;

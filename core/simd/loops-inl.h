@@ -23,6 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Settle runs after at most this many calls of Add.
 inline constexpr int kAddsPerSettle = 4;
+static_assert(kBandLines == 2 * kAddsPerSettle);
 // Where there is a better target, the baseline is built for size.
 inline constexpr bool kIsTuned = HWY_TARGET != HWY_STATIC_TARGET || HWY_TARGETS == HWY_TARGET;
 
@@ -176,14 +177,15 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
                         Prefetcher& prefetcher, const Summary<typename Kernel::Lane>& summary) {
   constexpr int64_t kLanes = Kernel::kLanes;
   const typename Kernel::DInt d_int;
+  constexpr int64_t kInputBytes = kLanes * sizeof(typename Kernel::In);
   const std::byte* band = tile.data + first_line * tile.pitch;
-  const int64_t count = std::min<int64_t>(tile.lines - first_line, kAddsPerSettle);
+  const int64_t count = std::min<int64_t>(tile.lines - first_line, kBandLines);
   const bool is_first = !kInner && first_line == 0;
   const bool is_last = !kInner && first_line + count == tile.lines;
   const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
   const auto first_position = hn::Set(d_int, static_cast<hn::TFromD<decltype(d_int)>>(first_line));
   for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
-    prefetcher.Advance<kAddsPerSettle * kLanes * sizeof(typename Kernel::In)>();
+    if constexpr (kInner) prefetcher.Advance<kBandLines * kInputBytes>();
     typename Kernel::Step step{hn::Zero(Kernel::d), first_position, first_line,
                                std::min(slot, last_column)};
     if constexpr (Kernel::kHasParameters) {
@@ -196,9 +198,11 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
         fields[f] = hn::Load(Kernel::d, summary[f] + slot);
       }
     }
-    HWY_UNROLL(4)
-    for (int line = 0; line < kAddsPerSettle; ++line) {
+    HWY_UNROLL(8)
+    for (int line = 0; line < kBandLines; ++line) {
       if (!kInner && line == count) break;
+      if constexpr (!kInner) prefetcher.Advance<kInputBytes>();
+      if (line == kAddsPerSettle) kernel.Settle(fields);
       kernel.Add(fields, LoadInput<Kernel>(band + line * tile.pitch, step.column), step);
       ++step.line;
       step.position = hn::Add(step.position, hn::Set(d_int, 1));
@@ -213,8 +217,8 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
 template <class Kernel>
 HWY_INLINE void RunColumns(Kernel& kernel, const Tile tile, Prefetcher& prefetcher,
                            const Summary<typename Kernel::Lane> summary) {
-  for (int64_t line = 0; line < tile.lines; line += kAddsPerSettle) {
-    if (kIsTuned && line > 0 && line + kAddsPerSettle < tile.lines) {
+  for (int64_t line = 0; line < tile.lines; line += kBandLines) {
+    if (kIsTuned && line > 0 && line + kBandLines < tile.lines) {
       AddBand<kIsTuned>(kernel, tile, line, prefetcher, summary);
     } else {
       AddBand<false>(kernel, tile, line, prefetcher, summary);

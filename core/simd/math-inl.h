@@ -51,6 +51,13 @@ HWY_INLINE hn::Vec<D> FromBfloat16(D d, V bits) {
   return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
 }
 
+// sum + term in the lanes of `mask`, which takes one instruction where masks have registers.
+template <class M, class V>
+HWY_INLINE V AddWhere(M mask, V sum, V term) {
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::IfThenElse(mask, hn::Add(sum, term), sum);
+  return hn::Add(sum, hn::IfThenElseZero(mask, term));
+}
+
 // Adds and subtracts on the multiplier, with the adder's very results. Where a processor has
 // separate units, that doubles what a kernel made of additions can do in a cycle.
 template <class D>
@@ -78,14 +85,19 @@ HWY_INLINE void AddCompensated(V& sum, V& error, V term) {
   sum = next;
 }
 
-// Joins two compensated sums by Knuth's TwoSum.
+// Knuth's TwoSum: adds `term` to `sum` and, unless that overflows, returns exactly what it lost.
+template <class V>
+HWY_INLINE V AddReturningError(V& sum, V term) {
+  const V next = hn::Add(sum, term);
+  const V taken = hn::Sub(next, sum);
+  const V lost = hn::Add(hn::Sub(sum, hn::Sub(next, taken)), hn::Sub(term, taken));
+  sum = next;
+  return lost;
+}
+
 template <class V>
 HWY_INLINE void CombineCompensated(V& sum, V& error, V other_sum, V other_error) {
-  const V next = hn::Add(sum, other_sum);
-  const V taken = hn::Sub(next, sum);
-  const V lost = hn::Add(hn::Sub(sum, hn::Sub(next, taken)), hn::Sub(other_sum, taken));
-  error = hn::Add(hn::Add(error, other_error), lost);
-  sum = next;
+  error = hn::Add(hn::Add(error, other_error), AddReturningError(sum, other_sum));
 }
 
 // a * b - product exactly, where `product` is a * b rounded and nothing is near overflow.

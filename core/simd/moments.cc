@@ -34,7 +34,7 @@ struct Deviations : DeviationKernel<float, kSkipNan ? 3 : 2, kSkipNan> {
     const auto deviation = Base::Unless(x, spare.Sub(x, step.parameter));
     sums[0] = hn::Add(sums[0], deviation);
     sums[1] = hn::MulAdd(deviation, deviation, sums[1]);
-    if constexpr (kSkipNan) sums[2] = hn::Add(sums[2], Base::Unless(x, hn::Set(Base::d, 1)));
+    if constexpr (kSkipNan) sums[2] = AddWhere(hn::Eq(x, x), sums[2], hn::Set(Base::d, 1));
   }
   HWY_INLINE void Combine(Fields& sums, const Fields& other) const {
     for (size_t f = 0; f < Base::kFields; ++f) sums[f] = hn::Add(sums[f], other[f]);

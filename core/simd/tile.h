@@ -23,6 +23,7 @@ inline constexpr int64_t kMaxTileGroups = 4096;
 // Kernels size their lanes, and their error bounds, for this many elements of a group per tile.
 inline constexpr int64_t kMaxRowDepth = 8192;
 inline constexpr int64_t kMaxColumnDepth = 256;
+inline constexpr int64_t kBandLines = 8;  // Kernels go down columns this many lines at a time.
 
 constexpr int64_t CeilDiv(int64_t value, int64_t divisor) {
   return value / divisor + (value % divisor != 0 ? 1 : 0);
@@ -106,6 +107,12 @@ class Summary {
         values_(buffer.Reserve<T>(stride_ * fields)) {}
 
   T* operator[](size_t field) const { return values_ + field * stride_; }
+
+  // A line for each of the first fields, and a column for each group.
+  [[nodiscard]] Tile AsTile(int fields, int64_t groups) const {
+    return {reinterpret_cast<const std::byte*>(values_), stride_ * int64_t{sizeof(T)}, fields,
+            groups};
+  }
 
  private:
   int64_t stride_;

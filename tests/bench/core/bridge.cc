@@ -35,7 +35,7 @@ double SecondsEach(int64_t repeats, const Work& work) {
 uint64_t OrOfWords(const std::byte* bytes, int64_t size) {
   std::array<uint64_t, 8> seen{};
   for (int64_t at = 0; at + 64 <= size; at += 64) {
-    __builtin_prefetch(bytes + at + 1024);
+    __builtin_prefetch(bytes + at + 6144);
     const auto* words = reinterpret_cast<const uint64_t*>(bytes + at);
     for (size_t i = 0; i < seen.size(); ++i) seen[i] |= words[i];
   }
@@ -105,8 +105,6 @@ extern "C" double TimeRead(const std::byte* bytes, int64_t size, int64_t threads
     });
   });
 }
-
-extern "C" bool UseTarget(const char* name) { return UseSimdTarget(name); }
 
 extern "C" const char* Target() {
   static const std::string target = SimdTarget();

@@ -45,6 +45,11 @@ def _whole_range(rng, count, dtype):
     return np.ldexp(rng.uniform(-1, 1, count), rng.integers(info.minexp, info.maxexp, count))
 
 
+def _near_overflow(rng, count, dtype):
+    largest = rng.uniform(-1, 1, count) * np.finfo(dtype).max
+    return np.where(rng.random(count) < 0.7, largest, _whole_range(rng, count, dtype))
+
+
 DISTRIBUTIONS = {
     "uniform": lambda rng, count, _: rng.random(count),
     # Factors whose logarithms average 0, so that products stay in range and can be checked.
@@ -55,6 +60,7 @@ DISTRIBUTIONS = {
     "90% zeros": lambda rng, count, _: rng.standard_normal(count) * (rng.random(count) < 0.1),
     "10% NaN": lambda rng, count, _: np.where(rng.random(count) < 0.1, np.nan, rng.random(count)),
     "every exponent": _whole_range,
+    "near overflow, and every exponent": _near_overflow,
 }
 
 

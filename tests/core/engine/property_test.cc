@@ -40,6 +40,60 @@ TEST(Property, FloatSumsAndMeansAreExact) {
   });
 }
 
+// The groups are the rows of a matrix, or its columns.
+Case Matrix(Random& random, ReduceSpec spec, DType dtype, int64_t groups, int64_t length,
+            const std::function<std::vector<Number>()>& next_group) {
+  const bool by_rows = random.OneIn(2);
+  std::vector<Number> numbers(groups * length);
+  for (int64_t group = 0; group < groups; ++group) {
+    int64_t position = 0;
+    for (const Number& number : next_group()) {
+      numbers[by_rows ? group * length + position : position * groups + group] = number;
+      ++position;
+    }
+  }
+  spec.axes = Dims{by_rows ? 1 : 0};
+  return CaseOf(spec, dtype, by_rows ? Dims{groups, length} : Dims{length, groups}, numbers);
+}
+
+// Such groups are rounded without their exact sums ever being written out.
+TEST(Property, ManyShortGroupsOfAnyRangeRoundOnce) {
+  using enum reference::Data;
+  ForEachSeed(300, [](Random& random) {
+    const DType dtype = random.Pick({DType::kBfloat16, DType::kFloat32, DType::kFloat64});
+    const int64_t length = random.Pick({2, 3, 3, 4, 5, 8, 9, 31, 32, 100, 256, 257});
+    ReduceSpec spec = {.ops = {Op::kSum, Op::kMean}};
+    if (random.OneIn(3)) spec.dtype = random.Pick({DType::kFloat32, DType::kFloat64});
+    const bool may_be_special = !random.OneIn(5);
+    if (!may_be_special) spec = {.ops = spec.ops, .dtype = DType::kInt64, .wrap = true};
+    ExpectRightEverywhere(Matrix(random, spec, dtype, random.Between(16, 70), length, [&] {
+      const auto data = random.Pick({kTies, kTies, kTies, kCancelling, kWholeRange, kExtremes,
+                                     kSubnormal, may_be_special ? kSpecial : kTies});
+      return reference::RandomGroup(random, data, dtype, length);
+    }));
+  });
+}
+
+// A lone op skips NaNs in place, in the largest tiles.
+TEST(Property, NansAreSkippedHoweverManyComeFirst) {
+  using enum reference::Data;
+  ForEachSeed(80, [](Random& random) {
+    const DType dtype = random.Pick({DType::kFloat16, DType::kFloat32, DType::kFloat64});
+    const int64_t length = random.LogUniform(600);
+    const auto data = random.Pick({kNormal, kLargeMean, kLogNormal, kSpecial});
+    const ReduceSpec spec = {.ops = {random.Pick({Op::kMean, Op::kMin, Op::kMax, Op::kStd})},
+                             .missing = MissingSpec{.nan = true}};
+    ExpectRightEverywhere(Matrix(random, spec, dtype, random.Between(1, 150), length, [&] {
+      std::vector<Number> group = reference::RandomGroup(random, data, dtype, length);
+      const int64_t leading = random.OneIn(8) ? length : random.LogUniform(length) - 1;
+      for (int64_t i = 0; i < length; ++i) {
+        if (i < leading || random.OneIn(10)) group[i] = reference::kNan;
+      }
+      return group;
+    }));
+  });
+}
+
 TEST(Property, SeveralOpsAreRight) {
   ForEachSeed(400, [](Random& random) {
     ExpectRightEverywhere(RandomCase(random, random.LogUniform(10'000)));
