@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/engine/partial.h"
+#include "tenfold/core/plan/mask.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
@@ -114,10 +115,6 @@ absl::StatusOr<Reduction> DecodeReduction(const v1::ReduceRequest& request,
   if (request.has_partial()) out.placement = proto::DecodePlacement(request.partial());
   if (!request.has_mask()) return out;
   TENFOLD_ASSIGN_OR_RETURN(out.mask, proto::DecodeTensor(request.mask(), &payloads, "mask"));
-  if (const DType dtype = out.mask->layout.dtype; dtype != DType::kBool) {
-    return InvalidField(
-        "mask.dtype", absl::StrCat("it is ", std::string(NameOf(dtype)), "; a mask must be bool"));
-  }
   if (!out.spec.missing) out.spec.missing.emplace(MissingSpec{});
   return out;
 }
@@ -132,8 +129,7 @@ absl::StatusOr<Plan> PlanReduction(CallScope& scope, Reduction& reduction, const
   scope.dtype = NameOf(layout.dtype);
   if (!spec.ops.empty()) scope.op = spec.ops.size() == 1 ? NameOf(spec.ops[0]) : "multiple";
   if (reduction.mask) {
-    TENFOLD_ASSIGN_OR_RETURN(reduction.mask->layout,
-                             BroadcastLayout(reduction.mask->layout, layout.shape, "mask.shape"));
+    TENFOLD_ASSIGN_OR_RETURN(reduction.mask, BroadcastMask(*reduction.mask, layout.shape));
   }
   if (!reduction.placement) return MakePlan(spec, layout.dtype, layout.shape);
   return Partial::PlanFor(spec, layout.dtype, layout.shape, *reduction.placement);

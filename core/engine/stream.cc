@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/engine/stream_queue.h"
+#include "tenfold/core/plan/mask.h"
 
 namespace tenfold {
 namespace {
@@ -103,18 +104,6 @@ Layout BoxOf(const Layout& whole, const Dims& origin, const Dims& shape, int64_t
   return box;
 }
 
-absl::Status BroadcastMask(TensorView& mask, const Dims& shape) {
-  Layout& layout = mask.layout;
-  if (layout.dtype != DType::kBool) {
-    return InvalidField(
-        "mask.dtype",
-        absl::StrCat("the mask is ", std::string(NameOf(layout.dtype)), "; it must be bool"));
-  }
-  TENFOLD_RETURN_IF_ERROR(CheckLayout(layout, mask.bytes->size(), "mask"));
-  TENFOLD_ASSIGN_OR_RETURN(layout, BroadcastLayout(layout, shape, "mask.shape"));
-  return absl::OkStatus();
-}
-
 absl::Status Receive(StreamQueue& queue, SharedBytes piece, int64_t declared,
                      std::string_view field) {
   if (piece == nullptr) return absl::OkStatus();
@@ -190,7 +179,9 @@ absl::StatusOr<BlockStream> BlockStream::Create(StreamShape shape, Consumer cons
   if (shape.mask && shape.mask_is_streamed) {
     return InvalidField("header.mask_is_streamed", "the request has a mask too; send only one");
   }
-  if (shape.mask) TENFOLD_RETURN_IF_ERROR(BroadcastMask(*shape.mask, shape.layout.shape));
+  if (shape.mask) {
+    TENFOLD_ASSIGN_OR_RETURN(shape.mask, BroadcastMask(*shape.mask, shape.layout.shape));
+  }
   auto impl = std::make_unique<Impl>();
   impl->shape = std::move(shape);
   impl->consume = std::move(consume);

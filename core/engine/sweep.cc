@@ -4,6 +4,7 @@
 
 #include "tenfold/core/engine/tasks.h"
 #include "tenfold/core/engine/tile_reader.h"
+#include "tenfold/core/plan/mask.h"
 #include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -181,14 +182,7 @@ absl::StatusOr<Input> CheckInput(const Plan& plan, Input input) {
   if (!plan.missing) {
     return InvalidField("mask", "a mask needs missing data to be on; set spec.missing");
   }
-  if (const DType dtype = input.mask->layout.dtype; dtype != DType::kBool) {
-    return InvalidField("mask.dtype",
-                        std::string(NameOf(dtype)) + " is not allowed; a mask is bool");
-  }
-  TENFOLD_RETURN_IF_ERROR(CheckView(*input.mask, "mask"));
-  TENFOLD_ASSIGN_OR_RETURN(
-      input.mask->layout,
-      BroadcastLayout(input.mask->layout, input.values.layout.shape, "mask.shape"));
+  TENFOLD_ASSIGN_OR_RETURN(input.mask, BroadcastMask(*input.mask, input.values.layout.shape));
   return input;
 }
 

@@ -1,6 +1,7 @@
 #include "client/cpp/internal/encode.h"
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/plan/mask.h"
 
 namespace tenfold::client_internal {
 namespace {
@@ -25,15 +26,11 @@ absl::StatusOr<std::optional<TensorView>> LocalView(const Source& source,
 absl::StatusOr<std::optional<TensorView>> MaskOf(const Reduction& reduction,
                                                  const std::optional<TensorView>& input) {
   if (!reduction.mask) return std::nullopt;
-  const Layout& layout = reduction.mask->layout;
-  TENFOLD_RETURN_IF_ERROR(CheckTensor(*reduction.mask, "mask"));
-  if (layout.dtype != DType::kBool) {
-    return InvalidField("mask.dtype", "it is " + std::string(NameOf(layout.dtype)) + ", not bool");
-  }
-  if (!input) return reduction.mask;
-  TENFOLD_ASSIGN_OR_RETURN(Layout broadcast,
-                           BroadcastLayout(layout, input->layout.shape, "mask.shape"));
-  return std::optional(TensorView{std::move(broadcast), reduction.mask->bytes});
+  const TensorView& mask = *reduction.mask;
+  TENFOLD_RETURN_IF_ERROR(CheckTensor(mask, "mask"));
+  TENFOLD_ASSIGN_OR_RETURN(TensorView broadcast,
+                           BroadcastMask(mask, input.value_or(mask).layout.shape));
+  return std::optional(std::move(broadcast));
 }
 
 void EncodeFile(const ServerFile& file, v1::FileTensor& out) {
