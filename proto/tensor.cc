@@ -229,9 +229,7 @@ absl::StatusOr<Tensor> DecodeOwnedTensor(const v1::Tensor& tensor, const Payload
   if (!tensor.strides().empty())
     return InvalidField(field, "it has strides, but must be row-major");
   TENFOLD_ASSIGN_OR_RETURN(const TensorView view, DecodeTensor(tensor, payloads, field));
-  Tensor owned(view.layout.dtype, view.layout.shape);
-  TENFOLD_RETURN_IF_ERROR(CopyElements(view, 0, owned.mutable_bytes()));
-  return owned;
+  return Tensor::CopyOf(view);
 }
 
 }  // namespace tenfold::proto

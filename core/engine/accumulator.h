@@ -1,7 +1,7 @@
 // A reduction in progress: blocks of the tensor go in, in any order, and the result comes out.
 // It holds a state per group and none of the input. One thread at a time may use it.
 //
-// Nothing here checks that each element is given exactly once; StreamReducer and Partial do.
+// Nothing here checks that each element is given exactly once; BlockStream and Partial do.
 #pragma once
 
 #include <memory>

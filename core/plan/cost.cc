@@ -25,9 +25,4 @@ absl::Status CheckResultBytes(int64_t bytes, const CostLimits& limits, std::stri
                              bytes == kSaturated ? "over " : "", bytes, limits.max_result_bytes));
 }
 
-absl::Status CheckCost(const Plan& plan, int64_t buffer_bytes, const CostLimits& limits) {
-  TENFOLD_RETURN_IF_ERROR(CheckWork(plan.dtype, plan.shape, buffer_bytes, limits, "tensor.shape"));
-  return CheckResultBytes(ResultBytes(plan), limits, "spec.axes");
-}
-
 }  // namespace tenfold

@@ -25,7 +25,4 @@ absl::Status CheckWork(DType dtype, const Dims& shape, int64_t buffer_bytes,
 // `bytes` is ResultBytes(plan), or the size of a state or a cotangent. Errors name `field`.
 absl::Status CheckResultBytes(int64_t bytes, const CostLimits& limits, std::string_view field);
 
-// Both checks, for a reduction of a whole tensor. Errors name "tensor.shape" and "spec.axes".
-absl::Status CheckCost(const Plan& plan, int64_t buffer_bytes, const CostLimits& limits);
-
 }  // namespace tenfold

@@ -217,8 +217,10 @@ TEST(Cost, WorkMayReachTheBufferOrTheLimit) {
 }
 
 TEST(Cost, AZeroExtentBesideAHugeOneIsJudgedByTheResult) {
+  EXPECT_TRUE(CheckWork(kFloat32, {0, kHuge}, 0, {}, "t").ok());
   const auto check = [](int64_t axis) {
-    return CheckCost(Make({{kSum}, Dims{axis}}, kFloat32, {0, kHuge}).value(), 0, {});
+    const Plan plan = Make({{kSum}, Dims{axis}}, kFloat32, {0, kHuge}).value();
+    return CheckResultBytes(ResultBytes(plan), {}, "spec.axes");
   };
   EXPECT_TRUE(Refused(check(0), "spec.axes", "4398046511104 bytes"));
   EXPECT_TRUE(check(1).ok());
