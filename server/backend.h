@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "server/budget.h"
+#include "server/lane.h"
 #include "server/options.h"
 #include "server/store.h"
 #include "tenfold/core/engine/context.h"
@@ -21,7 +22,7 @@ struct Backend {
   Backend(const Limits& resolved, int threads, std::optional<DataRoot> root)
       : limits(resolved),
         data_root(std::move(root)),
-        pool(threads),
+        pool(threads, threads * kBulkStepsPerThread),
         budget(limits),
         store(limits.store_bytes, limits.store_idle_timeout) {}
 

@@ -31,8 +31,10 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
       limits_(services.backend.limits),
       context_(context),
       record_(record),
-      scope_(services.backend,
-             [this] { return stopped_ ? absl::CancelledError() : absl::OkStatus(); }) {}
+      scope_(services.backend, [this] {
+        if (!stopped_) services_.bulk.GiveWay();
+        return stopped_ ? absl::CancelledError() : absl::OkStatus();
+      }) {}
 
 Call::~Call() {
   if (undelivered_ && scope_.undo) scope_.undo();

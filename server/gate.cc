@@ -68,7 +68,8 @@ Gate::Gate(Backend& backend, Metrics& metrics, Access access)
       metrics_(metrics),
       access_(access),
       quick_(backend.pool.threads(), 0),
-      bulk_(backend.pool.threads(), kBulkNiceness),
+      bulk_(backend.pool.threads(), kBulkNiceness,
+            backend.pool.threads() * (kBulkStepsPerThread - 1)),
       services_{backend, quick_, bulk_} {}
 
 Call* Gate::Enter(grpc::GenericCallbackServerContext& context, bool health_only) {

@@ -11,6 +11,9 @@ enum class Lane : uint8_t {
   kBulk,    // Anything longer, or that may block on a file. It uses the whole thread pool.
 };
 
+// How many bulk steps may have begun at once, for each thread. They take turns.
+inline constexpr int kBulkStepsPerThread = 8;
+
 // `work` is in units of about a nanosecond: one element through one op, or a few bytes copied.
 constexpr Lane LaneFor(int64_t work) {
   if (work <= 8192) return Lane::kInline;

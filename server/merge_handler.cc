@@ -1,4 +1,5 @@
 // Merge. It holds the merged state and one incoming state, however many there are.
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,8 @@
 namespace tenfold::server {
 namespace {
 
+constexpr int64_t kWorkPerStateByte = 32;
+
 class MergeHandler final : public TypedHandler<v1::MergeRequest> {
  public:
   using TypedHandler::TypedHandler;
@@ -20,7 +23,7 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
     TENFOLD_ASSIGN_OR_RETURN(
         const int64_t memory,
         OutcomeBytes(scope_.backend.limits, merged_->plan(), partial_, ReplyForm::kPieces));
-    return Step{memory, Lane::kBulk, [this]() -> absl::StatusOr<Step> {
+    return Step{memory, LaneFor(WorkOf(merged_->plan(), 0)), [this]() -> absl::StatusOr<Step> {
                   TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, Finish());
                   TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(outcome), ReplyForm::kPieces));
                   return Step{};
@@ -65,10 +68,14 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
     TENFOLD_RETURN_IF_ERROR(
         data.CopyTo(0, std::as_writable_bytes(std::span(incoming_).last(data.size()))));
     if (std::ssize(incoming_) < declared_) return Step{};
-    // How much a state describes is unknown until it is parsed, so none counts as quick.
+    total_bytes_ += declared_;
+    // Every group takes a byte or more. A region takes two, and is compared with every other.
+    const int64_t regions = std::min(total_bytes_ / 2, RegionSet::kMaxRegions);
+    const Lane lane = LaneFor(SaturatingMultiply(declared_, kWorkPerStateByte + regions));
     return Step{
-        0, Lane::kBulk, [this]() -> absl::StatusOr<Step> {
-          if (const absl::Status status = MergeIncoming(); !status.ok()) return Numbered(status);
+        0, lane, [this, lane]() -> absl::StatusOr<Step> {
+          if (const absl::Status status = MergeIncoming(lane); !status.ok())
+            return Numbered(status);
           std::string().swap(incoming_);
           scope_.memory.Release(std::exchange(declared_, 0) + incoming_reserved_.exchange(0));
           ++states_;
@@ -76,13 +83,13 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
         }};
   }
 
-  absl::Status MergeIncoming() {
+  absl::Status MergeIncoming(Lane lane) {
     if (merged_) {
-      const Context context = scope_.ContextFor(Lane::kBulk, &incoming_reserved_);
+      const Context context = scope_.ContextFor(lane, &incoming_reserved_);
       TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(incoming_, context));
       return merged_->Merge(other);
     }
-    TENFOLD_ASSIGN_OR_RETURN(merged_, Partial::Parse(incoming_, scope_.ContextFor(Lane::kBulk)));
+    TENFOLD_ASSIGN_OR_RETURN(merged_, Partial::Parse(incoming_, scope_.ContextFor(lane)));
     Label(scope_, merged_->plan());
     return absl::OkStatus();
   }
@@ -111,7 +118,8 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
   bool is_first_ = true;
   bool partial_ = false;
   int64_t states_ = 0;
-  int64_t declared_ = 0;  // The incoming state's size; 0 between states.
+  int64_t total_bytes_ = 0;  // Of the states that have arrived whole.
+  int64_t declared_ = 0;     // The incoming state's size; 0 between states.
   std::string incoming_;
   std::atomic<int64_t> incoming_reserved_ = 0;
   std::optional<Partial> merged_;

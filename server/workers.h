@@ -6,27 +6,42 @@
 #include <functional>
 #include <mutex>
 #include <thread>
-#include <vector>
 
 #include "server/options.h"
 
 namespace tenfold::server {
 
-// Runs tasks in order of arrival. Thread-safe. Destruction runs those that are left.
+// Runs tasks in order of arrival, `threads` at a time. Thread-safe. Destruction runs those that
+// are left.
 class Workers {
  public:
   // The kernel lets other threads go before those with a higher `niceness`.
-  Workers(int threads, int niceness);
+  Workers(int threads, int niceness, int max_paused = 0);
+  ~Workers();
 
   void Post(std::function<void()> task);
 
- private:
-  void Run(const std::stop_token& stop);
+  // A long task calls this often. Once it has had its turn, and if others are waiting, it goes to
+  // the back of the queue and blocks until it reaches the front. Other threads return at once.
+  void GiveWay();
 
+ private:
+  struct Waiting {
+    std::function<void()> task;
+    bool* resumed = nullptr;  // In place of a task, for one that has given way.
+  };
+
+  void StartThread(int niceness);  // Needs the lock.
+  void Run();
+
+  const int max_paused_;
   std::mutex mutex_;
-  std::condition_variable_any posted_;
-  std::deque<std::function<void()>> tasks_;
-  std::vector<std::jthread> threads_;
+  std::condition_variable posted_;
+  std::condition_variable thread_ended_;
+  std::deque<Waiting> queue_;
+  int threads_ = 0;
+  int paused_ = 0;
+  bool stopping_ = false;
 };
 
 // Calls `tick` once every `interval` until the thread is destroyed.

@@ -14,7 +14,8 @@ namespace tenfold {
 class ThreadPool {
  public:
   // The calling thread counts as one of `threads`. 0 means one per CPU that this process may use.
-  explicit ThreadPool(int threads = 0);
+  // Up to `callers` threads may call ForEach without waiting for one another; they share the rest.
+  explicit ThreadPool(int threads = 0, int callers = 1);
   ~ThreadPool();
 
   [[nodiscard]] int threads() const;

@@ -34,6 +34,34 @@ class Overload : public ::testing::Test {
         tensor { dtype: DTYPE_FLOAT32 shape: [17592186044416, 2] strides: [0, 1] float_values: [1, 2] })");
   }
 
+  // A Put, a reduction of its handle, an upload and a Merge, each with a size hint.
+  void ExpectTinyStreamsToWork() {
+    const Metadata hint = {{"tenfold-message-bytes", "200"}};
+    const auto stored =
+        RawCall(channel_, "Put", hint)
+            .Write(Parse<v1::PutRequest>(R"(header { tensor { dtype: DTYPE_UINT8 shape: 2 } })"))
+            .Write(Parse<v1::PutRequest>(R"(data: "\1\2")"))
+            .ReadReply<v1::PutResponse>();
+    ASSERT_TRUE(stored.ok()) << stored.status();
+
+    auto of_handle = Parse<v1::ReduceStreamRequest>(
+        "header { request { spec { ops: OP_SUM } partial { full_shape: 2 origin: 0 } } }");
+    of_handle.mutable_header()->mutable_request()->set_handle(stored->handle());
+    const auto state = RawCall(channel_, "ReduceStream", hint).Write(of_handle).ReadPieces();
+    ASSERT_TRUE(state.ok()) << state.status();
+
+    v1::MergeRequest merge;
+    merge.set_data(std::get<std::string>(*state));
+    merge.set_state_bytes(std::ssize(merge.data()));
+    EXPECT_EQ(FirstValue(ResultOf(RawCall(channel_, "Merge", hint).Write(merge).ReadPieces())), 3);
+
+    const auto upload = Parse<v1::ReduceStreamRequest>(R"(data: "\1\2"
+        header { request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 2 } } })");
+    EXPECT_EQ(
+        FirstValue(ResultOf(RawCall(channel_, "ReduceStream", hint).Write(upload).ReadPieces())),
+        3);
+  }
+
   server::Options options_ = TestOptions();
   server::Limits& limits_ = options_.limits;
   std::optional<TestServer> server_;
@@ -95,10 +123,33 @@ TEST_F(Overload, SmallCallsDoNotWaitForLongReductions) {
   limits_.max_expanded_elements = int64_t{1} << 50;
   Start();
   std::list<RawCall> endless;
-  for (int i = 0; i < 4; ++i) endless.emplace_back(channel_, "Reduce").Write(Endless());
-  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 4));
+  const int count = options_.threads * (server::kBulkStepsPerThread + 1);  // No turn is left.
+  for (int i = 0; i < count; ++i) endless.emplace_back(channel_, "Reduce").Write(Endless());
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", count));
   for (const int64_t size : {kKiB, 100 * kKiB})
     EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, SumOfOnes(size)))), size);
+  ExpectTinyStreamsToWork();
+}
+
+TEST_F(Overload, LargeCallsTakeTurnsWithLongReductions) {
+  TempDirectory files;
+  files.Write("ones.bin", "\1\1\1");
+  options_.data_root = files.path();
+  limits_.max_expanded_elements = int64_t{1} << 50;
+  Start();
+  std::list<RawCall> endless;
+  for (int i = 0; i < 4; ++i) endless.emplace_back(channel_, "Reduce").Write(Endless());
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 4));
+
+  EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, SumOfOnes(8 * kMiB)))), 8 * kMiB);
+  v1::ReduceStreamRequest upload;
+  v1::ReduceRequest& request = *upload.mutable_header()->mutable_request() = SumOfOnes(9 * kMiB);
+  upload.set_data(std::exchange(*request.mutable_tensor()->mutable_data(), ""));
+  EXPECT_EQ(FirstValue(ResultOf(RawCall(channel_, "ReduceStream").Write(upload).ReadPieces())),
+            9 * kMiB);
+  const auto of_file = Parse<v1::ReduceRequest>(
+      "spec { ops: OP_SUM } file { path: 'ones.bin' raw { dtype: DTYPE_UINT8 shape: 3 } }");
+  EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, of_file))), 3);
 }
 
 TEST_F(Overload, ADeadlineStopsTheWork) {
