@@ -1,5 +1,4 @@
 // Reduce and ReduceStream.
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,14 +13,13 @@
 namespace tenfold::server {
 namespace {
 
-// The memory for a reduction's states, its work and its reply.
+// The memory for a reduction's work and its reply.
 absl::StatusOr<int64_t> MemoryFor(const CallScope& scope, const Plan& plan,
                                   const Reduction& reduction, Lane lane, ReplyForm form) {
   TENFOLD_ASSIGN_OR_RETURN(
       const int64_t outcome,
       OutcomeBytes(scope.backend.limits, plan, reduction.placement.has_value(), form));
-  return SaturatingAdd(SaturatingAdd(outcome, Accumulator::MemoryFor(plan)),
-                       WorkingBytes(plan, scope.ThreadsFor(lane)));
+  return SaturatingAdd(outcome, WorkingBytes(plan, scope.ThreadsFor(lane)));
 }
 
 // Reduces a tensor that is all there: in the request, in the store or in a file.
@@ -49,7 +47,8 @@ class WholeReduction {
         operand_.is_slow() ? Lane::kBulk : LaneFor(WorkOf(plan_, ElementCount(layout.shape)));
     TENFOLD_ASSIGN_OR_RETURN(const int64_t memory,
                              MemoryFor(scope_, plan_, reduction_, lane, form_));
-    return Step{memory, lane, [this, lane]() -> absl::StatusOr<Step> {
+    const int64_t states = reduction_.placement ? Accumulator::MemoryFor(plan_) : 0;
+    return Step{SaturatingAdd(memory, states), lane, [this, lane]() -> absl::StatusOr<Step> {
                   TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome,
                                            Compute(scope_.ContextFor(lane)));
                   TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(outcome), form_));
@@ -93,11 +92,8 @@ class StreamedReduction {
     lane_ = LaneFor(WorkOf(plan_, ElementCount(layout_.shape)));
     TENFOLD_ASSIGN_OR_RETURN(const int64_t memory,
                              MemoryFor(scope_, plan_, reduction_, lane_, ReplyForm::kPieces));
-    // A header's mask outlives its message, and BlockStream holds a window and any lead.
-    int64_t held = std::min(shape.buffer_bytes, BlockStream::kWindowBytes);
-    if (shape.mask) held += shape.mask->bytes->size();
-    if (shape.mask_is_streamed)
-      held = 2 * held + std::min(shape.buffer_bytes, BlockStream::kMaxLeadBytes);
+    const int64_t held =
+        SaturatingAdd(Accumulator::MemoryFor(plan_), BlockStream::MemoryFor(shape));
     const auto consume = [this](const Input& block, const Dims& origin) {
       return Consume(block, origin);
     };

@@ -170,6 +170,12 @@ struct BlockStream::Impl {
   absl::Status failure;
 };
 
+int64_t BlockStream::MemoryFor(const StreamShape& shape) {
+  const int64_t window = std::min(shape.buffer_bytes, kWindowBytes);
+  if (shape.mask_is_streamed) return 2 * window + std::min(shape.buffer_bytes, kMaxLeadBytes);
+  return window + (shape.mask ? shape.mask->bytes->size() : 0);
+}
+
 absl::StatusOr<BlockStream> BlockStream::Create(StreamShape shape, Consumer consume) {
   if (shape.buffer_bytes < 0) {
     return InvalidField("header.buffer_bytes",

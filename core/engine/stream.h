@@ -30,6 +30,9 @@ class BlockStream {
 
   using Consumer = std::function<absl::Status(const Input& block, const Dims& origin)>;
 
+  // The most that it keeps alive between one Drain and the next Append.
+  static int64_t MemoryFor(const StreamShape& shape);
+
   static absl::StatusOr<BlockStream> Create(StreamShape shape, Consumer consume);
 
   BlockStream(BlockStream&&) noexcept;

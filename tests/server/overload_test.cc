@@ -211,6 +211,16 @@ TEST_F(Overload, ManyCallersWithLargeResultsAllEnd) {
   EXPECT_GT(succeeded, 0);
 }
 
+TEST_F(Overload, AWholeReductionIsNotChargedForStatesThatItNeverHolds) {
+  limits_.memory_bytes = 256 * kMiB;
+  Start();
+  v1::ReduceStreamRequest message = Parse<v1::ReduceStreamRequest>(R"(header { request {
+      spec { ops: [OP_MEAN, OP_STD] axes { values: 1 } } views { broadcast { shape: [3000000, 2] } } } })");
+  auto pair = Parse<v1::Tensor>(R"(dtype: DTYPE_FLOAT32 shape: 2 data: "\0\0\0\100\0\0\200\100")");
+  message.mutable_header()->mutable_request()->set_handle(Put(channel_, pair).value());
+  EXPECT_EQ(FirstValue(ResultOf(RawCall(channel_, "ReduceStream").Write(message).ReadPieces())), 3);
+}
+
 TEST_F(Overload, AStalledSenderLosesItsSlot) {
   limits_.upload_timeout = 100ms;
   Start();
