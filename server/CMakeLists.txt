@@ -8,9 +8,9 @@ find_package(absl CONFIG REQUIRED)
 add_compile_definitions(TENFOLD_VERSION="${PROJECT_VERSION}")
 
 # What each method does with its messages. It opens no socket, so fuzzers can drive it.
-tenfold_library(handlers backend.cc budget.cc derivative_handlers.cc handler.cc info_handlers.cc
-                machine.cc merge_handler.cc options.cc reduce_handlers.cc request.cc store.cc
-                store_handlers.cc)
+tenfold_library(handlers accumulation.cc backend.cc budget.cc derivative_handlers.cc handler.cc
+                info_handlers.cc machine.cc merge_handler.cc options.cc reduce_handlers.cc request.cc
+                store.cc store_handlers.cc)
 target_link_libraries(tenfold_handlers
   PUBLIC tenfold::core tenfold::io tenfold::proto tenfold::health_proto tenfold::reflection_proto)
 

@@ -23,11 +23,10 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
     TENFOLD_ASSIGN_OR_RETURN(
         const int64_t memory,
         OutcomeBytes(scope_.backend.limits, merged_->plan(), partial_, ReplyForm::kPieces));
-    return Step{memory, LaneFor(WorkOf(merged_->plan(), 0)), [this]() -> absl::StatusOr<Step> {
-                  TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, Finish());
-                  TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(outcome), ReplyForm::kPieces));
-                  return Step{};
-                }};
+    const Plan& plan = merged_->plan();
+    const int64_t grown = partial_ ? merged_reserved_ - Accumulator::MemoryFor(plan) : 0;
+    return Replying(scope_, SaturatingAdd(memory, grown), LaneFor(WorkOf(plan, 0)),
+                    ReplyForm::kPieces, [this] { return Finish(); });
   }
 
  private:
@@ -89,7 +88,8 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
       TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(incoming_, context));
       return merged_->Merge(other);
     }
-    TENFOLD_ASSIGN_OR_RETURN(merged_, Partial::Parse(incoming_, scope_.ContextFor(lane)));
+    TENFOLD_ASSIGN_OR_RETURN(merged_,
+                             Partial::Parse(incoming_, scope_.ContextFor(lane, &merged_reserved_)));
     Label(scope_, merged_->plan());
     return absl::OkStatus();
   }
@@ -122,6 +122,7 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
   int64_t declared_ = 0;     // The incoming state's size; 0 between states.
   std::string incoming_;
   std::atomic<int64_t> incoming_reserved_ = 0;
+  std::atomic<int64_t> merged_reserved_ = 0;
   std::optional<Partial> merged_;
 };
 

@@ -2,10 +2,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/accumulation.h"
 #include "server/handlers.h"
 #include "server/request.h"
 #include "server/typed_handler.h"
-#include "tenfold/core/engine/partial.h"
+#include "tenfold/core/engine/accumulator.h"
 #include "tenfold/core/engine/stream.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
@@ -47,23 +48,20 @@ class WholeReduction {
         operand_.is_slow() ? Lane::kBulk : LaneFor(WorkOf(plan_, ElementCount(layout.shape)));
     TENFOLD_ASSIGN_OR_RETURN(const int64_t memory,
                              MemoryFor(scope_, plan_, reduction_, lane, form_));
-    const int64_t states = reduction_.placement ? Accumulator::MemoryFor(plan_) : 0;
-    return Step{SaturatingAdd(memory, states), lane, [this, lane]() -> absl::StatusOr<Step> {
-                  TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome,
-                                           Compute(scope_.ContextFor(lane)));
-                  TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(outcome), form_));
-                  return Step{};
-                }};
+    if (reduction_.placement) {
+      return Step{SaturatingAdd(memory, Accumulator::MemoryFor(plan_)), lane,
+                  [this, lane] { return ComputeState(lane); }};
+    }
+    return Replying(scope_, memory, lane, form_,
+                    [this, lane] { return Reduce(plan_, input_, scope_.ContextFor(lane)); });
   }
 
-  [[nodiscard]] absl::StatusOr<proto::Outcome> Compute(const Context& context) const {
-    if (!reduction_.placement) return Reduce(plan_, input_, context);
+  absl::StatusOr<Step> ComputeState(Lane lane) {
     const Layout& layout = input_.values.layout;
-    TENFOLD_ASSIGN_OR_RETURN(Partial partial,
-                             Partial::Create(reduction_.spec, layout.dtype, layout.shape,
-                                             *reduction_.placement, context));
-    TENFOLD_RETURN_IF_ERROR(partial.Update(input_, Dims(layout.shape.size(), 0)));
-    return proto::Outcome(partial.Serialize());
+    TENFOLD_ASSIGN_OR_RETURN(const Accumulation states,
+                             Accumulate(scope_, reduction_, layout, plan_, lane, form_));
+    TENFOLD_RETURN_IF_ERROR(states.update(input_, Dims(layout.shape.size(), 0)));
+    return states.reply();
   }
 
   CallScope& scope_;
@@ -114,11 +112,7 @@ class StreamedReduction {
 
   absl::StatusOr<Step> Close() {
     TENFOLD_RETURN_IF_ERROR(stream_->Close());  // Every window is drained, so it only checks.
-    return Step{0, LaneFor(WorkOf(plan_, 0)), [this]() -> absl::StatusOr<Step> {
-                  TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, Finish());
-                  TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(outcome), ReplyForm::kPieces));
-                  return Step{};
-                }};
+    return states_.reply();
   }
 
  private:
@@ -142,13 +136,8 @@ class StreamedReduction {
   }
 
   absl::StatusOr<Step> Allocate() {
-    if (reduction_.placement) {
-      TENFOLD_ASSIGN_OR_RETURN(partial_,
-                               Partial::Create(reduction_.spec, layout_.dtype, layout_.shape,
-                                               *reduction_.placement, scope_.ContextFor(lane_)));
-    } else {
-      accumulator_.emplace(plan_, scope_.ContextFor(lane_));
-    }
+    TENFOLD_ASSIGN_OR_RETURN(
+        states_, Accumulate(scope_, reduction_, layout_, plan_, lane_, ReplyForm::kPieces));
     return Step{};
   }
 
@@ -157,12 +146,7 @@ class StreamedReduction {
     consumed_elements_ += ElementCount(block.values.layout.shape);
     TENFOLD_RETURN_IF_ERROR(CheckWork(layout_.dtype, {consumed_elements_}, received_bytes_,
                                       scope_.backend.limits.cost(), expansion_field_));
-    return partial_ ? partial_->Update(block, origin) : accumulator_->Update(block, origin);
-  }
-
-  [[nodiscard]] absl::StatusOr<proto::Outcome> Finish() const {
-    if (partial_) return proto::Outcome(partial_->Serialize());
-    return accumulator_->Finish();
+    return states_.update(block, origin);
   }
 
   CallScope& scope_;
@@ -171,8 +155,7 @@ class StreamedReduction {
   Plan plan_;
   Lane lane_ = Lane::kBulk;
   std::string expansion_field_;
-  std::optional<Accumulator> accumulator_;
-  std::optional<Partial> partial_;
+  Accumulation states_;
   std::optional<BlockStream> stream_;
   int64_t received_bytes_ = 0;
   int64_t consumed_elements_ = 0;

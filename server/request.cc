@@ -40,6 +40,31 @@ absl::Status Within(const std::string& prefix, const absl::Status& status) {
   return FieldError(status.code(), prefix + *field, CauseOf(status));
 }
 
+absl::Status Send(CallScope& scope, proto::Outcome outcome, ReplyForm form) {
+  const auto* state = std::get_if<std::string>(&outcome);
+  if (state != nullptr) {
+    TENFOLD_RETURN_IF_ERROR(
+        CheckResultBytes(std::ssize(*state), scope.backend.limits.cost(), "partial"));
+  }
+  if (form == ReplyForm::kPieces) {
+    scope.replies = proto::EncodePieces(std::move(outcome));
+    return absl::OkStatus();
+  }
+  if (state != nullptr && std::ssize(*state) > kMaxUnaryResultBytes) {
+    return InvalidField("partial",
+                        absl::StrCat("a state of ", state->size(),
+                                     " bytes does not fit one message; use ReduceStream"));
+  }
+  if (state == nullptr && form == ReplyForm::kTypedLists) {
+    scope.replies.push_back(proto::Serialize(proto::EncodeTypedResult(std::get<Result>(outcome))));
+    return absl::OkStatus();
+  }
+  proto::Payloads payloads;
+  const v1::ReduceResponse reply = proto::EncodeOutcome(std::move(outcome), &payloads);
+  TENFOLD_ASSIGN_OR_RETURN(scope.replies.emplace_back(), proto::JoinMessage(reply, payloads));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Operand::File> DecodeFile(const Backend& backend, const v1::FileTensor& file,
@@ -166,25 +191,13 @@ int64_t WorkOf(const Plan& plan, int64_t elements) {
          std::ssize(plan.outputs);
 }
 
-absl::Status Send(CallScope& scope, proto::Outcome outcome, ReplyForm form) {
-  if (form == ReplyForm::kPieces) {
-    scope.replies = proto::EncodePieces(std::move(outcome));
-    return absl::OkStatus();
-  }
-  const auto* state = std::get_if<std::string>(&outcome);
-  if (state != nullptr && std::ssize(*state) > kMaxUnaryResultBytes) {
-    return InvalidField("partial",
-                        absl::StrCat("a state of ", state->size(),
-                                     " bytes does not fit one message; use ReduceStream"));
-  }
-  if (state == nullptr && form == ReplyForm::kTypedLists) {
-    scope.replies.push_back(proto::Serialize(proto::EncodeTypedResult(std::get<Result>(outcome))));
-    return absl::OkStatus();
-  }
-  proto::Payloads payloads;
-  const v1::ReduceResponse reply = proto::EncodeOutcome(std::move(outcome), &payloads);
-  TENFOLD_ASSIGN_OR_RETURN(scope.replies.emplace_back(), proto::JoinMessage(reply, payloads));
-  return absl::OkStatus();
+Step Replying(CallScope& scope, int64_t memory, Lane lane, ReplyForm form,
+              std::function<absl::StatusOr<proto::Outcome>()> make) {
+  return {memory, lane, [&scope, form, make = std::move(make)]() -> absl::StatusOr<Step> {
+            TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, make());
+            TENFOLD_RETURN_IF_ERROR(Send(scope, std::move(outcome), form));
+            return Step{};
+          }};
 }
 
 }  // namespace tenfold::server

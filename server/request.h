@@ -71,13 +71,16 @@ ReplyForm UnaryReplyForm(const v1::ReduceRequest& request);
 absl::StatusOr<int64_t> ReplyOverhead(const Limits& limits, int64_t result_bytes, ReplyForm form,
                                       std::string_view field);
 
-// The memory to turn an accumulator into a result or state, and send it.
+// The memory to turn an accumulator into a result or state, and send it. Saving a state also takes
+// as much again as the accumulator has grown by.
 absl::StatusOr<int64_t> OutcomeBytes(const Limits& limits, const Plan& plan, bool partial,
                                      ReplyForm form);
 
 // Roughly what reducing `elements` costs, in LaneFor's units.
 int64_t WorkOf(const Plan& plan, int64_t elements);
 
-absl::Status Send(CallScope& scope, proto::Outcome outcome, ReplyForm form);
+// The step that sends what `make` gives. A state over the result limit is refused.
+Step Replying(CallScope& scope, int64_t memory, Lane lane, ReplyForm form,
+              std::function<absl::StatusOr<proto::Outcome>()> make);
 
 }  // namespace tenfold::server

@@ -34,6 +34,17 @@ class Overload : public ::testing::Test {
         tensor { dtype: DTYPE_FLOAT32 shape: [17592186044416, 2] strides: [0, 1] float_values: [1, 2] })");
   }
 
+  // A partial state in which every group's sum needs a superaccumulator.
+  static v1::ReduceRequest WideState(int64_t groups) {
+    const std::string shape = "[" + std::to_string(groups) + ", 5]";
+    return Parse<v1::ReduceRequest>(
+        "spec { ops: OP_SUM axes { values: 1 } } partial { origin: [0, 0] full_shape: " + shape +
+        " }"
+        "tensor { dtype: DTYPE_FLOAT64 float_values: [1e300, 1e150, 1, 1e-150, 1e-300]"
+        "         strides: [0, 1] shape: " +
+        shape + " }");
+  }
+
   // A Put, a reduction of its handle, an upload and a Merge, each with a size hint.
   void ExpectTinyStreamsToWork() {
     const Metadata hint = {{"tenfold-message-bytes", "200"}};
@@ -219,6 +230,30 @@ TEST_F(Overload, AWholeReductionIsNotChargedForStatesThatItNeverHolds) {
   auto pair = Parse<v1::Tensor>(R"(dtype: DTYPE_FLOAT32 shape: 2 data: "\0\0\0\100\0\0\200\100")");
   message.mutable_header()->mutable_request()->set_handle(Put(channel_, pair).value());
   EXPECT_EQ(FirstValue(ResultOf(RawCall(channel_, "ReduceStream").Write(message).ReadPieces())), 3);
+}
+
+TEST_F(Overload, AStateIsHeldToTheResultLimit) {
+  const TestServer generous;
+  v1::MergeRequest merge = Parse<v1::MergeRequest>("partial: true");
+  merge.set_data(Reduce(Dial(generous.address()), WideState(5000)).value().state());
+  merge.set_state_bytes(std::ssize(merge.data()));
+  limits_.max_result_bytes = merge.state_bytes() / 2;
+  Start();
+  for (const absl::Status& status :
+       {Reduce(channel_, WideState(5000)).status(),
+        RawCall(channel_, "Merge").Write(merge).ReadPieces().status()}) {
+    EXPECT_TRUE(IsError(status, StatusCode::kInvalidArgument, "partial", "the limit is"));
+  }
+}
+
+TEST_F(Overload, AStateWaitsForTheMemoryToSaveItsWideSums) {
+  Start();
+  const auto filler = server_->FillMemory();
+  filler->Release(100 * kMiB);  // The sums take 54 MiB, so they fit once but not twice.
+  RawCall call(channel_, "Reduce", {{"tenfold-message-bytes", "200"}});
+  call.Write(WideState(100'000));
+  EXPECT_TRUE(Becomes("tenfold_calls_queued", 1));
+  EXPECT_GT(server_->backend().budget.usage().call_bytes - filler->held(), 54 * kMiB);
 }
 
 TEST_F(Overload, AStalledSenderLosesItsSlot) {
