@@ -29,7 +29,10 @@ MemoryBudget::Usage MemoryBudget::usage() const {
 }
 
 int64_t MemoryBudget::Free(Pool pool) const {
-  return capacity_[pool] - used_[pool] - (pool == kMain ? stored_ : 0);
+  const int64_t main = capacity_[kMain] - used_[kMain] - stored_;
+  if (pool == kMain) return main;
+  // A small call may store a tensor while the main pool is full. The small pool covers the excess.
+  return capacity_[pool] - used_[pool] + (pool == kSmall ? std::min<int64_t>(main, 0) : 0);
 }
 
 bool MemoryBudget::MayEnterMain(int64_t bytes) const {

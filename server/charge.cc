@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kUsualPieceBytes = 4 * kMiB;  // gRPC's default limit, which senders keep under.
 constexpr int64_t kUsualQueryBytes = 16 * kKiB;
+constexpr int64_t kMaxShortPieceBytes = 256 * kKiB;
 
 }  // namespace
 
@@ -25,22 +26,29 @@ ReadCharge::ReadCharge(const Limits& limits, const Method& method, std::optional
   // A caller with no credentials may not set aside more than a query needs.
   const int64_t most = method.needs_credentials ? limits.max_message_bytes : kUsualQueryBytes;
   expected_ = std::min(promised.value_or(assumed), most);
+  // Senders cut long streams into large pieces, so one that promises small ones is probably short.
+  is_short_ = !unary_ && takes_tensors_ && promised_ && expected_ <= kMaxShortPieceBytes;
 }
 
 int64_t ReadCharge::read_ahead_bytes() const {
-  return takes_tensors_ ? BlockStream::kWindowBytes : 1;
+  return takes_tensors_ && !is_short_ ? BlockStream::kWindowBytes : 1;
 }
 
 int64_t ReadCharge::bytes() const {
   if (unary_) return kCallOverheadBytes + expected_;
+  if (is_short_) return kCallOverheadBytes + short_stream_bytes();
   // One message is being read while the end of an earlier one is still in use.
   return kCallOverheadBytes + 2 * expected_ + (takes_tensors_ ? read_ahead_bytes() + window_ : 0);
 }
 
 absl::Status ReadCharge::Settle(int64_t message_bytes, MemoryAccount& account) {
+  received_ += message_bytes;
   if (message_bytes <= expected_) {
     if (unary_) account.ShrinkTo(kCallOverheadBytes + message_bytes);
-    return absl::OkStatus();
+    if (!is_short_ || received_ <= short_stream_bytes()) return absl::OkStatus();
+    const int64_t before = bytes();
+    is_short_ = false;
+    return account.GrowNow(bytes() - before);
   }
   if (anonymous_ && message_bytes > kUsualQueryBytes) {
     return FieldError(absl::StatusCode::kResourceExhausted, "message",

@@ -34,12 +34,17 @@ class ReadCharge {
   absl::Status Settle(int64_t message_bytes, MemoryAccount& account);
 
  private:
+  // How long a stream may be in all, and still count as short.
+  [[nodiscard]] int64_t short_stream_bytes() const { return 2 * expected_ + kSmallMessageBytes; }
+
   bool unary_;
   bool takes_tensors_;
   bool anonymous_;
   bool promised_;
   int64_t window_;
   int64_t expected_;
+  bool is_short_;
+  int64_t received_ = 0;
 };
 
 // Remembers which connections last sent a small message. It decides only where a call waits, never

@@ -25,10 +25,13 @@ class Front(grpc.GenericRpcHandler):
         self.code = grpc.StatusCode.RESOURCE_EXHAUSTED
         self.hinted = True
         self.arrivals = []
+        self.size_hints = {}
 
     def service(self, call):
         def handle(requests, context):
             requests = list(requests)
+            name = call.method.rpartition("/")[2]
+            self.size_hints[name] = int(dict(call.invocation_metadata)["tenfold-message-bytes"])
             if "Reduce" in call.method:
                 self.arrivals.append(time.monotonic())
                 if len(self.arrivals) <= self.failures:
@@ -79,6 +82,13 @@ def test_retries_end(front, retries, hinted, attempts):
         client.sum(SMALL)
     assert len(front.arrivals) == attempts
     assert raised.value.retry_after == (HINT_SECONDS if hinted else None)
+
+
+def test_a_tiny_upload_promises_tiny_messages(front):
+    with tenfold.Client(front.address) as client:
+        client.put(SMALL).delete()
+        client.merge([client.partial(SMALL, "sum", full_shape=3, origin=0)])
+    assert max(front.size_hints[name] for name in ("Put", "ReduceStream", "Merge")) < 200
 
 
 def test_the_timeout_covers_the_retries(front):

@@ -73,6 +73,15 @@ TEST_F(Budget, MiddlingCallsLeaveRoomForTinyOnes) {
   EXPECT_TRUE(b_.GrowNow(300 * kKiB).ok());
 }
 
+TEST_F(Budget, SmallTensorsStoredBesideAFullMainPoolStayWithinTheSmallPool) {
+  ASSERT_TRUE(a_.GrowNow(main_).ok());
+  std::vector<std::shared_ptr<const void>> stored;
+  while (stored.size() < 100 && b_.GrowNow(kMiB).ok()) stored.push_back(b_.TransferToStore(kMiB));
+  EXPECT_LE(budget_.usage().stored_bytes, limits_.small_pool_bytes());
+  a_.ShrinkTo(0);
+  EXPECT_EQ(c_.Admit(kMiB, true, {}).value(), Grant::kNow);
+}
+
 TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
   struct Caller {
     explicit Caller(MemoryBudget& budget) : account(budget) {}

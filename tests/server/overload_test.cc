@@ -128,6 +128,19 @@ TEST_F(Overload, SmallCallsDoNotWaitForLargeOnes) {
   // No hint, but this connection's last message was small.
   for (int i = 0; i < 3; ++i)
     EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, SumOfOnes(1024)))), 1024);
+  ExpectTinyStreamsToWork();
+}
+
+TEST_F(Overload, ALongStreamOfSmallPiecesIsChargedInFull) {
+  Start();
+  RawCall call(channel_, "ReduceStream", {{"tenfold-message-bytes", "20000"}});
+  call.Write(Parse<v1::ReduceStreamRequest>(
+      "header { request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 200000 } } }"));
+  v1::ReduceStreamRequest piece;
+  piece.set_data(std::string(10'000, '\1'));
+  for (int i = 0; i < 20; ++i) call.Write(piece);
+  EXPECT_TRUE(Eventually([&] { return server_->backend().budget.usage().call_bytes > 8 * kMiB; }));
+  EXPECT_EQ(FirstValue(ResultOf(call.ReadPieces())), 200'000);
 }
 
 TEST_F(Overload, SmallCallsDoNotWaitForLongReductions) {

@@ -209,4 +209,5 @@ def _upload(
         if payload is not None:
             yield from payload.pieces(message_class, piece_bytes)
 
-    return Upload(messages, max(len(first), 0 if payload is None else piece_bytes + _FRAMING_BYTES))
+    largest = 0 if payload is None else min(piece_bytes, payload.nbytes)
+    return Upload(messages, max(len(first), largest + _FRAMING_BYTES))
