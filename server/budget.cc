@@ -115,10 +115,8 @@ void MemoryAccount::GiveBack(int64_t bytes) {
 
 absl::StatusOr<MemoryAccount::Grant> MemoryAccount::Wait(MemoryBudget::Queue& queue, int64_t bytes,
                                                          Granted granted) {
-  const Limits& limits = budget_.limits_;
-  const int64_t most =
-      &queue == &budget_.express_ ? limits.max_queued_small_calls : limits.max_queued_calls;
-  if (std::ssize(queue) >= most) {
+  const int64_t most = budget_.limits_.max_queued_calls;
+  if (&queue != &budget_.express_ && std::ssize(queue) >= most) {
     return Overloaded(absl::StrCat("its memory is in use and its queue of ", most, " is full"));
   }
   queue.push_back(this);
@@ -140,14 +138,14 @@ absl::StatusOr<MemoryAccount::Grant> MemoryAccount::Admit(int64_t bytes, bool pr
     Take(Pool::kMain, bytes);
     return Grant::kNow;
   }
-  if (!probably_small || bytes > budget_.capacity_[Pool::kExpress]) {
-    return Wait(budget_.entering_, bytes, std::move(granted));
-  }
-  if (budget_.express_.empty() && bytes <= budget_.Free(Pool::kExpress)) {
+  const bool express = probably_small && bytes <= budget_.capacity_[Pool::kExpress];
+  if (express && budget_.express_.empty() && bytes <= budget_.Free(Pool::kExpress)) {
     Take(Pool::kExpress, bytes);
     return Grant::kNow;
   }
-  return Wait(budget_.express_, bytes, std::move(granted));
+  const bool has_place = std::ssize(budget_.express_) < budget_.limits_.max_queued_small_calls;
+  return Wait(express && has_place ? budget_.express_ : budget_.entering_, bytes,
+              std::move(granted));
 }
 
 absl::StatusOr<MemoryAccount::Grant> MemoryAccount::Grow(int64_t bytes, Granted granted) {

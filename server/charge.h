@@ -48,7 +48,8 @@ class ReadCharge {
 };
 
 // Remembers which connections last sent a small message. It decides only where a call waits, never
-// what it is charged, so a wrong guess costs nothing but time. Thread-safe.
+// what it is charged, and either queue has a window set aside for each place. So a wrong guess
+// costs nothing but time. Thread-safe.
 class PeerHistory {
  public:
   static size_t KeyOf(const std::string& peer) { return std::hash<std::string>()(peer); }

@@ -143,7 +143,7 @@ void Declare(Flags flags, Options& options) {
   flags.Count("--max-queued-calls", limits.max_queued_calls, kAny,
               "Calls that may wait for memory; by default it follows the memory");
   flags.Count("--max-queued-small-calls", limits.max_queued_small_calls, kAny,
-              "Small calls that may wait beside those");
+              "Small calls that may wait beside those; by default it follows the memory");
   flags.Count("--max-health-calls", limits.max_health_calls, kAny,
               "Health checks, and health watches, open at once");
   flags.Time("--queue-timeout", limits.queue_timeout, "How long a call waits for memory");

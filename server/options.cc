@@ -41,6 +41,9 @@ absl::StatusOr<Limits> Resolve(Limits limits) {
   const int64_t windows = memory / limits.receive_window_bytes;
   TENFOLD_RETURN_IF_ERROR(
       Settle("--max-queued-calls", limits.max_queued_calls, windows / 8, 0, windows / 4));
+  TENFOLD_RETURN_IF_ERROR(Settle("--max-queued-small-calls", limits.max_queued_small_calls,
+                                 windows / 32, 0,
+                                 windows / 32 + windows / 4 - limits.max_queued_calls));
   // A full store must leave room to admit a call with the largest message.
   const int64_t most_stored =
       limits.main_pool_bytes() - limits.growth_headroom_bytes() - limits.express_pool_bytes();

@@ -31,7 +31,7 @@ struct Limits {
   int64_t store_bytes = kAutomatic;
   int64_t receive_window_bytes = kAutomatic;
   int64_t max_queued_calls = kAutomatic;
-  int64_t max_queued_small_calls = 1024;
+  int64_t max_queued_small_calls = kAutomatic;
   int64_t max_health_calls = 1024;
   int64_t min_upload_bytes_per_second = 64 * kKiB;
 
@@ -46,13 +46,15 @@ struct Limits {
   [[nodiscard]] CostLimits cost() const { return {max_expanded_elements, max_result_bytes}; }
 
   // How the memory limit is divided, once every value is resolved; budget.h says what for.
+  [[nodiscard]] int64_t queue_bytes() const {
+    return (max_queued_calls + max_queued_small_calls) * receive_window_bytes;
+  }
   [[nodiscard]] int64_t small_pool_bytes() const { return memory_bytes / 32; }
   [[nodiscard]] int64_t express_pool_bytes() const {
     return max_message_bytes + kCallOverheadBytes;
   }
   [[nodiscard]] int64_t main_pool_bytes() const {
-    return memory_bytes - max_queued_calls * receive_window_bytes - small_pool_bytes() -
-           express_pool_bytes();
+    return memory_bytes - queue_bytes() - small_pool_bytes() - express_pool_bytes();
   }
   // The end of the main pool, which is kept for calls that are already running.
   [[nodiscard]] int64_t growth_headroom_bytes() const {

@@ -106,8 +106,7 @@ TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
   for (int round = 0; round < 200'000 && (round < 20'000 || !callers.empty()); ++round) {
     if (round < 20'000 && callers.size() < 50) callers.emplace_back(budget_);
     advance();
-    ASSERT_LE(budget_.usage().call_bytes,
-              limits_.memory_bytes - limits_.max_queued_calls * limits_.receive_window_bytes);
+    ASSERT_LE(budget_.usage().call_bytes, limits_.memory_bytes - limits_.queue_bytes());
   }
   EXPECT_TRUE(callers.empty());
   EXPECT_EQ(budget_.usage().call_bytes, 0);
@@ -117,7 +116,7 @@ TEST(Limits, TheDefaultsWorkForAnyMemoryLimit) {
   for (int64_t memory = 64 * kMiB; memory < int64_t{1} << 44; memory += memory / 7) {
     const absl::StatusOr<Limits> limits = Resolve({.memory_bytes = memory});
     ASSERT_TRUE(limits.ok()) << limits.status();
-    EXPECT_GT(limits->store_bytes, memory / 6);
+    EXPECT_GT(limits->store_bytes, memory / 7);
     EXPECT_GE(limits->max_queued_calls, 128);
   }
 }

@@ -105,6 +105,23 @@ TEST_F(Overload, BeyondTheQueueCallsAreRefusedWithAHint) {
   EXPECT_TRUE(Becomes("tenfold_overload_refusals_total", 1));
 }
 
+TEST_F(Overload, TheWindowOfEveryQueuedCallFitsTheLimit) {
+  limits_.receive_window_bytes = 16 * kMiB;
+  limits_.queue_timeout = 10min;
+  Start();
+  ASSERT_TRUE(Reduce(channel_, SumOfOnes(1)).ok());  // Its later calls are taken to be small.
+  const auto filler = server_->FillMemory();
+  constexpr int kCalls = 40;
+  std::list<RawCall> calls;
+  for (int i = 0; i < kCalls; ++i) calls.emplace_back(channel_, "Reduce");
+  const auto queued = [&] { return server_->Metric("tenfold_calls_queued"); };
+  ASSERT_TRUE(Eventually(
+      [&] { return queued() + server_->Metric("tenfold_overload_refusals_total") == kCalls - 1; }));
+  const server::MemoryBudget::Usage usage = server_->backend().budget.usage();
+  EXPECT_LE(usage.call_bytes + usage.queued_calls * limits_.receive_window_bytes,
+            limits_.memory_bytes);
+}
+
 TEST_F(Overload, TheQueueHasATimeout) {
   limits_.queue_timeout = 50ms;
   Start();
