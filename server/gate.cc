@@ -40,8 +40,11 @@ double Milliseconds(Clock::duration duration) {
   return static_cast<double>(duration / std::chrono::microseconds(1)) / 1000;
 }
 
-void LogCall(const CallRecord& record) {
-  const bool notable = !record.status.ok() || record.total >= kSlowCall;
+void LogCall(const Method* method, const CallRecord& record) {
+  // A watch lasts until its client leaves.
+  const bool watch_ended =
+      method != nullptr && method->kind == MethodKind::kWatch && absl::IsCancelled(record.status);
+  const bool notable = !watch_ended && (!record.status.ok() || record.total >= kSlowCall);
   const LogLevel level = notable ? LogLevel::kInfo : LogLevel::kDebug;
   if (!IsLogged(level)) return;
   std::vector<LogField> fields = {{"request_id", record.request_id},
@@ -105,7 +108,7 @@ Call* Gate::Enter(grpc::GenericCallbackServerContext& context, bool health_only)
 
 void Gate::Leave(std::list<Entry>::iterator entry) {
   metrics_.CallEnded(entry->record);
-  LogCall(entry->record);
+  LogCall(entry->tally.first, entry->record);
   const std::lock_guard lock(mutex_);
   --calls_by_method_[entry->tally];
   entries_.erase(entry);

@@ -27,6 +27,15 @@ def test_health_and_describe(cli, start_server):
     assert [line.split()[0] for line in cli("describe").splitlines()] == list(described)
 
 
+def test_a_client_that_leaves_is_logged_only_at_debug(cli, start_server):
+    server = start_server("--log-level", "debug")
+    assert cli(*SUM, "--server", server.address) == "3"
+    server.process.terminate()
+    server.process.wait(60)
+    calls = {(e["method"], e["level"]) for e in server.events() if e["event"] == "call"}
+    assert {call for call in calls if call[0] == "HealthWatch"} == {("HealthWatch", "debug")}
+
+
 @pytest.mark.parametrize("command", [SUM, ["health"], ["describe"], ["load"]], ids=lambda c: c[0])
 def test_an_unreachable_server_is_named(cli, unused_port, command):
     address = f"127.0.0.1:{unused_port.getsockname()[1]}"
