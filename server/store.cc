@@ -28,7 +28,8 @@ absl::StatusOr<std::shared_ptr<const void>> TensorStore::Reserve(int64_t buffer_
     return FieldError(
         absl::StatusCode::kResourceExhausted, "tensor",
         absl::StrCat("the store has no room for ", buffer_bytes, " bytes: ", used, " of its ",
-                     capacity_, " are in use; delete a tensor, or stream this one instead"));
+                     capacity_,
+                     " are in use; delete a tensor, or raise the server's --store-limit"));
   }
   const int64_t bytes = buffer_bytes + kEntryBytes;
   reserved_ += bytes;

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tenfold
 from tests.python.exact import assert_same_bits
 
 
@@ -48,6 +49,17 @@ def test_operands_past_the_message_limit(narrow_client, rows):
     assert_same_bits(narrow_client.jvp(x, "max", -x - 1, axis=1), -x[:, 1] - 1)
     expected = np.stack([np.zeros(rows), x[:, 1]], axis=1)
     assert_same_bits(narrow_client.vjp(x, "max", x[:, 1], axis=1), expected)
+
+
+def test_operands_past_the_store_limit(start_server):
+    server = start_server("--max-message-size", "16KiB", "--store-limit", "16KiB")
+    x = np.ones(5000)
+    with (
+        tenfold.Client(server.address) as client,
+        pytest.raises(tenfold.ResourceExhaustedError, match="--store-limit") as raised,
+    ):
+        client.jvp(x, "sum", x)
+    assert "stream" not in str(raised.value)
 
 
 def test_bad_requests(client):
