@@ -115,7 +115,7 @@ TEST_F(Streams, AMaskMayBeStreamed) {
                       "mask_data"));
 }
 
-TEST_F(Streams, MemoryDoesNotFollowTheInput) {
+TEST_F(Streams, TheChargeDoesNotFollowTheInput) {
   constexpr int64_t kPieces = 200;
   RawCall call(channel_, "ReduceStream");
   call.Write(Header(kPieces * kMiB));
