@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cli/literal.h"
 #include "client/cli/terminal.h"
@@ -72,8 +73,11 @@ absl::StatusOr<Seconds> PositiveDuration(const std::string& text) {
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
-    absl::StripAsciiWhitespace(&line);
-    if (!line.empty() && !line.starts_with('#')) return line;
+    std::string token(absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF")));
+    if (token.empty() || token.starts_with('#')) continue;
+    if (std::ranges::all_of(token, absl::ascii_isgraph)) return token;
+    return absl::InvalidArgumentError("the token in " + path +
+                                      " may hold only printable ASCII, without spaces");
   }
   return absl::InvalidArgumentError("cannot read a token from " + path);
 }
@@ -328,8 +332,10 @@ int Main(std::vector<std::string> arguments) {
     return kUsageError;
   }
 
-  if (const absl::Status status = SettleConnection(flags); !status.ok())
-    return flags.common.Fail(status);
+  if (const absl::Status status = SettleConnection(flags); !status.ok()) {
+    Tell("TENFOLD_CLIENT_TOKEN_FILE: " + std::string(status.message()));
+    return kUsageError;
+  }
   if (reduce->parsed()) {
     if (reduce->count("--raw") > 0)
       (flags.reduce.raw = flags.raw)->dtype = *flags.reduce.input_dtype;

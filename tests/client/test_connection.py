@@ -74,11 +74,30 @@ def test_tls_client_certificates_and_tokens(cli, start_server, certificates):
         assert f"the server at {server.address}" in cli.error(*SUM, *token, *flags, "--no-retry")
 
 
+def test_credential_files_may_start_with_a_byte_order_mark(cli, start_server, certificates):
+    for path in certificates.iterdir():
+        (cli.directory / path.name).write_text(path.read_text(), "utf-8-sig")
+    (cli.directory / "token").write_text(TOKEN, "utf-8-sig")
+    server = start_server(
+        *("--tls-cert", "server.crt", "--tls-key", "server.key"),
+        *("--tls-client-ca", "client.crt", "--token-file", "token"),
+    )
+    flags = "--tls-ca server.crt --tls-cert client.crt --tls-key client.key --token-file token"
+    assert cli(*SUM, "--server", server.address, *flags.split()) == "3"
+
+
+@pytest.mark.parametrize("name", ["absent", "spaced"])
+def test_a_bad_token_file_is_named(cli, name):
+    (cli.directory / "spaced").write_text("top secret")
+    by_flag = cli.error(*SUM, "--token-file", name, code=2)
+    by_variable = cli.error(*SUM, code=2, TENFOLD_CLIENT_TOKEN_FILE=name)
+    assert all(name in message and "secret" not in message for message in (by_flag, by_variable))
+
+
 def test_bad_credentials_are_refused_before_any_call(cli, certificates):
     assert "cannot read absent" in cli.error(*SUM, "--tls-ca", "absent")
     assert "no CERTIFICATE" in cli.error(*SUM, "--tls-ca", certificates / "server.key")
     assert "together" in cli.error(*SUM, "--tls-cert", certificates / "client.crt")
-    assert "cannot read a token" in cli.error(*SUM, "--token-file", "absent", code=2)
     message = cli.error(*SUM, "--token", "top secret")
     assert "printable ASCII" in message
     assert "secret" not in message

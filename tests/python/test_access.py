@@ -71,6 +71,21 @@ def test_client_certificates_are_reloaded(start_tls_server, pki, tmp_path):
         assert client.sum([1, 2]) == 3
 
 
+def test_files_may_start_with_a_byte_order_mark(start_tls_server, pki, tmp_path):
+    address = start_tls_server(
+        "--tls-client-ca", pki / "client.crt", "--token-file", pki / "tokens"
+    )
+    names = {
+        "tls_ca": "server.crt",
+        "tls_cert": "client.crt",
+        "tls_key": "client.key",
+        "token_file": "tokens",
+    }
+    for name in names.values():
+        (tmp_path / name).write_text((pki / name).read_text(), "utf-8-sig")
+    assert total(address, **{option: tmp_path / name for option, name in names.items()}) == 3
+
+
 def test_tokens(start_tls_server, pki):
     address = start_tls_server("--token-file", pki / "tokens")
     assert total(address, tls_ca=pki / "server.crt", token=TOKEN) == 3

@@ -71,6 +71,7 @@ absl::Status CheckPem(const std::string& path, const char* label, const char* fi
   std::ifstream file(path);
   if (!file) return InvalidField(field, absl::StrCat("cannot read ", path));
   for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);  // OpenSSL skips a byte order mark.
     if (line.starts_with("-----BEGIN") && line.find(label) != std::string::npos)
       return absl::OkStatus();
   }

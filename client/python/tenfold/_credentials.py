@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import os
 import re
@@ -46,7 +47,7 @@ class Reloading(Generic[T]):
 def load_tls(ca: FilePath | None, cert: FilePath | None, key: FilePath | None) -> Any:
     """gRPC channel credentials. The files are checked here, as gRPC would only fail to connect."""
     checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    contents = [None if path is None else Path(path).read_bytes() for path in (ca, key, cert)]
+    contents = [None if path is None else _read(path) for path in (ca, key, cert)]
     try:
         if ca is not None:
             checker.load_verify_locations(ca)
@@ -66,7 +67,7 @@ def load_tls(ca: FilePath | None, cert: FilePath | None, key: FilePath | None) -
 def load_token(token: str | None, token_file: FilePath | None) -> Metadata:
     """The metadata that carries the token, or the file's first one."""
     if token_file is not None:
-        lines = map(str.strip, Path(token_file).read_text("ascii", "replace").splitlines())
+        lines = map(str.strip, _read(token_file).decode("ascii", "replace").splitlines())
         token = next((line for line in lines if line and not line.startswith("#")), "")
     if token is None:
         return ()
@@ -74,3 +75,8 @@ def load_token(token: str | None, token_file: FilePath | None) -> Metadata:
         source = "the token" if token_file is None else f"the token in {token_file}"
         raise ValueError(f"{source} must be one or more visible ASCII characters")
     return (("authorization", f"Bearer {token}"),)
+
+
+def _read(path: FilePath) -> bytes:
+    """The file without the byte order mark that some editors add."""
+    return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
