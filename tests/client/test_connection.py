@@ -44,6 +44,14 @@ def test_an_unreachable_server_is_named(cli, unused_port, command):
     assert "refused" in message
 
 
+def test_a_list_of_replicas_may_have_names_and_spaces(cli, server):
+    port = server.address.rpartition(":")[2]
+    for replicas in (f"localhost:{port},localhost:{port}", f"{server.address}, {server.address} "):
+        assert cli(*SUM, "--server", replicas) == "3"
+    assert "'' is not HOST:PORT" in cli.error(*SUM, "--server", f"{server.address},")
+    assert "all to IPv6" in cli.error(*SUM, "--server", f"{server.address},[::1]:{port}")
+
+
 def test_a_silent_server_runs_into_the_timeout(cli, unused_port):
     unused_port.listen()
     address = f"127.0.0.1:{unused_port.getsockname()[1]}"
@@ -67,6 +75,7 @@ def test_tls_client_certificates_and_tokens(cli, start_server, certificates):
     assert cli(*SUM, *trust, *identity, *token, TENFOLD_TOKEN="outdated") == "3"
     assert cli(*SUM, *trust, *identity, "--token", TOKEN, TENFOLD_CLIENT_TOKEN_FILE="absent") == "3"
     assert cli(*SUM, *trust, *identity, *token, "--tls-server-name", "tenfold.test") == "3"
+    assert cli(*SUM, *trust, *identity, *token, "--server", ",".join([server.address] * 2)) == "3"
     assert cli("health", *trust, *identity) == "SERVING"
     assert "refused the credentials" in cli.error(*SUM, *trust, *identity)
     assert "refused the credentials" in cli.error(*SUM, *trust, *identity, "--token", "wrong")

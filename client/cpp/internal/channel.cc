@@ -1,6 +1,5 @@
 #include "client/cpp/internal/channel.h"
 
-#include <arpa/inet.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/tls_credentials_options.h>
@@ -8,12 +7,10 @@
 #include <algorithm>
 #include <climits>
 #include <fstream>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "client/cpp/internal/target.h"
 
 namespace tenfold::client_internal {
 namespace {
@@ -32,27 +29,6 @@ constexpr char kServiceConfig[] = R"({"healthCheckConfig": {"serviceName": ""}, 
            {"service": "tenfold.v1.TenfoldService", "method": "Delete"}],
   "retryPolicy": {"maxAttempts": 4, "initialBackoff": "0.05s", "maxBackoff": "1s",
                   "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}}]})";
-
-std::string GrpcTarget(const std::string& target) {
-  if (target.find(':') == std::string::npos) return target + ":50051";
-  if (target.find(',') == std::string::npos || target.starts_with("ipv")) return target;
-  return (target.starts_with('[') ? "ipv6:" : "ipv4:") + target;
-}
-
-bool IsLoopbackAddress(const std::string& address) {
-  if (address.starts_with("[::1]")) return true;
-  const std::string host = address.substr(0, address.find(':'));
-  in_addr parsed{};
-  return host == "localhost" || (inet_pton(AF_INET, host.c_str(), &parsed) == 1 &&
-                                 ntohl(parsed.s_addr) >> 24 == IN_LOOPBACKNET);
-}
-
-bool IsLocal(absl::string_view target) {
-  if (absl::ConsumePrefix(&target, "unix:")) return true;
-  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&target, scheme);
-  const std::vector<std::string> addresses = absl::StrSplit(target, ',');
-  return std::ranges::all_of(addresses, IsLoopbackAddress);
-}
 
 absl::Status CheckToken(const ClientOptions& options, bool local) {
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
@@ -104,7 +80,7 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
   return grpc::experimental::TlsCredentials(watched);
 }
 
-grpc::ChannelArguments Arguments(const ClientOptions& options, bool local) {
+grpc::ChannelArguments Arguments(const ClientOptions& options, const Target& target) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(INT_MAX);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -116,9 +92,11 @@ grpc::ChannelArguments Arguments(const ClientOptions& options, bool local) {
   arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A proxy would take a loopback call, and its token, off this machine.
-  if (local) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (target.IsLocal()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (options.tls && !options.tls->server_name.empty()) {
     arguments.SetSslTargetNameOverride(options.tls->server_name);
+  } else if (options.tls && !target.server_name.empty()) {
+    arguments.SetSslTargetNameOverride(target.server_name);
   }
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, options.retry ? 1 : 0);
@@ -130,20 +108,16 @@ grpc::ChannelArguments Arguments(const ClientOptions& options, bool local) {
 }  // namespace
 
 absl::StatusOr<Channels> OpenChannels(const std::string& target, const ClientOptions& options) {
-  if (target.empty() || target.starts_with("http://") || target.starts_with("https://")) {
-    return InvalidField("target", Quoted(target) + " is not HOST:PORT");
-  }
-  const std::string resolvable = GrpcTarget(target);
-  const bool local = IsLocal(resolvable);
-  TENFOLD_RETURN_IF_ERROR(CheckToken(options, local));
+  TENFOLD_ASSIGN_OR_RETURN(const Target parsed, ParseTarget(target));
+  TENFOLD_RETURN_IF_ERROR(CheckToken(options, parsed.IsLocal()));
   TENFOLD_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
 
-  grpc::ChannelArguments balanced = Arguments(options, local);
+  grpc::ChannelArguments balanced = Arguments(options, parsed);
   balanced.SetLoadBalancingPolicyName("round_robin");
-  grpc::ChannelArguments pinned = Arguments(options, local);
+  grpc::ChannelArguments pinned = Arguments(options, parsed);
   pinned.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
-  return Channels{grpc::CreateCustomChannel(resolvable, credentials, balanced),
-                  grpc::CreateCustomChannel(resolvable, credentials, pinned)};
+  return Channels{grpc::CreateCustomChannel(parsed.uri, credentials, balanced),
+                  grpc::CreateCustomChannel(parsed.uri, credentials, pinned)};
 }
 
 }  // namespace tenfold::client_internal
