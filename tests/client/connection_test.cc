@@ -126,6 +126,20 @@ TEST_F(ClientRetry, CanBeTurnedOffOrLimited) {
   EXPECT_TRUE(Eventually([&] { return Refusals() == 3; }));
 }
 
+TEST_F(ClientRetry, RefusalsDoNotUseUpTheAttemptsAtAnUnavailableServer) {
+  auto pending = std::async(std::launch::async, [&] {
+    return Client::Connect(server_.address()).value().Put(input_.view()).status();
+  });
+  EXPECT_TRUE(Eventually([&] { return Refusals() >= 1; }));
+  server_.backend().draining = true;
+  EXPECT_TRUE(absl::IsUnavailable(pending.get()));
+  EXPECT_TRUE(Eventually([&] {
+    return server_.Metric(
+               R"(tenfold_calls_total{dtype="none",method="Put",op="none",status="UNAVAILABLE"})") ==
+           4;
+  }));
+}
+
 TEST_F(ClientRetry, EndsAtTheDeadline) {
   const absl::Status status =
       Reduce({.max_attempts = 1 << 30}, {.timeout = milliseconds(300)}).status();

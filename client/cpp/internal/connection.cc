@@ -79,17 +79,20 @@ Call::Call(Connection& connection, const CallOptions& options)
                     : kNever) {}
 
 absl::Status Call::Retrying(absl::FunctionRef<absl::Status()> attempt, bool covered) const {
-  for (int attempts = 1;; ++attempts) {
+  int refusals = 0;
+  int losses = 0;
+  while (true) {
     if (options_.stop.stop_requested()) return absl::CancelledError("the call was cancelled");
     if (Clock::now() >= deadline_) return absl::DeadlineExceededError("the deadline has passed");
     absl::Status status = attempt();
     if (status.ok() || !connection_.options.retry) return status;
 
     std::optional<Seconds> hint = proto::RetryDelayOf(status);
-    if (!hint && absl::IsUnavailable(status) && !covered && attempts < kMaxUnavailableAttempts) {
-      hint = Seconds(0.05);
-    }
-    if (!hint || attempts >= connection_.options.max_attempts) return status;
+    const bool refused = hint.has_value();
+    if (!refused && absl::IsUnavailable(status) && !covered) hint = Seconds(0.05);
+    const int attempts = refused ? ++refusals : ++losses;
+    const int most = refused ? connection_.options.max_attempts : kMaxUnavailableAttempts;
+    if (!hint || attempts >= most) return status;
     const Seconds left = deadline_ - Clock::now();
     if (*hint >= left) return status;
     Sleep(std::min(Backoff(*hint, attempts), (*hint + left) / 2), options_.stop);
