@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 
@@ -83,8 +84,9 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
 }
 
 absl::StatusOr<std::string> NpyPath(const std::string& path) {
-  if (!path.empty() && !path.ends_with(".npz")) return path;
-  return IsNot(path, "a path for a .npy file");
+  const std::filesystem::path file(path);
+  if (file.has_filename() && (path.ends_with(".npy") || !file.has_extension())) return path;
+  return IsNot(path, "a path for a .npy file, the only format that it writes");
 }
 
 template <typename T>

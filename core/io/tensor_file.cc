@@ -32,11 +32,16 @@ absl::Status UnusedName(const std::string& name) {
 
 absl::StatusOr<TensorView> ParseTensorFile(const SharedBytes& file,
                                            const FileSelection& selection) {
+  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(*file, 0, kJsonStart + 1));
   if (selection.raw) {
     if (!selection.name.empty()) return UnusedName(selection.name);
+    if (selection.raw->byte_offset == 0 && start.starts_with(kNpyMagic)) {
+      return InvalidField("raw.byte_offset",
+                          "it is 0 in a .npy file, whose header would be read as elements; "
+                          "read the file as .npy, or give an offset past the header");
+    }
     return ParseRaw(file, *selection.raw);
   }
-  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(*file, 0, kJsonStart + 1));
   if (!start.empty() && kNpyMagic.starts_with(start.substr(0, kNpyMagic.size()))) {
     if (!selection.name.empty()) return UnusedName(selection.name);
     return ParseNpy(file);

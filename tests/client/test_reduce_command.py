@@ -74,6 +74,11 @@ def test_safetensors_and_raw_files_here_and_beside_the_server(cli, data_root):
         printed = cli("reduce", "sum", "cli.bin", *raw, "--slice", "-1:,::2", "--axis", 2, *flags)
         assert printed == str(X[-1:, ::2].sum(2))
 
+        np.save(directory / "cli.npy", np.uint8([1, 2]))
+        raw = ["reduce", "sum", "cli.npy", "--raw", 2, "--input-dtype", "uint8", *flags]
+        assert "header would be read as elements" in cli.error(*raw)
+        assert cli(*raw, "--offset", 128) == "3"
+
 
 @pytest.mark.parametrize(
     ("arguments", "expected"),
@@ -115,6 +120,8 @@ def test_flags(cli, arguments, expected):
         ("sum [1] --slice 3", 2, "START:STOP"),
         ("sum [1] --timeout soon", 2, "duration"),
         ("sum [1] -o out.npz", 2, ".npy"),
+        ("sum [1] -o out.csv", 2, ".npy"),
+        ("min,max [1] -o folder/", 2, ".npy"),
         ("sum [1] --name a", 1, "literal"),
         ("sum [1] --axis 5", 1, "axis 5 is out of range for rank 1"),
         ("sum [1,2] --mask [1,0,1]", 1, "mask"),
