@@ -37,6 +37,17 @@ absl::StatusOr<LoadResult> RunWithProgress(const CommonFlags& common, const Load
   });
 }
 
+// gRPC gives only the symptom of these mistakes.
+const char* TlsHint(const std::string& message, bool uses_tls) {
+  const auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
+  if (says("create security handshaker"))
+    return " (check that --tls-key is the unencrypted key of --tls-cert)";
+  if (uses_tls) return says("wrong version number") ? " (it may not use TLS)" : "";
+  return says("Socket closed") || says("reset by peer")
+             ? " (if it uses TLS, pass --tls or --tls-ca)"
+             : "";
+}
+
 }  // namespace
 
 CallOptions CommonFlags::call_options() const {
@@ -47,7 +58,8 @@ CallOptions CommonFlags::call_options() const {
 ExitCode CommonFlags::Fail(const absl::Status& status) const {
   std::string message(status.message());
   if (absl::IsUnavailable(status)) {
-    message = absl::StrCat("the server at ", server, " is unavailable: ", message);
+    message = absl::StrCat("the server at ", server, " is unavailable: ", message,
+                           TlsHint(message, client.tls.has_value()));
   } else if (absl::IsDeadlineExceeded(status)) {
     message = absl::StrCat("the server at ", server, " did not answer in time: ", message);
   } else if (absl::IsUnauthenticated(status)) {

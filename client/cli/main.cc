@@ -352,6 +352,7 @@ int Main(std::vector<std::string> arguments) {
 }  // namespace tenfold::cli
 
 int main(int argc, char** argv) {
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);  // A failed call's status gives the cause.
   const int code = tenfold::cli::Main({argv + 1, argv + argc});
   if (std::cout.flush()) return code;
   tenfold::cli::Tell("cannot write to standard output");

@@ -83,6 +83,21 @@ def test_tls_client_certificates_and_tokens(cli, start_server, certificates):
         assert f"the server at {server.address}" in cli.error(*SUM, *token, *flags, "--no-retry")
 
 
+def test_a_tls_mistake_gets_one_line_with_the_cause(cli, start_server, certificates, monkeypatch):
+    monkeypatch.chdir(certificates)
+    cli.directory = certificates
+    secure = start_server("--tls-cert", "server.crt", "--tls-key", "server.key").address
+    for flags, cause in {
+        f"--server {secure}": "pass --tls",
+        f"--server {secure} --tls-ca other.crt": "verify failed",
+        f"--server {secure} --tls-ca server.crt --tls-server-name x": "name",
+        f"--server {secure} --tls-ca server.crt --tls-cert client.crt --tls-key other.key": "key",
+        "--tls-ca server.crt": "may not use TLS",
+    }.items():
+        (line,) = cli.error(*SUM, *flags.split()).splitlines()
+        assert cause in line
+
+
 def test_credential_files_may_start_with_a_byte_order_mark(cli, start_server, certificates):
     for path in certificates.iterdir():
         (cli.directory / path.name).write_text(path.read_text(), "utf-8-sig")
