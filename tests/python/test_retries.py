@@ -24,6 +24,7 @@ class Front(grpc.GenericRpcHandler):
         self.failures = 0
         self.code = grpc.StatusCode.RESOURCE_EXHAUSTED
         self.hinted = True
+        self.deletes = True
         self.arrivals = []
         self.size_hints = {}
 
@@ -32,6 +33,8 @@ class Front(grpc.GenericRpcHandler):
             requests = list(requests)
             name = call.method.rpartition("/")[2]
             self.size_hints[name] = int(dict(call.invocation_metadata)["tenfold-message-bytes"])
+            if name == "Delete" and not self.deletes:
+                context.abort(grpc.StatusCode.INTERNAL, "not deleted")
             if "Reduce" in call.method:
                 self.arrivals.append(time.monotonic())
                 if len(self.arrivals) <= self.failures:
@@ -89,6 +92,21 @@ def test_a_tiny_upload_promises_tiny_messages(front):
         client.put(SMALL).delete()
         client.merge([client.partial(SMALL, "sum", full_shape=3, origin=0)])
     assert max(front.size_hints[name] for name in ("Put", "ReduceStream", "Merge")) < 200
+
+
+def test_a_failed_delete_hides_nothing(front, narrow_server):
+    front.deletes = False
+    with (
+        grpc.insecure_channel(narrow_server.address) as channel,
+        tenfold.Client(front.address) as client,
+    ):
+        front.channel = channel
+        with pytest.raises(ZeroDivisionError), client.put(SMALL):
+            raise ZeroDivisionError
+        with pytest.raises(tenfold.Error, match="not deleted"), client.put(SMALL):
+            pass
+        stored_first = np.ones(5000)
+        assert client.jvp(stored_first, "sum", stored_first) == 5000
 
 
 def test_the_timeout_covers_the_retries(front):

@@ -176,7 +176,9 @@ class Calls:
             tensors: list[Array | RemoteTensor] = []
             for tensor in (job.tensor, _as_seed(seed)):
                 if isinstance(tensor, np.ndarray) and _message_bytes(tensor) > room:
-                    tensors.append(stored.enter_context(self.put(tensor, None, job.timeout)))
+                    temporary = self.put(tensor, None, job.timeout)
+                    stored.callback(_discard, temporary)
+                    tensors.append(temporary)
                 else:
                     tensors.append(tensor)
                     room -= _message_bytes(tensor)
@@ -187,6 +189,12 @@ class Calls:
             )
             pinned = any(map(_is_stored, tensors))
             return self._transport.call(method, request, pinned=pinned, timeout=job.timeout)
+
+
+def _discard(temporary: RemoteTensor) -> None:
+    """What cannot be deleted expires, which is no reason to lose the call's outcome."""
+    with contextlib.suppress(Exception):
+        temporary.delete()
 
 
 def _as_seed(seed: Any) -> Array | RemoteTensor:

@@ -135,9 +135,10 @@ class RemoteTensor:
     def __enter__(self) -> RemoteTensor:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object, *_: object) -> None:
         if self.handle is not None:
-            with contextlib.suppress(NotFoundError):
+            # A failure here must not replace the block's own exception.
+            with contextlib.suppress(Exception if raised else NotFoundError):
                 self.delete()
 
     def __len__(self) -> int:
