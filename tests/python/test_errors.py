@@ -76,3 +76,12 @@ def test_a_closed_client(server):
     client.close()
     with pytest.raises(ValueError, match="closed"):
         client.sum([1])
+
+
+def test_extreme_timeouts(client):
+    assert [client.sum([1, 2], timeout=timeout) for timeout in (1e9, 1e18, np.inf)] == [3] * 3
+    for timeout in (0, -1):
+        with pytest.raises(tenfold.DeadlineError, match=f"timeout of {timeout} s"):
+            client.sum([1, 2], timeout=timeout)
+    with pytest.raises(ValueError, match="timeout is nan"):
+        client.sum([1, 2], timeout=np.nan)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import grpc
 
 from tenfold._credentials import FilePath, Reloading, load_tls, load_token
-from tenfold._errors import from_rpc_error
+from tenfold._errors import DeadlineError, from_rpc_error
 from tenfold._proto import SERVICE, Message, pb
 from tenfold._target import Target, parse_target
 
@@ -23,6 +24,8 @@ PIECE_BYTES = 1 << 20
 _FIRST_BACKOFF_SECONDS = 0.05
 _MAX_BACKOFF_SECONDS = 5.0
 _MAX_RECONNECTS = 2
+# gRPC's clock overflows on much longer ones, which then count as passed.
+_LONGEST_TIMEOUT_SECONDS = 1e9
 
 
 class Upload(NamedTuple):
@@ -185,8 +188,7 @@ class Transport:
         timeout: float | None,
         reconnects: int,
     ) -> T:
-        timeout = self._timeout if timeout is None else timeout
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = _deadline(self._timeout if timeout is None else timeout)
         backoff = _FIRST_BACKOFF_SECONDS
         retries = self._retries
         # Without this hint the server reserves memory for the largest message it allows.
@@ -213,6 +215,19 @@ class Transport:
             time.sleep(pause)
             retries -= 1
             backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
+
+
+def _deadline(timeout: float | None) -> float | None:
+    if timeout is None or timeout > _LONGEST_TIMEOUT_SECONDS:
+        return None
+    if math.isnan(timeout):
+        raise ValueError("timeout is nan; it must be a number of seconds, or None")
+    if timeout <= 0:
+        # gRPC rounds a deadline up, so a quick call could still succeed.
+        error = DeadlineError(f"the timeout of {timeout} s has passed")
+        error.code = "DEADLINE_EXCEEDED"
+        raise error
+    return time.monotonic() + timeout
 
 
 def _bind(kind: Callable[..., Any], method: str) -> Any:
