@@ -85,3 +85,17 @@ def test_extreme_timeouts(client):
             client.sum([1, 2], timeout=timeout)
     with pytest.raises(ValueError, match="timeout is nan"):
         client.sum([1, 2], timeout=np.nan)
+
+
+def test_a_mask_that_cannot_be_streamed_must_fit_a_message(narrow_client):
+    x = np.ones(20_000)
+    mask = np.arange(x.size) % 2 == 0
+    with narrow_client.put(x) as stored:
+        assert narrow_client.sum(stored[:15_000], mask=mask[:15_000]) == 7500
+        for call in (
+            lambda: narrow_client.sum(stored, mask=mask),
+            lambda: narrow_client.vjp(x, "sum", 1, mask=mask),
+        ):
+            with pytest.raises(tenfold.ResourceExhaustedError, match="its 20000 bytes") as raised:
+                call()
+            assert raised.value.field == "mask"

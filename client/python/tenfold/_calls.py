@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tenfold._arrays import Array, Payload, as_array, own_mask
+from tenfold._errors import ResourceExhaustedError
 from tenfold._proto import Message, frame, pb
 from tenfold._remote import RemoteTensor
 from tenfold._results import Result, decode_result, receive_result, receive_state
@@ -23,6 +24,8 @@ T = TypeVar("T")
 _MAX_OUTPUT_BYTES = 24
 # The most that tags and lengths add to a piece.
 _FRAMING_BYTES = 32
+# Room for the spec, shapes, views and handles of a request.
+_USUAL_HEADER_BYTES = 1024
 
 
 class Reduction:
@@ -104,6 +107,18 @@ class Calls:
     def _piece_bytes(self, timeout: float | None) -> int:
         return min(PIECE_BYTES, self._room(timeout))
 
+    def _check_whole_mask(self, job: Reduction) -> None:
+        """Refuses a mask that cannot be streamed and does not fit a message either."""
+        most = max(self._room(job.timeout), self._max_message_bytes - _USUAL_HEADER_BYTES)
+        if (size := _message_bytes(job.mask)) > most:
+            error = ResourceExhaustedError(
+                f"mask: its {size} bytes must fit in one message of at most "
+                f"{self._max_message_bytes}; only the mask of a local tensor's reduction can be "
+                "streamed"
+            )
+            error.code, error.field = "RESOURCE_EXHAUSTED", "mask"
+            raise error
+
     def reduce(self, job: Reduction) -> Result:
         request_bytes = _message_bytes(job.tensor) + _message_bytes(job.mask)
         if max(request_bytes, job.max_result_bytes()) > self._piece_bytes(job.timeout):
@@ -123,6 +138,7 @@ class Calls:
         piece_bytes = self._piece_bytes(job.timeout)
         payload = None
         if isinstance(job.tensor, RemoteTensor):
+            self._check_whole_mask(job)
             header = {"request": _request(job, _source(job.tensor), job.mask, **fields)}
         else:
             streams_mask = _message_bytes(job.mask) > piece_bytes
@@ -171,6 +187,7 @@ class Calls:
 
     def derivative(self, method: str, job: Reduction, name: str, seed: Any, ties: int) -> Message:
         """Calls Jvp or Vjp with `seed` in the field `name`. What does not fit is stored first."""
+        self._check_whole_mask(job)
         room = self._room(job.timeout) - _message_bytes(job.mask)
         with contextlib.ExitStack() as stored:
             tensors: list[Array | RemoteTensor] = []
