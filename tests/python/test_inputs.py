@@ -118,3 +118,15 @@ def test_an_array_past_the_message_limit_is_not_copied(client, view):
     finally:
         tracemalloc.stop()
     assert peak < 8 << 20
+
+
+def test_the_integers_of_a_list_are_never_rounded(client):
+    assert_same_bits(client.sum([2**63 + 1, 1]), np.uint64(2**63 + 2))
+    assert client.max([np.array([1]), (2**63 + 1,)], axis=1).tolist() == [1, 2**63 + 1]
+    assert client.max([2**60, 0.5, np.inf, np.nan], skip_nan=True) == np.inf
+    with pytest.raises(ValueError, match="no integer dtype holds both -1 and"):
+        client.sum([2**63, -1])
+    with pytest.raises(ValueError, match="9007199254740993 would be rounded"):
+        client.sum([2**53 + 1, 0.5])
+    with pytest.raises(TypeError, match="dtype object is not supported"):
+        client.sum([2**64, 1])

@@ -42,7 +42,40 @@ def as_array(value: Any) -> Array:
         return from_dlpack(value)
     if isinstance(value, (list, tuple)) and _holds_masked_array(value):
         raise TypeError("a list would lose its items' masks; join them with np.ma.stack")
-    return np.asarray(value)
+    array = np.asarray(value)
+    if isinstance(value, (list, tuple, range)) and _may_be_rounded(array):
+        return _with_exact_integers(value, array)
+    return array
+
+
+def _may_be_rounded(array: Array) -> bool:
+    """Whether NumPy may have rounded an integer, as it does for [2**63 + 1, 1]."""
+    is_widest = array.dtype in (np.float64, np.complex128)
+    return is_widest and bool((np.abs(array.real) >= 2**53).any())
+
+
+def _with_exact_integers(items: Sequence[Any], array: Array) -> Array:
+    integers = list(_integers(items))
+    if len(integers) == array.size:
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(integers) and max(integers) <= np.iinfo(dtype).max:
+                return np.array(integers, dtype).reshape(array.shape)
+        raise ValueError(f"no integer dtype holds both {min(integers)} and {max(integers)}")
+    for integer in integers:
+        if float(integer) != integer:
+            raise ValueError(
+                f"{integer} would be rounded in a list of {array.dtype}; "
+                "pass an array of the dtype that you want"
+            )
+    return array
+
+
+def _integers(items: Sequence[Any]) -> Iterator[int]:
+    for item in items:
+        if isinstance(item, (list, tuple, range)):
+            yield from _integers(item)
+        elif not isinstance(item, float) and (leaf := np.asarray(item)).dtype.kind in "biu":
+            yield from map(int, leaf.flat)
 
 
 def _holds_masked_array(items: Sequence[Any]) -> bool:
