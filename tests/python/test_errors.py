@@ -99,3 +99,8 @@ def test_a_mask_that_cannot_be_streamed_must_fit_a_message(narrow_client):
             with pytest.raises(tenfold.ResourceExhaustedError, match="its 20000 bytes") as raised:
                 call()
             assert raised.value.field == "mask"
+
+
+def test_an_unknown_option_is_named(client):
+    with pytest.raises(TypeError, match=r"^unexpected keyword argument 'out' for a reduction$"):
+        client.sum([1, 2], out=np.zeros(()))

@@ -63,7 +63,10 @@ def encode_spec(
     valid_min: Number | None = None,
     valid_max: Number | None = None,
     min_count: int | None = None,
+    **unknown: object,
 ) -> Message:
+    if unknown:
+        raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r} for a reduction")
     all_batch_axes = isinstance(batch_axes, str) and batch_axes == "all"
     missing = pb.Missing(
         nan=bool(skip_nan),
