@@ -320,7 +320,10 @@ int Main(std::vector<std::string> arguments) {
   AddReduceFlags(*reduce, flags);
   AddLoadFlags(*load, flags);
   describe->add_flag("--json", flags.common.json, "Print them as JSON");
-  for (CLI::App* command : {reduce, load, health, describe}) AddConnectionFlags(*command, flags);
+  // Only the chosen command gets these: CLI11 2.1 reads the others' variables too, over its flags.
+  for (CLI::App* command : {reduce, load, health, describe}) {
+    command->preparse_callback([command, &flags](size_t) { AddConnectionFlags(*command, flags); });
+  }
 
   for (std::string& argument : arguments) {
     if (NeedsShield(argument)) argument.insert(0, 1, ' ');
