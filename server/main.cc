@@ -52,6 +52,8 @@ int Serve(const Options& options) {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
+  // With these gRPC wakes once for each HTTP/2 frame, not for every few kilobytes of it.
+  setenv("GRPC_EXPERIMENTS", "tcp_frame_size_tuning,tcp_rcv_lowat", /*overwrite=*/0);
 
   StartLogging(options.log_level);
   const auto server = Server::Start(options, MakeMemoryProbe());
