@@ -64,21 +64,40 @@ class Exponentials final : public GroupwiseState<Exponentials> {
     const int64_t groups = tile.groups();
     const Summary<Key> keys(tile, simd::kExtremesFields, workspace.summary);
     simd::FindExtremes(DTypeKind::kFloat, false, tile, keys);
-    const auto value = [](Key key) {
-      return std::bit_cast<T>(simd::ToggleKey(DTypeKind::kFloat, key));
-    };
     T* peaks = Summary<T>(tile, 1, workspace.parameters)[0];
     std::fill_n(peaks + groups, simd::kVectorBytes / sizeof(T), 0);
-    for (int64_t group = 0; group < groups; ++group) {
-      const T least = value(keys[0][group]);
-      RaisePeak(group, std::isnan(least) ? least : value(keys[1][group]));
-      peaks[group] = static_cast<T>(peak_[group]);
+    if (FindPeaks(keys[0], keys[1], groups, peaks)) {
+      for (int64_t group = 0; group < groups; ++group) RaisePeak(group, peaks[group]);
     }
     const Summary<T> sums(tile, simd::kExponentialsFields, workspace.summary);
     simd::SumExponentials(tile, peaks, sums);
+    AddToSums(sums[0], sums[1], groups);
+  }
+
+  // Writes what each group's peak is to be, and returns whether any is not that yet.
+  template <typename T, typename Key>
+  TENFOLD_VECTORIZED bool FindPeaks(const Key* least, const Key* greatest, int64_t groups,
+                                    T* __restrict peaks) const {
+    const auto value = [](Key key) {
+      return std::bit_cast<T>(simd::ToggleKey(DTypeKind::kFloat, key));
+    };
+    const T small = Has(kZeroSmallPeaks) ? 8 : 0;
+    const double* held = peak_;
+    Key rises = 0;
     for (int64_t group = 0; group < groups; ++group) {
-      AddToSum(group, {sums[0][group], sums[1][group]});
+      const T top = std::isnan(value(least[group])) ? value(least[group]) : value(greatest[group]);
+      const T peak = std::abs(top) < small ? 0 : top;
+      const bool stays = peak <= static_cast<T>(held[group]);
+      peaks[group] = stays ? static_cast<T>(held[group]) : peak;
+      rises |= stays ? 0 : 1;
     }
+    return rises != 0;
+  }
+
+  template <typename T>
+  TENFOLD_VECTORIZED void AddToSums(const T* highs, const T* lows, int64_t groups) {
+#pragma omp simd
+    for (int64_t group = 0; group < groups; ++group) AddToSum(group, {highs[group], lows[group]});
   }
 
   // The sum about `peak` as a sum about `higher`. A small rise is applied as a small change, so
@@ -91,7 +110,6 @@ class Exponentials final : public GroupwiseState<Exponentials> {
   }
 
   void RaisePeak(int64_t group, double peak) {
-    if (Has(kZeroSmallPeaks) && std::abs(peak) < 8) peak = 0;
     if (peak <= peak_[group] || std::isnan(peak_[group])) return;
     const Pair sum = Rebase({sum_[group], sum_low_[group]}, peak_[group], peak);
     peak_[group] = peak;
