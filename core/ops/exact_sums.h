@@ -2,7 +2,8 @@
 //
 // Kernels reduce a tile to a few exact terms per group. A group keeps its total as a pair of
 // doubles, and a term that the pair cannot take exactly spills into a superaccumulator, which only
-// such groups have. A total that is infinite or NaN is the pair's high part alone.
+// such groups have. A total that is infinite or NaN is the pair's high part alone. After a batch
+// that is whole, a total may be just close enough to round as the true one does.
 #pragma once
 
 #include <mutex>

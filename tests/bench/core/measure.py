@@ -8,7 +8,7 @@ import bridge
 import numpy as np
 from cases import GRID, Case, shaped, values
 
-ROUNDS = 5
+ROUNDS = 9
 
 
 def race(contenders, rounds=ROUNDS):
@@ -86,10 +86,11 @@ def distributions(_):
             "softmax outputs",
             "log-normal, sigma 10",
             "every exponent",
+            "near overflow, and every exponent",
         ):
             for layout in ("all", "rows", "cols", "rows3"):
                 case = Case.of(dtype, "sum", layout, name)
-                rates = _beside_read(case, rounds=1 if layout == "rows3" else 3)
+                rates = _beside_read(case, rounds=3)
                 yield {"dtype": dtype, "data": name, "layout": layout, **rates}
 
 
@@ -111,7 +112,7 @@ def shapes(_):
     for name, x in views.items():
         for op in ("sum", "max"):
             for axis in (1, 0):
-                rates = _beside_read(Case(x, op, (axis,)), rounds=2)
+                rates = _beside_read(Case(x, op, (axis,)), rounds=5)
                 yield {"view": name, "op": op, "axis": axis, **rates}
 
 

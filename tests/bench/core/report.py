@@ -44,7 +44,8 @@ def _rates(row, names):
 def _machine(versions):
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peers = ", ".join(f"{name} {version}" for name, version in versions.items())
-    return f"Measured on {os.cpu_count()} cores of an {cpu[1]} ({bridge.TARGET}), beside {peers}."
+    target = bridge.TARGET.replace("AVX3", "AVX-512")
+    return f"Measured on {os.cpu_count()} cores of an {cpu[1]} ({target}), beside {peers}."
 
 
 def _service(service, python):
