@@ -92,11 +92,13 @@ Int128 Real::ToInteger() const {
 }
 
 double Real::Log() const {
+  const double rounded = ToDouble();
+  if (std::isfinite(rounded)) return std::log(rounded);
   // Scaling brings a number beyond float64's range into it.
-  const int64_t scale = !limbs_.empty() && Top() > 1000 ? 512 : 0;
+  constexpr int kScale = 512;
   Real scaled = *this;
-  scaled.exponent_ -= scale;
-  return std::log(scaled.ToDouble()) + static_cast<double>(scale) * std::numbers::ln2;
+  scaled.exponent_ -= kScale;
+  return std::log(scaled.ToDouble()) + kScale * std::numbers::ln2;
 }
 
 }  // namespace tenfold::ops

@@ -74,6 +74,21 @@ TEST(Property, ManyShortGroupsOfAnyRangeRoundOnce) {
   });
 }
 
+// Whether a total spills also depends on what the thread has summed before.
+TEST(Property, ALogSumIsTheSameWhetherOrNotItsTotalSpills) {
+  ForEachSeed(100, [](Random& random) {
+    const Wide total = std::ldexp(static_cast<double>(1 + random.Uniform()),
+                                  static_cast<int>(random.Between(990, 1020)));
+    std::vector<Number> numbers(1000, Wide{0});
+    numbers[0] = total;
+    const ReduceSpec spec = {.ops = {Op::kLogSum}};
+    const auto plain = Reduce(CaseOf(spec, DType::kFloat64, {1000}, numbers));
+    numbers[1] = 0x1p-1000L;
+    numbers[2] = -0x1p-1000L;
+    EXPECT_EQ(BitDifference(plain, Reduce(CaseOf(spec, DType::kFloat64, {1000}, numbers))), "");
+  });
+}
+
 // A lone op skips NaNs in place, in the largest tiles.
 TEST(Property, NansAreSkippedHoweverManyComeFirst) {
   using enum reference::Data;
