@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -25,7 +26,7 @@ Workers::~Workers() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   posted_.notify_all();
-  thread_ended_.wait(lock, [this] { return threads_ == 0; });
+  changed_.wait(lock, [this] { return threads_ == 0; });
 }
 
 void Workers::Post(std::function<void()> task) {
@@ -35,21 +36,30 @@ void Workers::Post(std::function<void()> task) {
 }
 
 // A new thread takes this one's place, and the thread that wakes this one ends. So no more than
-// `threads` run, and no more than that keep their scratch memory while no call pays for it.
+// `threads` run, and no more than that keep their scratch memory while no call pays for it. Once no
+// more tasks may begin, this one changes places with the one that has been paused longest.
 void Workers::GiveWay() {
   if (employer != this || Clock::now() - turn_start < kTurn) return;
   std::unique_lock lock(mutex_);
-  if (queue_.empty() || paused_ == max_paused_) return;
-  try {
-    StartThread(0);
-  } catch (const std::system_error&) {
-    return;
+  if (queue_.empty()) return;
+  if (paused_ < max_paused_) {
+    try {
+      StartThread(0);
+    } catch (const std::system_error&) {
+      return;
+    }
+    ++paused_;
+  } else {
+    const auto longest = std::ranges::find_if(queue_, &Waiting::resumed);
+    if (longest == queue_.end()) return;
+    *longest->resumed = true;
+    queue_.erase(longest);
+    changed_.notify_all();
   }
   bool resumed = false;
   queue_.push_back({.resumed = &resumed});
   posted_.notify_one();
-  ++paused_;
-  thread_ended_.wait(lock, [&] { return resumed; });
+  changed_.wait(lock, [&] { return resumed; });
   turn_start = Clock::now();
 }
 
@@ -81,7 +91,7 @@ void Workers::Run() {
     lock.lock();
   }
   --threads_;
-  thread_ended_.notify_all();
+  changed_.notify_all();
 }
 
 std::jthread Every(Duration interval, std::function<void()> tick) {

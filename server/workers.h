@@ -37,7 +37,7 @@ class Workers {
   const int max_paused_;
   std::mutex mutex_;
   std::condition_variable posted_;
-  std::condition_variable thread_ended_;
+  std::condition_variable changed_;  // A thread has ended, or a task may resume.
   std::deque<Waiting> queue_;
   int threads_ = 0;
   int paused_ = 0;
