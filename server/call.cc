@@ -235,6 +235,12 @@ std::optional<Step> Call::NextStep() {
   } else if (phase_ == Phase::kReceiving && inbox_.empty() && input_ended_) {
     phase_ = Phase::kClosing;
     return Step{.run = [this] { return handler_->Close(); }};
+  } else if (const int64_t owed = charge_->owed_bytes(); owed > 0) {
+    return Step{.memory = owed, .run = [this] {
+                  const Lock lock(mutex_);
+                  charge_->Paid();
+                  return Step{};
+                }};
   } else if (!inbox_.empty() && outbox_.empty()) {  // Unread replies hold back further requests.
     in_hand_bytes_ = InboxBytes(inbox_.front());
     const auto message = std::make_shared<grpc::ByteBuffer>();

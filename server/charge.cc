@@ -36,19 +36,24 @@ int64_t ReadCharge::read_ahead_bytes() const {
 
 int64_t ReadCharge::bytes() const {
   if (unary_) return kCallOverheadBytes + expected_;
-  if (is_short_) return kCallOverheadBytes + short_stream_bytes();
-  // One message is being read while the end of an earlier one is still in use.
-  return kCallOverheadBytes + 2 * expected_ + (takes_tensors_ ? read_ahead_bytes() + window_ : 0);
+  return kCallOverheadBytes + (is_short_ ? short_stream_bytes() : long_stream_bytes());
+}
+
+// One message is being read while the end of an earlier one is still in use.
+int64_t ReadCharge::long_stream_bytes() const {
+  return 2 * expected_ + (takes_tensors_ ? BlockStream::kWindowBytes + window_ : 0);
+}
+
+int64_t ReadCharge::owed_bytes() const {
+  const bool has_outgrown = is_short_ && received_ > short_stream_bytes();
+  return has_outgrown ? long_stream_bytes() - short_stream_bytes() : 0;
 }
 
 absl::Status ReadCharge::Settle(int64_t message_bytes, MemoryAccount& account) {
   received_ += message_bytes;
   if (message_bytes <= expected_) {
     if (unary_) account.ShrinkTo(kCallOverheadBytes + message_bytes);
-    if (!is_short_ || received_ <= short_stream_bytes()) return absl::OkStatus();
-    const int64_t before = bytes();
-    is_short_ = false;
-    return account.GrowNow(bytes() - before);
+    return absl::OkStatus();
   }
   if (anonymous_ && message_bytes > kUsualQueryBytes) {
     return FieldError(absl::StatusCode::kResourceExhausted, "message",

@@ -33,9 +33,14 @@ class ReadCharge {
   // Brings `account` into line with a message that has arrived.
   absl::Status Settle(int64_t message_bytes, MemoryAccount& account);
 
+  // What a stream that has proved not to be short must add to its account, before it calls Paid.
+  [[nodiscard]] int64_t owed_bytes() const;
+  void Paid() { is_short_ = false; }
+
  private:
   // How long a stream may be in all, and still count as short.
   [[nodiscard]] int64_t short_stream_bytes() const { return 2 * expected_ + kSmallMessageBytes; }
+  [[nodiscard]] int64_t long_stream_bytes() const;
 
   bool unary_;
   bool takes_tensors_;

@@ -148,16 +148,21 @@ TEST_F(Overload, SmallCallsDoNotWaitForLargeOnes) {
   ExpectTinyStreamsToWork();
 }
 
-TEST_F(Overload, ALongStreamOfSmallPiecesIsChargedInFull) {
+TEST_F(Overload, ALongStreamOfSmallPiecesWaitsToBeChargedInFull) {
+  limits_.queue_timeout = 10min;
   Start();
+  auto filler = server_->FillMemory();
   RawCall call(channel_, "ReduceStream", {{"tenfold-message-bytes", "20000"}});
   call.Write(Parse<v1::ReduceStreamRequest>(
-      "header { request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 200000 } } }"));
+      "header { request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 120000 } } }"));
   v1::ReduceStreamRequest piece;
   piece.set_data(std::string(10'000, '\1'));
-  for (int i = 0; i < 20; ++i) call.Write(piece);
-  EXPECT_TRUE(Eventually([&] { return server_->backend().budget.usage().call_bytes > 8 * kMiB; }));
-  EXPECT_EQ(FirstValue(ResultOf(call.ReadPieces())), 200'000);
+  for (int i = 0; i < 12; ++i) call.Write(piece);
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
+  filler.reset();
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 0));
+  EXPECT_GT(server_->backend().budget.usage().call_bytes, 8 * kMiB);
+  EXPECT_EQ(FirstValue(ResultOf(call.ReadPieces())), 120'000);
 }
 
 TEST_F(Overload, SmallCallsDoNotWaitForLongReductions) {
