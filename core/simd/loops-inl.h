@@ -23,7 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Settle runs after at most this many calls of Add.
 inline constexpr int kAddsPerSettle = 4;
-static_assert(kBandLines == 2 * kAddsPerSettle);
+static_assert(kBandLines / 2 == kAddsPerSettle);
 // Where there is a better target, the baseline is built for size.
 inline constexpr bool kIsTuned = HWY_TARGET != HWY_STATIC_TARGET || HWY_TARGETS == HWY_TARGET;
 
