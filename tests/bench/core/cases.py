@@ -131,7 +131,11 @@ def _sum(group):
         return group.sum(dtype=np.longdouble)
     # Scaling keeps fsum from overflowing, and loses only what is far below the largest term.
     scale = 2**32 if float(np.abs(group).max()) > 1e290 else 1
-    return np.longdouble(math.fsum((group.astype(np.float64) / scale).tolist())) * scale
+    terms = (group.astype(np.float64) / scale).tolist()
+    rounded = math.fsum(terms)
+    # A nudge toward what rounding lost keeps a second rounding from seeing a false tie.
+    nudge = np.sign(math.fsum([*terms, -rounded])) * abs(np.longdouble(rounded)) / 2**62
+    return (np.longdouble(rounded) + nudge) * scale
 
 
 _REFERENCES = {
