@@ -41,8 +41,8 @@ void StateSet::Update(ops::Batch& batch, bool restart) {
   for (const auto& state : states_) state->Update(batch, restart);
 }
 
-void StateSet::Flush() {
-  for (const auto& state : states_) state->Flush();
+void StateSet::Flush(int64_t groups) {
+  for (const auto& state : states_) state->Flush(groups);
 }
 
 void StateSet::Merge(const StateSet& other, ops::MergeRange range) {

@@ -37,7 +37,7 @@ class StateSet {
   [[nodiscard]] std::span<const std::unique_ptr<ops::State>> states() const { return states_; }
 
   void Update(ops::Batch& batch, bool restart);
-  void Flush();
+  void Flush(int64_t groups);
   void Merge(const StateSet& other, ops::MergeRange range);
   void Clear(int64_t groups);
 

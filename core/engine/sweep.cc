@@ -81,6 +81,7 @@ class Sweeper {
       for (int64_t slot = 1; slot < tiling_.fold; ++slot) {
         states.Merge(states, {slot * groups.count, 0, 1, groups.count});
       }
+      states.Flush(groups.count);
       TENFOLD_RETURN_IF_ERROR(sink_(states, tiling_.places, groups));
     }
     return absl::OkStatus();
@@ -123,7 +124,6 @@ class Sweeper {
       }
       restart = false;
     }
-    states.Flush();
     return absl::OkStatus();
   }
 

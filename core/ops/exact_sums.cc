@@ -10,7 +10,7 @@ namespace tenfold::ops {
 namespace {
 
 constexpr int64_t kSpillsPerChunk = 64;
-constexpr int64_t kSpareTerms = simd::kMaxLevels;
+constexpr size_t kSpareTerms = simd::kMaxLevels;
 
 Tile Magnitudes(const Tile& tile, int64_t size, Buffer& buffer) {
   const auto clear_sign = []<typename T>(T bits, int64_t) { return bits & (T(~T{0}) >> 1); };
@@ -145,29 +145,24 @@ void ExactSums::AddTerms(const Terms& added, int64_t groups, bool restart) {
   int field = 0;
   if (restart) std::copy_n(terms[field++], groups, high_);
   if (restart && fields > 1) std::copy_n(terms[field++], groups, low_);
-  for (; field < fields; ++field) {
-    bool any_left = AddToPairs(terms[field], groups, high_, low_);
-    for (int64_t spare = 0; any_left && spare < kSpareTerms; spare += 2) {
-      double* highs =
-          spares_.Reserve<double>(kSpareTerms * this->groups()) + spare * this->groups();
-      if (spare == spares_in_use_) {
-        std::fill_n(highs, 2 * this->groups(), 0);
-        spares_in_use_ += 2;
-      }
-      any_left = AddToPairs(terms[field], groups, highs, highs + this->groups());
-    }
-    for (int64_t group = 0; any_left && group < groups; ++group) Spill(group, terms[field][group]);
-  }
+  for (; field < fields; ++field) AddToEach(terms[field], {0, groups});
 }
 
-void ExactSums::Flush() {
-  const int64_t count = std::exchange(spares_in_use_, 0);
-  if (count == 0) return;
-  Buffer memory = std::exchange(spares_, {});
-  const double* spares = memory.Reserve<double>(count * groups());
-  for (int64_t group = 0; group < groups(); ++group) {
-    for (int64_t i = 0; i < count; ++i) Spill(group, spares[i * groups() + group]);
+void ExactSums::AddToEach(double* terms, Range groups) {
+  const auto [first, count] = groups;
+  if (!AddToPairs(terms, count, high_ + first, low_ + first)) return;
+  for (size_t spare = 0; spare < kSpareTerms; spare += 2) {
+    if (spare == spares_.size()) spares_.resize(spare + 2, std::vector<double>(this->groups()));
+    if (!AddToPairs(terms, count, &spares_[spare][first], &spares_[spare + 1][first])) return;
   }
+  for (int64_t i = 0; i < count; ++i) Spill(first + i, terms[i]);
+}
+
+void ExactSums::Flush(int64_t groups) {
+  for (int64_t group = 0; !spares_.empty() && group < groups; ++group) {
+    for (const std::vector<double>& spare : spares_) Spill(group, spare[group]);
+  }
+  spares_.clear();
 }
 
 void ExactSums::AddTerm(int64_t group, double term) {
@@ -192,8 +187,7 @@ int64_t* ExactSums::SpillOf(int64_t group) {
   const std::scoped_lock lock(pool_mutex_);
   const int64_t chunk_spills = std::min(kSpillsPerChunk, groups());
   if (spilled_ == std::ssize(pool_) * chunk_spills) {
-    if (growth_.refused ||
-        (growth_.reserve && !growth_.reserve(chunk_spills * growth_per_group()))) {
+    if (growth_.refused || (growth_.reserve && !growth_.reserve(chunk_spills * format_.bytes()))) {
       growth_.refused = true;
       return nullptr;
     }
@@ -217,11 +211,22 @@ void ExactSums::Clear(int64_t groups) {
 void ExactSums::Merge(const State& other, MergeRange range) {
   const auto& sums = static_cast<const ExactSums&>(other);
   only_high_.store(false, std::memory_order_relaxed);
+  const bool has_spares = !sums.spares_.empty();
+  if (has_spares) {
+    std::vector<const double*> columns = {sums.high_, sums.low_};
+    for (const std::vector<double>& spare : sums.spares_) columns.push_back(spare.data());
+    for (const double* column : columns) {
+      std::vector<double> terms(column + range.from, column + range.from + range.count);
+      AddToEach(terms.data(), {range.to, range.count});
+    }
+  }
   for (int64_t i = 0; i < range.count; ++i) {
     const int64_t from = range.from + i;
     const int64_t to = range.to + i * range.to_step;
-    AddTerm(to, sums.high_[from]);
-    if (sums.low_[from] != 0) AddTerm(to, sums.low_[from]);
+    if (!has_spares) {
+      AddTerm(to, sums.high_[from]);
+      if (sums.low_[from] != 0) AddTerm(to, sums.low_[from]);
+    }
     if (!sums.HasSpilled(from)) continue;
     if (int64_t* words = SpillOf(to)) {
       Superaccumulator(format_, words).Add(Superaccumulator(format_, sums.spills_[from]));
@@ -283,6 +288,8 @@ bool ExactSums::IsValid(int64_t group, const LoadLimits& limits) const {
 
 int64_t ExactSums::bytes_per_group() const { return State::bytes_per_group() + sizeof(int64_t*); }
 
-int64_t ExactSums::growth_per_group() const { return format_.words() * int64_t{sizeof(int64_t)}; }
+int64_t ExactSums::growth_per_group() const {
+  return format_.bytes() + int64_t{kSpareTerms * sizeof(double)};
+}
 
 }  // namespace tenfold::ops

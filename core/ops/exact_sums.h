@@ -22,7 +22,7 @@ class ExactSums final : public State {
   ExactSums(const StateSpec& spec, int64_t groups, Growth& growth);
 
   void Update(Batch& batch, bool restart) override;
-  void Flush() override;
+  void Flush(int64_t groups) override;
   void Merge(const State& other, MergeRange range) override;
   void Clear(int64_t groups) override;
   void Save(std::string& out) const override;
@@ -49,6 +49,8 @@ class ExactSums final : public State {
   void AddOneByOne(const Tile& tile, Buffer& buffer);
   void AddRow(int64_t group, Tile rows, int64_t row);
   void AddTerms(const Terms& added, int64_t groups, bool restart);
+  // Uses up `terms`, which has one for each of the groups.
+  void AddToEach(double* terms, Range groups);
   void AddTerm(int64_t group, double term);
   void Spill(int64_t group, double term);
   // Null if the memory for it is refused.
@@ -63,8 +65,7 @@ class ExactSums final : public State {
   std::atomic<bool> only_high_ = false;  // It implies that every low part is 0.
   std::vector<int64_t*> spills_;
   // Until Flush, more pairs take what would spill, since vectors can add to them.
-  Buffer spares_;
-  int64_t spares_in_use_ = 0;
+  std::vector<std::vector<double>> spares_;
 
   Growth& growth_;
   std::mutex pool_mutex_;

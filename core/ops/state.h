@@ -64,8 +64,9 @@ class State {
   // Adds the batch's groups to the state's first groups. With `restart`, it replaces them.
   virtual void Update(Batch& batch, bool restart) = 0;
 
-  // Follows the last of a series of updates, before anything else uses the state.
-  virtual void Flush() {}
+  // Readies the first groups of a state that has had updates. Until then it can only take more, or
+  // merge with another such state on one thread, into adjacent groups.
+  virtual void Flush(int64_t /*groups*/) {}
 
   // Precondition: `other` has the same spec.
   virtual void Merge(const State& other, MergeRange range) = 0;
@@ -79,7 +80,7 @@ class State {
   virtual bool Load(std::string_view& bytes, const LoadLimits& limits);
 
   [[nodiscard]] virtual int64_t bytes_per_group() const;
-  // The most that a group may take from Growth.
+  // The most that a group may come to take beyond that.
   [[nodiscard]] virtual int64_t growth_per_group() const { return 0; }
 
  protected:

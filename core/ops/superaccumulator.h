@@ -19,6 +19,7 @@ struct FixedPointFormat {
   // With room for 2^63 elements, for the slices they may be cut into, and for a term's top digits.
   [[nodiscard]] constexpr int digits() const { return (high - low + 70) / 32 + 3; }
   [[nodiscard]] constexpr int words() const { return digits() + 1; }
+  [[nodiscard]] constexpr int64_t bytes() const { return words() * int64_t{sizeof(int64_t)}; }
 };
 
 inline constexpr FixedPointFormat kFloat32Format = {-149, 128};

@@ -74,6 +74,21 @@ TEST(Property, ManyShortGroupsOfAnyRangeRoundOnce) {
   });
 }
 
+// Wide totals wait in spare pairs while tiles are added, tasks merge and folded columns join.
+TEST(Property, LongGroupsOfWideRangeAreExact) {
+  using enum reference::Data;
+  ForEachSeed(20, [](Random& random) {
+    const DType dtype = random.Pick({DType::kFloat32, DType::kFloat64});
+    const int64_t groups = random.Pick({3, 7, 70});
+    const int64_t length = 200'000 / groups + random.Between(0, 100);
+    const auto data = random.Pick({kLogNormal, kLogNormal, kCancelling, kTies});
+    const ReduceSpec spec = {.ops = {Op::kSum, Op::kMean}};
+    ExpectRightEverywhere(Matrix(random, spec, dtype, groups, length, [&] {
+      return reference::RandomGroup(random, random.OneIn(20) ? kSpecial : data, dtype, length);
+    }));
+  });
+}
+
 // Whether a total spills also depends on what the thread has summed before.
 TEST(Property, ALogSumIsTheSameWhetherOrNotItsTotalSpills) {
   ForEachSeed(100, [](Random& random) {
