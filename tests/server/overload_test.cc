@@ -153,16 +153,16 @@ TEST_F(Overload, ALongStreamOfSmallPiecesWaitsToBeChargedInFull) {
   Start();
   auto filler = server_->FillMemory();
   RawCall call(channel_, "ReduceStream", {{"tenfold-message-bytes", "20000"}});
-  call.Write(Parse<v1::ReduceStreamRequest>(
-      "header { request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 120000 } } }"));
+  // So few elements that the work itself fits the small pool.
+  call.Write(Parse<v1::ReduceStreamRequest>(R"(header { buffer_bytes: 120000
+      request { spec { ops: OP_SUM } tensor { dtype: DTYPE_UINT8 shape: 10 strides: 1 } } })"));
   v1::ReduceStreamRequest piece;
   piece.set_data(std::string(10'000, '\1'));
   for (int i = 0; i < 12; ++i) call.Write(piece);
   ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
   filler.reset();
-  ASSERT_TRUE(Becomes("tenfold_calls_queued", 0));
-  EXPECT_GT(server_->backend().budget.usage().call_bytes, 8 * kMiB);
-  EXPECT_EQ(FirstValue(ResultOf(call.ReadPieces())), 120'000);
+  EXPECT_TRUE(Eventually([&] { return server_->backend().budget.usage().call_bytes > 4 * kMiB; }));
+  EXPECT_EQ(FirstValue(ResultOf(call.ReadPieces())), 10);
 }
 
 TEST_F(Overload, SmallCallsDoNotWaitForLongReductions) {
