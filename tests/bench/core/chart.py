@@ -16,7 +16,9 @@ def _bar(x, y, width, height, colour):
 
 def draw(cases):
     """`cases` holds (label, Tenfold's GB/s, the fastest peer's GB/s)."""
-    top_rate = 5 * math.ceil(max(max(ours, peer) for _, ours, peer in cases) / 5)
+    fastest = max(max(ours, peer) for _, ours, peer in cases)
+    step = 5 * math.ceil(fastest / 30)  # At most seven labels fit.
+    top_rate = step * math.ceil(fastest / step)
     scale = _WIDTH / top_rate
     bottom = _TOP + _ROW * len(cases)
     parts = [
@@ -26,7 +28,7 @@ def draw(cases):
         _bar(_LEFT + 90, 14, 12, 10, _PEER),
         _text(_LEFT + 107, 23, "Fastest of NumPy, PyTorch, JAX and ONNX Runtime"),
     ]
-    for rate in range(0, top_rate + 1, 5):
+    for rate in range(0, top_rate + 1, step):
         parts.append(_bar(round(_LEFT + rate * scale), _TOP - 4, 1, bottom - _TOP + 4, "#e4e7eb"))
         parts.append(_text(_LEFT + rate * scale, bottom + 16, f"{rate} GB/s", "middle"))
     for index, (label, ours, peer) in enumerate(cases):
