@@ -60,7 +60,7 @@ class Extremes final : public GroupwiseState<Extremes<Key>> {
  private:
   void FindKeys(Batch& batch, const Summary<Key>& keys) const {
     if constexpr (sizeof(Key) >= 4) {
-      if (batch.misses_only_nan() && !this->Has(kTruth)) {
+      if (this->spec().skips_nan && batch.misses_only_nan()) {
         simd::FindExtremesOfNumbers(batch.unfilled(), static_cast<Key>(filler_), keys);
         return batch.SetCounts(keys[simd::kNumbersField]);
       }

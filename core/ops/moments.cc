@@ -104,8 +104,9 @@ class Moments final : public GroupwiseState<Moments> {
   TENFOLD_VECTORIZED void ChooseCenters(const Tile tile, bool skip_nan,
                                         double* __restrict centers) const {
     const int64_t groups = tile.groups();
-    std::fill_n(centers + groups, simd::kVectorBytes / sizeof(double), 0);
-    if (!Has(kCentered)) return static_cast<void>(std::fill_n(centers, groups, 0));
+    constexpr int64_t kPadding = simd::kVectorBytes / int64_t{sizeof(double)};
+    std::fill(Has(kCentered) ? centers + groups : centers, centers + groups + kPadding, 0);
+    if (!Has(kCentered)) return;
     for (int64_t group = 0; group < groups; ++group) centers[group] = tile.At<T>(group, 0);
     // Each block of groups looks further until all of them have a number.
     const int64_t block = tile.by_rows ? 1 : 32;
