@@ -26,3 +26,15 @@ dependencies:
   - gtest=1.17.0
   - gmp=6.3.0
   - mpfr=4.2.2
+  - hdf5=1.14.6=nompi*
+  - zstd=1.5
+  - blosc=1.21
+  - lz4-c=1.10
+  - libdeflate=1
+  - libaec=1
+  - liblzf=3.6
+  - bzip2=1.0
+  - isa-l=2
+  - libzip=1.11
+  - libcurl=8
+  - pugixml=1

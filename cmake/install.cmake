@@ -10,10 +10,10 @@ function(tenfold_install_component name)
   install(EXPORT tenfold-${name} NAMESPACE tenfold:: DESTINATION ${config_dir})
 endfunction()
 
-tenfold_install_component(base tenfold_base)
+tenfold_install_component(base tenfold_base tenfold_tensor tenfold_plan)
 tenfold_install_component(client tenfold_client tenfold_proto)
 install(DIRECTORY core/tensor core/plan core/io DESTINATION ${header_dir}/core
-        FILES_MATCHING PATTERN *.h)
+        FILES_MATCHING PATTERN *.h PATTERN *.inc)
 install(DIRECTORY client/cpp/ DESTINATION ${header_dir}/client
         FILES_MATCHING PATTERN *.h PATTERN internal EXCLUDE)
 install(DIRECTORY proto/tenfold/v1 DESTINATION ${header_dir} FILES_MATCHING PATTERN *.proto)
@@ -21,10 +21,12 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tenfold)
 
 if(TENFOLD_BUILD_SERVER)
   install(TARGETS tenfold tenfold-server)
-  tenfold_install_component(core tenfold_core tenfold_io)
+  tenfold_install_component(core tenfold_core tenfold_ops tenfold_aggregate tenfold_expr
+                            tenfold_simd tenfold_numeric tenfold_io)
   foreach(name accumulator context derivative partial partial_regions reduce stream)
     install(FILES core/engine/${name}.h DESTINATION ${header_dir}/core/engine)
   endforeach()
+  install(FILES core/expr/array.h DESTINATION ${header_dir}/core/expr)
   install(FILES core/simd/target.h DESTINATION ${header_dir}/core/simd)
 endif()
 

@@ -48,6 +48,15 @@ function(tenfold_library name)
     PRIVATE ${PROJECT_SOURCE_DIR})
 endfunction()
 
+# Declares the sources of the current folder as the library tenfold::<name>, on top of the layers that
+# follow. scripts/check_layers.py lets the folder include only those, and what lies below them.
+function(tenfold_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  tenfold_library(${name} ${sources})
+  list(TRANSFORM ARGN PREPEND tenfold:: OUTPUT_VARIABLE layers)
+  target_link_libraries(tenfold_${name} PUBLIC ${layers})
+endfunction()
+
 # Links jemalloc, which keeps freed memory: page faults on fresh buffers cost more than reducing them.
 function(tenfold_use_allocator target)
   if(NOT TENFOLD_SANITIZE)

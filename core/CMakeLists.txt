@@ -1,13 +1,25 @@
 find_package(absl CONFIG REQUIRED)
 
-# Tensors, validation and files: all that a client needs. It holds no kernels.
-tenfold_library(base)
-target_link_libraries(tenfold_base PUBLIC absl::status absl::statusor absl::strings absl::str_format
-                                          absl::inlined_vector absl::function_ref)
+# Each folder is a layer, and may include only those that its target links.
 add_subdirectory(tensor)
 add_subdirectory(plan)
+
+# Tensors and validation: all that a client needs. It holds no kernels.
+add_library(tenfold_base INTERFACE)
+add_library(tenfold::base ALIAS tenfold_base)
+set_target_properties(tenfold_base PROPERTIES EXPORT_NAME base)
+target_link_libraries(tenfold_base INTERFACE tenfold::tensor tenfold::plan)
+
+if(NOT TENFOLD_BUILD_SERVER)
+  return()
+endif()
 add_subdirectory(io)
 
-if(TENFOLD_BUILD_SERVER)
-  add_subdirectory(engine)
+# Loops over groups are left to the compiler to vectorize, and unrolled kernels to interleave.
+if(NOT TENFOLD_SANITIZE)
+  add_compile_options(
+    "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops;-fschedule-insns;-fsched-pressure>")
 endif()
+foreach(layer numeric simd expr aggregate ops engine)
+  add_subdirectory(${layer})
+endforeach()

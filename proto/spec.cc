@@ -147,7 +147,11 @@ v1::ReduceSpec EncodeSpec(const ReduceSpec& spec) {
   out.set_wrap(spec.wrap);
   if (spec.initial) EncodeScalar(*spec.initial, *out.mutable_initial());
   out.set_last(spec.last);
-  out.set_ddof(spec.ddof);
+  if (spec.ddof == std::trunc(spec.ddof) && std::abs(spec.ddof) < 0x1p63) {
+    out.set_ddof(static_cast<int64_t>(spec.ddof));
+  } else {
+    out.set_real_ddof(spec.ddof);
+  }
   out.set_batch_rank(spec.batch_rank);
   EncodeDims(spec.batch_axes, *out.mutable_batch_axes());
   out.set_all_batch_axes(spec.all_batch_axes);
@@ -160,7 +164,7 @@ absl::StatusOr<ReduceSpec> DecodeSpec(const v1::ReduceSpec& spec, std::string_vi
   ReduceSpec out{.keepdims = spec.keepdims(),
                  .wrap = spec.wrap(),
                  .last = spec.last(),
-                 .ddof = spec.ddof(),
+                 .ddof = spec.has_real_ddof() ? spec.real_ddof() : static_cast<double>(spec.ddof()),
                  .batch_rank = spec.batch_rank(),
                  .batch_axes = DecodeDims(spec.batch_axes()),
                  .all_batch_axes = spec.all_batch_axes()};

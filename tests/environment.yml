@@ -1,4 +1,4 @@
-# Runs the Python, Node.js and grpcurl tests, and the linters.
+# Runs the Python, Node.js and grpcurl tests and the linters, and builds the wheels.
 name: tenfold-tools
 channels:
   - conda-forge
@@ -6,7 +6,7 @@ channels:
 dependencies:
   - python=3.14
   - numpy=2.5
-  - grpcio=1.80
+  - grpcio=1.78
   - protobuf=6.33
   - ml_dtypes=0.5
   - onnx=1.21
@@ -27,3 +27,17 @@ dependencies:
   - clang-format=22.1
   - clang-tools=22.1
   - clang-22=22.1
+  - pytorch-cpu=2
+  - jax=0.9
+  - jaxlib=*=cpu*
+  - pandas=3
+  - pyarrow-core=24
+  - netcdf4=1.7
+  - h5py=3
+  - hdf5plugin=6
+  - cftime=1
+  - nanobind=2
+  - scikit-build-core=1
+  - auditwheel=6
+  - patchelf=0.19
+  - garage=2

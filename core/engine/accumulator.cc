@@ -7,8 +7,6 @@
 
 namespace tenfold {
 
-using engine::Range;
-
 struct Accumulator::Impl {
   Impl(Plan plan_in, Context context_in)
       : plan(std::move(plan_in)),
@@ -57,14 +55,14 @@ Accumulator::~Accumulator() = default;
 const Plan& Accumulator::plan() const { return impl_->plan; }
 
 absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
-  return engine::Sweep(
-      impl_->program, block, origin, impl_->context,
-      [&](const engine::StateSet& states, const engine::Walk& places, Range groups) {
-        places.ForEachRun(groups, [&](Range run, int64_t place) {
-          impl_->states.Merge(states, {run.first, place, places.step(), run.count});
-        });
-        return impl_->GrowthStatus();
-      });
+  return engine::Sweep(impl_->program, block, origin, impl_->context,
+                       [&](const engine::StateSet& states, const Walk& places, Range groups) {
+                         places.ForEachRun(groups, [&](Range run, int64_t place) {
+                           impl_->states.Merge(states,
+                                               {run.first, place, places.step(), run.count});
+                         });
+                         return impl_->GrowthStatus();
+                       });
 }
 
 absl::Status Accumulator::Merge(const Accumulator& other) {
@@ -77,7 +75,7 @@ absl::Status Accumulator::Merge(const Accumulator& other) {
 absl::StatusOr<Result> Accumulator::Finish() const {
   TENFOLD_RETURN_IF_ERROR(impl_->GrowthStatus());
   engine::Finisher finisher(impl_->program);
-  engine::Walk places;
+  Walk places;
   places.AddAxis(impl_->plan.group_count, 1);
   TENFOLD_RETURN_IF_ERROR(impl_->ForEachGroup(
       [&](Range groups) { return finisher.Write(impl_->states, groups.first, places, groups); }));

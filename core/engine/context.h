@@ -28,7 +28,7 @@ class ThreadPool {
   std::unique_ptr<Arena> arena_;
 };
 
-// Both functions are called from many threads at once, and may be empty.
+// The functions are called from many threads at once, and may be empty.
 struct Context {
   ThreadPool* pool = nullptr;  // Null runs everything on the calling thread.
   // Polled about once a megabyte. An error ends the work and becomes its result.
@@ -37,6 +37,14 @@ struct Context {
   // ranges of magnitude make it do. False ends the work with RESOURCE_EXHAUSTED. What was granted
   // is in use until the Accumulator is destroyed.
   std::function<bool(int64_t bytes)> reserve_memory;
+
+  // What a reduction may hold of a chunked array: decoded on each thread, and fetched ahead in all.
+  // One chunk is always allowed.
+  int64_t block_bytes = int64_t{64} << 20;
+  int64_t read_ahead_bytes = int64_t{128} << 20;
+
+  // Told of elements that have been read, for showing progress.
+  std::function<void(int64_t elements)> on_progress;
 };
 
 }  // namespace tenfold

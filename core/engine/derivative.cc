@@ -37,7 +37,7 @@ absl::Status CheckPlan(const Plan& plan) {
         FormatShape(plan.shape) + " is too large; a derivative takes up to 2^53 elements");
   }
   TENFOLD_RETURN_IF_ERROR(CheckFloat(plan.dtype, "tensor.dtype"));
-  if (ops::DerivativeRuleFor(plan.outputs[0].op).weigh == nullptr) return absl::OkStatus();
+  if (ops::RecipeFor(plan, plan.outputs[0]).derivative.weigh == nullptr) return absl::OkStatus();
   return CheckFloat(plan.outputs[0].dtype, "spec.dtype");
 }
 
@@ -72,7 +72,7 @@ Plan TangentPlan(const Plan& plan, DType tangent_dtype) {
 }
 
 absl::StatusOr<Expression> Terms(InputPoint& point, const Expression& seed) {
-  const auto weigh = ops::DerivativeRuleFor(point.op()).weigh;
+  const auto weigh = ops::RecipeFor(point.plan(), point.plan().outputs[0]).derivative.weigh;
   return weigh != nullptr ? weigh(point, seed) : Expression(0);
 }
 

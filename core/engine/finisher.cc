@@ -1,6 +1,6 @@
 #include "tenfold/core/engine/finisher.h"
 
-#include "tenfold/core/ops/count.h"
+#include "tenfold/core/aggregate/count.h"
 
 namespace tenfold::engine {
 namespace {

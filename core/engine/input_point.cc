@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::engine {
@@ -99,7 +100,7 @@ int64_t InputPoint::MemoryFor(const Plan& plan, int threads) {
   }
   // With missing data there are also the kept counts, and the latest result's counts and marks.
   const int64_t words =
-      ops::DerivativeRuleFor(plan.outputs[0].op).statistics + (plan.missing ? 3 : 0);
+      ops::RecipeFor(plan, plan.outputs[0]).derivative.statistics + (plan.missing ? 3 : 0);
   return SaturatingAdd(working + threads * Expression::kWorkingBytes,
                        SaturatingMultiply(plan.group_count, words * SizeOf(DType::kFloat64)));
 }

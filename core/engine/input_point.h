@@ -2,8 +2,8 @@
 // the input or of expressions in it. It borrows the plan and the context; one thread may use it.
 #pragma once
 
+#include "tenfold/core/aggregate/derivative_rule.h"
 #include "tenfold/core/engine/reduce.h"
-#include "tenfold/core/ops/derivative_rule.h"
 
 namespace tenfold::engine {
 

@@ -161,7 +161,7 @@ void WriteSpec(const ReduceSpec& spec, Writer& out) {
   out.Int(spec.batch_rank);
   out.List(spec.batch_axes);
   out.Raw<uint8_t>(spec.dtype ? static_cast<uint8_t>(*spec.dtype) : 0);
-  out.Int(spec.ddof);
+  out.Int(static_cast<int64_t>(spec.ddof));
   out.Number(spec.initial);
   if (!spec.missing) return;
   out.Int(spec.missing->min_count);
@@ -184,7 +184,7 @@ ReduceSpec ReadSpec(Reader& in) {
   spec.batch_rank = in.Int();
   spec.batch_axes = in.List();
   spec.dtype = in.Enumerator<DType>(kDTypes.size(), "dtype");
-  spec.ddof = in.Int();
+  spec.ddof = static_cast<double>(in.Int());
   spec.initial = in.Number();
   if ((flags & kMissing) == 0) return spec;
   MissingSpec& missing = spec.missing.emplace();

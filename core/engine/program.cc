@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tenfold/core/ops/count.h"
+#include "tenfold/core/aggregate/count.h"
 
 namespace tenfold::engine {
 

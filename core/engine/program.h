@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::engine {
 

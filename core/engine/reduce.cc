@@ -9,11 +9,11 @@ namespace tenfold {
 absl::StatusOr<Result> Reduce(const Plan& plan, const Input& input, const Context& context) {
   const engine::Program program(plan, /*sweeps_all=*/true);
   engine::Finisher finisher(program);
-  TENFOLD_RETURN_IF_ERROR(engine::Sweep(
-      program, input, Dims(plan.shape.size(), 0), context,
-      [&](const engine::StateSet& states, const engine::Walk& places, engine::Range groups) {
-        return finisher.Write(states, 0, places, groups);
-      }));
+  TENFOLD_RETURN_IF_ERROR(
+      engine::Sweep(program, input, Dims(plan.shape.size(), 0), context,
+                    [&](const engine::StateSet& states, const Walk& places, Range groups) {
+                      return finisher.Write(states, 0, places, groups);
+                    }));
   return std::move(finisher).Take();
 }
 

@@ -9,9 +9,6 @@
 
 namespace tenfold::engine {
 
-using ops::Range;
-using ops::Walk;
-
 inline constexpr int64_t kLoneLineBytes = 16 << 10;   // The longest line across columns.
 inline constexpr int64_t kFoldedLineBytes = 1 << 10;  // The most that folding widens a line to.
 

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/convert.h"
 #include "tenfold/core/simd/extremes.h"
 
@@ -173,22 +173,24 @@ Recipe ArgRecipeWith(DType dtype, unsigned flags) {
           ArgExtremes<T>::Finish};
 }
 
-}  // namespace
-
-Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output) {
-  const DType dtype = WorkingDType(plan.dtype);
-  const unsigned flags = (SeeksLeast(output.op) ? kLeast : 0) | (plan.last ? kLast : 0);
-  if (SizeOf(dtype) == 8) {
-    return IsFloat(dtype) ? ArgRecipeWith<double>(dtype, flags)
-                          : ArgRecipeWith<int64_t>(dtype, flags);
-  }
-  return IsFloat(dtype) ? ArgRecipeWith<float>(dtype, flags) : ArgRecipeWith<int32_t>(dtype, flags);
-}
-
 absl::StatusOr<Expression> ArgExtremesDerivative(Point& at, const Expression& seed) {
   TENFOLD_ASSIGN_OR_RETURN(const auto found, at.Reduce({at.op()}, at.input()));
   const Expression chosen = Equal(at.positions(), *found[0].index);
   return Select(IsNan(found[0].value), NAN, Weigh(chosen, seed));
+}
+
+}  // namespace
+
+Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output) {
+  if (IsComplex(plan.dtype)) return ComplexExtremesRecipe(plan, output);
+  const DType dtype = WorkingDType(plan.dtype);
+  const unsigned flags = (SeeksLeast(output.op) ? kLeast : 0) | (plan.last ? kLast : 0);
+  const auto make = SizeOf(dtype) == 8
+                        ? (IsFloat(dtype) ? ArgRecipeWith<double> : ArgRecipeWith<int64_t>)
+                        : (IsFloat(dtype) ? ArgRecipeWith<float> : ArgRecipeWith<int32_t>);
+  Recipe recipe = make(dtype, flags);
+  if (output.has_index) recipe.derivative = {ArgExtremesDerivative, 2};
+  return recipe;
 }
 
 }  // namespace tenfold::ops

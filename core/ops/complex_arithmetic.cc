@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "tenfold/core/ops/complex.h"
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/aggregate/complex.h"
+#include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::ops {
 namespace {

@@ -3,8 +3,8 @@
 #include <compare>
 #include <limits>
 
-#include "tenfold/core/ops/complex.h"
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/aggregate/complex.h"
+#include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::ops {
 namespace {

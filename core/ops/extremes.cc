@@ -2,7 +2,7 @@
 
 #include "tenfold/core/simd/extremes.h"
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::ops {
 namespace {
@@ -129,20 +129,6 @@ Recipe RecipeWith(DType dtype, unsigned flags) {
           (flags & kTruth) != 0 ? Extremes<Key>::FinishTruth : Extremes<Key>::Finish};
 }
 
-}  // namespace
-
-Recipe ExtremesRecipe(const Plan& plan, const OutputPlan& output) {
-  const DType dtype = WorkingDType(plan.dtype);
-  const bool least = output.op == Op::kMin || output.op == Op::kAll;
-  const unsigned flags = (FamilyOf(output.op) == OpFamily::kLogical ? kTruth : 0) |
-                         (IsComplex(plan.dtype) ? kComplex : 0) |
-                         (plan.missing && least ? kOnlyLeast : 0);
-  if (SizeOf(dtype) == 1) return RecipeWith<int8_t>(dtype, flags);
-  if (SizeOf(dtype) == 2) return RecipeWith<int16_t>(dtype, flags);
-  if (SizeOf(dtype) == 4) return RecipeWith<int32_t>(dtype, flags);
-  return RecipeWith<int64_t>(dtype, flags);
-}
-
 absl::StatusOr<Expression> ExtremesDerivative(Point& at, const Expression& seed) {
   std::vector<Op> ops = {at.op()};
   if (at.ties() == Ties::kFirst)
@@ -157,6 +143,29 @@ absl::StatusOr<Expression> ExtremesDerivative(Point& at, const Expression& seed)
     share = seed / ties[0].value;
   }
   return Select(chosen, share, Select(IsNan(extreme), NAN, 0));
+}
+
+Recipe KeysRecipe(const Plan& plan, const OutputPlan& output) {
+  const DType dtype = WorkingDType(plan.dtype);
+  const bool least = output.op == Op::kMin || output.op == Op::kAll;
+  const unsigned flags = (FamilyOf(output.op) == OpFamily::kLogical ? kTruth : 0) |
+                         (IsComplex(plan.dtype) ? kComplex : 0) |
+                         (plan.missing && least ? kOnlyLeast : 0);
+  if (SizeOf(dtype) == 1) return RecipeWith<int8_t>(dtype, flags);
+  if (SizeOf(dtype) == 2) return RecipeWith<int16_t>(dtype, flags);
+  if (SizeOf(dtype) == 4) return RecipeWith<int32_t>(dtype, flags);
+  return RecipeWith<int64_t>(dtype, flags);
+}
+
+}  // namespace
+
+Recipe TruthRecipe(const Plan& plan, const OutputPlan& output) { return KeysRecipe(plan, output); }
+
+Recipe ExtremesRecipe(const Plan& plan, const OutputPlan& output) {
+  if (IsComplex(plan.dtype)) return ComplexExtremesRecipe(plan, output);
+  Recipe recipe = KeysRecipe(plan, output);
+  recipe.derivative = {ExtremesDerivative, 3};
+  return recipe;
 }
 
 }  // namespace tenfold::ops

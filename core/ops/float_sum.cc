@@ -1,7 +1,7 @@
 // sum, mean, l1 and log_sum of floats, and sum and mean of complex numbers.
 
-#include "tenfold/core/ops/exact_sums.h"
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/aggregate/exact_sums.h"
+#include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::ops {
 namespace {
@@ -62,17 +62,6 @@ void FinishFloatSums(const Finished& groups, Writer& out) {
   }
 }
 
-}  // namespace
-
-Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output) {
-  return {ForEachPart(plan, {.make = MakeState<ExactSums>,
-                             .dtype = WorkingDType(plan.dtype),
-                             .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0,
-                             .rereads = output.op == Op::kL1,
-                             .skips_nan = plan.dtype == DType::kFloat32 && output.op != Op::kL1}),
-          FinishFloatSums};
-}
-
 absl::StatusOr<Expression> FloatSumDerivative(Point& at, const Expression& seed) {
   const Expression x = at.input();
   if (at.op() == Op::kSum) return seed;
@@ -90,6 +79,20 @@ absl::StatusOr<Expression> FloatSumDerivative(Point& at, const Expression& seed)
     return seed / sum;
   }
   return Select(IsInfinite(sum), seed / totals[1].value / count, seed / sum);
+}
+
+}  // namespace
+
+Recipe SumRecipe(const Plan& plan, const OutputPlan& output) {
+  if (IsInteger(plan.dtype)) return IntegerSumRecipe(plan, output);
+  if (IsComplex(plan.dtype) && output.op == Op::kL1) return ComplexArithmeticRecipe(plan, output);
+  return {ForEachPart(plan, {.make = MakeState<ExactSums>,
+                             .dtype = WorkingDType(plan.dtype),
+                             .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0,
+                             .rereads = output.op == Op::kL1,
+                             .skips_nan = plan.dtype == DType::kFloat32 && output.op != Op::kL1}),
+          FinishFloatSums,
+          {FloatSumDerivative, output.op == Op::kLogSum ? 2 : 0}};
 }
 
 }  // namespace tenfold::ops

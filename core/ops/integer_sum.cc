@@ -7,7 +7,8 @@
 #include <compare>
 #include <limits>
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
+#include "tenfold/core/simd/integer_sum.h"
 
 namespace tenfold::ops {
 namespace {
@@ -195,7 +196,7 @@ BigUnsigned<4> Spread(uint64_t size, Int128 sum, const BigUnsigned<3>& squares) 
 void FinishVariances(const Finished& groups, Writer& out) {
   for (int64_t i = 0, group = groups.first; i < groups.count; ++i, ++group) {
     const int64_t size = groups.SizeOfGroup(i);
-    const int64_t freedom = size - groups.plan.ddof;
+    const int64_t freedom = size - static_cast<int64_t>(groups.plan.ddof);
     if (freedom <= 0) {
       out.Put(i, kNan);
       continue;

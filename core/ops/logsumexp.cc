@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/arg_extremes.h"
 #include "tenfold/core/simd/convert.h"
 #include "tenfold/core/simd/exponentials.h"
@@ -135,6 +135,17 @@ void FinishLogsumexp(const Finished& groups, Writer& out) {
   out.PutEach([&](int64_t i) { return exponentials.Value(groups.first + i); });
 }
 
+// The softmax divides by its own sum. Subtracting the logsumexp instead would lose, beside a large
+// peak, the very digits that make the weights add up to 1.
+absl::StatusOr<Expression> LogsumexpDerivative(Point& at, const Expression& seed) {
+  const Expression x = at.input();
+  TENFOLD_ASSIGN_OR_RETURN(const auto peaks, at.Reduce({Op::kMax}, x));
+  const Expression& peak = peaks[0].value;
+  const Expression power = Exp(Select(Equal(x, peak), 0, x - peak));
+  TENFOLD_ASSIGN_OR_RETURN(const auto totals, at.Reduce({Op::kSum}, power));
+  return Weigh(power / Select(Equal(peak, -HUGE_VAL), HUGE_VAL, totals[0].value), seed);
+}
+
 }  // namespace
 
 Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
@@ -146,18 +157,8 @@ Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
                      (is_long ? Exponentials::kZeroSmallPeaks : 0),
             .working_size = narrow ? 4 : 8,
             .rereads = true}},
-          FinishLogsumexp};
-}
-
-// The softmax divides by its own sum. Subtracting the logsumexp instead would lose, beside a large
-// peak, the very digits that make the weights add up to 1.
-absl::StatusOr<Expression> LogsumexpDerivative(Point& at, const Expression& seed) {
-  const Expression x = at.input();
-  TENFOLD_ASSIGN_OR_RETURN(const auto peaks, at.Reduce({Op::kMax}, x));
-  const Expression& peak = peaks[0].value;
-  const Expression power = Exp(Select(Equal(x, peak), 0, x - peak));
-  TENFOLD_ASSIGN_OR_RETURN(const auto totals, at.Reduce({Op::kSum}, power));
-  return Weigh(power / Select(Equal(peak, -HUGE_VAL), HUGE_VAL, totals[0].value), seed);
+          FinishLogsumexp,
+          {LogsumexpDerivative, 2}};
 }
 
 }  // namespace tenfold::ops

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/convert.h"
 
 namespace tenfold::ops {
@@ -291,21 +291,6 @@ void FinishMoments(const Finished& groups, Writer& out) {
   });
 }
 
-}  // namespace
-
-Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
-  const bool centered = output.op == Op::kVar || output.op == Op::kStd;
-  const bool narrow = IsNarrow(plan, output);
-  return {ForEachPart(
-              plan, {.make = MakeState<Moments>,
-                     .dtype = WorkingDType(plan.dtype),
-                     .flags = (centered ? Moments::kCentered : 0) | (narrow ? Moments::kNarrow : 0),
-                     .working_size = narrow ? 4 : 8,
-                     .rereads = !narrow,
-                     .skips_nan = true}),
-          FinishMoments};
-}
-
 absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) {
   Expression x = at.input();
   if (at.op() == Op::kSumSquare) return Weigh(x, seed) * 2;
@@ -350,6 +335,23 @@ absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) 
   // A tiny weight stays scaled up until the seed is in.
   const Expression weighed = Weigh(deviation / (freedom * down * 0.5), seed);
   return scaled ? weighed / up : weighed;
+}
+
+}  // namespace
+
+Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
+  if (IsInteger(plan.dtype)) return IntegerSumRecipe(plan, output);
+  const bool centered = output.op == Op::kVar || output.op == Op::kStd;
+  const bool narrow = IsNarrow(plan, output);
+  return {ForEachPart(
+              plan, {.make = MakeState<Moments>,
+                     .dtype = WorkingDType(plan.dtype),
+                     .flags = (centered ? Moments::kCentered : 0) | (narrow ? Moments::kNarrow : 0),
+                     .working_size = narrow ? 4 : 8,
+                     .rereads = !narrow,
+                     .skips_nan = true}),
+          FinishMoments,
+          {MomentsDerivative, centered ? 4 : 2}};
 }
 
 }  // namespace tenfold::ops

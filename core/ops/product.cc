@@ -2,7 +2,7 @@
 
 #include "tenfold/core/simd/product.h"
 
-#include "tenfold/core/ops/recipe.h"
+#include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/convert.h"
 
 namespace tenfold::ops {
@@ -165,20 +165,6 @@ void FinishIntegers(const Finished& groups, Writer& out) {
   }
 }
 
-}  // namespace
-
-Recipe ProductRecipe(const Plan& plan, const OutputPlan& output) {
-  // Plain float64 errs by up to 2^-53 a factor, which must add up to well under a float32's ulp.
-  const bool narrow = IsNarrow(plan, output) && plan.group_size <= int64_t{1} << 28;
-  const DType dtype = WorkingDType(plan.dtype);
-  const StateSpec products = {.make = MakeState<Products>,
-                              .dtype = dtype,
-                              .flags = narrow ? Products::kNarrow : 0,
-                              .working_size = narrow ? 4 : 8};
-  if (IsFloat(dtype)) return {{products}, FinishFloats};
-  return {{products, {.make = MakeState<WrappedProducts>, .dtype = dtype}}, FinishIntegers};
-}
-
 // The product of the others is the whole product over the element, with mantissas and exponents
 // apart until the seed is in too. A zero, an infinity or a NaN cannot be divided out, so those are
 // left out of the product and counted, and come back in wherever the others include one.
@@ -205,6 +191,21 @@ absl::StatusOr<Expression> ProductDerivative(Point& at, const Expression& seed) 
   const Expression seed_exponent = Exponent(seed);
   return Scale(Weigh(mantissa / Scale(factor, 0 - factor_exponent), Scale(seed, 0 - seed_exponent)),
                *product[0].index - factor_exponent + seed_exponent);
+}
+
+}  // namespace
+
+Recipe ProductRecipe(const Plan& plan, const OutputPlan& output) {
+  if (IsComplex(plan.dtype)) return ComplexArithmeticRecipe(plan, output);
+  // Plain float64 errs by up to 2^-53 a factor, which must add up to well under a float32's ulp.
+  const bool narrow = IsNarrow(plan, output) && plan.group_size <= int64_t{1} << 28;
+  const DType dtype = WorkingDType(plan.dtype);
+  const StateSpec products = {.make = MakeState<Products>,
+                              .dtype = dtype,
+                              .flags = narrow ? Products::kNarrow : 0,
+                              .working_size = narrow ? 4 : 8};
+  if (IsFloat(dtype)) return {{products}, FinishFloats, {ProductDerivative, 5}};
+  return {{products, {.make = MakeState<WrappedProducts>, .dtype = dtype}}, FinishIntegers};
 }
 
 }  // namespace tenfold::ops

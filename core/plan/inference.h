@@ -30,6 +30,9 @@ struct Node {
   std::string name;
   std::vector<std::string> inputs;  // Names of declared inputs or earlier nodes.
   std::variant<NamedOp, View, ReduceSpec> op;
+  // For a reduction: names, or empty. A pair's other input is the second of `inputs`.
+  std::string weights;
+  std::string labels;
 };
 
 struct InferredNode {

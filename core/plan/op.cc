@@ -11,41 +11,28 @@ struct OpInfo {
   Op op;
   std::string_view name;
   OpFamily family;
+  unsigned traits;
 };
 
-// In the order of the enum.
 constexpr auto kOpTable = std::to_array<OpInfo>({
-    {Op::kSum, "sum", OpFamily::kTotal},
-    {Op::kMean, "mean", OpFamily::kMean},
-    {Op::kProd, "prod", OpFamily::kTotal},
-    {Op::kMin, "min", OpFamily::kExtreme},
-    {Op::kMax, "max", OpFamily::kExtreme},
-    {Op::kArgmin, "argmin", OpFamily::kIndex},
-    {Op::kArgmax, "argmax", OpFamily::kIndex},
-    {Op::kMinWithIndex, "min_with_index", OpFamily::kExtremeWithIndex},
-    {Op::kMaxWithIndex, "max_with_index", OpFamily::kExtremeWithIndex},
-    {Op::kVar, "var", OpFamily::kSpread},
-    {Op::kStd, "std", OpFamily::kSpread},
-    {Op::kL1, "l1", OpFamily::kMagnitudeTotal},
-    {Op::kL2, "l2", OpFamily::kSpread},
-    {Op::kSumSquare, "sum_square", OpFamily::kMagnitudeTotal},
-    {Op::kLogSum, "log_sum", OpFamily::kLogarithm},
-    {Op::kLogsumexp, "logsumexp", OpFamily::kLogarithm},
-    {Op::kAny, "any", OpFamily::kLogical},
-    {Op::kAll, "all", OpFamily::kLogical},
-    {Op::kCount, "count", OpFamily::kCount},
+#define TENFOLD_OP(enumerator, name, family, traits, recipe) \
+  {Op::k##enumerator, name, OpFamily::family, traits},
+#include "tenfold/core/plan/op_table.inc"
+#undef TENFOLD_OP
 });
-
 constexpr auto kOps = std::apply([](auto... info) { return std::array{info.op...}; }, kOpTable);
-static_assert(std::ranges::is_sorted(kOps) && static_cast<size_t>(kOps.back()) == kOps.size());
+
+const OpInfo& RowOf(Op op) { return kOpTable[static_cast<size_t>(op) - 1]; }
 
 }  // namespace
 
 std::span<const Op> AllOps() { return kOps; }
 
-OpFamily FamilyOf(Op op) { return kOpTable[static_cast<size_t>(op) - 1].family; }
+OpFamily FamilyOf(Op op) { return RowOf(op).family; }
 
-std::string_view NameOf(Op op) { return kOpTable[static_cast<size_t>(op) - 1].name; }
+bool HasTrait(Op op, OpTrait trait) { return (RowOf(op).traits & trait) != 0; }
+
+std::string_view NameOf(Op op) { return op == Op::kNone ? "none" : RowOf(op).name; }
 
 std::optional<Op> OpNamed(std::string_view name) {
   const auto found = std::ranges::find(kOpTable, name, &OpInfo::name);

@@ -1,4 +1,4 @@
-// The reductions, by name.
+// The reductions, by name. op_table.inc lists them.
 #pragma once
 
 #include <cstdint>
@@ -10,43 +10,41 @@ namespace tenfold {
 
 // The numbers are those of the wire and of serialized partial results.
 enum class Op : uint8_t {
-  kSum = 1,
-  kMean,
-  kProd,
-  kMin,
-  kMax,
-  kArgmin,
-  kArgmax,
-  kMinWithIndex,
-  kMaxWithIndex,
-  kVar,
-  kStd,
-  kL1,
-  kL2,
-  kSumSquare,
-  kLogSum,
-  kLogsumexp,
-  kAny,
-  kAll,
-  kCount,
+  kNone,  // In an output that is a tensor's own elements.
+#define TENFOLD_OP(enumerator, ...) k##enumerator,
+#include "tenfold/core/plan/op_table.inc"
+#undef TENFOLD_OP
 };
 
-// Ops of one family follow the same rules for result dtypes and empty groups.
+// Ops of one family follow the same rules for result dtypes, shapes and empty groups.
 enum class OpFamily : uint8_t {
-  kTotal,             // sum, prod
+  kTotal,             // sum, prod, dot
   kMean,              // mean
   kMagnitudeTotal,    // l1, sum_square
-  kSpread,            // var, std, l2
+  kSpread,            // var, std, l2, corr
   kLogarithm,         // log_sum, logsumexp
   kExtreme,           // min, max
   kIndex,             // argmin, argmax
   kExtremeWithIndex,  // min_with_index, max_with_index
   kLogical,           // any, all
   kCount,             // count
+  kQuantile,          // median, quantile
+  kHistogram,         // histogram
+  kTop,               // topk
+};
+
+// An op that neither uses nor ignores weights refuses them.
+enum OpTrait : uint8_t {
+  kWeighted = 1,
+  kIgnoresWeights = 2,
+  kPair = 4,  // It needs a second input.
+  kRealOnly = 8,
+  kInexact = 16,  // For float input its bits depend on the order of operations.
 };
 
 std::span<const Op> AllOps();
 OpFamily FamilyOf(Op op);
+bool HasTrait(Op op, OpTrait trait);
 std::string_view NameOf(Op op);  // "sum", "max_with_index"
 std::optional<Op> OpNamed(std::string_view name);
 

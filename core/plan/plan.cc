@@ -1,9 +1,12 @@
 #include "tenfold/core/plan/plan.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "tenfold/core/plan/missing.h"
+#include "tenfold/core/plan/order.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold {
@@ -18,10 +21,25 @@ absl::Status UnknownDType(DType dtype, std::string_view field) {
                                              static_cast<int>(dtype), kDTypes.size()));
 }
 
-DType NaturalDType(Op op, DType input) {
+// The dtype that the op's rule starts from: the input's, promoted with what else the op reads.
+DType PromotedDType(Op op, const Plan& plan) {
+  if (FamilyOf(op) == OpFamily::kHistogram) return plan.weights.value_or(DType::kInt64);
+  DType dtype = plan.dtype;
+  if (HasTrait(op, kPair)) dtype = Promote(dtype, *plan.second);
+  return plan.weights && HasTrait(op, kWeighted) ? Promote(dtype, *plan.weights) : dtype;
+}
+
+bool Interpolates(Op op, const Plan& plan) {
+  return op == Op::kMedian || plan.quantiles->method == QuantileMethod::kLinear ||
+         plan.quantiles->method == QuantileMethod::kMidpoint;
+}
+
+DType NaturalDType(Op op, const Plan& plan) {
+  const DType input = PromotedDType(op, plan);
   const DType total = KindOf(input) == DTypeKind::kUnsigned ? DType::kUint64 : DType::kInt64;
   switch (FamilyOf(op)) {
     case OpFamily::kTotal:
+    case OpFamily::kHistogram:
       return IsInteger(input) ? total : input;
     case OpFamily::kMagnitudeTotal:
       return IsInteger(input) ? total : RealPartOf(input);
@@ -30,8 +48,11 @@ DType NaturalDType(Op op, DType input) {
     case OpFamily::kSpread:
     case OpFamily::kLogarithm:
       return IsInteger(input) ? DType::kFloat64 : RealPartOf(input);
+    case OpFamily::kQuantile:
+      return IsInteger(input) && Interpolates(op, plan) ? DType::kFloat64 : input;
     case OpFamily::kExtreme:
     case OpFamily::kExtremeWithIndex:
+    case OpFamily::kTop:
       return input;
     case OpFamily::kLogical:
       return DType::kBool;
@@ -46,11 +67,10 @@ DType NaturalDType(Op op, DType input) {
 bool HasExactInteger(Op op, DType input) {
   if (FamilyOf(op) == OpFamily::kLogarithm) return false;
   if (op == Op::kL1) return !IsComplex(input);
-  return IsInteger(input) ||
-         (op != Op::kProd && op != Op::kSumSquare && FamilyOf(op) != OpFamily::kSpread);
+  return IsInteger(input) || !HasTrait(op, kInexact);
 }
 
-absl::StatusOr<OutputPlan> PlanOutput(const ReduceSpec& spec, size_t index, DType input) {
+absl::Status CheckOp(const ReduceSpec& spec, size_t index, const Plan& plan) {
   const Op op = spec.ops[index];
   const auto refuse = [index](const std::string& cause) {
     return InvalidField(absl::StrFormat("spec.ops[%d]", index), cause);
@@ -63,24 +83,66 @@ absl::StatusOr<OutputPlan> PlanOutput(const ReduceSpec& spec, size_t index, DTyp
   if (std::ranges::count(std::span(spec.ops).first(index), op) != 0) {
     return refuse(name + " is repeated; give each op once");
   }
-  if (FamilyOf(op) == OpFamily::kLogarithm && IsComplex(input)) {
-    return refuse(absl::StrFormat("%s needs real input, not %s", name, NameOf(input)));
+  if (HasTrait(op, kRealOnly) && IsComplex(plan.dtype)) {
+    return refuse(absl::StrFormat("%s needs real input, not %s", name, NameOf(plan.dtype)));
   }
-  const DType natural = NaturalDType(op, input);
-  const DType dtype = spec.dtype.value_or(natural);
+  if (HasTrait(op, kPair) && !plan.second) return refuse(name + " needs a second input");
+  if (plan.weights && !HasTrait(op, kWeighted) && !HasTrait(op, kIgnoresWeights)) {
+    return refuse(name + " has no weighted form; ask for it in a request without weights");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OutputPlan> PlanOutput(const ReduceSpec& spec, Op op, const Plan& plan) {
+  const DType natural = NaturalDType(op, plan);
+  const auto is_index = [](Op other) { return FamilyOf(other) == OpFamily::kIndex; };
+  DType dtype = spec.dtype.value_or(natural);
   const auto refuse_dtype = [&](const char* allowed) {
     return InvalidField("spec.dtype", absl::StrFormat("%s cannot hold the result of %s; give %s",
-                                                      NameOf(dtype), name, allowed));
+                                                      NameOf(dtype), NameOf(op), allowed));
   };
-  if (FamilyOf(op) == OpFamily::kIndex && !IsInteger(dtype))
-    return refuse_dtype("an integer dtype");
+  if (is_index(op) && !IsInteger(dtype)) {
+    if (std::ranges::all_of(spec.ops, is_index)) return refuse_dtype("an integer dtype");
+    dtype = natural;
+  }
   if (IsComplex(natural) && !IsComplex(dtype)) return refuse_dtype("a complex dtype");
-  if (IsInteger(dtype) && !HasExactInteger(op, input)) {
+  if (IsInteger(dtype) && !HasExactInteger(op, plan.dtype)) {
     return InvalidField(
         "spec.dtype", absl::StrFormat("%s of %s input cannot give an exact %s; give a float dtype",
-                                      name, NameOf(input), NameOf(dtype)));
+                                      NameOf(op), NameOf(plan.dtype), NameOf(dtype)));
   }
-  return OutputPlan{op, dtype, FamilyOf(op) == OpFamily::kExtremeWithIndex};
+  OutputPlan output{op, dtype, FamilyOf(op) == OpFamily::kExtremeWithIndex};
+  ShapeOrderStatistic(plan, output);
+  return output;
+}
+
+absl::Status PlanRoles(const ReduceSpec& spec, const Roles& roles, Plan& plan) {
+  for (const auto& [field, dtype] :
+       {std::pair("second", roles.second), std::pair("weights", roles.weights)}) {
+    if (dtype && !IsKnown(*dtype)) return UnknownDType(*dtype, field);
+    if (dtype && IsComplex(*dtype)) {
+      return InvalidField(field, absl::StrFormat("it is %s; it must be real", NameOf(*dtype)));
+    }
+  }
+  plan.second = roles.second;
+  plan.weights = roles.weights;
+  if (!roles.labels) {
+    return spec.groups ? InvalidField("spec.groups", "it would be unused; there are no labels")
+                       : absl::OkStatus();
+  }
+  if (!IsInteger(*roles.labels)) {
+    return InvalidField("labels", absl::StrFormat("they are %s; labels must be integer codes",
+                                                  NameOf(*roles.labels)));
+  }
+  if (!spec.groups) {
+    return InvalidField("spec.groups", "the labels cannot be read ahead here; give their number");
+  }
+  if (*spec.groups < 0 || *spec.groups > kMaxLabels) {
+    return InvalidField("spec.groups", absl::StrFormat("%d is out of range; it runs from 0 to %d",
+                                                       *spec.groups, kMaxLabels));
+  }
+  plan.labels = spec.groups;
+  return absl::OkStatus();
 }
 
 // Marks `axes`, which number the `rank` axes from `first` on.
@@ -119,13 +181,21 @@ absl::Status PlanAxes(const ReduceSpec& spec, Plan& plan) {
   TENFOLD_RETURN_IF_ERROR(MarkAxes(spec.batch_axes, 0, batch, "spec.batch_axes", plan));
 
   plan.batch_rank = batch;
-  plan.group_count = plan.group_size = 1;
+  plan.group_size = 1;
+  bool labels_to_place = plan.labels.has_value();
   for (int64_t axis = 0; axis < rank; ++axis) {
-    (plan.reduced[axis] ? plan.group_size : plan.group_count) *= plan.shape[axis];
-    if (plan.reduced[axis] && !plan.keepdims) continue;
-    plan.result_shape.push_back(plan.reduced[axis] ? 1 : plan.shape[axis]);
+    int64_t extent = plan.shape[axis];
+    if (plan.reduced[axis]) {
+      plan.group_size *= extent;
+      if (!labels_to_place && !plan.keepdims) continue;
+      extent = std::exchange(labels_to_place, false) ? *plan.labels : 1;
+    }
+    plan.result_shape.push_back(extent);
     if (axis < batch) ++plan.result_batch_rank;
   }
+  if (labels_to_place) plan.result_shape.push_back(*plan.labels);
+  TENFOLD_RETURN_IF_ERROR(CheckShape(plan.result_shape, "spec.groups"));
+  plan.group_count = ElementCount(plan.result_shape);
   return absl::OkStatus();
 }
 
@@ -145,9 +215,9 @@ absl::Status CheckEmptyGroups(const Plan& plan) {
     const Op op = plan.outputs[index].op;
     const OpFamily family = FamilyOf(op);
     const bool lacks_initial = family == OpFamily::kExtreme && !plan.initial;
-    if (!lacks_initial && family != OpFamily::kIndex && family != OpFamily::kExtremeWithIndex) {
-      continue;
-    }
+    const bool picks = family == OpFamily::kIndex || family == OpFamily::kExtremeWithIndex ||
+                       family == OpFamily::kQuantile;
+    if (!lacks_initial && !picks) continue;
     if (plan.missing && plan.missing->min_count == 0) {
       return InvalidField(
           "spec.missing.min_count",
@@ -168,14 +238,16 @@ absl::Status CheckEmptyGroups(const Plan& plan) {
 
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& shape) {
+absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& shape,
+                              const Roles& roles) {
   if (!IsKnown(dtype)) return UnknownDType(dtype, "tensor.dtype");
   if (spec.dtype && !IsKnown(*spec.dtype)) return UnknownDType(*spec.dtype, "spec.dtype");
   TENFOLD_RETURN_IF_ERROR(CheckShape(shape, "tensor.shape"));
   if (spec.ops.empty()) return InvalidField("spec.ops", "no op is given; give at least one");
-  if (spec.ddof < 0) {
-    return InvalidField("spec.ddof",
-                        absl::StrFormat("%d is negative; it must be 0 or more", spec.ddof));
+  if (spec.ddof < 0 || !std::isfinite(spec.ddof)) {
+    return InvalidField("spec.ddof", FormatScalar(spec.ddof) + " is " +
+                                         (spec.ddof < 0 ? "negative" : "not finite") +
+                                         "; it must be 0 or more");
   }
   Plan plan{.dtype = dtype,
             .shape = shape,
@@ -183,17 +255,38 @@ absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& s
             .wrap = spec.wrap,
             .last = spec.last,
             .ddof = spec.ddof};
+  TENFOLD_RETURN_IF_ERROR(PlanRoles(spec, roles, plan));
   for (size_t index = 0; index < spec.ops.size(); ++index) {
-    TENFOLD_ASSIGN_OR_RETURN(const OutputPlan output, PlanOutput(spec, index, dtype));
-    plan.outputs.push_back(output);
+    TENFOLD_RETURN_IF_ERROR(CheckOp(spec, index, plan));
+  }
+  if (plan.second && std::ranges::none_of(spec.ops, [](Op op) { return HasTrait(op, kPair); })) {
+    return InvalidField("second", "it would be unused; only dot, cov, corr and cosine take one");
   }
   TENFOLD_RETURN_IF_ERROR(PlanAxes(spec, plan));
-  if (spec.initial) TENFOLD_RETURN_IF_ERROR(PlanInitial(*spec.initial, plan));
-  if (spec.missing) {
-    TENFOLD_ASSIGN_OR_RETURN(plan.missing, PlanMissing(*spec.missing, dtype));
+  if (spec.missing || plan.labels) {
+    TENFOLD_ASSIGN_OR_RETURN(plan.missing,
+                             PlanMissing(spec.missing.value_or(MissingSpec{}), dtype));
   }
+  TENFOLD_RETURN_IF_ERROR(PlanOrderStatistics(spec, plan));
+  for (const Op op : spec.ops) {
+    TENFOLD_ASSIGN_OR_RETURN(const OutputPlan output, PlanOutput(spec, op, plan));
+    TENFOLD_RETURN_IF_ERROR(CheckShape(ShapeOf(plan, output), "spec.ops"));
+    plan.outputs.push_back(output);
+  }
+  if (spec.initial) TENFOLD_RETURN_IF_ERROR(PlanInitial(*spec.initial, plan));
   TENFOLD_RETURN_IF_ERROR(CheckEmptyGroups(plan));
   return plan;
+}
+
+Dims ShapeOf(const Plan& plan, const OutputPlan& output) {
+  Dims shape = plan.result_shape;
+  if (output.axis == OutputPlan::Axis::kFirst) shape.insert(shape.begin(), output.width);
+  if (output.axis == OutputPlan::Axis::kLast) shape.push_back(output.width);
+  return shape;
+}
+
+Roles RolesOf(const Plan& plan) {
+  return {plan.second, plan.weights, plan.labels ? std::optional(DType::kInt64) : std::nullopt};
 }
 
 ReduceSpec SpecOf(const Plan& plan) {
@@ -201,11 +294,15 @@ ReduceSpec SpecOf(const Plan& plan) {
                   .wrap = plan.wrap,
                   .last = plan.last,
                   .ddof = plan.ddof,
-                  .batch_rank = plan.batch_rank};
+                  .batch_rank = plan.batch_rank,
+                  .groups = plan.labels,
+                  .quantiles = plan.quantiles,
+                  .bins = plan.bins,
+                  .top = plan.top};
   spec.axes.emplace();
   for (const OutputPlan& output : plan.outputs) {
     spec.ops.push_back(output.op);
-    if (output.dtype != NaturalDType(output.op, plan.dtype)) spec.dtype = output.dtype;
+    if (output.dtype != NaturalDType(output.op, plan)) spec.dtype = output.dtype;
   }
   for (int64_t axis = 0; axis < std::ssize(plan.shape); ++axis) {
     if (!plan.reduced[axis]) continue;
@@ -223,7 +320,8 @@ ReduceSpec SpecOf(const Plan& plan) {
 int64_t ResultBytes(const Plan& plan) {
   int64_t per_group = plan.missing ? SizeOf(DType::kInt64) + SizeOf(DType::kBool) : 0;
   for (const OutputPlan& output : plan.outputs) {
-    per_group += SizeOf(output.dtype) + (output.has_index ? SizeOf(DType::kInt64) : 0);
+    per_group +=
+        (SizeOf(output.dtype) + (output.has_index ? SizeOf(DType::kInt64) : 0)) * output.width;
   }
   return SaturatingMultiply(plan.group_count, per_group);
 }

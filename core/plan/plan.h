@@ -13,7 +13,11 @@ namespace tenfold {
 struct OutputPlan {
   Op op;
   DType dtype;
-  bool has_index;  // The _with_index ops return int64 indices beside their values.
+  bool has_index;  // The _with_index ops and topk return int64 indices beside their values.
+  // An op with several values for each group has an axis for them, before or after the result's.
+  enum class Axis : uint8_t { kNone, kFirst, kLast };
+  Axis axis = Axis::kNone;
+  int64_t width = 1;
 
   bool operator==(const OutputPlan&) const = default;
 };
@@ -33,8 +37,14 @@ struct Plan {
   DType dtype = DType::kFloat32;
   Dims shape;
   std::bitset<kMaxRank> reduced;
-  int64_t group_count = 0;  // The product of the kept extents.
+  int64_t group_count = 0;  // The product of the kept extents, and of `labels`.
   int64_t group_size = 0;   // The product of the reduced extents.
+
+  std::optional<DType> second;
+  std::optional<DType> weights;
+  // With labels, how many. In the result their axis stands for the first reduced axis, or comes
+  // last if there is none.
+  std::optional<int64_t> labels;
 
   std::vector<OutputPlan> outputs;  // In the order of the spec's ops.
   Dims result_shape;
@@ -44,17 +54,26 @@ struct Plan {
   bool keepdims = false;
   bool wrap = false;
   bool last = false;
-  int64_t ddof = 0;
+  double ddof = 0;
   std::optional<Element> initial;
   std::optional<MissingPlan> missing;
+  std::optional<Quantiles> quantiles;
+  std::optional<Bins> bins;
+  std::optional<Top> top;
 
   bool operator==(const Plan&) const = default;
 };
 
-absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& shape);
+// `shape` is that of the input and its second, broadcast together. Labels need `spec.groups`.
+absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& shape,
+                              const Roles& roles = {});
+
+// The shape of an output's values and indices.
+Dims ShapeOf(const Plan& plan, const OutputPlan& output);
 
 // A spec from which MakePlan gives `plan` again.
 ReduceSpec SpecOf(const Plan& plan);
+Roles RolesOf(const Plan& plan);
 
 // The bytes of all the result's tensors, saturating at the largest int64.
 int64_t ResultBytes(const Plan& plan);

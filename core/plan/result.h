@@ -1,4 +1,5 @@
-// What a reduction returns. Every tensor in it has the plan's result shape.
+// What a reduction returns. Its tensors have the plan's result shape, but an op with several
+// values for each group has one more axis.
 #pragma once
 
 #include <optional>
@@ -12,7 +13,8 @@ namespace tenfold {
 struct Output {
   Op op = Op::kSum;
   Tensor values;
-  std::optional<Tensor> indices;  // int64, from the _with_index ops.
+  std::optional<Tensor> indices;  // int64, from the _with_index ops and topk.
+  std::optional<Tensor> edges;    // Of a histogram.
 };
 
 struct Result {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "tenfold/core/plan/op.h"
@@ -12,6 +13,7 @@
 namespace tenfold {
 
 inline constexpr int kMaxFillValues = 16;
+inline constexpr int64_t kMaxLabels = int64_t{1} << 24;
 
 // Which values are missing. A mask travels with the tensor, and needs one of these to be present.
 struct MissingSpec {
@@ -22,6 +24,32 @@ struct MissingSpec {
   int64_t min_count = 1;
 };
 
+enum class QuantileMethod : uint8_t { kLinear, kLower, kHigher, kNearest, kMidpoint, kInvertedCdf };
+
+struct Quantiles {
+  std::vector<double> q;
+  bool as_list = false;  // The result has an axis for `q` even if that has one entry.
+  QuantileMethod method = QuantileMethod::kLinear;
+
+  bool operator==(const Quantiles&) const = default;
+};
+
+// Either edges, or a count of equal bins over `range`, by default that of the finite elements.
+struct Bins {
+  std::vector<double> edges;
+  int64_t count = 0;
+  std::optional<std::pair<double, double>> range;
+
+  bool operator==(const Bins&) const = default;
+};
+
+struct Top {
+  int64_t k = 1;
+  bool smallest = false;
+
+  bool operator==(const Top&) const = default;
+};
+
 struct ReduceSpec {
   std::vector<Op> ops;
   std::optional<Dims> axes;  // Absent: every axis that is not a batch axis. Empty: none.
@@ -30,15 +58,29 @@ struct ReduceSpec {
   bool wrap = false;
   std::optional<Scalar> initial;
   bool last = false;
-  int64_t ddof = 0;
+  double ddof = 0;
   int64_t batch_rank = 0;
   Dims batch_axes;
   bool all_batch_axes = false;
   std::optional<MissingSpec> missing;
+  std::optional<int64_t> groups;  // With labels: how many. Absent: the largest label and one.
+  std::optional<Quantiles> quantiles;
+  std::optional<Bins> bins;
+  std::optional<Top> top;
+};
+
+// The dtypes of the operands that a reduction has beside its input.
+struct Roles {
+  std::optional<DType> second;
+  std::optional<DType> weights;
+  std::optional<DType> labels;
 };
 
 // How the derivative of min or max is shared among equal extremes.
 enum class Ties : uint8_t { kShare, kFirst, kAll };
+
+// The extent, in a full shape, of a reduced axis that may grow without end.
+inline constexpr int64_t kOpenExtent = -1;
 
 // Says that a tensor is the part of a larger one that starts at `origin`.
 struct Placement {

@@ -1,13 +1,11 @@
 // Kernels that sum the groups of an integer tile, or their squares, without overflow.
 #pragma once
 
+#include "tenfold/core/numeric/int128.h"
 #include "tenfold/core/simd/tile.h"
 #include "tenfold/core/tensor/dtype.h"
 
 namespace tenfold::simd {
-
-__extension__ using Int128 = __int128;
-__extension__ using Uint128 = unsigned __int128;
 
 // Adds each group's sum to its total, in two's complement.
 void AddIntegerSums(DType dtype, const Tile& tile, Buffer& scratch, Uint128* totals);

@@ -1,2 +1,3 @@
-target_sources(tenfold_base PRIVATE byte_source.cc copy.cc dtype.cc layout.cc scalar.cc status.cc
-                                    tensor.cc)
+tenfold_layer(tensor)
+target_link_libraries(tenfold_tensor PUBLIC absl::status absl::statusor absl::strings absl::str_format
+                                            absl::inlined_vector absl::function_ref)

@@ -27,6 +27,12 @@ class ByteSource {
   // How many unwanted bytes cost as much to copy as one more call of CopyTo does. A reader of
   // scattered elements reads through gaps up to this size.
   [[nodiscard]] virtual int64_t cheap_gap_bytes() const { return 256; }
+
+  // Whether a read may wait for a disk.
+  [[nodiscard]] virtual bool may_block() const { return false; }
+
+  // Asked after the last read. An error if what was read may not all be one version of the bytes.
+  [[nodiscard]] virtual absl::Status CheckUnchanged() const { return absl::OkStatus(); }
 };
 
 using SharedBytes = std::shared_ptr<const ByteSource>;

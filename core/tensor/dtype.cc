@@ -52,6 +52,29 @@ struct HalfFormat {
 
 }  // namespace
 
+DType Promote(DType a, DType b) {
+  if (KindOf(a) > KindOf(b)) std::swap(a, b);
+  if (a == b || a == DType::kBool) return b;
+  // The size of the narrowest number, or part of one, of b's kind that holds every value of `a`.
+  DTypeKind kind = KindOf(b);
+  int64_t size = std::max(SizeOf(RealPartOf(a)), SizeOf(RealPartOf(b)));
+  if (IsInteger(a) && !IsInteger(b)) {
+    size = std::max(size, std::min<int64_t>(2 * SizeOf(a), 8));
+    if (size == SizeOf(RealPartOf(b))) return b;
+  } else if (IsInteger(b) && KindOf(a) != kind) {
+    kind = DTypeKind::kSigned;
+    size = std::max(SizeOf(a), 2 * SizeOf(b));
+    if (size > 8) return DType::kFloat64;
+  } else if (IsFloat(b)) {
+    size = std::max<int64_t>(size, 4);
+  }
+  return std::ranges::find_if(kDTypes,
+                              [&](const DTypeInfo& info) {
+                                return info.kind == kind && SizeOf(RealPartOf(info.dtype)) == size;
+                              })
+      ->dtype;
+}
+
 Float16 Float16::FromDouble(double value) { return {HalfFormat<10>::Round(value)}; }
 double Float16::ToDouble() const { return HalfFormat<10>::Widen(bits); }
 

@@ -71,6 +71,9 @@ constexpr DType RealPartOf(DType dtype) {
   return dtype == DType::kComplex128 ? DType::kFloat64 : dtype;
 }
 
+// The dtype of arithmetic on the two, by NumPy's rules. float16 and bfloat16 meet in float32.
+DType Promote(DType a, DType b);
+
 constexpr std::optional<DType> DTypeNamed(std::string_view name) {
   for (const DTypeInfo& info : kDTypes) {
     if (info.name == name) return info.dtype;

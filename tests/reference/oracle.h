@@ -14,6 +14,9 @@
 
 namespace tenfold::reference {
 
+// The ops that take one input and give one value for each group, with no parameters of their own.
+inline std::span<const Op> PlainOps() { return AllOps().first(static_cast<size_t>(Op::kCount)); }
+
 // The values that the contract allows for one real element, or one part of a complex one.
 struct Allowed {
   Wide value = 0;  // The true value, rounded once.

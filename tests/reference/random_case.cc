@@ -230,7 +230,7 @@ Case RandomCase(Random& random, std::vector<Op> ops, DType dtype, const Dims& sh
 }
 
 std::vector<Op> RandomOps(Random& random) {
-  std::vector<Op> ops(AllOps().begin(), AllOps().end());
+  std::vector<Op> ops(reference::PlainOps().begin(), reference::PlainOps().end());
   random.Shuffle(ops);
   ops.resize(random.Between(1, 4));
   return ops;

@@ -65,7 +65,7 @@ struct Problem {
 TEST(DerivativeProperty, JvpAgreesWithFiniteDifferencesOfTheExactOracle) {
   constexpr double kStep = 0x1p-24;
   int compared = 0;
-  for (const Op op : AllOps()) {
+  for (const Op op : reference::PlainOps()) {
     for (uint64_t seed = 0; seed < 60; ++seed) {
       SCOPED_TRACE(testing::Message() << NameOf(op) << ", seed " << seed);
       Random random(seed);
@@ -118,7 +118,7 @@ void ExpectAdjoint(const Problem& p, const Result& forward, const Tensor& backwa
 
 TEST(DerivativeProperty, VjpIsTheAdjointOfJvp) {
   uint64_t seed = 0;
-  for (const Op op : AllOps()) {
+  for (const Op op : reference::PlainOps()) {
     for (const Ties ties : {Ties::kShare, Ties::kFirst, Ties::kAll}) {
       for (int round = 0; round < 12; ++round) {
         SCOPED_TRACE(testing::Message() << NameOf(op) << ", seed " << ++seed);

@@ -210,7 +210,7 @@ void CheckEveryOpAndDType(const Dims& shape, const Dims& axes) {
   for (const DTypeInfo& info : kDTypes) {
     const std::vector<Number> numbers =
         RandomGroup(random, reference::Data::kNormal, info.dtype, ElementCount(shape));
-    for (const Op op : AllOps()) {
+    for (const Op op : reference::PlainOps()) {
       ExpectRightEverywhere(CaseOf({.ops = {op}, .axes = axes}, info.dtype, shape, numbers));
     }
   }

@@ -39,7 +39,7 @@ class GoldenState : public testing::TestWithParam<Golden> {};
 TEST_P(GoldenState, MergesWithNewStatesToTheRightResult) {
   const Golden& golden = GetParam();
   Case request = CaseOf(golden.spec, golden.dtype, {2, 6}, golden.values);
-  for (const Op op : AllOps()) {
+  for (const Op op : reference::PlainOps()) {
     const bool is_refused = (IsComplex(golden.dtype) && FamilyOf(op) == OpFamily::kLogarithm) ||
                             (golden.spec.dtype && FamilyOf(op) == OpFamily::kIndex);
     if (!is_refused) request.spec.ops.push_back(op);

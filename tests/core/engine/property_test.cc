@@ -28,7 +28,9 @@ TEST_P(EveryDType, Small) {
   ForEachSeed(4, [](Random& random) { Check(random, 20'000); });
 }
 
-INSTANTIATE_TEST_SUITE_P(Op, EveryDType, testing::ValuesIn(AllOps().begin(), AllOps().end()),
+INSTANTIATE_TEST_SUITE_P(Op, EveryDType,
+                         testing::ValuesIn(reference::PlainOps().begin(),
+                                           reference::PlainOps().end()),
                          [](const auto& test) { return std::string(NameOf(test.param)); });
 
 TEST(Property, FloatSumsAndMeansAreExact) {

@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/batch.h"
+#include "tenfold/core/aggregate/batch.h"
 
 #include <bit>
 #include <cmath>

@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "tenfold/core/ops/walk.h"
 #include "tenfold/core/plan/plan.h"
 #include "tenfold/core/simd/fill.h"
 #include "tenfold/core/simd/float_sum.h"
+#include "tenfold/core/tensor/walk.h"
 
 namespace tenfold::ops {
 

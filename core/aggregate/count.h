@@ -1,7 +1,7 @@
 // The state that counts each group's elements that are not missing.
 #pragma once
 
-#include "tenfold/core/ops/state.h"
+#include "tenfold/core/aggregate/state.h"
 
 namespace tenfold::ops {
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "tenfold/core/ops/batch.h"
+#include "tenfold/core/aggregate/batch.h"
 
 namespace tenfold::ops {
 

@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/real.h"
+#include "tenfold/core/numeric/real.h"
 
 #include <algorithm>
 #include <array>

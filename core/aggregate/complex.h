@@ -1,7 +1,7 @@
 // For the ops on complex numbers that cannot treat the two parts separately.
 #pragma once
 
-#include "tenfold/core/ops/batch.h"
+#include "tenfold/core/aggregate/batch.h"
 #include "tenfold/core/simd/convert.h"
 
 namespace tenfold::ops {

@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/writer.h"
+#include "tenfold/core/aggregate/writer.h"
 
 #include <cmath>
 #include <limits>

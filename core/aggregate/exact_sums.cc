@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/exact_sums.h"
+#include "tenfold/core/aggregate/exact_sums.h"
 
 #include <utility>
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "tenfold/core/ops/expression.h"
+#include "tenfold/core/aggregate/expression.h"
 #include "tenfold/core/plan/plan.h"
 
 namespace tenfold::ops {
@@ -46,15 +46,5 @@ struct DerivativeRule {
   absl::StatusOr<Expression> (*weigh)(Point& at, const Expression& seed) = nullptr;
   int64_t statistics = 0;  // The most values and indices per group that it holds at a time.
 };
-
-DerivativeRule DerivativeRuleFor(Op op);
-
-// Each is beside the op's recipe.
-absl::StatusOr<Expression> FloatSumDerivative(Point& at, const Expression& seed);
-absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed);
-absl::StatusOr<Expression> ProductDerivative(Point& at, const Expression& seed);
-absl::StatusOr<Expression> ExtremesDerivative(Point& at, const Expression& seed);
-absl::StatusOr<Expression> ArgExtremesDerivative(Point& at, const Expression& seed);
-absl::StatusOr<Expression> LogsumexpDerivative(Point& at, const Expression& seed);
 
 }  // namespace tenfold::ops

@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/state.h"
+#include "tenfold/core/aggregate/state.h"
 
 #include <bit>
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tenfold/core/ops/batch.h"
+#include "tenfold/core/aggregate/batch.h"
 
 namespace tenfold::ops {
 

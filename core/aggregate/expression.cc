@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/expression.h"
+#include "tenfold/core/aggregate/expression.h"
 
 #include <algorithm>
 #include <array>

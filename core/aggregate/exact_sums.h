@@ -8,10 +8,10 @@
 
 #include <mutex>
 
-#include "tenfold/core/ops/exact_terms.h"
-#include "tenfold/core/ops/pair.h"
-#include "tenfold/core/ops/state.h"
-#include "tenfold/core/ops/superaccumulator.h"
+#include "tenfold/core/aggregate/exact_terms.h"
+#include "tenfold/core/aggregate/state.h"
+#include "tenfold/core/numeric/pair.h"
+#include "tenfold/core/numeric/superaccumulator.h"
 
 namespace tenfold::ops {
 

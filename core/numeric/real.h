@@ -5,12 +5,9 @@
 #include <span>
 
 #include "absl/container/inlined_vector.h"
-#include "tenfold/core/simd/integer_sum.h"
+#include "tenfold/core/numeric/int128.h"
 
 namespace tenfold::ops {
-
-using simd::Int128;
-using simd::Uint128;
 
 // Always finite: a sign, and an integer times a power of two.
 class Real {

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "tenfold/core/ops/batch.h"
-#include "tenfold/core/ops/pair.h"
-#include "tenfold/core/ops/real.h"
+#include "tenfold/core/aggregate/batch.h"
+#include "tenfold/core/numeric/pair.h"
+#include "tenfold/core/numeric/real.h"
 
 namespace tenfold::ops {
 

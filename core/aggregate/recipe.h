@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "tenfold/core/ops/derivative_rule.h"
-#include "tenfold/core/ops/state.h"
-#include "tenfold/core/ops/writer.h"
+#include "tenfold/core/aggregate/derivative_rule.h"
+#include "tenfold/core/aggregate/state.h"
+#include "tenfold/core/aggregate/writer.h"
 
 namespace tenfold::ops {
 
@@ -18,6 +18,7 @@ struct Finished {
   int64_t first;                         // Group i is group first + i of the states.
   int64_t count;
   const int64_t* present;  // Each group's elements; null if all have the plan's group size.
+  int64_t slot = 0;        // An op with several values for each group is finished once for each.
 
   template <typename S>
   [[nodiscard]] const S& state(size_t index = 0) const {
@@ -37,21 +38,8 @@ struct Finished {
 struct Recipe {
   std::vector<StateSpec> states;
   void (*finish)(const Finished& groups, Writer& out);
+  DerivativeRule derivative = {};
 };
-
-Recipe RecipeFor(const Plan& plan, const OutputPlan& output);
-
-// Each is in the file of its name.
-Recipe FloatSumRecipe(const Plan& plan, const OutputPlan& output);
-Recipe IntegerSumRecipe(const Plan& plan, const OutputPlan& output);
-Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output);
-Recipe ProductRecipe(const Plan& plan, const OutputPlan& output);
-Recipe ExtremesRecipe(const Plan& plan, const OutputPlan& output);
-Recipe ArgExtremesRecipe(const Plan& plan, const OutputPlan& output);
-Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output);
-Recipe CountRecipe(const Plan& plan, const OutputPlan& output);
-Recipe ComplexArithmeticRecipe(const Plan& plan, const OutputPlan& output);
-Recipe ComplexExtremesRecipe(const Plan& plan, const OutputPlan& output);
 
 // `spec` for a real input, or one for each part of a complex one.
 std::vector<StateSpec> ForEachPart(const Plan& plan, StateSpec spec);

@@ -7,7 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 
-namespace tenfold::ops {
+namespace tenfold {
 
 // The numbers [first, first + count).
 struct Range {
@@ -81,4 +81,4 @@ class Walk {
   Axis inner_ = {1, 0};
 };
 
-}  // namespace tenfold::ops
+}  // namespace tenfold

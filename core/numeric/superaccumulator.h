@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "tenfold/core/ops/real.h"
+#include "tenfold/core/numeric/real.h"
 
 namespace tenfold::ops {
 

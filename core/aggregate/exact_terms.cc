@@ -1,4 +1,4 @@
-#include "tenfold/core/ops/exact_terms.h"
+#include "tenfold/core/aggregate/exact_terms.h"
 
 #include <cmath>
 

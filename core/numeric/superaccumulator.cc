@@ -1,8 +1,8 @@
-#include "tenfold/core/ops/superaccumulator.h"
+#include "tenfold/core/numeric/superaccumulator.h"
 
 #include <array>
 
-#include "tenfold/core/ops/state.h"
+#include "tenfold/core/aggregate/state.h"
 
 namespace tenfold::ops {
 namespace {

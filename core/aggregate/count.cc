@@ -1,0 +1,19 @@
+#include "tenfold/core/aggregate/count.h"
+
+namespace tenfold::ops {
+namespace {
+
+TENFOLD_VECTORIZED void AddCounts(const int64_t* present, int64_t depth, int64_t groups,
+                                  bool restart, int64_t* __restrict counts) {
+  for (int64_t group = 0; group < groups; ++group) {
+    counts[group] = (restart ? 0 : counts[group]) + (present != nullptr ? present[group] : depth);
+  }
+}
+
+}  // namespace
+
+void Counts::Update(Batch& batch, bool restart) {
+  AddCounts(batch.Counts(), batch.depth(), batch.groups(), restart, counts_);
+}
+
+}  // namespace tenfold::ops

@@ -1,0 +1,1 @@
+#include "tenfold/core/expr/array.h"

@@ -1,0 +1,9 @@
+// The compiler's 128-bit integers.
+#pragma once
+
+namespace tenfold {
+
+__extension__ using Int128 = __int128;
+__extension__ using Uint128 = unsigned __int128;
+
+}  // namespace tenfold
