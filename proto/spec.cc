@@ -8,7 +8,6 @@ namespace tenfold::proto {
 namespace {
 
 static_assert(static_cast<int>(DType::kComplex128) == v1::Dtype_MAX);
-static_assert(static_cast<int>(Op::kCount) == v1::Op_MAX);
 
 absl::Status UnknownValue(std::string_view field, int value,
                           const google::protobuf::EnumDescriptor& type) {

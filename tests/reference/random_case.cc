@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tests/reference/oracle.h"
 #include "tests/reference/random.h"
 #include "tests/reference/request.h"
 

@@ -144,7 +144,7 @@ WideComplex ValueOf(Op op, const Group& group) {
     case Op::kLogsumexp: return group.greatest.real() + std::log(group.exponentials);
     case Op::kAny: return group.nonzero > 0 ? 1 : 0;
     case Op::kAll: return static_cast<Wide>(group.nonzero) == group.count ? 1 : 0;
-    case Op::kCount: break;
+    default: break;
   }
   // clang-format on
   return group.count;
