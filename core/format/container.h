@@ -1,0 +1,52 @@
+// An opened Zarr hierarchy, NetCDF file or HDF5 file: named arrays, with attributes. Any call may
+// wait for the store. Thread-safe.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenfold/core/expr/array.h"
+#include "tenfold/core/tensor/status.h"
+
+namespace tenfold::format {
+
+struct Variable {
+  Array array;                    // It keeps alive all that it reads.
+  std::vector<std::string> dims;  // One for each axis, or none.
+  std::string attrs_json = "{}";  // NaN and the infinities are written as Python's json does.
+  Dims chunks;                    // Empty if it is stored in one piece.
+  std::string units;              // These two attributes, or "": joining files needs them.
+  std::string calendar;
+};
+
+struct Listing {
+  struct Entry {
+    std::string name;  // Its path below the root, such as "group/t2m".
+    // It is named after its one dimension, or is another array's `coordinates`, `bounds` or
+    // `grid_mapping`.
+    bool is_coordinate = false;
+  };
+  std::vector<Entry> entries;  // In order of name, with those that Open refuses.
+  std::string attrs_json = "{}";
+};
+
+class Container {
+ public:
+  virtual ~Container() = default;
+
+  // A Zarr store that is one array has one entry, named "".
+  [[nodiscard]] virtual absl::StatusOr<Listing> List() const = 0;
+
+  // Needs no listing. Unless `decode` is false, CF packing and missing values are applied; if it is
+  // absent, an ambiguous array is INVALID_ARGUMENT. Otherwise NOT_FOUND if there is no such array,
+  // UNIMPLEMENTED names a codec, type or feature that is not read, and DATA_LOSS is a damaged file.
+  [[nodiscard]] virtual absl::StatusOr<Variable> Open(std::string_view name,
+                                                      std::optional<bool> decode) const = 0;
+};
+
+using SharedContainer = std::shared_ptr<const Container>;
+
+}  // namespace tenfold::format
