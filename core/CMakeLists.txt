@@ -14,6 +14,7 @@ if(NOT TENFOLD_BUILD_SERVER)
   return()
 endif()
 add_subdirectory(io)
+add_subdirectory(store)
 
 # Loops over groups are left to the compiler to vectorize, and unrolled kernels to interleave.
 if(NOT TENFOLD_SANITIZE)

@@ -1,0 +1,78 @@
+// From a path to an Array: finds the place, tells the format, and joins several files. Only headers
+// are read. Thread-safe.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tenfold/core/expr/array.h"
+#include "tenfold/core/io/raw.h"
+
+namespace tenfold {
+
+// Which array is meant. The members are those of FileTensor in the API.
+struct SourceSpec {
+  std::vector<std::string>
+      paths;  // `path`, then `more_paths`. With `concat`, they may be patterns.
+  std::string name;
+  std::optional<RawFormat> raw;
+  std::string concat;
+  std::optional<bool> decode;
+  std::string version;  // If not empty and the files have changed since, FAILED_PRECONDITION.
+};
+
+struct OpenedArray {
+  Array array;
+  std::vector<std::string> dims;  // One name for each axis, or none.
+  std::string attrs_json;         // An object, or empty.
+  Dims chunks;                    // Empty unless it is stored in chunks.
+  std::string version;            // Opaque. A replica that holds equal copies accepts it.
+};
+
+struct Listing {
+  struct Entry {
+    std::string name;
+    absl::StatusOr<OpenedArray> array;  // Or why it cannot be read.
+  };
+  std::vector<Entry> entries;  // In order of name.
+  std::string attrs_json;
+};
+
+struct SourceOptions {
+  std::string data_root;  // Where paths without a mount lie. Empty for none.
+  std::vector<std::string>
+      mounts;  // Each is "NAME=LOCATION": a directory, s3://, http:// or https://.
+  // For callers inside the process: a URL opens directly, and so does any path unless there is a
+  // data root. Never set it for remote callers.
+  bool trusted = false;
+  // About the most that cached headers take.
+  int64_t cache_bytes = int64_t{32} << 20;
+};
+
+// Copies share the places and the cache. Both calls may wait for a disk or a network. Their errors
+// name a member of `field`: ".path", ".more_paths[0]", ".name", ".raw.shape", ".concat" and so on.
+class Sources {
+ public:
+  // Reaches no network.
+  static absl::StatusOr<Sources> Create(const SourceOptions& options);
+
+  // Whether any path can be opened. If not, the calls are FAILED_PRECONDITION.
+  [[nodiscard]] bool enabled() const;
+  [[nodiscard]] std::vector<std::string> mount_names() const;
+
+  // The array serves one call, which fails if a file changes meanwhile. Open it again for the next.
+  [[nodiscard]] absl::StatusOr<OpenedArray> Open(const SourceSpec& spec,
+                                                 std::string_view field) const;
+  // `name`, `raw` and `version` are refused.
+  [[nodiscard]] absl::StatusOr<Listing> List(const SourceSpec& spec, std::string_view field) const;
+
+ private:
+  struct State;
+  explicit Sources(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace tenfold

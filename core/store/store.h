@@ -1,0 +1,112 @@
+// Objects of bytes, by key, under one root: a directory, a bucket or a web site. A key is a path
+// with '/' between its parts. Stores are thread-safe.
+//
+// NOT_FOUND means that the object is absent, and nothing else does: a missing bucket, a refusal or
+// a dead server has another code. An object that is too short for a range is DATA_LOSS, and one
+// that is no longer the version asked for is ABORTED. Errors hold neither the key nor the root.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenfold/core/tensor/byte_source.h"
+#include "tenfold/core/tensor/status.h"
+
+namespace tenfold {
+
+struct ObjectInfo {
+  int64_t size = 0;
+  // Differs whenever the bytes may. It means nothing to another store, and is empty if this one
+  // cannot tell.
+  std::string version;
+};
+
+struct ByteRange {
+  enum class Kind : uint8_t { kExact, kFirst, kLast, kWhole };
+
+  static ByteRange Exact(int64_t offset, int64_t length) { return {Kind::kExact, offset, length}; }
+  // These two give fewer bytes if the object has fewer.
+  static ByteRange First(int64_t length) { return {Kind::kFirst, 0, length}; }
+  static ByteRange Last(int64_t length) { return {Kind::kLast, 0, length}; }
+  // An object of more than `limit` bytes is DATA_LOSS, and is not read.
+  static ByteRange Whole(int64_t limit) { return {Kind::kWhole, 0, limit}; }
+
+  // The exact range that this is in an object of `size` bytes.
+  [[nodiscard]] absl::StatusOr<ByteRange> Within(int64_t size) const;
+
+  Kind kind = Kind::kExact;
+  int64_t offset = 0;
+  int64_t length = 0;
+};
+
+struct ObjectRead {
+  std::string key;
+  ByteRange range;
+  std::string version;  // If not empty, the object must still be this one; if gone, it is ABORTED.
+};
+
+// Bytes in memory, with no alignment.
+struct Blob {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+  ObjectInfo object;  // Of the whole object that they came from.
+
+  [[nodiscard]] std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+};
+
+// Waits for the bytes. It is called at most once, and destroying it uncalled gives the read up.
+using PendingRead = std::function<absl::StatusOr<Blob>()>;
+
+struct StoreEntry {
+  std::string name;  // The last part of its key.
+  bool is_directory = false;
+};
+
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // One result for each read. A remote store starts them all, merging those that are adjacent in
+  // one object, and a local one reads when it is waited for. It never waits, and outlives the
+  // results.
+  [[nodiscard]] virtual std::vector<PendingRead> Start(std::span<const ObjectRead> reads) const = 0;
+  [[nodiscard]] absl::StatusOr<Blob> Read(const ObjectRead& read) const {
+    return Start({&read, 1}).front()();
+  }
+
+  // A directory is no object: it is NOT_FOUND.
+  [[nodiscard]] virtual absl::StatusOr<ObjectInfo> Stat(const std::string& key) const = 0;
+
+  // What lies directly in `directory` ("" for the root), in order of name and without hidden names.
+  // One that is absent is empty. A store that cannot list, as a web site, is UNIMPLEMENTED.
+  [[nodiscard]] virtual absl::StatusOr<std::vector<StoreEntry>> List(
+      const std::string& directory) const = 0;
+
+  // One version of an object, for readers of headers and of plain tensors. Small reads of a remote
+  // one are served from a few cached blocks. Any number may be open, whatever the limit on
+  // descriptors. The result needs the store no longer.
+  struct Object {
+    SharedBytes bytes;
+    ObjectInfo info;
+  };
+  [[nodiscard]] virtual absl::StatusOr<Object> Open(const std::string& key) const = 0;
+
+  [[nodiscard]] virtual bool is_remote() const = 0;
+};
+
+using SharedStore = std::shared_ptr<const Store>;
+
+// "a/b" for "a" and "b", and "b" for "" and "b".
+std::string JoinKey(std::string_view directory, std::string_view name);
+
+// For a name that a file or a remote caller gave, before it is joined to a key: it is relative, and
+// no part of it is ".." or hidden. Else PERMISSION_DENIED.
+absl::Status CheckStaysInside(std::string_view name);
+
+}  // namespace tenfold
