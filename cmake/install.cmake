@@ -11,7 +11,7 @@ function(tenfold_install_component name)
 endfunction()
 
 tenfold_install_component(base tenfold_base tenfold_tensor tenfold_plan)
-tenfold_install_component(client tenfold_client tenfold_proto)
+tenfold_install_component(client tenfold_client tenfold_rpc tenfold_proto)
 install(DIRECTORY core/tensor core/plan core/io DESTINATION ${header_dir}/core
         FILES_MATCHING PATTERN *.h PATTERN *.inc)
 install(DIRECTORY client/cpp/ DESTINATION ${header_dir}/client

@@ -29,10 +29,11 @@ function(tenfold_generate target kind)
 endfunction()
 
 # The messages, and their conversion to and from core types.
-tenfold_library(proto inference.cc result.cc spec.cc status.cc tensor.cc wire.cc)
+tenfold_layer(proto base)
 tenfold_generate(tenfold_proto cpp tenfold/v1/errors.proto tenfold/v1/inference.proto
                  tenfold/v1/spec.proto tenfold/v1/tenfold.proto tenfold/v1/tensor.proto)
-target_link_libraries(tenfold_proto PUBLIC tenfold::base gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(tenfold_proto PUBLIC protobuf::libprotobuf)
+add_subdirectory(rpc)
 
 if(TENFOLD_BUILD_SERVER)
   # gRPC's own protocols stay out of tenfold::proto: a program that linked a second copy of their
@@ -48,5 +49,5 @@ if(TENFOLD_BUILD_TESTS)
   # Plain generated stubs, which tests and benchmarks use as any other program would.
   tenfold_library(stubs)
   tenfold_generate(tenfold_stubs grpc tenfold/v1/tenfold.proto)
-  target_link_libraries(tenfold_stubs PUBLIC tenfold::proto)
+  target_link_libraries(tenfold_stubs PUBLIC tenfold::rpc)
 endif()

@@ -46,11 +46,6 @@ absl::StatusOr<Outcome> DecodeResult(const v1::ReduceResponse& response, const D
   return Outcome(std::move(out));
 }
 
-SharedBytes Share(std::string state) {
-  const auto owner = std::make_shared<const std::string>(std::move(state));
-  return MemorySource(std::as_bytes(std::span(*owner)), owner);
-}
-
 absl::Status AppendTo(const ByteSource& bytes, std::string& out) {
   out.resize(out.size() + bytes.size());
   return bytes.CopyTo(0, std::as_writable_bytes(std::span(out).last(bytes.size())));
@@ -65,7 +60,7 @@ v1::ReduceResponse EncodeOutcome(Outcome outcome, Payloads* payloads) {
                         [&](const Tensor& t) { return *EncodeTensor(t.view(), payloads); });
   }
   v1::ReduceResponse out;
-  out.set_state(*EncodeBytes(Share(std::get<std::string>(std::move(outcome))), payloads));
+  out.set_state(*EncodeBytes(ShareText(std::get<std::string>(std::move(outcome))), payloads));
   return out;
 }
 
@@ -86,7 +81,7 @@ absl::StatusOr<Outcome> DecodeOutcome(const v1::ReduceResponse& response,
   return Outcome(std::move(state));
 }
 
-std::vector<grpc::ByteBuffer> EncodePieces(Outcome outcome) {
+std::vector<Parcel> EncodePieces(Outcome outcome) {
   std::vector<SharedBytes> buffers;
   v1::ReduceStreamResponse message;
   v1::ReduceResponse& header = *message.mutable_header();
@@ -97,21 +92,20 @@ std::vector<grpc::ByteBuffer> EncodePieces(Outcome outcome) {
       return EncodeLayout(view.layout, view.bytes->size());
     });
   } else {
-    buffers.push_back(Share(std::get<std::string>(std::move(outcome))));
+    buffers.push_back(ShareText(std::get<std::string>(std::move(outcome))));
   }
 
-  std::vector<grpc::ByteBuffer> pieces;
+  std::vector<Parcel> pieces;
   for (const SharedBytes& buffer : buffers) {
     for (int64_t offset = 0; offset < buffer->size(); offset += kPieceBytes) {
       const int64_t size = std::min(kPieceBytes, buffer->size() - offset);
       const std::span piece(buffer->InPlace(offset, size), size);
-      Payloads payloads;
-      message.set_data(payloads.Add(MemorySource(piece, buffer)));
-      pieces.push_back(*JoinMessage(message, payloads));
-      message.Clear();
+      Parcel& parcel = pieces.emplace_back();
+      message.set_data(parcel.payloads.Add(MemorySource(piece, buffer)));
+      parcel.message = std::make_unique<v1::ReduceStreamResponse>(std::exchange(message, {}));
     }
   }
-  if (pieces.empty()) pieces.push_back(Serialize(message));
+  if (pieces.empty()) pieces.push_back({std::make_unique<v1::ReduceStreamResponse>(message)});
   return pieces;
 }
 
@@ -135,9 +129,13 @@ absl::Status PieceReader::Start(const v1::ReduceResponse& header) {
   return absl::OkStatus();
 }
 
-absl::Status PieceReader::Add(const grpc::ByteBuffer& message) {
+absl::Status PieceReader::Add(const WireBytes& message) {
   v1::ReduceStreamResponse piece;
   TENFOLD_ASSIGN_OR_RETURN(const Payloads payloads, SplitMessage(message, piece));
+  return Add(piece, payloads);
+}
+
+absl::Status PieceReader::Add(const v1::ReduceStreamResponse& piece, const Payloads& payloads) {
   if (piece.has_header() == outcome_.has_value()) {
     return absl::DataLossError("the reply's first message, and no other, must have the header");
   }

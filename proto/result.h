@@ -27,12 +27,13 @@ absl::StatusOr<Outcome> DecodeOutcome(const v1::ReduceResponse& response, const 
 
 // The messages of a ReduceStream or Merge reply, which have the same wire format. They share the
 // outcome's memory.
-std::vector<grpc::ByteBuffer> EncodePieces(Outcome outcome);
+std::vector<Parcel> EncodePieces(Outcome outcome);
 
 // Puts those messages together again. One thread at a time may use it.
 class PieceReader {
  public:
-  absl::Status Add(const grpc::ByteBuffer& message);
+  absl::Status Add(const WireBytes& message);
+  absl::Status Add(const v1::ReduceStreamResponse& piece, const Payloads& payloads);
 
   // Call it once the stream has ended with OK. Fails if bytes are missing.
   absl::StatusOr<Outcome> Finish() &&;

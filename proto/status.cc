@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <string>
 
-#include "absl/strings/cord.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "tenfold/v1/errors.pb.h"
-
 namespace tenfold::proto {
 namespace {
 
-constexpr char kRetryPayload[] = "tenfold/retry-ms";
 constexpr char kBadRequestUrl[] = "type.googleapis.com/google.rpc.BadRequest";
 constexpr char kRetryInfoUrl[] = "type.googleapis.com/google.rpc.RetryInfo";
 
@@ -47,20 +41,7 @@ bool Unpack(const char* url, const v1::ErrorStatus& error, google::protobuf::Mes
 
 }  // namespace
 
-absl::Status WithRetryDelay(absl::Status status, std::chrono::milliseconds delay) {
-  status.SetPayload(kRetryPayload, absl::Cord(absl::AlphaNum(delay.count()).Piece()));
-  return status;
-}
-
-std::optional<std::chrono::milliseconds> RetryDelayOf(const absl::Status& status) {
-  const auto payload = status.GetPayload(kRetryPayload);
-  int64_t milliseconds = 0;
-  if (!payload || !absl::SimpleAtoi(std::string(*payload), &milliseconds)) return std::nullopt;
-  return std::chrono::milliseconds(milliseconds);
-}
-
-grpc::Status ToGrpcStatus(const absl::Status& status) {
-  if (status.ok()) return grpc::Status::OK;
+v1::ErrorStatus EncodeStatus(const absl::Status& status) {
   v1::ErrorStatus error;
   error.set_code(static_cast<int>(status.code()));
   error.set_message(Shortened(std::string(status.message())));
@@ -77,19 +58,17 @@ grpc::Status ToGrpcStatus(const absl::Status& status) {
     detail.mutable_retry_delay()->set_nanos(static_cast<int>(delay->count() % 1000 * 1'000'000));
     Pack(kRetryInfoUrl, detail, error);
   }
-  return {static_cast<grpc::StatusCode>(status.code()), error.message(),
-          error.details().empty() ? "" : error.SerializeAsString()};
+  return error;
 }
 
-absl::Status FromGrpcStatus(const grpc::Status& status) {
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
-  absl::Status result(code, status.error_message());
-  v1::ErrorStatus error;
-  if (status.ok() || !error.ParseFromString(status.error_details())) return result;
+absl::Status DecodeStatus(const v1::ErrorStatus& error) {
+  const auto code = static_cast<absl::StatusCode>(error.code());
+  absl::Status result(code, error.message());
+  if (result.ok()) return result;
 
   if (v1::BadRequest bad; Unpack(kBadRequestUrl, error, bad) && !bad.field_violations().empty()) {
     const std::string& field = bad.field_violations(0).field();
-    if (const auto cause = CauseOf(status.error_message(), field)) {
+    if (const auto cause = CauseOf(error.message(), field)) {
       result = FieldError(code, field, *cause);
     }
   }

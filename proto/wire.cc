@@ -1,7 +1,6 @@
 #include "tenfold/proto/wire.h"
 
 #include <algorithm>
-#include <cassert>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -18,11 +17,10 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using Piece = std::span<const std::byte>;
-using Slices = std::vector<grpc::Slice>;
 
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
-// A payload this small costs less to copy than to give a slice of its own.
+// A payload this small costs less to copy than to give a piece of its own.
 constexpr int64_t kCopiedPayloadBytes = 4096;
 
 void AppendVarint(uint64_t value, std::string& out) {
@@ -30,10 +28,10 @@ void AppendVarint(uint64_t value, std::string& out) {
   out.push_back(static_cast<char>(value));
 }
 
-// Reads through slices as if they were one buffer.
+// Reads through pieces as if they were one buffer.
 class Cursor {
  public:
-  explicit Cursor(const Slices& slices) : next_(slices.data()) {}
+  explicit Cursor(const Piece* pieces) : next_(pieces) {}
 
   [[nodiscard]] int64_t position() const { return position_; }
 
@@ -60,14 +58,14 @@ class Cursor {
 
  private:
   Piece Next(size_t most) {
-    for (; rest_.empty(); ++next_) rest_ = std::as_bytes(std::span(next_->begin(), next_->size()));
+    for (; rest_.empty(); ++next_) rest_ = *next_;
     const Piece piece = rest_.first(std::min(most, rest_.size()));
     rest_ = rest_.subspan(piece.size());
     position_ += std::ssize(piece);
     return piece;
   }
 
-  const grpc::Slice* next_;
+  const Piece* next_;
   Piece rest_;
   int64_t position_ = 0;
 };
@@ -123,12 +121,11 @@ absl::Status Malformed(const Descriptor& type) {
   return InvalidField("message", absl::StrCat("the bytes are not a valid ", type.full_name()));
 }
 
-// Copies a message's fields, with references in place of its payloads. No message type contains
-// itself, so the schema bounds the depth.
+// Copies a message's fields, with references in place of its payloads.
 class Splitter {
  public:
-  Splitter(std::shared_ptr<const Slices> slices, const SplitOptions& options)
-      : slices_(std::move(slices)), cursor_(*slices_), options_(options) {}
+  Splitter(const WireBytes& bytes, const SplitOptions& options)
+      : owner_(bytes.owner), cursor_(bytes.pieces.data()), options_(options) {}
 
   absl::Status Split(const Descriptor& type, int64_t end, std::string& out) {
     absl::InlinedVector<int, 16> occurrences(type.field_count());
@@ -144,6 +141,10 @@ class Splitter {
         TENFOLD_RETURN_IF_ERROR(CheckMetadataSize(0));
       } else if (field != nullptr && field->message_type() != nullptr) {
         TENFOLD_RETURN_IF_ERROR(CheckMetadataSize(0));
+        if (std::ssize(path_) == kMaxMessageDepth) {
+          return InvalidField("message", absl::StrCat("it nests more than the limit of ",
+                                                      kMaxMessageDepth, " messages deep"));
+        }
         path_.emplace_back(field, occurrences[field->index()]++);
         TENFOLD_RETURN_IF_ERROR(
             Split(*field->message_type(), cursor_.position() + head->length, content));
@@ -168,8 +169,8 @@ class Splitter {
     std::vector<Piece> pieces;
     cursor_.Read(length, [&](Piece piece) { pieces.push_back(piece); });
     payload_bytes_ += length;
-    return payloads_.Add(pieces.size() == 1 ? MemorySource(pieces[0], slices_)
-                                            : PiecewiseSource(std::move(pieces), slices_));
+    return payloads_.Add(pieces.size() == 1 ? MemorySource(pieces[0], owner_)
+                                            : PiecewiseSource(std::move(pieces), owner_));
   }
 
   [[nodiscard]] absl::Status CheckMetadataSize(int64_t coming) const {
@@ -194,7 +195,7 @@ class Splitter {
                      head.tag & 7, " in ", type.full_name(), ", and will not ignore it"));
   }
 
-  std::shared_ptr<const Slices> slices_;
+  std::shared_ptr<const void> owner_;
   Cursor cursor_;
   SplitOptions options_;
   Payloads payloads_;
@@ -242,17 +243,6 @@ Outline Expand(const Descriptor& type, Cursor& cursor, int64_t end, const Payloa
   return out;
 }
 
-grpc::Slice SharingSlice(const std::byte* start, int64_t size, std::shared_ptr<const void> owner) {
-  using Owner = std::shared_ptr<const void>;
-  return {const_cast<std::byte*>(start), static_cast<size_t>(size),
-          [](void* held) { delete static_cast<Owner*>(held); }, new Owner(std::move(owner))};
-}
-
-grpc::Slice OwningSlice(std::string text) {
-  const auto owner = std::make_shared<const std::string>(std::move(text));
-  return SharingSlice(reinterpret_cast<const std::byte*>(owner->data()), std::ssize(*owner), owner);
-}
-
 }  // namespace
 
 std::string Payloads::Add(SharedBytes bytes) {
@@ -263,30 +253,39 @@ std::string Payloads::Add(SharedBytes bytes) {
 }
 
 SharedBytes Payloads::Get(const std::string& reference) const {
-  if (reference.empty()) return MemorySource({});
-  uint32_t index = 0;
-  assert(reference.size() == sizeof index);
-  std::memcpy(&index, reference.data(), sizeof index);
-  return sources_.at(index);
+  uint32_t index = std::numeric_limits<uint32_t>::max();
+  if (reference.size() == sizeof index) std::memcpy(&index, reference.data(), sizeof index);
+  return index < sources_.size() ? sources_[index] : MemorySource({});
 }
 
-absl::StatusOr<grpc::ByteBuffer> JoinMessage(const google::protobuf::Message& message,
-                                             const Payloads& payloads) {
-  const Slices serialized = {grpc::Slice(message.SerializeAsString())};
-  Cursor cursor(serialized);
-  const Outline outline =
-      Expand(*message.GetDescriptor(), cursor, std::ssize(serialized[0]), payloads);
+int64_t WireBytes::size() const {
+  int64_t total = 0;
+  for (const Piece piece : pieces) total += std::ssize(piece);
+  return total;
+}
 
-  Slices slices;
+SharedBytes ShareText(std::string text) {
+  const auto owner = std::make_shared<const std::string>(std::move(text));
+  return MemorySource(std::as_bytes(std::span(*owner)), owner);
+}
+
+absl::StatusOr<std::vector<SharedBytes>> JoinPieces(const google::protobuf::Message& message,
+                                                    const Payloads& payloads) {
+  const std::string serialized = message.SerializeAsString();
+  const Piece whole = std::as_bytes(std::span(serialized));
+  Cursor cursor(&whole);
+  const Outline outline = Expand(*message.GetDescriptor(), cursor, std::ssize(whole), payloads);
+
+  std::vector<SharedBytes> pieces;
   std::string copied;
   size_t text_done = 0;
   for (const auto& [offset, bytes] : outline.payloads) {
     copied.append(outline.text, text_done, offset - text_done);
     text_done = offset;
     const int64_t size = bytes->size();
-    if (const std::byte* start = size > kCopiedPayloadBytes ? bytes->InPlace(0, size) : nullptr) {
-      slices.push_back(OwningSlice(std::exchange(copied, {})));
-      slices.push_back(SharingSlice(start, size, bytes));
+    if (size > kCopiedPayloadBytes && bytes->InPlace(0, size) != nullptr) {
+      pieces.push_back(ShareText(std::exchange(copied, {})));
+      pieces.push_back(bytes);
     } else {
       copied.resize(copied.size() + size);
       TENFOLD_RETURN_IF_ERROR(
@@ -294,27 +293,16 @@ absl::StatusOr<grpc::ByteBuffer> JoinMessage(const google::protobuf::Message& me
     }
   }
   copied.append(outline.text, text_done);
-  if (!copied.empty() || slices.empty()) slices.push_back(OwningSlice(std::move(copied)));
-  return grpc::ByteBuffer(slices.data(), slices.size());
+  if (!copied.empty()) pieces.push_back(ShareText(std::move(copied)));
+  return pieces;
 }
 
-grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
-  const grpc::Slice slice = OwningSlice(message.SerializeAsString());
-  return {&slice, 1};
-}
-
-absl::StatusOr<Payloads> SplitMessage(const grpc::ByteBuffer& buffer,
-                                      google::protobuf::Message& message,
+absl::StatusOr<Payloads> SplitMessage(const WireBytes& bytes, google::protobuf::Message& message,
                                       const SplitOptions& options) {
   const Descriptor& type = *message.GetDescriptor();
-  auto slices = std::make_shared<Slices>();
-  if (!buffer.Dump(slices.get()).ok()) return Malformed(type);
-  int64_t size = 0;
-  for (const grpc::Slice& slice : *slices) size += std::ssize(slice);
-
-  Splitter splitter(std::move(slices), options);
+  Splitter splitter(bytes, options);
   std::string metadata;
-  TENFOLD_RETURN_IF_ERROR(splitter.Split(type, size, metadata));
+  TENFOLD_RETURN_IF_ERROR(splitter.Split(type, bytes.size(), metadata));
   if (!message.ParseFromString(metadata)) return Malformed(type);
   return splitter.TakePayloads();
 }

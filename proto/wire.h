@@ -1,16 +1,17 @@
-// Messages to and from gRPC's buffers, without copying their payloads.
+// Messages to and from their encoding, without copying their payloads.
 //
-// A payload is the content of a `bytes` field. In a message that SplitMessage filled or JoinMessage
-// will send, such a field holds only a short reference into a Payloads table. Protobuf therefore
+// A payload is the content of a `bytes` field. In a message that SplitMessage filled or JoinPieces
+// will encode, such a field holds only a short reference into a Payloads table. Protobuf therefore
 // never sees the bulk, and its own rules for repeated, merged and oneof fields still apply.
 // The functions are thread-safe.
 #pragma once
 
-#include <grpcpp/support/byte_buffer.h>
-
 #include <cstdint>
 #include <limits>
+#include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "google/protobuf/message.h"
@@ -19,34 +20,45 @@
 
 namespace tenfold::proto {
 
-// Call metadata: an upper bound on the size of each request message, in decimal. The server then
-// sets aside that much for reading one, in place of its largest message size.
-inline constexpr char kMessageBytesKey[] = "tenfold-message-bytes";
-// Call metadata, in both directions: the name of the call in the server's log.
-inline constexpr char kRequestIdKey[] = "x-request-id";
-// A trailer: the delay of a retryable refusal, in the form that gRPC's retry policy follows.
-inline constexpr char kRetryPushbackKey[] = "grpc-retry-pushback-ms";
-
 class Payloads {
  public:
-  // Returns what to set the `bytes` field to.
+  // Returns what to set the `bytes` field to: the payload's place in the table, as four
+  // little-endian bytes. An empty payload takes no place, and its reference is empty.
   std::string Add(SharedBytes bytes);
 
-  // What a `bytes` field refers to; never null. Precondition: it is empty or came from this table.
+  // What a `bytes` field refers to; never null. A reference to nothing gives no bytes.
   [[nodiscard]] SharedBytes Get(const std::string& reference) const;
+
+  [[nodiscard]] std::span<const SharedBytes> all() const { return sources_; }
 
  private:
   absl::InlinedVector<SharedBytes, 2> sources_;
 };
 
-// Serializes `message`, whose `bytes` fields all refer to `payloads`. A payload that is one piece
-// of memory is not copied: gRPC holds its SharedBytes for as long as it needs it, which may be
-// past the end of the call. Other payloads are copied, and only that can fail.
-absl::StatusOr<grpc::ByteBuffer> JoinMessage(const google::protobuf::Message& message,
-                                             const Payloads& payloads);
+// A message, with the payloads that its `bytes` fields refer to.
+struct Parcel {
+  std::unique_ptr<google::protobuf::Message> message;
+  Payloads payloads;
+};
 
-// Serializes an ordinary message, whose `bytes` fields hold their content.
-grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
+// An encoded message, in the pieces that it arrived in.
+struct WireBytes {
+  absl::InlinedVector<std::span<const std::byte>, 2> pieces;
+  std::shared_ptr<const void> owner;
+
+  [[nodiscard]] int64_t size() const;
+};
+
+// Encodes `message`, whose `bytes` fields all refer to `payloads`, as pieces that are each in
+// place. A payload that is one piece of memory is shared. Others are copied, and only that can
+// fail.
+absl::StatusOr<std::vector<SharedBytes>> JoinPieces(const google::protobuf::Message& message,
+                                                    const Payloads& payloads);
+
+SharedBytes ShareText(std::string text);
+
+// Protobuf's own limit on how deeply messages nest.
+inline constexpr int kMaxMessageDepth = 100;
 
 struct SplitOptions {
   // The most that the message may hold besides its payloads.
@@ -55,11 +67,10 @@ struct SplitOptions {
   bool refuse_unknown_fields = false;
 };
 
-// Parses `buffer` into `message`. The payloads are read in place and keep the buffer's slices
+// Parses `bytes` into `message`. The payloads are read in place and keep their owner
 // alive. A malformed message is INVALID_ARGUMENT. Too much metadata is RESOURCE_EXHAUSTED, and is
 // found before any is parsed.
-absl::StatusOr<Payloads> SplitMessage(const grpc::ByteBuffer& buffer,
-                                      google::protobuf::Message& message,
+absl::StatusOr<Payloads> SplitMessage(const WireBytes& bytes, google::protobuf::Message& message,
                                       const SplitOptions& options = {});
 
 }  // namespace tenfold::proto

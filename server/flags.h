@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "server/options.h"
+#include "server/admission/options.h"
 
 namespace tenfold::server {
 

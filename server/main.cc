@@ -5,10 +5,10 @@
 #include <csignal>
 #include <thread>
 
+#include "server/admission/machine.h"
 #include "server/flags.h"
-#include "server/log.h"
-#include "server/machine.h"
-#include "server/server.h"
+#include "server/telemetry/log.h"
+#include "server/transport/server.h"
 
 #ifndef __SANITIZE_ADDRESS__
 #include <jemalloc/jemalloc.h>

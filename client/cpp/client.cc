@@ -205,7 +205,7 @@ void Client::Submit(std::function<void(const Client&, const CallOptions&)> task,
 }
 
 std::optional<std::chrono::nanoseconds> RetryHint(const absl::Status& status) {
-  return proto::RetryDelayOf(status);
+  return RetryDelayOf(status);
 }
 
 }  // namespace tenfold

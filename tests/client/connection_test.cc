@@ -131,7 +131,7 @@ TEST_F(ClientRetry, RefusalsDoNotUseUpTheAttemptsAtAnUnavailableServer) {
     return Client::Connect(server_.address()).value().Put(input_.view()).status();
   });
   EXPECT_TRUE(Eventually([&] { return Refusals() >= 1; }));
-  server_.backend().draining = true;
+  server_.backend().resources.draining = true;
   EXPECT_TRUE(absl::IsUnavailable(pending.get()));
   EXPECT_TRUE(Eventually([&] {
     return server_.Metric(

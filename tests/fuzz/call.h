@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tenfold/proto/result.h"
+#include "tenfold/proto/rpc/buffer.h"
 
 namespace tenfold {
 

@@ -56,7 +56,7 @@ bool Fuzz(std::string_view input) {
   if (method == "Put") return true;
 
   proto::PieceReader reader;
-  for (const grpc::ByteBuffer& reply : *replies) Check(reader.Add(reply).ok());
+  for (const grpc::ByteBuffer& reply : *replies) Check(reader.Add(proto::FromBuffer(reply)).ok());
   const proto::Outcome outcome = std::move(reader).Finish().value();
   if (method == "ReduceStream") CheckReduction(messages, outcome);
   return true;

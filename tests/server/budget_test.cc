@@ -1,12 +1,12 @@
 // The memory budget's rules, and where its size comes from.
-#include "server/budget.h"
+#include "server/admission/budget.h"
 
 #include <gtest/gtest.h>
 
 #include <list>
 #include <random>
 
-#include "server/machine.h"
+#include "server/admission/machine.h"
 #include "tests/server/test_server.h"
 
 namespace tenfold::server {

@@ -119,7 +119,7 @@ absl::StatusOr<proto::Outcome> RawCall::ReadPieces() {
   Close();
   proto::PieceReader reader;
   while (const std::optional<grpc::ByteBuffer> piece = Read())
-    TENFOLD_RETURN_IF_ERROR(reader.Add(*piece));
+    TENFOLD_RETURN_IF_ERROR(reader.Add(proto::FromBuffer(*piece)));
   TENFOLD_RETURN_IF_ERROR(Finish());
   return std::move(reader).Finish();
 }
@@ -202,7 +202,7 @@ absl::StatusOr<std::string> Put(const Channel& channel, v1::Tensor tensor) {
 }
 
 ::testing::AssertionResult IsOverload(const absl::Status& status) {
-  if (absl::IsResourceExhausted(status) && proto::RetryDelayOf(status))
+  if (absl::IsResourceExhausted(status) && RetryDelayOf(status))
     return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << "got " << status;
 }

@@ -12,7 +12,8 @@
 
 #include "google/protobuf/text_format.h"
 #include "tenfold/proto/result.h"
-#include "tenfold/proto/status.h"
+#include "tenfold/proto/rpc/buffer.h"
+#include "tenfold/proto/rpc/status.h"
 #include "tenfold/v1/tenfold.pb.h"
 #include "tests/server/test_server.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/handler.h"
+#include "server/methods/handler.h"
 
 namespace tenfold::testing {
 

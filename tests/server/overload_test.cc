@@ -101,7 +101,7 @@ TEST_F(Overload, BeyondTheQueueCallsAreRefusedWithAHint) {
   RawCall refused(channel_, "Reduce");
   ASSERT_TRUE(IsOverload(refused.Finish()));
   EXPECT_EQ(refused.Trailer("grpc-retry-pushback-ms"),
-            std::to_string(proto::RetryDelayOf(refused.Finish())->count()));
+            std::to_string(RetryDelayOf(refused.Finish())->count()));
   EXPECT_TRUE(Becomes("tenfold_overload_refusals_total", 1));
 }
 

@@ -93,7 +93,7 @@ TEST_F(Sources, NotFoundGivesTheReason) {
 }
 
 TEST_F(Sources, UseKeepsATensorFromExpiring) {
-  server::TensorStore& store = server_->backend().store;
+  server::TensorStore& store = server_->backend().resources.store;
   const std::string used = PutOnes(1).value();
   const std::string held = PutOnes(1).value();
   const std::string idle = PutOnes(1).value();
@@ -114,7 +114,7 @@ TEST_F(Sources, AFullStoreRefusesAndLeavesRoomForCalls) {
   const std::string handle = Handle(PutOnes(size));
   const absl::Status full = PutOnes(1).status();
   EXPECT_TRUE(IsError(full, StatusCode::kResourceExhausted, "tensor", "no room"));
-  EXPECT_FALSE(proto::RetryDelayOf(full));
+  EXPECT_FALSE(RetryDelayOf(full));
 
   const int64_t largest = limits.max_message_bytes - 100;
   EXPECT_EQ(FirstValue(ResultOf(Reduce(channel_, SumOfOnes(largest)))), largest);

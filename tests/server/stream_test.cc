@@ -164,7 +164,7 @@ TEST_F(Streams, MergeChecksItsSequence) {
   EXPECT_TRUE(IsError(Merge({State(0), text("partial: true")}).status(), kInvalid, "partial"));
   const absl::Status huge = Merge({text("state_bytes: 9223372036854775807")}).status();
   EXPECT_TRUE(IsError(huge, StatusCode::kResourceExhausted, "state_bytes"));
-  EXPECT_FALSE(proto::RetryDelayOf(huge));
+  EXPECT_FALSE(RetryDelayOf(huge));
 }
 
 }  // namespace

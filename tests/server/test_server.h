@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "server/backend.h"
-#include "server/server.h"
+#include "server/admission/backend.h"
+#include "server/transport/server.h"
 
 namespace tenfold::testing {
 

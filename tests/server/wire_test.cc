@@ -70,8 +70,10 @@ TEST(Wire, APayloadIsNeverCopied) {
 
 TEST(Wire, AReplyInPiecesMustBeWhole) {
   Tensor values(DType::kUint8, {2 * proto::kPieceBytes});
-  const std::vector<grpc::ByteBuffer> pieces =
-      proto::EncodePieces(Result{.outputs = {{Op::kMax, values}}});
+  std::vector<proto::WireBytes> pieces;
+  for (const proto::Parcel& piece : proto::EncodePieces(Result{.outputs = {{Op::kMax, values}}})) {
+    pieces.push_back(proto::FromBuffer(proto::JoinMessage(*piece.message, piece.payloads).value()));
+  }
   const auto read = [&](std::initializer_list<int> order) {
     proto::PieceReader reader;
     for (const int index : order) TENFOLD_RETURN_IF_ERROR(reader.Add(pieces.at(index)));
@@ -87,7 +89,7 @@ TEST(Wire, AReplyInPiecesMustBeWhole) {
 
 TEST(Wire, AStatusKeepsItsFieldAndHint) {
   const absl::Status status =
-      proto::WithRetryDelay(InvalidField("spec.axes[1]", "no"), std::chrono::milliseconds(1250));
+      WithRetryDelay(InvalidField("spec.axes[1]", "no"), std::chrono::milliseconds(1250));
   const grpc::Status sent = proto::ToGrpcStatus(status);
   EXPECT_EQ(proto::FromGrpcStatus(sent), status);
   v1::ErrorStatus details;

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <random>
 
-#include "tenfold/proto/status.h"
-#include "tenfold/proto/wire.h"
+#include "tenfold/proto/rpc/buffer.h"
+#include "tenfold/proto/rpc/status.h"
 
 namespace tenfold::client_internal {
 namespace {
@@ -87,7 +87,7 @@ absl::Status Call::Retrying(absl::FunctionRef<absl::Status()> attempt, bool cove
     absl::Status status = attempt();
     if (status.ok() || !connection_.options.retry) return status;
 
-    std::optional<Seconds> hint = proto::RetryDelayOf(status);
+    std::optional<Seconds> hint = RetryDelayOf(status);
     const bool refused = hint.has_value();
     if (!refused && absl::IsUnavailable(status) && !covered) hint = Seconds(0.05);
     const int attempts = refused ? ++refusals : ++losses;

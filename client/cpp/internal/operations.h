@@ -8,7 +8,8 @@
 #include "client/cpp/internal/connection.h"
 #include "tenfold/client/request.h"
 #include "tenfold/proto/result.h"
-#include "tenfold/proto/status.h"
+#include "tenfold/proto/rpc/buffer.h"
+#include "tenfold/proto/rpc/status.h"
 
 namespace tenfold::client_internal {
 
@@ -33,8 +34,7 @@ template <typename Send>
 auto WithinMessageLimit(const Call& call, const Send& send) {
   const int64_t assumed = call.connection().max_message_bytes;
   auto reply = send(assumed);
-  if (!absl::IsResourceExhausted(reply.status()) || proto::RetryDelayOf(reply.status()))
-    return reply;
+  if (!absl::IsResourceExhausted(reply.status()) || RetryDelayOf(reply.status())) return reply;
   const absl::StatusOr<ServerInfo> server = Describe(call);
   if (!server.ok() || server->max_message_bytes == assumed) return reply;
   return send(server->max_message_bytes);

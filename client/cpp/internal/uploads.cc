@@ -62,7 +62,8 @@ absl::StatusOr<Outcome> ReadPieces(const Call& call,
   proto::PieceReader reader;
   TENFOLD_RETURN_IF_ERROR(call.Retrying([&] {
     reader = {};
-    return exchange([&](const grpc::ByteBuffer& message) { return reader.Add(message); });
+    return exchange(
+        [&](const grpc::ByteBuffer& message) { return reader.Add(proto::FromBuffer(message)); });
   }));
   return std::move(reader).Finish();
 }

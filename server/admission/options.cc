@@ -1,0 +1,54 @@
+#include "server/admission/options.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "server/admission/machine.h"
+
+namespace tenfold::server {
+namespace {
+
+constexpr int64_t kMinMemoryBytes = 64 * kMiB;
+constexpr int64_t kMaxMemoryBytes = int64_t{1} << 50;  // Sums of sizes are then far from overflow.
+constexpr int64_t kMaxGrpcMessageBytes = std::numeric_limits<int32_t>::max();
+
+absl::Status Settle(const char* flag, int64_t& value, int64_t automatic, int64_t least,
+                    int64_t most) {
+  if (value == kAutomatic) value = std::clamp(automatic, least, most);
+  if (value >= least && value <= most) return absl::OkStatus();
+  return InvalidField(flag, absl::StrCat(value, " is out of range; with the other limits as they ",
+                                         "are, it must be from ", least, " to ", most));
+}
+
+}  // namespace
+
+absl::StatusOr<Limits> Resolve(Limits limits) {
+  TENFOLD_RETURN_IF_ERROR(Settle("--memory-limit", limits.memory_bytes, DefaultMemoryLimit(),
+                                 kMinMemoryBytes, kMaxMemoryBytes));
+  const int64_t memory = limits.memory_bytes;
+  TENFOLD_RETURN_IF_ERROR(Settle("--max-message-size", limits.max_message_bytes, 64 * kMiB, kKiB,
+                                 std::min(memory / 4, kMaxGrpcMessageBytes)));
+  TENFOLD_RETURN_IF_ERROR(Settle("--max-metadata-size", limits.max_metadata_bytes, kMiB, kKiB,
+                                 std::min(memory / 256, kMaxGrpcMessageBytes / 4)));
+  TENFOLD_RETURN_IF_ERROR(
+      Settle("--max-result-size", limits.max_result_bytes, memory / 4, 1, memory));
+  TENFOLD_RETURN_IF_ERROR(Settle("--receive-window", limits.receive_window_bytes,
+                                 std::min(memory / 2048, 4 * kMiB), 64 * kKiB,
+                                 std::min(memory / 8, 256 * kMiB)));
+  TENFOLD_RETURN_IF_ERROR(
+      Settle("--min-upload-rate", limits.min_upload_bytes_per_second, 1, 1, kMaxMemoryBytes));
+  const int64_t windows = memory / limits.receive_window_bytes;
+  TENFOLD_RETURN_IF_ERROR(
+      Settle("--max-queued-calls", limits.max_queued_calls, windows / 8, 0, windows / 4));
+  TENFOLD_RETURN_IF_ERROR(Settle("--max-queued-small-calls", limits.max_queued_small_calls,
+                                 windows / 32, 0,
+                                 windows / 32 + windows / 4 - limits.max_queued_calls));
+  // A full store must leave room to admit a call with the largest message.
+  const int64_t most_stored =
+      limits.main_pool_bytes() - limits.growth_headroom_bytes() - limits.express_pool_bytes();
+  TENFOLD_RETURN_IF_ERROR(Settle("--store-limit", limits.store_bytes, memory / 2, 0, most_stored));
+  return limits;
+}
+
+}  // namespace tenfold::server

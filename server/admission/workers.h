@@ -1,0 +1,50 @@
+// The server's own threads: those that run steps, and those that wake at intervals.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "server/admission/options.h"
+
+namespace tenfold::server {
+
+// Runs tasks in order of arrival, `threads` at a time. Thread-safe. Destruction runs those that
+// are left.
+class Workers {
+ public:
+  // The kernel lets other threads go before those with a higher `niceness`.
+  Workers(int threads, int niceness, int max_paused = 0);
+  ~Workers();
+
+  void Post(std::function<void()> task);
+
+  // A long task calls this often. Once it has had its turn, and if others are waiting, it goes to
+  // the back of the queue and blocks until it reaches the front. Other threads return at once.
+  void GiveWay();
+
+ private:
+  struct Waiting {
+    std::function<void()> task;
+    bool* resumed = nullptr;  // In place of a task, for one that has given way.
+  };
+
+  void StartThread(int niceness);  // Needs the lock.
+  void Run();
+
+  const int max_paused_;
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::condition_variable changed_;  // A thread has ended, or a task may resume.
+  std::deque<Waiting> queue_;
+  int threads_ = 0;
+  int paused_ = 0;
+  bool stopping_ = false;
+};
+
+// Calls `tick` once every `interval` until the thread is destroyed.
+std::jthread Every(Duration interval, std::function<void()> tick);
+
+}  // namespace tenfold::server

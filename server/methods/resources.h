@@ -1,0 +1,47 @@
+// What the methods of all calls share. Every member is thread-safe.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "server/methods/lane.h"
+#include "server/store/store.h"
+#include "tenfold/core/engine/context.h"
+#include "tenfold/core/io/data_root.h"
+#include "tenfold/core/plan/cost.h"
+
+namespace tenfold::server {
+
+// More than any machine has, and far from overflow.
+inline constexpr int64_t kNoLimit = int64_t{1} << 56;
+
+// The limits that methods hold requests to, or report.
+struct MethodLimits {
+  int64_t memory_bytes = kNoLimit;
+  int64_t max_call_bytes = kNoLimit;  // The most of it that one call could be given.
+  int64_t max_message_bytes = kNoLimit;
+  int64_t max_metadata_bytes = kNoLimit;
+  int64_t max_result_bytes = kNoLimit;
+  int64_t max_expanded_elements = kNoLimit;
+  int64_t store_bytes = kNoLimit;
+  Duration store_idle_timeout = {};
+
+  [[nodiscard]] CostLimits cost() const { return {max_expanded_elements, max_result_bytes}; }
+};
+
+struct Resources {
+  Resources(const MethodLimits& method_limits, int threads, std::optional<DataRoot> root)
+      : limits(method_limits),
+        data_root(std::move(root)),
+        pool(threads, threads * kBulkStepsPerThread),
+        store(limits.store_bytes, limits.store_idle_timeout) {}
+
+  const MethodLimits limits;
+  const std::optional<DataRoot> data_root;
+  ThreadPool pool;
+  TensorStore store;
+  std::atomic<bool> draining = false;
+};
+
+}  // namespace tenfold::server

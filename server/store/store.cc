@@ -1,0 +1,109 @@
+#include "server/store/store.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+
+namespace tenfold::server {
+namespace {
+
+constexpr size_t kSecretBytes = 16;
+constexpr size_t kRememberedFates = 16384;
+
+}  // namespace
+
+std::string RandomHex(size_t bytes) {
+  std::string random(bytes, '\0');
+  if (getentropy(random.data(), random.size()) != 0) std::abort();
+  return absl::BytesToHexString(random);
+}
+
+absl::StatusOr<std::shared_ptr<const void>> TensorStore::Reserve(int64_t buffer_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (const int64_t used = reserved_; buffer_bytes > capacity_ - used - kEntryBytes) {
+    return FieldError(
+        absl::StatusCode::kResourceExhausted, "tensor",
+        absl::StrCat("the store has no room for ", buffer_bytes, " bytes: ", used, " of its ",
+                     capacity_,
+                     " are in use; delete a tensor, or raise the server's --store-limit"));
+  }
+  const int64_t bytes = buffer_bytes + kEntryBytes;
+  reserved_ += bytes;
+  return std::shared_ptr<const void>(this,
+                                     [bytes](TensorStore* store) { store->reserved_ -= bytes; });
+}
+
+std::string TensorStore::Add(TensorView tensor) {
+  std::string handle = prefix_ + RandomHex(kSecretBytes);
+  const std::lock_guard lock(mutex_);
+  by_handle_[handle] = entries_.insert(entries_.end(), {handle, std::move(tensor), Clock::now()});
+  return handle;
+}
+
+absl::StatusOr<TensorView> TensorStore::Find(const std::string& handle, std::string_view field) {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_handle_.find(handle);
+  if (found == by_handle_.end()) return NotFound(handle, field);
+  found->second->last_used = Clock::now();
+  entries_.splice(entries_.end(), entries_, found->second);
+  return found->second->tensor;
+}
+
+absl::Status TensorStore::Delete(const std::string& handle, std::string_view field) {
+  Entries removed;  // Freed once the lock is released.
+  const std::lock_guard lock(mutex_);
+  const auto found = by_handle_.find(handle);
+  if (found == by_handle_.end()) return NotFound(handle, field);
+  Remove(found->second, Fate::kDeleted, removed);
+  return absl::OkStatus();
+}
+
+void TensorStore::Expire(Clock::time_point now) {
+  Entries removed;
+  const std::lock_guard lock(mutex_);
+  while (!entries_.empty() && now - entries_.front().last_used >= idle_timeout_) {
+    if (entries_.front().tensor.bytes.use_count() > 1) {
+      entries_.front().last_used = now;
+      entries_.splice(entries_.end(), entries_, entries_.begin());
+    } else {
+      Remove(entries_.begin(), Fate::kExpired, removed);
+      ++expired_;
+    }
+  }
+}
+
+TensorStore::Usage TensorStore::usage() const {
+  const std::lock_guard lock(mutex_);
+  return {std::ssize(entries_), reserved_, expired_};
+}
+
+void TensorStore::Remove(Entries::iterator entry, Fate fate, Entries& removed) {
+  by_handle_.erase(entry->handle);
+  fate_order_.push_back(fates_.emplace(entry->handle, fate).first);
+  if (fate_order_.size() > kRememberedFates) {
+    fates_.erase(fate_order_.front());
+    fate_order_.pop_front();
+  }
+  removed.splice(removed.end(), entries_, entry);
+}
+
+absl::Status TensorStore::NotFound(const std::string& handle, std::string_view field) const {
+  std::string reason = "no tensor has this handle; it was never given out, or went long ago";
+  if (const auto fate = fates_.find(handle); fate != fates_.end()) {
+    const double seconds = std::chrono::duration<double>(idle_timeout_).count();
+    reason = fate->second == Fate::kDeleted
+                 ? "the tensor was deleted"
+                 : absl::StrCat("the tensor expired after ", seconds, " s without use");
+  } else if (handle.size() != prefix_.size() + 2 * kSecretBytes) {
+    reason = "this is not a handle that Put returned";
+  } else if (!handle.starts_with(prefix_)) {
+    reason = "the handle is from before this server's restart, or from another replica";
+  }
+  return FieldError(absl::StatusCode::kNotFound, field, reason);
+}
+
+}  // namespace tenfold::server

@@ -1,0 +1,78 @@
+// Tensors kept in memory under unguessable handles. Nothing is ever evicted to make room: a tensor
+// goes only when it is deleted or has been idle too long. Thread-safe.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "server/store/units.h"
+#include "tenfold/core/tensor/tensor.h"
+
+namespace tenfold::server {
+
+// That many bytes from the system's secure generator, in hexadecimal.
+std::string RandomHex(size_t bytes);
+
+// It must outlive every reservation and every view that it gave out.
+class TensorStore {
+ public:
+  // What each tensor counts for beyond its buffer.
+  static constexpr int64_t kEntryBytes = 1024;
+
+  struct Usage {
+    int64_t tensors = 0;
+    int64_t bytes = 0;  // Including uploads in progress, and deleted tensors still in use.
+    int64_t expired = 0;
+  };
+
+  TensorStore(int64_t capacity_bytes, Duration idle_timeout)
+      : capacity_(capacity_bytes), idle_timeout_(idle_timeout) {}
+
+  // Takes room for a tensor with such a buffer, for as long as the result lives.
+  absl::StatusOr<std::shared_ptr<const void>> Reserve(int64_t buffer_bytes);
+
+  // Returns the handle. The tensor's bytes should own their reservation.
+  std::string Add(TensorView tensor);
+
+  // Restarts the tensor's idle time. The view stays valid whatever happens to the handle.
+  // NOT_FOUND says why there is no such tensor, but never repeats the handle, which is a secret.
+  absl::StatusOr<TensorView> Find(const std::string& handle, std::string_view field);
+
+  absl::Status Delete(const std::string& handle, std::string_view field);
+
+  // Drops the tensors that are not in use and have been idle for the timeout at `now`.
+  void Expire(Clock::time_point now);
+
+  [[nodiscard]] Usage usage() const;
+
+ private:
+  struct Entry {
+    std::string handle;
+    TensorView tensor;
+    Clock::time_point last_used;
+  };
+  using Entries = std::list<Entry>;
+  enum class Fate : uint8_t { kDeleted, kExpired };
+
+  void Remove(Entries::iterator entry, Fate fate, Entries& removed);
+  [[nodiscard]] absl::Status NotFound(const std::string& handle, std::string_view field) const;
+
+  const int64_t capacity_;
+  const Duration idle_timeout_;
+  const std::string prefix_ = RandomHex(4) + "-";  // Tells this run's handles from any other's.
+  std::atomic<int64_t> reserved_ = 0;
+
+  mutable std::mutex mutex_;
+  Entries entries_;  // The longest idle first.
+  std::map<std::string, Entries::iterator> by_handle_;
+  std::map<std::string, Fate> fates_;  // Of the latest tensors to go.
+  std::deque<std::map<std::string, Fate>::iterator> fate_order_;
+  int64_t expired_ = 0;
+};
+
+}  // namespace tenfold::server

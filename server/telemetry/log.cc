@@ -1,0 +1,94 @@
+#include "server/telemetry/log.h"
+
+#include <spdlog/async.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <nlohmann/json.hpp>
+
+// gRPC and protobuf log through Abseil wherever it has a logging library.
+#if __has_include("absl/log/log_sink.h")
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/log/log_sink.h"
+#include "absl/log/log_sink_registry.h"
+#else
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#endif
+
+namespace tenfold::server {
+namespace {
+
+constexpr size_t kMaxTextBytes = 1024;
+constexpr size_t kQueuedLines = 4096;
+
+// Never destroyed, because libraries' threads may log during exit.
+spdlog::logger* logger = nullptr;
+
+spdlog::level::level_enum SpdlogLevel(LogLevel level) {
+  return static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
+}
+
+void LogLibraryMessage(bool is_problem, std::string text) {
+  Log(is_problem ? LogLevel::kWarning : LogLevel::kDebug, "library",
+      {{"message", std::move(text)}});
+}
+
+#if __has_include("absl/log/log_sink.h")
+class LibrarySink final : public absl::LogSink {
+  void Send(const absl::LogEntry& entry) override {
+    LogLibraryMessage(entry.log_severity() >= absl::LogSeverity::kWarning,
+                      std::string(entry.text_message()));
+  }
+};
+
+void CaptureLibraryMessages() {
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  absl::AddLogSink(new LibrarySink);
+}
+#else
+void CaptureLibraryMessages() {
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    LogLibraryMessage(entry->severity == GPR_LOG_SEVERITY_ERROR, entry->message);
+  });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char*, int,
+                                     const std::string& text) { LogLibraryMessage(true, text); });
+}
+#endif
+
+}  // namespace
+
+void StartLogging(const std::string& level) {
+  // The pool's destructor writes what is left at exit.
+  static const auto pool = std::make_shared<spdlog::details::thread_pool>(kQueuedLines, 1);
+  static const auto* const owner = new std::shared_ptr(
+      std::make_shared<spdlog::async_logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>(),
+                                             pool, spdlog::async_overflow_policy::overrun_oldest));
+  logger = owner->get();
+  logger->set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v)",
+                      spdlog::pattern_time_type::utc);
+  logger->set_level(spdlog::level::from_str(level));
+  CaptureLibraryMessages();
+}
+
+bool IsLogged(LogLevel level) {
+  return logger != nullptr && logger->should_log(SpdlogLevel(level));
+}
+
+void Log(LogLevel level, const char* event, const std::vector<LogField>& fields) {
+  if (!IsLogged(level)) return;
+  nlohmann::ordered_json line = {{"event", event}};
+  for (const LogField& field : fields) {
+    std::visit([&](const auto& value) { line[field.name] = value; }, field.value);
+    const auto* text = std::get_if<std::string>(&field.value);
+    if (text != nullptr && text->size() > kMaxTextBytes)
+      line[field.name] = text->substr(0, kMaxTextBytes);
+  }
+  const std::string json =
+      line.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
+  // The pattern has opened the object.
+  logger->log(SpdlogLevel(level), spdlog::string_view_t(json.data() + 1, json.size() - 1));
+}
+
+}  // namespace tenfold::server
