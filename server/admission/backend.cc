@@ -1,6 +1,7 @@
 #include "server/admission/backend.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tenfold::server {
 namespace {
@@ -11,7 +12,21 @@ int DefaultThreads(const Limits& limits) {
   return static_cast<int>(std::min<int64_t>(ThreadPool().threads(), affordable));
 }
 
+MethodLimits ForMethods(const Limits& limits) {
+  return {.memory_bytes = limits.memory_bytes,
+          .max_call_bytes = limits.main_pool_bytes(),
+          .max_message_bytes = limits.max_message_bytes,
+          .max_metadata_bytes = limits.max_metadata_bytes,
+          .max_result_bytes = limits.max_result_bytes,
+          .max_expanded_elements = limits.max_expanded_elements,
+          .store_bytes = limits.store_bytes,
+          .store_idle_timeout = limits.store_idle_timeout};
+}
+
 }  // namespace
+
+Backend::Backend(const Limits& resolved, int threads, std::optional<DataRoot> root)
+    : limits(resolved), budget(limits), resources(ForMethods(limits), threads, std::move(root)) {}
 
 absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(const Options& options) {
   TENFOLD_ASSIGN_OR_RETURN(const Limits limits, Resolve(options.limits));

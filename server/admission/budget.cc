@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "tenfold/proto/rpc/status.h"
+#include "tenfold/core/tensor/retry.h"
 
 namespace tenfold::server {
 

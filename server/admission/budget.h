@@ -17,6 +17,7 @@
 #include <mutex>
 
 #include "server/admission/options.h"
+#include "server/methods/memory.h"
 
 namespace tenfold::server {
 
@@ -59,7 +60,7 @@ class MemoryBudget {
 };
 
 // What one call holds. It all goes back on destruction. The budget must outlive it.
-class MemoryAccount {
+class MemoryAccount final : public Memory {
  public:
   enum class Grant : uint8_t { kNow, kLater };
   // Called once for a kLater, on whichever thread freed the memory, so it should only hand off.
@@ -68,24 +69,23 @@ class MemoryAccount {
   explicit MemoryAccount(MemoryBudget& budget) : budget_(budget) {}
   MemoryAccount(const MemoryAccount&) = delete;
   MemoryAccount& operator=(const MemoryAccount&) = delete;
-  ~MemoryAccount();
+  ~MemoryAccount() override;
 
   // The call's first request, and any later one. Precondition: the account is not waiting.
   absl::StatusOr<Grant> Admit(int64_t bytes, bool probably_small, Granted granted);
   absl::StatusOr<Grant> Grow(int64_t bytes, Granted granted);
 
   // Grow for work that cannot wait.
-  absl::Status GrowNow(int64_t bytes);
+  absl::Status GrowNow(int64_t bytes) override;
 
   // Gives up the request that is waiting, if any.
   void StopWaiting();
 
-  void Release(int64_t bytes);
+  void Release(int64_t bytes) override;
   // Releases all but `bytes`, and leaves the scarcer pools if it can.
   void ShrinkTo(int64_t bytes);
 
-  // Moves `bytes` from this account to the store's, where they stay while the result lives.
-  std::shared_ptr<const void> TransferToStore(int64_t bytes);
+  std::shared_ptr<const void> TransferToStore(int64_t bytes) override;
 
   [[nodiscard]] int64_t held() const;
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "tenfold/core/engine/stream.h"
-#include "tenfold/proto/rpc/buffer.h"
+#include "tenfold/proto/metadata.h"
 
 namespace tenfold::server {
 namespace {
@@ -31,7 +30,7 @@ ReadCharge::ReadCharge(const Limits& limits, const Method& method, std::optional
 }
 
 int64_t ReadCharge::read_ahead_bytes() const {
-  return takes_tensors_ && !is_short_ ? BlockStream::kWindowBytes : 1;
+  return takes_tensors_ && !is_short_ ? kStreamWindowBytes : 1;
 }
 
 int64_t ReadCharge::bytes() const {
@@ -41,7 +40,7 @@ int64_t ReadCharge::bytes() const {
 
 // One message is being read while the end of an earlier one is still in use.
 int64_t ReadCharge::long_stream_bytes() const {
-  return 2 * expected_ + (takes_tensors_ ? BlockStream::kWindowBytes + window_ : 0);
+  return 2 * expected_ + (takes_tensors_ ? kStreamWindowBytes + window_ : 0);
 }
 
 int64_t ReadCharge::owed_bytes() const {

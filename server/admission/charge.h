@@ -7,7 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "server/methods/handler.h"
+#include "server/admission/budget.h"
+#include "server/methods/method.h"
 
 namespace tenfold::server {
 

@@ -11,9 +11,9 @@
 #include <tuple>
 
 #include "server/admission/machine.h"
-#include "server/methods/handler.h"
+#include "server/catalog/catalog.h"
 #include "tenfold/core/simd/target.h"
-#include "tenfold/proto/rpc/status.h"
+#include "tenfold/core/tensor/retry.h"
 
 namespace tenfold::server {
 namespace {

@@ -31,10 +31,18 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
       limits_(services.backend.limits),
       context_(context),
       record_(record),
-      scope_(services.backend, [this] {
-        if (!stopped_) services_.bulk.GiveWay();
-        return stopped_ ? absl::CancelledError() : absl::OkStatus();
-      }) {}
+      memory_(services.backend.budget),
+      scope_(
+          services.backend.resources, memory_,
+          [this] {
+            if (!stopped_) services_.bulk.GiveWay();
+            return stopped_ ? absl::CancelledError() : absl::OkStatus();
+          },
+          [this](const proto::Parcel& reply) {
+            TENFOLD_ASSIGN_OR_RETURN(replies_.emplace_back(),
+                                     proto::JoinMessage(*reply.message, reply.payloads));
+            return absl::OkStatus();
+          }) {}
 
 Call::~Call() {
   if (undelivered_ && scope_.undo) scope_.undo();
@@ -63,7 +71,7 @@ void Call::Start(const Method& method, std::optional<int64_t> promised_message_b
     peer_ = PeerHistory::KeyOf(record_.peer);
     probably_small = services_.peers.SentSmall(peer_);
   }
-  const auto grant = scope_.memory.Admit(charge_->bytes(), probably_small, [self = self_] {
+  const auto grant = memory_.Admit(charge_->bytes(), probably_small, [self = self_] {
     self->services_.quick.Post([self] {
       const Lock later(self->mutex_);
       self->Admitted();
@@ -107,7 +115,7 @@ void Call::StartOperations() {
 void Call::Fail(absl::Status status) {
   if (finished_ || stopped_.exchange(true)) return;
   ending_ = std::move(status);
-  scope_.memory.StopWaiting();
+  memory_.StopWaiting();
   outbox_.resize(writing_since_ ? 1 : 0);
   StartOperations();
 }
@@ -123,7 +131,7 @@ absl::Status Call::Accept(grpc::ByteBuffer& message) {
   const auto bytes = static_cast<int64_t>(message.Length());
   record_.received_bytes += bytes;
   if (charge_->is_worst_case()) services_.peers.Record(peer_, bytes);
-  TENFOLD_RETURN_IF_ERROR(charge_->Settle(bytes, scope_.memory));
+  TENFOLD_RETURN_IF_ERROR(charge_->Settle(bytes, memory_));
   // Bytes buy time, so that a trickle cannot hold memory for ever.
   const std::chrono::nanoseconds bought(bytes * 1'000'000'000 /
                                         limits_.min_upload_bytes_per_second);
@@ -217,8 +225,8 @@ void Call::Continue(Lock lock) {
 std::optional<Step> Call::NextStep() {
   if (ending_) return std::nullopt;
   unhandled_bytes_ -= std::exchange(in_hand_bytes_, 0);
-  for (grpc::ByteBuffer& reply : scope_.replies) outbox_.emplace_back().Swap(&reply);
-  scope_.replies.clear();
+  for (grpc::ByteBuffer& reply : replies_) outbox_.emplace_back().Swap(&reply);
+  replies_.clear();
 
   const bool stays_open =
       method_->kind == MethodKind::kWatch || method_->kind == MethodKind::kDialogue;
@@ -228,7 +236,7 @@ std::optional<Step> Call::NextStep() {
     ending_ = absl::OkStatus();
   } else if (phase_ == Phase::kClosing) {
     phase_ = Phase::kWatching;
-    scope_.memory.ShrinkTo(0);  // Its cost is bounded by the number of watches.
+    memory_.ShrinkTo(0);  // Its cost is bounded by the number of watches.
   } else if (stays_open && services_.backend.resources.draining) {
     phase_ = Phase::kDraining;
     return Step{.run = [this] { return handler_->Drain(); }};
@@ -247,7 +255,7 @@ std::optional<Step> Call::NextStep() {
     message->Swap(&inbox_.front());
     inbox_.pop_front();
     StartOperations();
-    return Step{.run = [this, message] { return handler_->Receive(*message); }};
+    return Step{.run = [this, message] { return handler_->Receive(proto::FromBuffer(*message)); }};
   }
   StartOperations();
   return std::nullopt;
@@ -285,7 +293,7 @@ void Call::Pause(Lock lock) {
   lock.unlock();
   // A caller that is slow to read its reply holds nothing else.
   handler_.reset();
-  scope_.memory.ShrinkTo(kCallOverheadBytes + reply_bytes);
+  memory_.ShrinkTo(kCallOverheadBytes + reply_bytes);
 }
 
 // Whether the step has its memory already. If not, it goes on by itself once it does.
@@ -301,7 +309,7 @@ bool Call::AwaitMemory(Step& step) {
       self->Process(step);
     });
   };
-  const auto grant = ending_ ? absl::CancelledError() : scope_.memory.Grow(bytes, resume);
+  const auto grant = ending_ ? absl::CancelledError() : memory_.Grow(bytes, resume);
   if (!grant.ok()) {
     Fail(grant.status());
     Pause(std::move(lock));

@@ -12,7 +12,9 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
+#include "server/admission/backend.h"
 #include "server/admission/charge.h"
 #include "server/admission/workers.h"
 #include "server/methods/handler.h"
@@ -74,7 +76,9 @@ class Call final : public grpc::ServerGenericBidiReactor,
   const Limits& limits_;
   grpc::GenericCallbackServerContext& context_;  // Valid until `done_`.
   CallRecord& record_;
-  CallScope scope_;  // Its account is destroyed after all that it pays for.
+  MemoryAccount memory_;                   // Destroyed after all that it pays for.
+  std::vector<grpc::ByteBuffer> replies_;  // Of the message in hand.
+  CallScope scope_;
   std::unique_ptr<Handler> handler_;
   const Method* method_ = nullptr;
   std::atomic<bool> stopped_ = false;

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "server/catalog/catalog.h"
 #include "server/telemetry/log.h"
 #include "tenfold/proto/rpc/buffer.h"
 

@@ -20,7 +20,7 @@ target_link_libraries(tenfold_fuzz_entry PUBLIC tenfold::base)
 target_link_options(tenfold_fuzz_entry INTERFACE $<$<BOOL:${TENFOLD_LIBFUZZER}>:-fsanitize=fuzzer>)
 
 add_library(tenfold_fuzz_call STATIC call.cc)
-target_link_libraries(tenfold_fuzz_call PUBLIC tenfold::handlers tenfold_reference)
+target_link_libraries(tenfold_fuzz_call PUBLIC tenfold::admission tenfold::catalog tenfold::rpc tenfold_reference)
 
 tenfold_fuzzer(file tenfold::io)
 tenfold_fuzzer(partial tenfold::core tenfold_reference ZLIB::ZLIB)

@@ -4,7 +4,7 @@ find_package(OpenSSL REQUIRED)
 add_library(tenfold_test_server STATIC test_server.cc)
 target_include_directories(tenfold_test_server PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(tenfold_test_server PRIVATE ${TENFOLD_TEST_OPTIONS})
-target_link_libraries(tenfold_test_server PUBLIC tenfold::serving PRIVATE OpenSSL::Crypto)
+target_link_libraries(tenfold_test_server PUBLIC tenfold::transport PRIVATE OpenSSL::Crypto)
 
 tenfold_test(server_test
   SOURCES access_test.cc api_test.cc budget_test.cc calls.cc overload_test.cc process_test.cc

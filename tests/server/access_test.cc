@@ -1,7 +1,7 @@
 // TLS, client certificates and tokens.
 #include <thread>
 
-#include "server/methods/handler.h"
+#include "server/catalog/catalog.h"
 #include "tests/server/calls.h"
 
 namespace tenfold::testing {

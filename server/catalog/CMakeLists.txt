@@ -1,0 +1,1 @@
+tenfold_layer(catalog methods health_proto reflection_proto)

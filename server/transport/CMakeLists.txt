@@ -1,0 +1,1 @@
+tenfold_layer(transport access admission catalog telemetry rpc)
