@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 
 #include "absl/strings/str_format.h"
 
@@ -35,6 +37,9 @@ absl::Status CheckQuantiles(const Quantiles& quantiles) {
 }
 
 absl::Status CheckBins(const Bins& bins) {
+  if (bins.edge_dtype != DType::kFloat32 && bins.edge_dtype != DType::kFloat64) {
+    return InvalidField("spec.bins", "the dtype of its edges is neither float32 nor float64");
+  }
   if (bins.edges.empty()) {
     TENFOLD_RETURN_IF_ERROR(CheckHowMany(bins.count, kMaxBins, "spec.bins.count"));
     const auto [low, high] = bins.range.value_or(std::pair(0.0, 1.0));
@@ -47,17 +52,86 @@ absl::Status CheckBins(const Bins& bins) {
     return InvalidField("spec.bins.edges",
                         "a count or a range is given too; give one or the other");
   }
-  TENFOLD_RETURN_IF_ERROR(CheckHowMany(std::ssize(bins.edges) - 1, kMaxBins, "spec.bins.edges"));
+  if (bins.edges.size() < 2 || std::ssize(bins.edges) > kMaxBins + 1) {
+    return InvalidField("spec.bins.edges", absl::StrFormat("%d are given; give 2 to %d",
+                                                           bins.edges.size(), kMaxBins + 1));
+  }
   for (size_t index = 1; index < bins.edges.size(); ++index) {
     if (bins.edges[index - 1] <= bins.edges[index]) continue;
     return InvalidField(absl::StrFormat("spec.bins.edges[%d]", index),
                         FormatScalar(bins.edges[index]) + " follows " +
-                            FormatScalar(bins.edges[index - 1]) + "; edges must rise");
+                            FormatScalar(bins.edges[index - 1]) +
+                            "; edges must not fall or be NaN");
   }
   return absl::OkStatus();
 }
 
+absl::Status CheckTop(const Top& top, const Plan& plan) {
+  TENFOLD_RETURN_IF_ERROR(CheckHowMany(top.k, kMaxTop, "spec.top.k"));
+  if (top.k <= plan.group_size || plan.missing || plan.group_count == 0) return absl::OkStatus();
+  return InvalidField("spec.top.k", absl::StrFormat("%d are asked for, and a group has %d "
+                                                    "elements; lower k, or turn on missing data",
+                                                    top.k, plan.group_size));
+}
+
+// The steps of NumPy's linspace in T, so that each rounds as it does there.
+template <typename T>
+std::vector<double> EvenEdges(int64_t count, T low, T high) {
+  if (low == high) {
+    low -= T{0.5};
+    high += T{0.5};
+  }
+  const T scale = std::isfinite(high - low) ? 1 : 2;
+  const T step = (high / scale - low / scale) / static_cast<T>(count);
+  std::vector<double> edges(count + 1, high);
+  for (int64_t i = 0; i < count; ++i) edges[i] = (static_cast<T>(i) * step + low / scale) * scale;
+  return edges;
+}
+
+absl::StatusOr<Bins> BinsFor(DType dtype, std::vector<double> edges) {
+  const std::string range = FormatScalar(edges.front()) + " to " + FormatScalar(edges.back());
+  Bins bins = {.edges = std::move(edges)};
+  if (dtype == DType::kFloat32) {
+    bins.edge_dtype = dtype;
+    for (double& edge : bins.edges) edge = static_cast<float>(edge);
+  }
+  if (!std::isfinite(bins.edges.front()) || !std::isfinite(bins.edges.back())) {
+    return InvalidField("spec.bins.range",
+                        absl::StrFormat("%s is too wide for %s edges; narrow it, or give edges",
+                                        range, NameOf(bins.edge_dtype)));
+  }
+  if (std::ranges::adjacent_find(bins.edges, std::greater_equal()) != bins.edges.end()) {
+    return InvalidField("spec.bins.count",
+                        absl::StrFormat("%d bins from %s are too narrow for %s to tell their edges "
+                                        "apart; give fewer bins, a wider range, or edges",
+                                        bins.edges.size() - 1, range, NameOf(bins.edge_dtype)));
+  }
+  return bins;
+}
+
+// The nearest double on the side of `direction`, for a long integer must stay inside its range.
+double RoundToward(const Scalar& value, double direction) {
+  const double rounded = ToDouble(value);
+  long double exact = rounded;
+  if (const auto* integer = std::get_if<int64_t>(&value)) exact = *integer;
+  if (const auto* integer = std::get_if<uint64_t>(&value)) exact = *integer;
+  const bool is_inside = direction < 0 ? rounded > exact : rounded < exact;
+  return is_inside ? std::nextafter(rounded, direction) : rounded;
+}
+
 }  // namespace
+
+absl::StatusOr<Bins> BinsOverData(int64_t count, DType dtype,
+                                  const std::optional<std::pair<Scalar, Scalar>>& extremes) {
+  if (!extremes) return BinsFor(dtype, EvenEdges(count, 0.0, 1.0));
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double low = RoundToward(extremes->first, -kInfinity);
+  const double high = RoundToward(extremes->second, kInfinity);
+  // NumPy works in the dtype of the range's ends, which here are elements.
+  return BinsFor(dtype, dtype == DType::kFloat32
+                            ? EvenEdges(count, static_cast<float>(low), static_cast<float>(high))
+                            : EvenEdges(count, low, high));
+}
 
 absl::Status PlanOrderStatistics(const ReduceSpec& spec, Plan& plan) {
   TENFOLD_RETURN_IF_ERROR(
@@ -66,10 +140,15 @@ absl::Status PlanOrderStatistics(const ReduceSpec& spec, Plan& plan) {
   TENFOLD_RETURN_IF_ERROR(CheckPresence(spec, Op::kTopk, spec.top.has_value(), "spec.top"));
   if (spec.quantiles) TENFOLD_RETURN_IF_ERROR(CheckQuantiles(*spec.quantiles));
   if (spec.bins) TENFOLD_RETURN_IF_ERROR(CheckBins(*spec.bins));
-  if (spec.top) TENFOLD_RETURN_IF_ERROR(CheckHowMany(spec.top->k, kMaxTop, "spec.top.k"));
+  if (spec.top) TENFOLD_RETURN_IF_ERROR(CheckTop(*spec.top, plan));
   plan.quantiles = spec.quantiles;
   plan.bins = spec.bins;
   plan.top = spec.top;
+  if (spec.bins && spec.bins->range) {
+    const auto [low, high] = *spec.bins->range;
+    TENFOLD_ASSIGN_OR_RETURN(plan.bins,
+                             BinsFor(plan.dtype, EvenEdges(spec.bins->count, low, high)));
+  }
   return absl::OkStatus();
 }
 

@@ -39,6 +39,8 @@ struct Bins {
   std::vector<double> edges;
   int64_t count = 0;
   std::optional<std::pair<double, double>> range;
+  // The dtype of the result's edges. Planning sets it when it turns a count into edges.
+  DType edge_dtype = DType::kFloat64;
 
   bool operator==(const Bins&) const = default;
 };
