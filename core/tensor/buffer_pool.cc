@@ -1,0 +1,69 @@
+#include "tenfold/core/tensor/buffer_pool.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <mutex>
+#include <new>
+
+namespace tenfold {
+namespace {
+
+constexpr std::align_val_t kPoolAlignment{64};
+constexpr int64_t kLeastPooledBytes = int64_t{64} << 10;
+
+// The lock is only ever tried, so a child that was forked while another thread held it still runs.
+class BufferPool {
+ public:
+  std::byte* Take(int64_t capacity) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return nullptr;
+    const auto found = std::ranges::find(free_, capacity, &Free::capacity);
+    if (found == free_.end()) return nullptr;
+    std::byte* const data = found->data;
+    free_.erase(found);
+    held_ -= capacity;
+    return data;
+  }
+
+  bool Keep(std::byte* data, int64_t capacity) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return false;
+    free_.push_front({data, capacity});
+    for (held_ += capacity; held_ > kMaxPooledBytes; free_.pop_back()) {
+      held_ -= free_.back().capacity;
+      ::operator delete(free_.back().data, kPoolAlignment);
+    }
+    return true;
+  }
+
+ private:
+  struct Free {
+    std::byte* data;
+    int64_t capacity;
+  };
+
+  std::mutex mutex_;
+  std::deque<Free> free_;  // The newest, which a cache is likeliest to hold, comes first.
+  int64_t held_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<std::byte> PooledBuffer(int64_t size) {
+  static auto* const pool = new BufferPool;
+  const bool pooled = size >= kLeastPooledBytes && size <= kMaxPooledBytes;
+  std::byte* data = nullptr;
+  if (pooled) {
+    // Four sizes to a power of two let chunks of nearly one length share buffers.
+    const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 4);
+    size = (size + step - 1) / step * step;
+    data = pool->Take(size);
+  }
+  if (data == nullptr) data = static_cast<std::byte*>(::operator new(size, kPoolAlignment));
+  return {data, [pooled, size](std::byte* freed) {
+            if (!pooled || !pool->Keep(freed, size)) ::operator delete(freed, kPoolAlignment);
+          }};
+}
+
+}  // namespace tenfold
