@@ -9,7 +9,10 @@ namespace tenfold::proto {
 namespace {
 
 absl::StatusOr<Node> DecodeNode(const v1::Node& node, const std::string& field) {
-  Node out{.name = node.name(), .inputs = {node.inputs().begin(), node.inputs().end()}};
+  Node out{.name = node.name(),
+           .inputs = {node.inputs().begin(), node.inputs().end()},
+           .weights = node.weights(),
+           .labels = node.labels()};
   if (node.has_named()) {
     NamedOp& named = out.op.emplace<NamedOp>();
     named.name = node.named().op();
@@ -17,6 +20,10 @@ absl::StatusOr<Node> DecodeNode(const v1::Node& node, const std::string& field) 
   } else if (node.has_view()) {
     TENFOLD_ASSIGN_OR_RETURN(out.op, DecodeView(node.view(), field + ".view"));
   } else if (node.has_reduce()) {
+    if (!node.reduce().axis_names().empty()) {
+      return InvalidField(field + ".reduce.axis_names",
+                          "declared inputs have no names for their axes; use axes");
+    }
     TENFOLD_ASSIGN_OR_RETURN(out.op, DecodeSpec(node.reduce(), field + ".reduce"));
   } else {
     return InvalidField(field, "it has no kind; set named, view or reduce");
@@ -38,6 +45,8 @@ v1::InferShapesRequest EncodeGraph(std::span<const DeclaredInput> inputs,
   for (const Node& node : nodes) {
     v1::Node& encoded = *out.add_nodes();
     encoded.set_name(node.name);
+    encoded.set_weights(node.weights);
+    encoded.set_labels(node.labels);
     for (const std::string& input : node.inputs) encoded.add_inputs(input);
     if (const auto* named = std::get_if<NamedOp>(&node.op)) {
       encoded.mutable_named()->set_op(named->name);

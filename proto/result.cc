@@ -19,6 +19,7 @@ v1::ReduceResponse EncodeResult(const Result& result, const Encode& encode) {
     encoded.set_op(EncodeOp(output.op));
     *encoded.mutable_values() = encode(output.values);
     if (output.indices) *encoded.mutable_indices() = encode(*output.indices);
+    if (output.edges) *encoded.mutable_edges() = encode(*output.edges);
   }
   out.set_batch_rank(result.batch_rank);
   if (result.counts) *out.mutable_counts() = encode(*result.counts);
@@ -31,10 +32,16 @@ absl::StatusOr<Outcome> DecodeResult(const v1::ReduceResponse& response, const D
   Result out{.batch_rank = response.batch_rank()};
   for (const v1::Output& output : response.outputs()) {
     Output& decoded = out.outputs.emplace_back();
-    TENFOLD_ASSIGN_OR_RETURN(decoded.op, DecodeOp(output.op(), "outputs.op"));
+    decoded.op = Op::kNone;
+    if (output.op() != v1::OP_UNSPECIFIED) {
+      TENFOLD_ASSIGN_OR_RETURN(decoded.op, DecodeOp(output.op(), "outputs.op"));
+    }
     TENFOLD_ASSIGN_OR_RETURN(decoded.values, decode(output.values(), "outputs.values"));
     if (output.has_indices()) {
       TENFOLD_ASSIGN_OR_RETURN(decoded.indices, decode(output.indices(), "outputs.indices"));
+    }
+    if (output.has_edges()) {
+      TENFOLD_ASSIGN_OR_RETURN(decoded.edges, decode(output.edges(), "outputs.edges"));
     }
   }
   if (response.has_counts()) {
@@ -81,7 +88,7 @@ absl::StatusOr<Outcome> DecodeOutcome(const v1::ReduceResponse& response,
   return Outcome(std::move(state));
 }
 
-std::vector<Parcel> EncodePieces(Outcome outcome) {
+std::vector<Parcel> EncodePieces(Outcome outcome, int64_t piece_bytes) {
   std::vector<SharedBytes> buffers;
   v1::ReduceStreamResponse message;
   v1::ReduceResponse& header = *message.mutable_header();
@@ -97,8 +104,8 @@ std::vector<Parcel> EncodePieces(Outcome outcome) {
 
   std::vector<Parcel> pieces;
   for (const SharedBytes& buffer : buffers) {
-    for (int64_t offset = 0; offset < buffer->size(); offset += kPieceBytes) {
-      const int64_t size = std::min(kPieceBytes, buffer->size() - offset);
+    for (int64_t offset = 0; offset < buffer->size(); offset += piece_bytes) {
+      const int64_t size = std::min(piece_bytes, buffer->size() - offset);
       const std::span piece(buffer->InPlace(offset, size), size);
       Parcel& parcel = pieces.emplace_back();
       message.set_data(parcel.payloads.Add(MemorySource(piece, buffer)));

@@ -25,9 +25,9 @@ v1::ReduceResponse EncodeOutcome(Outcome outcome, Payloads* payloads);
 v1::ReduceResponse EncodeTypedResult(const Result& result);
 absl::StatusOr<Outcome> DecodeOutcome(const v1::ReduceResponse& response, const Payloads* payloads);
 
-// The messages of a ReduceStream or Merge reply, which have the same wire format. They share the
-// outcome's memory.
-std::vector<Parcel> EncodePieces(Outcome outcome);
+// The messages of a ReduceStream, Merge or Read reply. Those have the same wire format, so each of
+// these is a ReduceStreamResponse. They share the outcome's memory.
+std::vector<Parcel> EncodePieces(Outcome outcome, int64_t piece_bytes = kPieceBytes);
 
 // Puts those messages together again. One thread at a time may use it.
 class PieceReader {

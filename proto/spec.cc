@@ -1,5 +1,7 @@
 #include "tenfold/proto/spec.h"
 
+#include <algorithm>
+#include <cmath>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -8,6 +10,7 @@ namespace tenfold::proto {
 namespace {
 
 static_assert(static_cast<int>(DType::kComplex128) == v1::Dtype_MAX);
+static_assert(static_cast<int>(QuantileMethod::kInvertedCdf) + 1 == v1::Quantiles::Method_MAX);
 
 absl::Status UnknownValue(std::string_view field, int value,
                           const google::protobuf::EnumDescriptor& type) {
@@ -17,33 +20,6 @@ absl::Status UnknownValue(std::string_view field, int value,
     absl::StrAppend(&cause, i == 1 ? "; use one of " : ", ", type.value(i)->name());
   }
   return InvalidField(field, cause);
-}
-
-void EncodeScalar(const Scalar& scalar, v1::Scalar& out) {
-  if (const auto* value = std::get_if<int64_t>(&scalar)) out.set_int_value(*value);
-  if (const auto* value = std::get_if<uint64_t>(&scalar)) out.set_uint_value(*value);
-  if (const auto* value = std::get_if<double>(&scalar)) out.set_float_value(*value);
-  if (const auto* value = std::get_if<std::complex<double>>(&scalar)) {
-    out.mutable_complex_value()->set_real(value->real());
-    out.mutable_complex_value()->set_imag(value->imag());
-  }
-}
-
-absl::StatusOr<Scalar> DecodeScalar(const v1::Scalar& scalar, const std::string& field) {
-  switch (scalar.value_case()) {
-    case v1::Scalar::kIntValue:
-      return Scalar(scalar.int_value());
-    case v1::Scalar::kUintValue:
-      return Scalar(scalar.uint_value());
-    case v1::Scalar::kFloatValue:
-      return Scalar(scalar.float_value());
-    case v1::Scalar::kComplexValue:
-      return Scalar(std::complex(scalar.complex_value().real(), scalar.complex_value().imag()));
-    case v1::Scalar::VALUE_NOT_SET:
-      break;
-  }
-  return InvalidField(field,
-                      "it has no value; set int_value, uint_value, float_value or complex_value");
 }
 
 void EncodeMissing(const MissingSpec& missing, v1::Missing& out) {
@@ -113,7 +89,75 @@ SliceView DecodeSlice(const v1::View::Slice& slice) {
   return out;
 }
 
+void EncodeOrder(const ReduceSpec& spec, v1::ReduceSpec& out) {
+  if (spec.quantiles) {
+    v1::Quantiles& quantiles = *out.mutable_quantiles();
+    quantiles.mutable_q()->Assign(spec.quantiles->q.begin(), spec.quantiles->q.end());
+    quantiles.set_as_list(spec.quantiles->as_list);
+    quantiles.set_method(
+        static_cast<v1::Quantiles::Method>(static_cast<int>(spec.quantiles->method) + 1));
+  }
+  if (spec.bins) {
+    v1::Bins& bins = *out.mutable_bins();
+    bins.mutable_edges()->Assign(spec.bins->edges.begin(), spec.bins->edges.end());
+    bins.set_count(spec.bins->count);
+    if (spec.bins->range) {
+      bins.mutable_range()->set_low(spec.bins->range->first);
+      bins.mutable_range()->set_high(spec.bins->range->second);
+    }
+  }
+  if (spec.top) {
+    out.mutable_top()->set_k(spec.top->k);
+    out.mutable_top()->set_smallest(spec.top->smallest);
+  }
+}
+
+absl::Status DecodeOrder(const v1::ReduceSpec& spec, const std::string& field, ReduceSpec& out) {
+  if (const v1::Quantiles& quantiles = spec.quantiles(); spec.has_quantiles()) {
+    const int method = quantiles.method();
+    if (!v1::Quantiles::Method_IsValid(method)) {
+      return UnknownValue(field + ".quantiles.method", method, *v1::Quantiles::Method_descriptor());
+    }
+    out.quantiles = Quantiles{{quantiles.q().begin(), quantiles.q().end()},
+                              quantiles.as_list(),
+                              static_cast<QuantileMethod>(std::max(method - 1, 0))};
+  }
+  if (const v1::Bins& bins = spec.bins(); spec.has_bins()) {
+    out.bins = Bins{{bins.edges().begin(), bins.edges().end()}, bins.count()};
+    if (bins.has_range()) out.bins->range.emplace(bins.range().low(), bins.range().high());
+  }
+  if (spec.has_top()) out.top = Top{spec.top().k(), spec.top().smallest()};
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+void EncodeScalar(const Scalar& scalar, v1::Scalar& out) {
+  if (const auto* value = std::get_if<int64_t>(&scalar)) out.set_int_value(*value);
+  if (const auto* value = std::get_if<uint64_t>(&scalar)) out.set_uint_value(*value);
+  if (const auto* value = std::get_if<double>(&scalar)) out.set_float_value(*value);
+  if (const auto* value = std::get_if<std::complex<double>>(&scalar)) {
+    out.mutable_complex_value()->set_real(value->real());
+    out.mutable_complex_value()->set_imag(value->imag());
+  }
+}
+
+absl::StatusOr<Scalar> DecodeScalar(const v1::Scalar& scalar, const std::string& field) {
+  switch (scalar.value_case()) {
+    case v1::Scalar::kIntValue:
+      return Scalar(scalar.int_value());
+    case v1::Scalar::kUintValue:
+      return Scalar(scalar.uint_value());
+    case v1::Scalar::kFloatValue:
+      return Scalar(scalar.float_value());
+    case v1::Scalar::kComplexValue:
+      return Scalar(std::complex(scalar.complex_value().real(), scalar.complex_value().imag()));
+    case v1::Scalar::VALUE_NOT_SET:
+      break;
+  }
+  return InvalidField(field,
+                      "it has no value; set int_value, uint_value, float_value or complex_value");
+}
 
 absl::StatusOr<DType> DecodeDType(int dtype, std::string_view field) {
   if (dtype >= 1 && dtype <= v1::Dtype_MAX) return static_cast<DType>(dtype);
@@ -155,6 +199,8 @@ v1::ReduceSpec EncodeSpec(const ReduceSpec& spec) {
   EncodeDims(spec.batch_axes, *out.mutable_batch_axes());
   out.set_all_batch_axes(spec.all_batch_axes);
   if (spec.missing) EncodeMissing(*spec.missing, *out.mutable_missing());
+  if (spec.groups) out.set_groups(*spec.groups);
+  EncodeOrder(spec, out);
   return out;
 }
 
@@ -181,6 +227,11 @@ absl::StatusOr<ReduceSpec> DecodeSpec(const v1::ReduceSpec& spec, std::string_vi
   if (spec.has_missing()) {
     TENFOLD_ASSIGN_OR_RETURN(out.missing, DecodeMissing(spec.missing(), prefix + ".missing"));
   }
+  if (spec.has_real_ddof() && spec.ddof() != 0) {
+    return InvalidField(prefix + ".real_ddof", "ddof is set too; set only one of them");
+  }
+  if (spec.has_groups()) out.groups = spec.groups();
+  TENFOLD_RETURN_IF_ERROR(DecodeOrder(spec, prefix, out));
   return out;
 }
 

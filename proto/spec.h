@@ -4,6 +4,7 @@
 // `field` in the error. Whether the request makes sense is for the core to say.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,10 @@ absl::StatusOr<Op> DecodeOp(int op, std::string_view field);
 v1::Ties EncodeTies(Ties ties);
 absl::StatusOr<Ties> DecodeTies(int ties, std::string_view field);
 
+void EncodeScalar(const Scalar& scalar, v1::Scalar& out);
+absl::StatusOr<Scalar> DecodeScalar(const v1::Scalar& scalar, const std::string& field);
+
+// `axis_names` is left to the caller, since only the input can say what they mean.
 v1::ReduceSpec EncodeSpec(const ReduceSpec& spec);
 absl::StatusOr<ReduceSpec> DecodeSpec(const v1::ReduceSpec& spec, std::string_view field = "spec");
 

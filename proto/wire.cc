@@ -117,10 +117,6 @@ const FieldDescriptor* KnownField(const Descriptor& type, const FieldHead& head)
   return packed || head.wire_type() == expected ? field : nullptr;
 }
 
-absl::Status Malformed(const Descriptor& type) {
-  return InvalidField("message", absl::StrCat("the bytes are not a valid ", type.full_name()));
-}
-
 // Copies a message's fields, with references in place of its payloads.
 class Splitter {
  public:
@@ -256,6 +252,10 @@ SharedBytes Payloads::Get(const std::string& reference) const {
   uint32_t index = std::numeric_limits<uint32_t>::max();
   if (reference.size() == sizeof index) std::memcpy(&index, reference.data(), sizeof index);
   return index < sources_.size() ? sources_[index] : MemorySource({});
+}
+
+absl::Status Malformed(const Descriptor& type) {
+  return InvalidField("message", absl::StrCat("the bytes are not a valid ", type.full_name()));
 }
 
 int64_t WireBytes::size() const {

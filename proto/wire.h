@@ -57,6 +57,9 @@ absl::StatusOr<std::vector<SharedBytes>> JoinPieces(const google::protobuf::Mess
 
 SharedBytes ShareText(std::string text);
 
+// The error for a request that is not of this type.
+absl::Status Malformed(const google::protobuf::Descriptor& type);
+
 // Protobuf's own limit on how deeply messages nest.
 inline constexpr int kMaxMessageDepth = 100;
 

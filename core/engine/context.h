@@ -14,8 +14,8 @@ namespace tenfold {
 class ThreadPool {
  public:
   // The calling thread counts as one of `threads`. 0 means one per CPU that this process may use.
-  // Up to `callers` threads may call ForEach without waiting for one another; they share the rest.
-  explicit ThreadPool(int threads = 0, int callers = 1);
+  // The others start when first needed, and callers share them. A forked child needs a new pool.
+  explicit ThreadPool(int threads = 0);
   ~ThreadPool();
 
   [[nodiscard]] int threads() const;

@@ -1,6 +1,15 @@
 #include "server/methods/handler.h"
 
+#include <algorithm>
+
 namespace tenfold::server {
+namespace {
+
+constexpr int64_t kInlineMetadataBytes = 2 * kKiB;
+constexpr int64_t kParsedExpansion = 64;  // Empty submessages come nearest.
+constexpr int64_t kDecodedExpansion = 8;  // A typed list of one-byte integers.
+
+}  // namespace
 
 Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
   const auto reserve = [this, reserved](int64_t bytes) {
@@ -12,7 +21,13 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
     if (reserved != nullptr) *reserved += bytes;
     return true;
   };
-  return {lane == Lane::kBulk ? &resources.pool : nullptr, check_stop, reserve};
+  Context context{lane == Lane::kBulk ? &resources.pool : nullptr, std::ref(check_stop), reserve};
+  if (on_progress) {
+    context.on_progress = [this](int64_t read) {
+      on_progress(std::min(elements_done_ += read, elements), elements);
+    };
+  }
+  return context;
 }
 
 int CallScope::ThreadsFor(Lane lane) const {
@@ -24,6 +39,45 @@ absl::StatusOr<Step> CallScope::Run(const Step& step) {
   absl::StatusOr<Step> next = step.run();
   if (absl::IsResourceExhausted(next.status()) && !refusal_.ok()) return refusal_;
   return next;
+}
+
+absl::StatusOr<proto::Parcel> Handler::Parse(const proto::WireBytes& message, int64_t limit) const {
+  proto::Parcel request{std::unique_ptr<google::protobuf::Message>(prototype_.New())};
+  TENFOLD_ASSIGN_OR_RETURN(request.payloads,
+                           proto::SplitMessage(message, *request.message, {limit, true}));
+  return request;
+}
+
+// Nearly every message has little metadata and is parsed at once. One that has more is parsed in a
+// step, because protobuf's objects can take many times the room of their encoding.
+absl::StatusOr<Step> Handler::Receive(const proto::WireBytes& message) {
+  message_bytes_ = message.size();
+  const int64_t limit = scope_.resources.limits.max_metadata_bytes;
+  absl::StatusOr<proto::Parcel> small = Parse(message, std::min(limit, kInlineMetadataBytes));
+  if (small.ok()) return Accept(*std::move(small));
+  if (!absl::IsResourceExhausted(small.status())) return small.status();
+
+  const int64_t bytes = std::min(limit, message_bytes_);
+  return Step{bytes * kParsedExpansion, LaneFor(bytes * 8), [=, this]() -> absl::StatusOr<Step> {
+                TENFOLD_ASSIGN_OR_RETURN(proto::Parcel request, Parse(message, limit));
+                parsed_bytes_ = bytes * (kParsedExpansion - kDecodedExpansion);
+                return Accept(std::move(request));
+              }};
+}
+
+absl::StatusOr<Step> Handler::Accept(proto::Parcel request) {
+  request_ = std::move(request);
+  return Holding(HandleParcel(request_));
+}
+
+absl::StatusOr<Step> Handler::Holding(absl::StatusOr<Step> step) {
+  if (step.ok() && step->run) {
+    step->run = [this, run = std::move(step->run)] { return Holding(run()); };
+  } else {
+    request_ = {};
+    if (parsed_bytes_ > 0) scope_.memory.Release(std::exchange(parsed_bytes_, 0));
+  }
+  return step;
 }
 
 }  // namespace tenfold::server

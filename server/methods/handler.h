@@ -5,6 +5,7 @@
 // driver makes one call into a handler, or its steps, at a time, and stops at the first error.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -25,6 +26,12 @@ struct Step {
   // Returns the step that follows. A step with no function means that the message is dealt with.
   std::function<absl::StatusOr<Step>()> run;
 };
+
+// What the last step returns.
+inline absl::StatusOr<Step> Done(absl::Status status) {
+  if (!status.ok()) return status;
+  return Step{};
+}
 
 // A handler's view of its call.
 class CallScope {
@@ -49,6 +56,10 @@ class CallScope {
   const Send
       send;  // Called from within the handler and its steps. It does not wait for the caller.
 
+  // May be empty. A method adds to `elements` what it is about to read.
+  std::function<void(int64_t done, int64_t elements)> on_progress;
+  int64_t elements = 0;
+
   // The driver calls it last of all, if the caller did not get the replies.
   std::function<void()> undo;
   // For metrics and logs. Always one of the program's own constants, never a caller's text.
@@ -56,21 +67,45 @@ class CallScope {
   std::string_view dtype = "none";
 
  private:
+  std::atomic<int64_t> elements_done_ = 0;
   std::mutex refusal_mutex_;
   absl::Status refusal_;
 };
 
 class Handler {
  public:
+  Handler(CallScope& scope, const google::protobuf::Message& prototype)
+      : scope_(scope), prototype_(prototype) {}
   virtual ~Handler() = default;
 
-  virtual absl::StatusOr<Step> Receive(const proto::WireBytes& message) = 0;
+  // An empty request.
+  [[nodiscard]] const google::protobuf::Message& prototype() const { return prototype_; }
+
+  // A request as it was sent, or one that is parsed already and has the prototype's type.
+  absl::StatusOr<Step> Receive(const proto::WireBytes& message);
+  absl::StatusOr<Step> Accept(proto::Parcel request);
 
   // The caller has sent its last message. The call ends when the steps from this one do.
   virtual absl::StatusOr<Step> Close() { return Step{}; }
 
   // For a method that stays open: the server is stopping. It may add a last reply.
   virtual absl::StatusOr<Step> Drain() { return Step{}; }
+
+ protected:
+  virtual absl::StatusOr<Step> HandleParcel(const proto::Parcel& request) = 0;
+
+  CallScope& scope_;
+  int64_t message_bytes_ = 0;  // Of the latest message, if it was encoded.
+
+ private:
+  [[nodiscard]] absl::StatusOr<proto::Parcel> Parse(const proto::WireBytes& message,
+                                                    int64_t limit) const;
+  // Gives `step`, and lets the request go after the last step that follows from it.
+  absl::StatusOr<Step> Holding(absl::StatusOr<Step> step);
+
+  const google::protobuf::Message& prototype_;
+  proto::Parcel request_;
+  int64_t parsed_bytes_ = 0;  // What the account holds for it.
 };
 
 }  // namespace tenfold::server

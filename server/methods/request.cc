@@ -47,11 +47,13 @@ absl::Status Send(CallScope& scope, proto::Outcome outcome, ReplyForm form) {
         CheckResultBytes(std::ssize(*state), scope.resources.limits.cost(), "partial"));
   }
   if (form == ReplyForm::kPieces) {
-    for (proto::Parcel& piece : proto::EncodePieces(std::move(outcome)))
+    for (proto::Parcel& piece : proto::EncodePieces(
+             std::move(outcome), scope.resources.limits.in_process ? kNoLimit : proto::kPieceBytes))
       TENFOLD_RETURN_IF_ERROR(scope.send(std::move(piece)));
     return absl::OkStatus();
   }
-  if (state != nullptr && std::ssize(*state) > kMaxUnaryResultBytes) {
+  if (state != nullptr && !scope.resources.limits.in_process &&
+      std::ssize(*state) > kMaxUnaryResultBytes) {
     return InvalidField("partial",
                         absl::StrCat("a state of ", state->size(),
                                      " bytes does not fit one message; use ReduceStream"));
@@ -169,7 +171,7 @@ absl::StatusOr<int64_t> ReplyOverhead(const MethodLimits& limits, int64_t result
                                       ReplyForm form, std::string_view field) {
   CostLimits cost = limits.cost();
   int64_t& most = cost.max_result_bytes;
-  if (form != ReplyForm::kPieces) most = std::min(most, kMaxUnaryResultBytes);
+  if (form != ReplyForm::kPieces && !limits.in_process) most = std::min(most, kMaxUnaryResultBytes);
   if (form == ReplyForm::kTypedLists) most /= kTypedListExpansion;
   TENFOLD_RETURN_IF_ERROR(CheckResultBytes(result_bytes, cost, field));
   return form == ReplyForm::kTypedLists ? result_bytes * kTypedListExpansion : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -26,21 +27,27 @@ struct MethodLimits {
   int64_t max_expanded_elements = kNoLimit;
   int64_t store_bytes = kNoLimit;
   Duration store_idle_timeout = {};
+  bool in_process = false;  // Replies are never encoded, so they need not be cut to fit messages.
 
   [[nodiscard]] CostLimits cost() const { return {max_expanded_elements, max_result_bytes}; }
 };
 
 struct Resources {
-  Resources(const MethodLimits& method_limits, int threads, std::optional<DataRoot> root)
+  // It makes its own store unless it is given one.
+  Resources(const MethodLimits& method_limits, int threads, std::optional<DataRoot> root,
+            std::shared_ptr<TensorStore> shared = nullptr)
       : limits(method_limits),
         data_root(std::move(root)),
-        pool(threads, threads * kBulkStepsPerThread),
-        store(limits.store_bytes, limits.store_idle_timeout) {}
+        pool(threads),
+        store_owner(shared ? std::move(shared)
+                           : std::make_shared<TensorStore>(limits.store_bytes,
+                                                           limits.store_idle_timeout)) {}
 
   const MethodLimits limits;
   const std::optional<DataRoot> data_root;
   ThreadPool pool;
-  TensorStore store;
+  const std::shared_ptr<TensorStore> store_owner;
+  TensorStore& store = *store_owner;
   std::atomic<bool> draining = false;
 };
 

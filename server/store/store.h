@@ -50,6 +50,9 @@ class TensorStore {
 
   [[nodiscard]] Usage usage() const;
 
+  // Nothing changes while the result lives, so a process may fork.
+  [[nodiscard]] std::unique_lock<std::mutex> Freeze() const { return std::unique_lock(mutex_); }
+
  private:
   struct Entry {
     std::string handle;

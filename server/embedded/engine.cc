@@ -1,0 +1,182 @@
+#include "server/embedded/engine.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <new>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/methods/handler.h"
+
+namespace tenfold::embedded {
+
+using server::Resources;
+using server::Step;
+
+struct Call::Impl {
+  Impl(Resources& resources, const server::Method& method, Hooks hooks)
+      : is_unary(method.kind == server::MethodKind::kUnary),
+        scope(resources, memory, hooks.check_stop ? std::move(hooks.check_stop) : absl::OkStatus,
+              [this](proto::Parcel reply) {
+                replies.push_back(std::move(reply));
+                return absl::OkStatus();
+              }),
+        handler(method.make_handler(scope)) {
+    scope.on_progress = std::move(hooks.on_progress);
+  }
+
+  // Runs the step that `first` gives, and those that follow it.
+  absl::Status Run(absl::FunctionRef<absl::StatusOr<Step>()> first) {
+    if (!status.ok()) return status;
+    try {
+      absl::StatusOr<Step> step = first();
+      while (step.ok() && step->run) step = scope.Run(*step);
+      status = step.status();
+    } catch (const std::bad_alloc&) {
+      status = absl::ResourceExhaustedError("the system refused the memory that the call needs");
+    }
+    return status;
+  }
+
+  const bool is_unary;
+  int64_t requests = 0;
+  absl::Status status;
+  Replies replies;
+  server::Memory memory;
+  server::CallScope scope;
+  const std::unique_ptr<server::Handler> handler;
+};
+
+Call::Call(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Call::Call(Call&&) noexcept = default;
+Call& Call::operator=(Call&&) noexcept = default;
+Call::~Call() = default;
+
+absl::Status Call::Send(proto::Parcel request) {
+  return impl_->Run([&]() -> absl::StatusOr<Step> {
+    if (++impl_->requests > 1 && impl_->is_unary) {
+      return InvalidField("message", "the method takes one request");
+    }
+    const google::protobuf::Descriptor& type = *impl_->handler->prototype().GetDescriptor();
+    if (request.message == nullptr || request.message->GetDescriptor() != &type) {
+      return proto::Malformed(type);
+    }
+    return impl_->handler->Accept(std::move(request));
+  });
+}
+
+absl::Status Call::Send(std::string_view serialized_request, proto::Payloads payloads) {
+  std::unique_ptr<google::protobuf::Message> message(impl_->handler->prototype().New());
+  if (!std::in_range<int>(serialized_request.size()) ||
+      !message->ParseFromArray(serialized_request.data(),
+                               static_cast<int>(serialized_request.size()))) {
+    message.reset();
+  }
+  return Send({std::move(message), std::move(payloads)});
+}
+
+absl::StatusOr<Replies> Call::Finish() {
+  TENFOLD_RETURN_IF_ERROR(impl_->Run([&]() -> absl::StatusOr<Step> {
+    if (impl_->is_unary && impl_->requests == 0) {
+      return InvalidField("message", "the call has no request");
+    }
+    return impl_->handler->Close();
+  }));
+  impl_->status = absl::FailedPreconditionError("the call has ended");
+  return std::move(impl_->replies);
+}
+
+struct Engine::Impl {
+  // A forked child has only the thread that forked. The others' pool and caches may be in any
+  // state, so the child leaves them untouched and makes its own. A store is locked across the fork.
+  class ForkGuard {
+   public:
+    static ForkGuard& Get() {
+      static ForkGuard* const guard = [] {
+        pthread_atfork([] { Get().Before(); }, [] { Get().After(false); },
+                       [] { Get().After(true); });
+        return new ForkGuard();
+      }();
+      return *guard;
+    }
+
+    std::mutex mutex;
+    std::set<Impl*> engines;
+
+   private:
+    void Before() {
+      mutex.lock();
+      for (const Impl* engine : engines) held_.push_back(engine->store->Freeze());
+    }
+
+    void After(bool in_child) {
+      held_.clear();
+      if (in_child) {
+        for (Impl* engine : engines) abandoned_.push_back(engine->resources.exchange(nullptr));
+      }
+      mutex.unlock();
+    }
+
+    std::vector<std::unique_lock<std::mutex>> held_;
+    std::vector<Resources*> abandoned_;
+  };
+
+  explicit Impl(Options given) : options(std::move(given)) {
+    const std::lock_guard lock(ForkGuard::Get().mutex);
+    ForkGuard::Get().engines.insert(this);
+  }
+
+  ~Impl() {
+    delete resources.exchange(nullptr);
+    const std::lock_guard lock(ForkGuard::Get().mutex);
+    ForkGuard::Get().engines.erase(this);
+  }
+
+  absl::StatusOr<Resources*> Current() {
+    if (Resources* current = resources) return current;
+    std::optional<DataRoot> root;
+    if (!options.data_root.empty()) {
+      TENFOLD_ASSIGN_OR_RETURN(root, DataRoot::Open(options.data_root));
+    }
+    auto made = std::make_unique<Resources>(server::MethodLimits{.in_process = true},
+                                            options.threads, std::move(root), store);
+    Resources* other = nullptr;
+    return resources.compare_exchange_strong(other, made.get()) ? made.release() : other;
+  }
+
+  const Options options;
+  const std::shared_ptr<server::TensorStore> store =
+      std::make_shared<server::TensorStore>(server::kNoLimit, server::Duration());
+  std::atomic<Resources*> resources = nullptr;  // Owned.
+};
+
+Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Engine::~Engine() = default;
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(Options options) {
+  auto impl = std::make_unique<Impl>(std::move(options));
+  TENFOLD_RETURN_IF_ERROR(impl->Current().status());
+  return std::unique_ptr<Engine>(new Engine(std::move(impl)));
+}
+
+absl::StatusOr<Call> Engine::Start(std::string_view method, Hooks hooks) {
+  const std::span<const server::Method> methods = server::TenfoldMethods();
+  const auto found = std::ranges::find(methods, method, &server::Method::name);
+  if (found == methods.end()) {
+    return absl::UnimplementedError(absl::StrCat("there is no method ", Quoted(method)));
+  }
+  TENFOLD_ASSIGN_OR_RETURN(Resources* const resources, impl_->Current());
+  return Call(std::make_unique<Call::Impl>(*resources, *found, std::move(hooks)));
+}
+
+absl::StatusOr<Replies> Engine::Run(std::string_view method, proto::Parcel request, Hooks hooks) {
+  TENFOLD_ASSIGN_OR_RETURN(Call call, Start(method, std::move(hooks)));
+  TENFOLD_RETURN_IF_ERROR(call.Send(std::move(request)));
+  return call.Finish();
+}
+
+}  // namespace tenfold::embedded
