@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/io/file_source.h"
 
 namespace tenfold {
 namespace {
@@ -57,7 +59,8 @@ absl::StatusOr<DataRoot> DataRoot::Open(const std::string& directory) {
   return DataRoot(std::move(opened), location / "");
 }
 
-absl::StatusOr<SharedBytes> DataRoot::OpenFile(std::string_view path) const {
+absl::StatusOr<DataRoot::Entry> DataRoot::Find(std::string_view path,
+                                               std::span<const std::string_view> allowed) const {
   TENFOLD_RETURN_IF_ERROR(CheckPath(path));
   std::vector<Descriptor> entered;
   std::string rest(path);
@@ -66,12 +69,19 @@ absl::StatusOr<SharedBytes> DataRoot::OpenFile(std::string_view path) const {
     const std::string name = rest.substr(0, rest.find('/'));
     const bool last = name.size() == rest.size();
     rest.erase(0, name.size());
+    const auto found = [&](std::string entry) {
+      return Entry{here.get(), std::move(entry),
+                   entered.empty() ? Descriptor() : std::move(entered.back())};
+    };
 
     if (name == "..") {
       if (entered.empty()) return Outside();
       entered.pop_back();
     } else if (name.empty() || name == ".") {
-      if (last) return OpenFileIn(here, ".");
+      if (last) return found(".");
+    } else if (name.starts_with('.') && (!last || std::ranges::count(allowed, name) == 0)) {
+      return absl::PermissionDeniedError(
+          "it is hidden; under a data root, no name that starts with '.' is read");
     } else if (std::optional<std::string> target = LinkTarget(here, name)) {
       if (++links > kMaxLinks) return FileError(ELOOP, kAction);
       if (target->starts_with('/')) {
@@ -82,7 +92,7 @@ absl::StatusOr<SharedBytes> DataRoot::OpenFile(std::string_view path) const {
       rest.insert(0, *target);
       continue;
     } else if (last) {
-      return OpenFileIn(here, name);
+      return found(name);
     } else if (entered.size() == kMaxDepth) {
       return absl::InvalidArgumentError(
           absl::StrFormat("it lies too deep; the limit is %d directories", kMaxDepth));
@@ -93,6 +103,13 @@ absl::StatusOr<SharedBytes> DataRoot::OpenFile(std::string_view path) const {
     }
     rest.erase(0, 1);
   }
+}
+
+absl::StatusOr<SharedBytes> DataRoot::OpenFile(std::string_view path) const {
+  TENFOLD_ASSIGN_OR_RETURN(const Entry entry, Find(path));
+  TENFOLD_ASSIGN_OR_RETURN(RegularFile file,
+                           OpenRegular(entry.directory, entry.name, /*follow=*/false));
+  return SourceOf(std::move(file)).bytes;
 }
 
 absl::StatusOr<TensorView> DataRoot::OpenTensor(std::string_view path,

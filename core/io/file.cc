@@ -8,42 +8,16 @@
 #include <system_error>
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/io/file_source.h"
 
 namespace tenfold {
 namespace {
 
-class FileSource final : public ByteSource {
- public:
-  FileSource(Descriptor file, int64_t size) : file_(std::move(file)), size_(size) {}
-
-  [[nodiscard]] int64_t size() const override { return size_; }
-
-  [[nodiscard]] const std::byte* InPlace(int64_t /*offset*/, int64_t /*length*/) const override {
-    return nullptr;
-  }
-
-  absl::Status CopyTo(int64_t offset, std::span<std::byte> out) const override {
-    while (!out.empty()) {
-      const ssize_t got = pread(file_.get(), out.data(), out.size(), offset);
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) return FileError(errno, "cannot read the file");
-      if (got == 0) {
-        return absl::DataLossError(absl::StrFormat(
-            "the file was truncated while it was read: it had %d bytes, and byte %d is gone", size_,
-            offset));
-      }
-      out = out.subspan(got);
-      offset += got;
-    }
-    return absl::OkStatus();
-  }
-
-  [[nodiscard]] int64_t cheap_gap_bytes() const override { return 4096; }
-
- private:
-  Descriptor file_;
-  int64_t size_;
-};
+absl::Status TruncatedWhileRead(int64_t size, int64_t gone) {
+  return absl::DataLossError(absl::StrFormat(
+      "the file was truncated while it was read: it had %d bytes, and byte %d is gone", size,
+      gone));
+}
 
 absl::Status CheckRegular(mode_t mode) {
   if (S_ISREG(mode)) return absl::OkStatus();
@@ -55,9 +29,11 @@ absl::Status CheckRegular(mode_t mode) {
   return absl::InvalidArgumentError(absl::StrFormat("it is %s; give a regular file", kind));
 }
 
+}  // namespace
+
 // Opening a device can have effects, so the entry is looked at first. It may be replaced just
 // after, so the opening cannot block and what was opened is looked at too.
-absl::StatusOr<SharedBytes> OpenRegular(int directory, const std::string& name, bool follow) {
+absl::StatusOr<RegularFile> OpenRegular(int directory, const std::string& name, bool follow) {
   constexpr char kAction[] = "cannot open the file";
   struct stat info{};
   if (fstatat(directory, name.c_str(), &info, follow ? 0 : AT_SYMLINK_NOFOLLOW) != 0) {
@@ -68,21 +44,52 @@ absl::StatusOr<SharedBytes> OpenRegular(int directory, const std::string& name, 
   Descriptor file(openat(directory, name.c_str(), flags));
   if (file.get() < 0 || fstat(file.get(), &info) != 0) return FileError(errno, kAction);
   TENFOLD_RETURN_IF_ERROR(CheckRegular(info.st_mode));
-  return std::make_shared<const FileSource>(std::move(file), info.st_size);
+  return RegularFile{std::move(file), info};
 }
 
-}  // namespace
+std::string RegularFile::Stamp() const {
+  return absl::StrFormat("%x-%x-%x.%x-%x.%x", info.st_ino, info.st_size, info.st_mtim.tv_sec,
+                         info.st_mtim.tv_nsec, info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+}
+
+absl::Status RegularFile::Read(int64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t got = pread(descriptor.get(), out.data(), out.size(), offset);
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) return FileError(errno, "cannot read the file");
+    if (got == 0) return TruncatedWhileRead(info.st_size, offset);
+    out = out.subspan(got);
+    offset += got;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RegularFile::CheckNotWritten() const {
+  struct stat now{};
+  if (fstat(descriptor.get(), &now) != 0) return FileError(errno, "cannot read the file");
+  if (now.st_size < info.st_size) return TruncatedWhileRead(info.st_size, now.st_size);
+  const auto same = [](timespec a, timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+  };
+  // A writer can put mtime back, but not ctime. That also moves when the file is renamed over,
+  // which leaves these bytes alone.
+  const bool untouched = same(now.st_ctim, info.st_ctim) || now.st_nlink != info.st_nlink;
+  return untouched && now.st_size == info.st_size && same(now.st_mtim, info.st_mtim)
+             ? absl::OkStatus()
+             : ChangedWhileRead();
+}
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
 absl::StatusOr<SharedBytes> OpenFile(const std::string& path) {
-  return OpenRegular(AT_FDCWD, path, /*follow=*/true);
+  TENFOLD_ASSIGN_OR_RETURN(RegularFile file, OpenRegular(AT_FDCWD, path, /*follow=*/true));
+  return SourceOf(std::move(file)).bytes;
 }
 
-absl::StatusOr<SharedBytes> OpenFileIn(const Descriptor& directory, const std::string& name) {
-  return OpenRegular(directory.get(), name, /*follow=*/false);
+absl::Status ChangedWhileRead() {
+  return absl::AbortedError("the file changed while it was read; call again once it is written");
 }
 
 absl::Status FileError(int error, std::string_view action) {

@@ -1,6 +1,7 @@
-// Files as sources of bytes. They are read with pread, never mapped, so a file that shrinks while
-// it is in use makes a read fail, not the process. Thread-safe.
+// Opening files. Thread-safe.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <string>
 #include <string_view>
@@ -28,12 +29,29 @@ class Descriptor {
   int number_;
 };
 
+struct RegularFile {
+  // Differs between files, and changes when the file system notes a change to one.
+  [[nodiscard]] std::string Stamp() const;
+
+  // DATA_LOSS if the file ends first.
+  absl::Status Read(int64_t offset, std::span<std::byte> out) const;
+
+  // DATA_LOSS if it is shorter than `info` says, and ABORTED if it has been written since.
+  [[nodiscard]] absl::Status CheckNotWritten() const;
+
+  Descriptor descriptor;
+  struct stat info{};  // When it was opened.
+};
+
 // Opens a regular file. Anything else, such as a directory, a FIFO or a device, is refused without
-// being opened. No error, then or later, holds the path.
+// being opened. No error, then or later, holds the path. Unless `follow`, it may not be a link.
+absl::StatusOr<RegularFile> OpenRegular(int directory, const std::string& name, bool follow);
+
+// The same, as a source of bytes: see file_source.h.
 absl::StatusOr<SharedBytes> OpenFile(const std::string& path);
 
-// The same for an entry of an open directory, which may not be a symbolic link.
-absl::StatusOr<SharedBytes> OpenFileIn(const Descriptor& directory, const std::string& name);
+// ABORTED, for a file that changed during a call.
+absl::Status ChangedWhileRead();
 
 // The status for an errno value: "<action>: No such file or directory".
 absl::Status FileError(int error, std::string_view action);

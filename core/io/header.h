@@ -25,12 +25,4 @@ inline uint64_t LittleEndian(std::string_view bytes) {
   return value;
 }
 
-// ParseRaw, for a tensor that the file's own header described: if it does not fit, the file is at
-// fault. Precondition: the shape passes CheckShape.
-inline absl::StatusOr<TensorView> ParseDescribed(const SharedBytes& file, const RawFormat& format) {
-  absl::StatusOr<TensorView> tensor = ParseRaw(file, format);
-  if (tensor.ok()) return tensor;
-  return absl::InvalidArgumentError("the file is truncated: " + CauseOf(tensor.status()));
-}
-
 }  // namespace tenfold

@@ -66,7 +66,7 @@ absl::Status WriteContents(const Descriptor& file, const TensorView& tensor) {
     if (widen) chunk = Bfloat16ToFloat32(chunk);
     TENFOLD_RETURN_IF_ERROR(WriteAll(file, chunk));
   }
-  return absl::OkStatus();
+  return tensor.bytes->CheckUnchanged();
 }
 
 absl::Status Replace(const std::string& path, const TensorView& tensor) {
@@ -101,12 +101,12 @@ absl::Status Write(const std::string& path, const TensorView& tensor) {
 
 }  // namespace
 
-absl::StatusOr<TensorView> ParseNpy(const SharedBytes& file) {
-  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(*file, 0, kVersionEnd + 4));
+absl::StatusOr<StoredTensor> DescribeNpy(const ByteSource& file) {
+  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(file, 0, kVersionEnd + 4));
   if (!kNpyMagic.starts_with(start.substr(0, kNpyMagic.size()))) {
     return absl::InvalidArgumentError("it is not a .npy file, which starts with \\x93NUMPY");
   }
-  if (start.size() < kVersionEnd + 4) return TruncatedHeader(*file);
+  if (start.size() < kVersionEnd + 4) return TruncatedHeader(file);
   const int major = static_cast<uint8_t>(start[kVersionEnd - 2]);
   const int minor = static_cast<uint8_t>(start[kVersionEnd - 1]);
   if (major < 1 || major > 3 || minor != 0) {
@@ -122,18 +122,21 @@ absl::StatusOr<TensorView> ParseNpy(const SharedBytes& file) {
                         "limit is %d",
                         length, kMaxNpyHeaderBytes));
   }
-  TENFOLD_ASSIGN_OR_RETURN(const std::string text, ReadText(*file, header_start, length));
-  if (std::ssize(text) < length) return TruncatedHeader(*file);
+  TENFOLD_ASSIGN_OR_RETURN(const std::string text, ReadText(file, header_start, length));
+  if (std::ssize(text) < length) return TruncatedHeader(file);
   TENFOLD_ASSIGN_OR_RETURN(NpyHeader header, ParseNpyHeader(text));
 
-  const RawFormat format{header.dtype, header.shape, header_start + length, header.big_endian};
-  TENFOLD_ASSIGN_OR_RETURN(TensorView tensor, ParseDescribed(file, format));
-  if (header.fortran_order) {
-    std::ranges::reverse(header.shape);
-    tensor.layout.strides = Layout::RowMajor(header.dtype, header.shape).strides;
-    std::ranges::reverse(tensor.layout.strides);
-  }
-  return tensor;
+  return StoredTensor{{header.dtype, header.shape, header_start + length, header.big_endian},
+                      header.fortran_order};
+}
+
+absl::StatusOr<TensorView> ParseNpy(const SharedBytes& file) {
+  TENFOLD_ASSIGN_OR_RETURN(const StoredTensor stored, DescribeNpy(*file));
+  return ViewOf(file, stored);
+}
+
+absl::Status WriteNpy(const Descriptor& file, const TensorView& tensor) {
+  return WriteContents(file, tensor);
 }
 
 absl::Status WriteNpy(const std::string& path, const TensorView& tensor) {

@@ -1,10 +1,13 @@
 #include "tenfold/core/io/npy_header.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <set>
+#include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 
 namespace tenfold {
 namespace {
@@ -14,6 +17,24 @@ std::string TypeCode(DType dtype) {
   constexpr std::string_view kKindLetters = "biufc";  // In the order of DTypeKind.
   return kKindLetters[static_cast<size_t>(KindOf(dtype))] + std::to_string(SizeOf(dtype));
 }
+
+// NumPy's other ways to write a dtype, beside "f4" and "float32". C's long is taken as 64 bits.
+constexpr auto kDescrAliases = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"b1", "? bool_"},
+    {"i1", "b byte"},
+    {"i2", "h short"},
+    {"i4", "i intc"},
+    {"i8", "l q n p int int_ intp long longlong"},
+    {"u1", "B ubyte"},
+    {"u2", "H ushort"},
+    {"u4", "I uintc"},
+    {"u8", "L Q N P uint uintp ulong ulonglong"},
+    {"f2", "e half"},
+    {"f4", "f single"},
+    {"f8", "d double float"},
+    {"c8", "F csingle"},
+    {"c16", "D cdouble complex"},
+});
 
 const char* WhyUnsupported(std::string_view code) {
   if (code.starts_with('O')) {
@@ -34,8 +55,13 @@ absl::Status SetDescr(std::string_view descr, NpyHeader& header) {
   std::string_view code = descr;
   header.big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  for (const auto& [usual, aliases] : kDescrAliases) {
+    if (aliases.find(code) == std::string_view::npos) continue;
+    const std::vector<std::string> words = absl::StrSplit(std::string(aliases), ' ');
+    if (std::ranges::count(words, code) > 0) code = usual;
+  }
   for (const DTypeInfo& info : kDTypes) {
-    if (info.dtype != DType::kBfloat16 && TypeCode(info.dtype) == code) {
+    if (info.dtype != DType::kBfloat16 && (TypeCode(info.dtype) == code || info.name == code)) {
       header.dtype = info.dtype;
       return absl::OkStatus();
     }

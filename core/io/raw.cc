@@ -43,6 +43,8 @@ class Excerpt final : public ByteSource {
   }
 
   [[nodiscard]] int64_t cheap_gap_bytes() const override { return whole_->cheap_gap_bytes(); }
+  [[nodiscard]] bool may_block() const override { return whole_->may_block(); }
+  [[nodiscard]] absl::Status CheckUnchanged() const override { return whole_->CheckUnchanged(); }
 
  private:
   SharedBytes whole_;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "tenfold/core/io/header.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -14,7 +13,6 @@ namespace tenfold {
 namespace {
 
 constexpr int64_t kLengthBytes = 8;
-constexpr size_t kMaxListedNames = 8;
 
 constexpr auto kDTypeCodes = std::to_array<std::pair<std::string_view, DType>>({
     {"BOOL", DType::kBool},
@@ -33,56 +31,84 @@ constexpr auto kDTypeCodes = std::to_array<std::pair<std::string_view, DType>>({
     {"C64", DType::kComplex64},
 });
 
+constexpr auto kFloat8Codes = std::to_array<std::pair<std::string_view, Float8>>({
+    {"F8_E4M3", Float8::kE4m3fn},
+    {"F8_E5M2", Float8::kE5m2},
+    {"F8_E4M3FNUZ", Float8::kE4m3fnuz},
+    {"F8_E5M2FNUZ", Float8::kE5m2fnuz},
+    {"F8_E8M0", Float8::kE8m0},
+});
+
 struct Entry {
   std::optional<std::string> dtype;
   std::optional<Dims> shape;
   std::optional<Dims> data_offsets;
 };
 
-struct Contents {
-  int64_t tensor_count = 0;
-  std::vector<std::string> first_names;  // Quoted.
-  std::optional<Entry> wanted;
-};
-
 absl::Status Malformed(std::string_view cause) {
   return absl::InvalidArgumentError("the .safetensors header is malformed: " + std::string(cause));
 }
 
-// Keeps only the wanted entry as the JSON goes by, since a tree of it all could take many times the
-// header's size. Depth 1 is inside the header, 2 inside an entry, and 3 inside one of its lists.
+absl::StatusOr<StoredTensor> StoredOf(const Entry& entry, int64_t data_start) {
+  if (!entry.dtype || !entry.shape || !entry.data_offsets || entry.data_offsets->size() != 2) {
+    return Malformed("a tensor needs a dtype, a shape and two data_offsets");
+  }
+  const auto first = [](const auto& pair) { return pair.first; };
+  const auto code = std::ranges::find(kDTypeCodes, *entry.dtype, first);
+  const auto float8 = std::ranges::find(kFloat8Codes, *entry.dtype, first);
+  if (code == kDTypeCodes.end() && float8 == kFloat8Codes.end()) {
+    return absl::InvalidArgumentError(
+        "the .safetensors dtype " + Quoted(*entry.dtype) +
+        " is not supported; bool, integers, floats of 8 to 64 bits and complex64 are");
+  }
+  if (const absl::Status status = CheckShape(*entry.shape, "shape"); !status.ok()) {
+    return Malformed(CauseOf(status));
+  }
+  const Dims& offsets = *entry.data_offsets;
+  StoredTensor stored{{DType::kUint8, *entry.shape, SaturatingAdd(data_start, offsets[0])}};
+  if (code != kDTypeCodes.end()) stored.raw.dtype = code->second;
+  if (float8 != kFloat8Codes.end()) stored.float8 = float8->second;
+  const int64_t bytes = SaturatingMultiply(ElementCount(*entry.shape), SizeOf(stored.raw.dtype));
+  if (offsets[1] - offsets[0] != bytes) {
+    return Malformed(absl::StrFormat("data_offsets %s do not span the %d bytes of shape %s",
+                                     FormatShape(offsets), bytes, FormatShape(*entry.shape)));
+  }
+  return stored;
+}
+
+// Keeps only what describes tensors as the JSON goes by, since a tree of it all could take many
+// times the header's size. Depth 1 is inside the header, 2 inside an entry, and 3 inside one of its
+// lists.
 class Scanner final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  // With no name, the first tensor is wanted.
-  explicit Scanner(std::string_view name) : name_(name) {}
-
-  absl::StatusOr<Contents> Scan(const std::string& text) {
+  absl::StatusOr<SafetensorsHeader> Scan(const std::string& text) {
     if (!nlohmann::json::sax_parse(text, this)) return Malformed(fault_);
-    return contents_;
+    SafetensorsHeader header{.metadata_json = "{" + metadata_ + "}"};
+    for (const auto& [name, entry] : entries_) {
+      header.tensors.emplace(name, StoredOf(entry, kLengthBytes + std::ssize(text)));
+    }
+    return header;
   }
 
   bool key(std::string& key) override {
     if (depth_ == 2) member_ = key;
     if (depth_ != 1) return true;
-    in_wanted_ = false;
-    if (key == "__metadata__") return true;
-    if (contents_.first_names.size() < kMaxListedNames)
-      contents_.first_names.push_back(Quoted(key));
-    ++contents_.tensor_count;
-    in_wanted_ = name_.empty() ? contents_.tensor_count == 1 : key == name_;
-    if (!in_wanted_) return true;
-    if (contents_.wanted) return Fail("it lists " + Quoted(key) + " twice");
-    contents_.wanted.emplace();
+    entry_ = nullptr;
     member_.clear();
-    return true;
+    if (key == "__metadata__") return true;
+    if (entries_.size() == kMaxSafetensorsTensors) {
+      return Fail(absl::StrFormat("it lists more than %d tensors", kMaxSafetensorsTensors));
+    }
+    const auto [added, is_new] = entries_.try_emplace(key);
+    entry_ = &added->second;
+    return is_new || Fail("it lists " + Quoted(key) + " twice");
   }
 
   bool start_object(size_t /*size*/) override { return (depth_ == 0 || Other()) && Descend(); }
 
   bool start_array(size_t /*size*/) override {
-    if (in_wanted_ && depth_ == 2 && (member_ == "shape" || member_ == "data_offsets")) {
-      Entry& entry = *contents_.wanted;
-      list_ = &(member_ == "shape" ? entry.shape : entry.data_offsets).emplace();
+    if (entry_ != nullptr && depth_ == 2 && (member_ == "shape" || member_ == "data_offsets")) {
+      list_ = &(member_ == "shape" ? entry_->shape : entry_->data_offsets).emplace();
       return Descend();
     }
     return Other() && Descend();
@@ -101,7 +127,12 @@ class Scanner final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool string(std::string& value) override {
-    if (in_wanted_ && depth_ == 2 && member_ == "dtype") contents_.wanted->dtype = value;
+    if (entry_ != nullptr && depth_ == 2 && member_ == "dtype") entry_->dtype = value;
+    if (entry_ == nullptr && depth_ == 2 && !member_.empty()) {
+      metadata_ += (metadata_.empty() ? "" : ",") + nlohmann::json(member_).dump() + ":" +
+                   nlohmann::json(value).dump();
+      member_.clear();
+    }
     return Other();
   }
 
@@ -140,11 +171,11 @@ class Scanner final : public nlohmann::json_sax<nlohmann::json> {
     return false;
   }
 
-  std::string_view name_;
-  Contents contents_;
+  std::map<std::string, Entry> entries_;
+  std::string metadata_;
   std::string fault_;
   int depth_ = 0;
-  bool in_wanted_ = false;
+  Entry* entry_ = nullptr;
   std::string member_;
   Dims* list_ = nullptr;
 };
@@ -165,54 +196,25 @@ absl::StatusOr<std::string> ReadHeader(const ByteSource& file) {
   return ReadText(file, kLengthBytes, static_cast<int64_t>(length));
 }
 
-absl::Status CheckChoice(const Contents& contents, std::string_view name) {
-  if (contents.tensor_count == 0) {
-    return absl::InvalidArgumentError("the .safetensors file holds no tensors");
-  }
-  const std::string held = absl::StrFormat(
-      "the file holds %d: %s%s", contents.tensor_count, absl::StrJoin(contents.first_names, ", "),
-      contents.tensor_count > std::ssize(contents.first_names) ? ", ..." : "");
-  if (name.empty() && contents.tensor_count > 1) {
-    return InvalidField("name", "a tensor must be named, since " + held);
-  }
-  if (contents.wanted) return absl::OkStatus();
-  return FieldError(absl::StatusCode::kNotFound, "name",
-                    "no tensor is named " + Quoted(name) + "; " + held);
-}
-
-absl::StatusOr<RawFormat> FormatOf(const Entry& entry, int64_t data_start) {
-  if (!entry.dtype || !entry.shape || !entry.data_offsets || entry.data_offsets->size() != 2) {
-    return Malformed("a tensor needs a dtype, a shape and two data_offsets");
-  }
-  const auto code =
-      std::ranges::find(kDTypeCodes, *entry.dtype, [](const auto& pair) { return pair.first; });
-  if (code == kDTypeCodes.end()) {
-    const auto add_code = [](std::string* out, const auto& pair) { out->append(pair.first); };
-    return absl::InvalidArgumentError(
-        "the .safetensors dtype " + Quoted(*entry.dtype) +
-        " is not supported; these are: " + absl::StrJoin(kDTypeCodes, ", ", add_code));
-  }
-  if (const absl::Status status = CheckShape(*entry.shape, "shape"); !status.ok()) {
-    return Malformed(CauseOf(status));
-  }
-  const Dims& offsets = *entry.data_offsets;
-  const int64_t bytes = SaturatingMultiply(ElementCount(*entry.shape), SizeOf(code->second));
-  if (offsets[1] - offsets[0] != bytes) {
-    return Malformed(absl::StrFormat("data_offsets %s do not span the %d bytes of shape %s",
-                                     FormatShape(offsets), bytes, FormatShape(*entry.shape)));
-  }
-  return RawFormat{code->second, *entry.shape, SaturatingAdd(data_start, offsets[0])};
-}
-
 }  // namespace
 
+absl::StatusOr<SafetensorsHeader> DescribeSafetensors(const ByteSource& file) {
+  TENFOLD_ASSIGN_OR_RETURN(const std::string header, ReadHeader(file));
+  return Scanner().Scan(header);
+}
+
 absl::StatusOr<TensorView> ParseSafetensors(const SharedBytes& file, std::string_view name) {
-  TENFOLD_ASSIGN_OR_RETURN(const std::string header, ReadHeader(*file));
-  TENFOLD_ASSIGN_OR_RETURN(const Contents contents, Scanner(name).Scan(header));
-  TENFOLD_RETURN_IF_ERROR(CheckChoice(contents, name));
-  TENFOLD_ASSIGN_OR_RETURN(const RawFormat format,
-                           FormatOf(*contents.wanted, kLengthBytes + std::ssize(header)));
-  return ParseDescribed(file, format);
+  TENFOLD_ASSIGN_OR_RETURN(const SafetensorsHeader header, DescribeSafetensors(*file));
+  const auto& tensors = header.tensors;
+  const auto found = name.empty() && tensors.size() == 1 ? tensors.begin() : tensors.find(name);
+  if (found == tensors.end()) {
+    std::vector<std::string> names;
+    names.reserve(tensors.size());
+    for (const auto& entry : tensors) names.push_back(entry.first);
+    return NoSuchTensor(name, names);
+  }
+  TENFOLD_RETURN_IF_ERROR(found->second.status());
+  return ViewOf(file, *found->second);
 }
 
 }  // namespace tenfold

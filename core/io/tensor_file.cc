@@ -1,5 +1,6 @@
 #include "tenfold/core/io/tensor_file.h"
 
+#include "absl/strings/str_format.h"
 #include "tenfold/core/io/file.h"
 #include "tenfold/core/io/header.h"
 #include "tenfold/core/io/npy.h"
@@ -10,45 +11,106 @@ namespace {
 
 // A .safetensors file has no magic number: its JSON starts after 8 bytes of length.
 constexpr size_t kJsonStart = 8;
+constexpr int64_t kSniffedBytes = 4096;
+constexpr std::string_view kHdf5Magic = "\x89HDF\r\n\x1a\n";
 
-const char* DescribeOtherFormat(std::string_view start) {
-  if (start.empty()) return "the file is empty";
-  if (start.starts_with("PK")) {
-    return "it is a zip archive, such as .npz or a PyTorch checkpoint; extract the .npy file, or "
-           "save the tensor as .npy or .safetensors";
-  }
-  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
-    return "it is a Python pickle, which is never loaded; save the tensor as .npy or .safetensors";
-  }
-  return "it is neither a .npy nor a .safetensors file; raw bytes need a dtype and a shape";
+// Takes white space and then one of `letters`.
+bool TakeJson(std::string_view& text, std::string_view letters) {
+  const size_t at = text.find_first_not_of(" \t\r\n");
+  if (at == std::string_view::npos || letters.find(text[at]) == std::string_view::npos)
+    return false;
+  text.remove_prefix(at + 1);
+  return true;
 }
 
-absl::Status UnusedName(const std::string& name) {
-  return InvalidField("name",
-                      Quoted(name) + " would be unused; only a .safetensors file has names");
+FileFormat FormatOfStart(std::string_view start) {
+  if (start.empty()) return FileFormat::kEmpty;
+  if (kNpyMagic.starts_with(start.substr(0, kNpyMagic.size()))) return FileFormat::kNpy;
+  // The length comes first, and may look like any short magic number. Its high bytes are zero.
+  if (start.size() > kJsonStart && LittleEndian(start.substr(0, kJsonStart)) >> 32 == 0) {
+    std::string_view json = start.substr(kJsonStart);
+    if (TakeJson(json, "{") && (json.empty() || TakeJson(json, "\"}"))) {
+      return FileFormat::kSafetensors;
+    }
+  }
+  if (start.starts_with(kHdf5Magic)) return FileFormat::kHdf5;
+  if (start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5")) {
+    return FileFormat::kNetcdf3;
+  }
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return FileFormat::kZip;
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
+    return FileFormat::kPickle;
+  }
+  return FileFormat::kUnknown;
 }
 
 }  // namespace
 
+absl::StatusOr<FileFormat> DetectFormat(const ByteSource& file) {
+  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(file, 0, kSniffedBytes));
+  const FileFormat format = FormatOfStart(start);
+  if (format != FileFormat::kUnknown) return format;
+  // HDF5 may follow a block of the user's, whose size is a power of two.
+  for (int64_t at = 512; at < file.size() && at <= 1 << 24; at *= 2) {
+    TENFOLD_ASSIGN_OR_RETURN(const std::string magic, ReadText(file, at, kHdf5Magic.size()));
+    if (magic == kHdf5Magic) return FileFormat::kHdf5;
+  }
+  return format;
+}
+
+absl::Status UnreadFormat(FileFormat format) {
+  if (format == FileFormat::kEmpty) return absl::InvalidArgumentError("the file is empty");
+  if (format == FileFormat::kPickle) {
+    return absl::InvalidArgumentError(
+        "it is a Python pickle, which is never loaded; save the tensor as .npy or .safetensors");
+  }
+  return absl::InvalidArgumentError(
+      format == FileFormat::kUnknown
+          ? "it is neither .npy, .npz, .safetensors, NetCDF nor HDF5; raw bytes need a dtype and a "
+            "shape"
+          : "it holds named arrays, such as .npz, NetCDF and HDF5 do; open it through "
+            "tenfold::Sources or a server");
+}
+
+absl::Status UnusedName(std::string_view name) {
+  return InvalidField("name", Quoted(name) +
+                                  " would be unused; only a .safetensors file, an "
+                                  "archive or a dataset has names");
+}
+
+absl::Status CheckRawStart(const ByteSource& file, const RawFormat& format) {
+  if (format.byte_offset != 0) return absl::OkStatus();
+  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(file, 0, kSniffedBytes));
+  const FileFormat found = FormatOfStart(start);
+  const char* name = nullptr;
+  if (start.starts_with(kNpyMagic)) name = ".npy";
+  if (found == FileFormat::kHdf5) name = "NetCDF-4 or HDF5";
+  if (found == FileFormat::kNetcdf3) name = "NetCDF";
+  if (found == FileFormat::kZip) name = ".npz or zip";
+  if (found == FileFormat::kSafetensors) {
+    const auto length = static_cast<int64_t>(LittleEndian(start.substr(0, kJsonStart)));
+    if (length >= 2 && length <= file.size() - int64_t{kJsonStart}) name = ".safetensors";
+  }
+  if (name == nullptr) return absl::OkStatus();
+  return InvalidField(
+      "raw.byte_offset",
+      absl::StrFormat("it is 0 in a %s file, whose header would be read as elements; "
+                      "read the file as %s, or give an offset past the header",
+                      name, name));
+}
+
 absl::StatusOr<TensorView> ParseTensorFile(const SharedBytes& file,
                                            const FileSelection& selection) {
-  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(*file, 0, kJsonStart + 1));
   if (selection.raw) {
     if (!selection.name.empty()) return UnusedName(selection.name);
-    if (selection.raw->byte_offset == 0 && start.starts_with(kNpyMagic)) {
-      return InvalidField("raw.byte_offset",
-                          "it is 0 in a .npy file, whose header would be read as elements; "
-                          "read the file as .npy, or give an offset past the header");
-    }
+    TENFOLD_RETURN_IF_ERROR(CheckRawStart(*file, *selection.raw));
     return ParseRaw(file, *selection.raw);
   }
-  if (!start.empty() && kNpyMagic.starts_with(start.substr(0, kNpyMagic.size()))) {
-    if (!selection.name.empty()) return UnusedName(selection.name);
-    return ParseNpy(file);
-  }
-  if (start.size() > kJsonStart && start.back() == '{')
-    return ParseSafetensors(file, selection.name);
-  return absl::InvalidArgumentError(DescribeOtherFormat(start));
+  TENFOLD_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(*file));
+  if (format == FileFormat::kSafetensors) return ParseSafetensors(file, selection.name);
+  if (format != FileFormat::kNpy) return UnreadFormat(format);
+  if (!selection.name.empty()) return UnusedName(selection.name);
+  return ParseNpy(file);
 }
 
 absl::StatusOr<TensorView> OpenTensorFile(const std::string& path, const FileSelection& selection) {

@@ -1,4 +1,4 @@
-// A tensor in a file of any supported format. Link tenfold::io. Thread-safe.
+// A tensor in a .npy, .safetensors or raw file. Link tenfold::io. Thread-safe.
 #pragma once
 
 #include <optional>
@@ -13,6 +13,27 @@ struct FileSelection {
   std::string name;              // For a .safetensors file that holds several.
   std::optional<RawFormat> raw;  // For a file that has no header.
 };
+
+enum class FileFormat : uint8_t {
+  kUnknown,
+  kEmpty,
+  kPickle,
+  kNpy,
+  kSafetensors,
+  kZip,
+  kNetcdf3,
+  kHdf5,
+};
+
+// By the content, never the name.
+absl::StatusOr<FileFormat> DetectFormat(const ByteSource& file);
+
+// The refusals of a format, and of a name for a file that has none.
+absl::Status UnreadFormat(FileFormat format);
+absl::Status UnusedName(std::string_view name);
+
+// Refuses a raw tensor that starts with the header of a known format.
+absl::Status CheckRawStart(const ByteSource& file, const RawFormat& format);
 
 // Tells .npy from .safetensors by the first bytes. An error that the selection caused has a field
 // ("name", "raw.shape"); one that the file caused has none.

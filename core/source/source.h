@@ -31,7 +31,7 @@ struct OpenedArray {
   std::string version;            // Opaque. A replica that holds equal copies accepts it.
 };
 
-struct Listing {
+struct SourceListing {
   struct Entry {
     std::string name;
     absl::StatusOr<OpenedArray> array;  // Or why it cannot be read.
@@ -66,7 +66,8 @@ class Sources {
   [[nodiscard]] absl::StatusOr<OpenedArray> Open(const SourceSpec& spec,
                                                  std::string_view field) const;
   // `name`, `raw` and `version` are refused.
-  [[nodiscard]] absl::StatusOr<Listing> List(const SourceSpec& spec, std::string_view field) const;
+  [[nodiscard]] absl::StatusOr<SourceListing> List(const SourceSpec& spec,
+                                                   std::string_view field) const;
 
  private:
   struct State;

@@ -1,19 +1,27 @@
 #include "tenfold/core/store/local.h"
 
-#include <sys/stat.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <array>
+#include <cerrno>
+#include <optional>
 
-#include "absl/strings/str_cat.h"
-#include "tenfold/core/io/file.h"
+#include "tenfold/core/io/data_root.h"
+#include "tenfold/core/io/file_source.h"
+#include "tenfold/core/tensor/buffer_pool.h"
 
 namespace tenfold {
 namespace {
 
-class LocalStore final : public Store {
+constexpr auto kZarrMetadata =
+    std::to_array<std::string_view>({".zarray", ".zattrs", ".zgroup", ".zmetadata"});
+
+class LocalStore final : public Store, public std::enable_shared_from_this<LocalStore> {
  public:
-  explicit LocalStore(std::string root) : root_(std::move(root)) {}
+  explicit LocalStore(std::optional<DataRoot> root) : root_(std::move(root)) {}
 
   [[nodiscard]] std::vector<PendingRead> Start(std::span<const ObjectRead> reads) const override {
     std::vector<PendingRead> pending;
@@ -22,51 +30,117 @@ class LocalStore final : public Store {
   }
 
   [[nodiscard]] absl::StatusOr<ObjectInfo> Stat(const std::string& key) const override {
-    struct stat info{};
-    if (stat(JoinKey(root_, key).c_str(), &info) != 0) return FileError(errno, "cannot open it");
-    if (S_ISDIR(info.st_mode)) return absl::NotFoundError("it is a directory");
-    return ObjectInfo{info.st_size, absl::StrCat(info.st_ino, ".", info.st_mtim.tv_sec, ".",
-                                                 info.st_mtim.tv_nsec)};
+    TENFOLD_ASSIGN_OR_RETURN(const RegularFile file, OpenObject(key));
+    return InfoOf(file);
   }
 
   [[nodiscard]] absl::StatusOr<std::vector<StoreEntry>> List(
       const std::string& directory) const override {
     std::vector<StoreEntry> entries;
-    std::error_code error;
-    for (const auto& entry :
-         std::filesystem::directory_iterator(JoinKey(root_, directory), error)) {
-      const std::string name = entry.path().filename();
-      if (name[0] != '.') entries.push_back({name, entry.is_directory(error)});
+    const absl::StatusOr<DataRoot::Entry> found = Find(directory.empty() ? "." : directory);
+    if (absl::IsNotFound(found.status())) return entries;
+    TENFOLD_RETURN_IF_ERROR(found.status());
+    const int opened = openat(found->directory, found->name.c_str(),
+                              O_RDONLY | O_DIRECTORY | O_CLOEXEC | (root_ ? O_NOFOLLOW : 0));
+    if (opened < 0 && (errno == ENOENT || errno == ENOTDIR)) return entries;
+    if (opened < 0) return FileError(errno, "cannot list the directory");
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(fdopendir(opened), closedir);
+    if (stream == nullptr) {
+      const Descriptor closing(opened);
+      return FileError(errno, "cannot list the directory");
     }
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own.
+    for (errno = 0; const dirent* entry = readdir(stream.get()); errno = 0) {
+      if (entry->d_name[0] == '.') continue;
+      if (entries.size() == kMaxListedEntries) return TooManyEntries();
+      const bool is_unsure = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
+      entries.push_back({entry->d_name, is_unsure ? IsDirectory(JoinKey(directory, entry->d_name))
+                                                  : entry->d_type == DT_DIR});
+    }
+    if (errno != 0) return FileError(errno, "cannot list the directory");
     std::ranges::sort(entries, {}, &StoreEntry::name);
     return entries;
   }
 
   [[nodiscard]] absl::StatusOr<Object> Open(const std::string& key) const override {
-    TENFOLD_ASSIGN_OR_RETURN(ObjectInfo info, Stat(key));
-    TENFOLD_ASSIGN_OR_RETURN(SharedBytes bytes, OpenFile(JoinKey(root_, key)));
-    return Object{std::move(bytes), std::move(info)};
+    TENFOLD_ASSIGN_OR_RETURN(RegularFile file, OpenObject(key));
+    ObjectInfo info = InfoOf(file);
+    FileSource source =
+        SourceOf(std::move(file), [self = shared_from_this(), key] { return self->OpenKey(key); });
+    return Object{std::move(source.bytes), std::move(info), source.stamp_tells};
   }
 
   [[nodiscard]] bool is_remote() const override { return false; }
 
  private:
-  [[nodiscard]] absl::StatusOr<Blob> Now(const ObjectRead& read) const {
-    TENFOLD_ASSIGN_OR_RETURN(const Object object, Open(read.key));
-    if (!read.version.empty() && read.version != object.info.version) {
-      return absl::AbortedError("the file changed while it was read");
-    }
-    TENFOLD_ASSIGN_OR_RETURN(const ByteRange range, read.range.Within(object.info.size));
-    const auto buffer = std::make_shared<std::vector<std::byte>>(range.length);
-    TENFOLD_RETURN_IF_ERROR(object.bytes->CopyTo(range.offset, *buffer));
-    return Blob{*buffer, buffer, object.info};
+  static ObjectInfo InfoOf(const RegularFile& file) { return {file.info.st_size, file.Stamp()}; }
+
+  [[nodiscard]] absl::StatusOr<DataRoot::Entry> Find(const std::string& key) const {
+    if (root_) return root_->Find(key, kZarrMetadata);
+    if (key.find('\0') == std::string::npos) return DataRoot::Entry{AT_FDCWD, key, Descriptor()};
+    return absl::InvalidArgumentError("it holds a NUL byte, which no path may");
   }
 
-  std::string root_;
+  // The type of what `key` names, or 0.
+  [[nodiscard]] mode_t TypeOf(const std::string& key, const std::string& name, int flags) const {
+    const absl::StatusOr<DataRoot::Entry> found = Find(key);
+    struct stat info{};
+    return found.ok() &&
+                   fstatat(found->directory, JoinKey(found->name, name).c_str(), &info, flags) == 0
+               ? info.st_mode & S_IFMT
+               : 0;
+  }
+
+  [[nodiscard]] bool IsDirectory(const std::string& key) const {
+    return TypeOf(key, "", root_ ? AT_SYMLINK_NOFOLLOW : 0) == S_IFDIR;
+  }
+
+  [[nodiscard]] bool IsLink(const std::string& key) const {
+    const size_t name = key.rfind('/') + 1;
+    return TypeOf(key.substr(0, name) + ".", key.substr(name), AT_SYMLINK_NOFOLLOW) == S_IFLNK;
+  }
+
+  [[nodiscard]] absl::StatusOr<RegularFile> OpenKey(const std::string& key) const {
+    TENFOLD_ASSIGN_OR_RETURN(const DataRoot::Entry entry, Find(key));
+    return OpenRegular(entry.directory, entry.name, /*follow=*/!root_);
+  }
+
+  [[nodiscard]] absl::StatusOr<RegularFile> OpenObject(const std::string& key) const {
+    absl::StatusOr<RegularFile> file = OpenKey(key);
+    if (absl::IsInvalidArgument(file.status()) && IsDirectory(key)) {
+      return absl::NotFoundError(file.status().message());
+    }
+    return file;
+  }
+
+  [[nodiscard]] absl::StatusOr<Blob> Now(const ObjectRead& read) const {
+    const absl::StatusOr<RegularFile> file = OpenKey(read.key);
+    if (absl::IsNotFound(file.status())) {
+      if (!read.version.empty()) return ChangedWhileRead();
+      // As git-annex leaves a chunk that it has not fetched. That one is not absent.
+      if (IsLink(read.key)) return absl::DataLossError("it is a symbolic link to nothing");
+    }
+    TENFOLD_RETURN_IF_ERROR(file.status());
+    ObjectInfo info = InfoOf(*file);
+    TENFOLD_ASSIGN_OR_RETURN(const ByteRange range, read.range.Within(info.size));
+    if (!read.version.empty() && read.version != info.version) return ChangedWhileRead();
+    const std::shared_ptr<std::byte> buffer = PooledBuffer(range.length);
+    const std::span<std::byte> bytes(buffer.get(), range.length);
+    TENFOLD_RETURN_IF_ERROR(file->Read(range.offset, bytes));
+    TENFOLD_RETURN_IF_ERROR(file->CheckNotWritten());
+    return Blob{bytes, buffer, std::move(info)};
+  }
+
+  std::optional<DataRoot> root_;
 };
 
 }  // namespace
 
-SharedStore FileSystemStore() { return std::make_shared<LocalStore>(""); }
+SharedStore FileSystemStore() { return std::make_shared<LocalStore>(std::nullopt); }
+
+absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory) {
+  TENFOLD_ASSIGN_OR_RETURN(DataRoot root, DataRoot::Open(directory));
+  return std::make_shared<LocalStore>(std::move(root));
+}
 
 }  // namespace tenfold

@@ -26,6 +26,11 @@ absl::StatusOr<ByteRange> ByteRange::Within(int64_t size) const {
       "it is truncated: it has %d bytes, and %d are needed from byte %d", size, length, offset));
 }
 
+absl::Status TooManyEntries() {
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "the directory has more than %d entries, which is the limit", kMaxListedEntries));
+}
+
 std::string JoinKey(std::string_view directory, std::string_view name) {
   std::string key(directory);
   if (!key.empty() && !key.ends_with('/') && !name.empty()) key += '/';

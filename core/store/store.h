@@ -68,6 +68,9 @@ struct StoreEntry {
   bool is_directory = false;
 };
 
+inline constexpr size_t kMaxListedEntries = 200'000;
+absl::Status TooManyEntries();
+
 class Store {
  public:
   virtual ~Store() = default;
@@ -94,6 +97,7 @@ class Store {
   struct Object {
     SharedBytes bytes;
     ObjectInfo info;
+    bool version_tells = false;  // Whether every change will show in the version, as caches need.
   };
   [[nodiscard]] virtual absl::StatusOr<Object> Open(const std::string& key) const = 0;
 

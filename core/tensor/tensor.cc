@@ -29,6 +29,7 @@ Tensor::Tensor(DType dtype, Dims shape)
 absl::StatusOr<Tensor> Tensor::CopyOf(const TensorView& view) {
   Tensor copy(view.layout.dtype, view.layout.shape);
   TENFOLD_RETURN_IF_ERROR(CopyElements(view, 0, copy.mutable_bytes()));
+  TENFOLD_RETURN_IF_ERROR(view.bytes->CheckUnchanged());
   return copy;
 }
 

@@ -17,7 +17,7 @@ bool Read(std::string_view file, const FileSelection& selection) {
     Check(message.size() < 2'000 && std::ranges::all_of(message, is_printable), message);
     return false;
   }
-  Check(tensor->bytes->size() <= std::ssize(file));
+  Check(tensor->bytes->size() <= 4 * std::ssize(file));  // 8-bit floats are widened.
   Check(CheckLayout(tensor->layout, tensor->bytes->size(), "tensor").ok());
   const absl::StatusOr<Tensor> copy = Tensor::CopyOf(*tensor);
   Check(copy.ok() && std::ssize(copy->bytes()) == tensor->bytes->size());

@@ -71,6 +71,22 @@ TEST(Npy, ReadsOtherWritersSpellings) {
   EXPECT_EQ(Doubles(Parse(Npy(header, "\1\2\3")).value()), List({1, 2}));
 }
 
+TEST(Npy, ReadsNumPysOtherNamesForDTypes) {
+  const std::vector<std::pair<const char*, DType>> names = {
+      {"<d", DType::kFloat64},    {"?", DType::kBool},        {"B", DType::kUint8},
+      {"b", DType::kInt8},        {"|b1", DType::kBool},      {"float64", DType::kFloat64},
+      {"=f", DType::kFloat32},    {"e", DType::kFloat16},     {"<q", DType::kInt64},
+      {"i", DType::kInt32},       {"H", DType::kUint16},      {"D", DType::kComplex128},
+      {"float", DType::kFloat64}, {"uint32", DType::kUint32}, {"bool", DType::kBool}};
+  for (const auto& [descr, dtype] : names) {
+    EXPECT_EQ(Parse(NpyOf(descr, "(0,)")).value().layout.dtype, dtype) << descr;
+  }
+  EXPECT_EQ(Doubles(Parse(NpyOf(">h", "(1,)", "\1\2")).value()), List({258}));
+  for (const char* descr : {"", "<", "g", "bfloat16", "l q"}) {
+    EXPECT_TRUE(Refused(Parse(NpyOf(descr, "(0,)")), "", "not supported")) << descr;
+  }
+}
+
 TEST(Npy, NamesWhatItCannotRead) {
   EXPECT_TRUE(Refused(Fixture("objects.npy"), "", "pickled"));
   EXPECT_TRUE(Refused(Fixture("structured.npy"), "", "is structured"));
@@ -113,13 +129,13 @@ TEST(Npy, RefusesMalformedHeaders) {
 TEST(Safetensors, ReadsTheNamedTensor) {
   const std::string file = Safetensors(
       R"({"__metadata__": {"shape": "x"},
-          "a": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]},
+          "a": {"dtype": "F6_E2M3", "shape": [1], "data_offsets": [0, 1]},
           "b": {"data_offsets": [1, 5], "more": [{"shape": [7]}], "shape": [1, 2], "dtype": "BF16"}} )",
       "?\x80\x3f\x40\xc0");
   const TensorView tensor = Parse(file, {"b"}).value();
   EXPECT_EQ(tensor.layout, Layout::RowMajor(DType::kBfloat16, {1, 2}));
   EXPECT_EQ(Doubles(tensor), List({1, -3}));
-  EXPECT_TRUE(Refused(Parse(file, {"a"}), "", "'F8_E4M3' is not supported"));
+  EXPECT_TRUE(Refused(Parse(file, {"a"}), "", "'F6_E2M3' is not supported"));
   EXPECT_TRUE(Refused(Parse(file), "name", "holds 2: 'a', 'b'"));
   EXPECT_TRUE(Refused(Parse(file, {"c"}), "name", "named 'c'", absl::StatusCode::kNotFound));
   EXPECT_TRUE(Refused(Parse(file.substr(0, file.size() - 1), {"b"}), "", "truncated"));
@@ -134,6 +150,23 @@ absl::StatusOr<TensorView> ParseEntry(const std::string& shape, const std::strin
 
 TEST(Safetensors, ALoneTensorNeedsNoName) {
   EXPECT_EQ(Doubles(ParseEntry("[]", "[0, 1]").value()), List({-1}));
+}
+
+TEST(Safetensors, TheHeaderMayStartWithWhiteSpace) {
+  const std::string header = R"({"t": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}})";
+  for (const char* space : {" ", "\n\t  "}) {
+    EXPECT_EQ(Doubles(Parse(Safetensors(space + header, "\7")).value()), List({7}));
+  }
+}
+
+TEST(Raw, DoesNotStartAtAHeader) {
+  const FileSelection raw{.raw = RawFormat{DType::kUint8, {4}}};
+  for (const std::string& file : {Safetensors(R"({"t": {}})"), Safetensors(R"( {"t": {}})"),
+                                  std::string("\x89HDF\r\n\x1a\n"), std::string("CDF\2")}) {
+    EXPECT_TRUE(Refused(Parse(file, raw), "raw.byte_offset", "header would be read"));
+  }
+  // The int64 values 1000 and 8827 only look like the start of one.
+  EXPECT_TRUE(Parse(Length(1000, 8) + Length(8827, 8), raw).ok());
 }
 
 TEST(Safetensors, RefusesMalformedHeaders) {

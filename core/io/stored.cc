@@ -1,0 +1,116 @@
+#include "tenfold/core/io/stored.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+
+namespace tenfold {
+namespace {
+
+float Float8Value(Float8 type, int bits) {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  if (type == Float8::kE8m0) {
+    // By its bits, since the least is subnormal and the thread may flush those.
+    return bits == 0xff ? kNan : std::bit_cast<float>(bits == 0 ? 1 << 22 : bits << 23);
+  }
+  const bool has_one_zero = type == Float8::kE4m3fnuz || type == Float8::kE5m2fnuz;
+  const int fraction_bits = type == Float8::kE4m3fn || type == Float8::kE4m3fnuz ? 3 : 2;
+  const int bias = (fraction_bits == 3 ? 7 : 15) + (has_one_zero ? 1 : 0);
+  const int magnitude = bits & 0x7f;
+  const int exponent = magnitude >> fraction_bits;
+  const int fraction = magnitude - (exponent << fraction_bits);
+  if (has_one_zero ? bits == 0x80 : magnitude > (type == Float8::kE5m2 ? 0x7c : 0x7e)) return kNan;
+  const float value =
+      type == Float8::kE5m2 && magnitude == 0x7c
+          ? std::numeric_limits<float>::infinity()
+          : std::ldexp(static_cast<float>(fraction + (exponent > 0 ? 1 << fraction_bits : 0)),
+                       std::max(exponent, 1) - bias - fraction_bits);
+  return bits == magnitude ? value : -value;
+}
+
+using Float8Table = std::array<float, 256>;
+
+const Float8Table& TableOf(Float8 type) {
+  static const auto kTables = [] {
+    std::array<Float8Table, 5> tables{};
+    for (size_t index = 0; index < tables.size(); ++index) {
+      for (int bits = 0; bits < 256; ++bits) {
+        tables[index][bits] = Float8Value(static_cast<Float8>(index), bits);
+      }
+    }
+    return tables;
+  }();
+  return kTables[static_cast<size_t>(type)];
+}
+
+class WidenedFloat8 final : public ByteSource {
+ public:
+  WidenedFloat8(SharedBytes narrow, Float8 type)
+      : narrow_(std::move(narrow)), table_(TableOf(type)) {}
+
+  [[nodiscard]] int64_t size() const override { return 4 * narrow_->size(); }
+
+  [[nodiscard]] const std::byte* InPlace(int64_t /*offset*/, int64_t /*length*/) const override {
+    return nullptr;
+  }
+
+  absl::Status CopyTo(int64_t offset, std::span<std::byte> out) const override {
+    const size_t count = out.size() / 4;
+    const std::byte* codes = narrow_->InPlace(offset / 4, static_cast<int64_t>(count));
+    if (codes == nullptr) {
+      // The values never overtake the codes in the last quarter.
+      TENFOLD_RETURN_IF_ERROR(narrow_->CopyTo(offset / 4, out.last(count)));
+      codes = out.last(count).data();
+    }
+    for (size_t at = 0; at < count; ++at) {
+      std::memcpy(&out[4 * at], &table_[static_cast<size_t>(codes[at])], 4);
+    }
+    return absl::OkStatus();
+  }
+
+  [[nodiscard]] bool may_block() const override { return narrow_->may_block(); }
+  [[nodiscard]] absl::Status CheckUnchanged() const override { return narrow_->CheckUnchanged(); }
+
+ private:
+  SharedBytes narrow_;
+  const Float8Table& table_;
+};
+
+}  // namespace
+
+absl::StatusOr<TensorView> ViewOf(const SharedBytes& file, const StoredTensor& stored) {
+  absl::StatusOr<TensorView> tensor = ParseRaw(file, stored.raw);
+  if (!tensor.ok()) {
+    return absl::InvalidArgumentError("the file is truncated: " + CauseOf(tensor.status()));
+  }
+  if (stored.fortran_order) {
+    const Dims reversed(stored.raw.shape.rbegin(), stored.raw.shape.rend());
+    tensor->layout.strides = Layout::RowMajor(stored.raw.dtype, reversed).strides;
+    std::ranges::reverse(tensor->layout.strides);
+  }
+  if (stored.float8) {
+    tensor->layout.dtype = stored.dtype();
+    tensor->bytes = std::make_shared<WidenedFloat8>(tensor->bytes, *stored.float8);
+  }
+  return tensor;
+}
+
+absl::Status NoSuchTensor(std::string_view name, std::span<const std::string> held) {
+  constexpr size_t kMaxListed = 8;
+  if (held.empty()) return absl::InvalidArgumentError("the file holds no tensors");
+  std::string list = absl::StrFormat("the file holds %d: ", held.size());
+  for (size_t index = 0; index < std::min(held.size(), kMaxListed); ++index) {
+    list += (index > 0 ? ", " : "") + Quoted(held[index]);
+  }
+  if (held.size() > kMaxListed) list += ", ...";
+  if (name.empty()) return InvalidField("name", "a tensor must be named, since " + list);
+  return FieldError(absl::StatusCode::kNotFound, "name",
+                    "no tensor is named " + Quoted(name) + "; " + list);
+}
+
+}  // namespace tenfold

@@ -1,0 +1,30 @@
+// A tensor as a file's header describes it. Thread-safe.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "tenfold/core/io/raw.h"
+
+namespace tenfold {
+
+enum class Float8 : uint8_t { kE4m3fn, kE5m2, kE4m3fnuz, kE5m2fnuz, kE8m0 };
+
+struct StoredTensor {
+  RawFormat raw;  // Its shape passes CheckShape.
+  bool fortran_order = false;
+  std::optional<Float8> float8;  // Then `raw` is of uint8, and the values widen exactly to float32.
+
+  [[nodiscard]] DType dtype() const { return float8 ? DType::kFloat32 : raw.dtype; }
+};
+
+// The view's buffer is exactly the tensor's elements, little-endian. If they do not fit in the
+// file, the file is at fault.
+absl::StatusOr<TensorView> ViewOf(const SharedBytes& file, const StoredTensor& stored);
+
+// The error for a name that is not among `held`, or is empty where it must choose.
+absl::Status NoSuchTensor(std::string_view name, std::span<const std::string> held);
+
+}  // namespace tenfold
