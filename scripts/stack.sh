@@ -40,7 +40,8 @@ use_build_stack() {
     apt_install g++ cmake ninja-build ccache pkg-config libgrpc++-dev protobuf-compiler-grpc \
       libprotobuf-dev protobuf-compiler libabsl-dev libssl-dev zlib1g-dev libtbb-dev libhwy-dev \
       prometheus-cpp-dev libcurl4-openssl-dev libcli11-dev libspdlog-dev nlohmann-json3-dev \
-      libjemalloc-dev libgtest-dev libgmock-dev libgmp-dev libmpfr-dev
+      libjemalloc-dev libgtest-dev libgmock-dev libgmp-dev libmpfr-dev libpugixml-dev libhdf5-dev \
+      libblosc-dev libzstd-dev liblz4-dev libdeflate-dev libaec-dev liblzf-dev libbz2-dev libisal-dev
   fi
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros

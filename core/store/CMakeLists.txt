@@ -1,1 +1,5 @@
+find_package(CURL REQUIRED)
+find_package(pugixml CONFIG REQUIRED)
+
 tenfold_layer(store io)
+target_link_libraries(tenfold_store PRIVATE CURL::libcurl pugixml::pugixml)

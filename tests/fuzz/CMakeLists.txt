@@ -23,6 +23,7 @@ add_library(tenfold_fuzz_call STATIC call.cc)
 target_link_libraries(tenfold_fuzz_call PUBLIC tenfold::admission tenfold::catalog tenfold::rpc tenfold_reference)
 
 tenfold_fuzzer(file tenfold::io)
+tenfold_fuzzer(response tenfold::store)
 tenfold_fuzzer(partial tenfold::core tenfold_reference ZLIB::ZLIB)
 tenfold_fuzzer(request tenfold_fuzz_call)
 tenfold_fuzzer(stream tenfold_fuzz_call)

@@ -1,0 +1,36 @@
+#include "tenfold/core/store/s3_xml.h"
+
+#include <pugixml.hpp>
+
+namespace tenfold {
+
+std::string S3ErrorCode(std::string_view xml) {
+  pugi::xml_document document;
+  document.load_buffer(xml.data(), xml.size());
+  return document.child("Error").child_value("Code");
+}
+
+absl::StatusOr<S3Page> ParseS3Page(std::string_view xml, std::string_view prefix) {
+  pugi::xml_document document;
+  const bool parsed = document.load_buffer(xml.data(), xml.size());
+  const pugi::xml_node result = document.child("ListBucketResult");
+  const bool has_more = result.child("IsTruncated").text().as_bool();
+  S3Page page{.next_token = has_more ? result.child_value("NextContinuationToken") : ""};
+  if (!parsed || result.empty() || (has_more && page.next_token.empty())) {
+    return absl::DataLossError("the server sent a malformed listing");
+  }
+  const auto add = [&](std::string_view name, bool is_directory) {
+    if (!name.starts_with(prefix)) return;
+    name.remove_prefix(prefix.size());
+    if (is_directory && name.ends_with('/')) name.remove_suffix(1);
+    if (name.empty() || name.starts_with('.') || name.find('/') != std::string_view::npos) return;
+    page.entries.push_back({std::string(name), is_directory});
+  };
+  for (const pugi::xml_node node : result.children("Contents")) add(node.child_value("Key"), false);
+  for (const pugi::xml_node node : result.children("CommonPrefixes")) {
+    add(node.child_value("Prefix"), true);
+  }
+  return page;
+}
+
+}  // namespace tenfold
