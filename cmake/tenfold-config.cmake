@@ -11,6 +11,10 @@ endif()
 
 find_dependency(Threads)
 find_dependency(absl CONFIG)
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_dependency(Protobuf MODULE) # Debian ships no config file.
+endif()
 include(${_tenfold_dir}/tenfold-base.cmake)
 
 foreach(_tenfold_component IN LISTS _tenfold_components)
@@ -21,10 +25,6 @@ foreach(_tenfold_component IN LISTS _tenfold_components)
     endif()
     continue()
   elseif(_tenfold_component STREQUAL client)
-    find_package(Protobuf CONFIG QUIET)
-    if(NOT Protobuf_FOUND)
-      find_dependency(Protobuf MODULE) # Debian ships no config file.
-    endif()
     find_dependency(gRPC CONFIG)
   elseif(_tenfold_component STREQUAL core)
     find_dependency(hwy CONFIG)

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "tenfold/core/simd/transpose.h"
+
 namespace tenfold::ops {
 namespace {
 
@@ -25,6 +27,13 @@ void UpdateExpectation(BitRange range, int64_t depth, Workspace& workspace) {
 }
 
 }  // namespace
+
+Tile Transposed(const Tile& doubles, Buffer& buffer) {
+  const simd::StagedTile out({nullptr, 0, doubles.length, doubles.lines, !doubles.by_rows},
+                             sizeof(double), buffer);
+  simd::Transpose(doubles, sizeof(double), out.data, out.tile.pitch);
+  return out.tile;
+}
 
 // After failures in a row, it is tried less and less often.
 std::optional<Terms> DirectTerms(DType dtype, const Tile& tile, bool skip_nan,

@@ -21,4 +21,7 @@ std::optional<Terms> DirectTerms(DType dtype, const Tile& tile, bool skip_nan,
 // For any float32 tile, and for a float64 one unless its range is too wide or too near overflow.
 std::optional<Terms> LevelTerms(DType dtype, const Tile& tile, Workspace& workspace);
 
+// Lines become columns, and columns lines, so each group keeps its elements.
+Tile Transposed(const Tile& doubles, Buffer& buffer);
+
 }  // namespace tenfold::ops

@@ -49,7 +49,7 @@ Writer::Writer(const OutputPlan& output, bool wrap, int64_t count, std::byte* va
       parts_(IsComplex(output.dtype) ? 2 : 1),
       values_(values),
       indices_(indices),
-      missing_(missing) {
+      missing_(output.op == Op::kCount ? nullptr : missing) {
   if (parts_ == 2) std::memset(values, 0, count * SizeOf(output.dtype));
 }
 

@@ -83,7 +83,7 @@ class Writer {
   [[nodiscard]] bool is_narrow() const { return IsFloat(part_dtype_) && !is_wide(); }
   [[nodiscard]] bool is_wide() const { return part_dtype_ == DType::kFloat64; }
 
-  // Overwrites the missing groups with NaN, 0 or -1.
+  // Overwrites the missing groups with NaN, 0 or -1. A count is never missing.
   void PutPlaceholders();
 
  private:

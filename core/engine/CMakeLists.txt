@@ -1,6 +1,10 @@
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED) # Debian ships no config file.
+endif()
 
 # Users link it as tenfold::core.
 tenfold_layer(core ops)
-target_link_libraries(tenfold_core PRIVATE Threads::Threads ZLIB::ZLIB)
+target_link_libraries(tenfold_core PRIVATE Threads::Threads ZLIB::ZLIB protobuf::libprotobuf)

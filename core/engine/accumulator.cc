@@ -72,9 +72,12 @@ absl::Status Accumulator::Merge(const Accumulator& other) {
   });
 }
 
-absl::StatusOr<Result> Accumulator::Finish() const {
+absl::StatusOr<Result> Accumulator::Finish(std::optional<int64_t> group_size) const {
   TENFOLD_RETURN_IF_ERROR(impl_->GrowthStatus());
-  engine::Finisher finisher(impl_->program);
+  Plan plan = impl_->plan;
+  plan.group_size = group_size.value_or(plan.group_size);
+  const engine::Program program(plan);
+  engine::Finisher finisher(program);
   Walk places;
   places.AddAxis(impl_->plan.group_count, 1);
   TENFOLD_RETURN_IF_ERROR(impl_->ForEachGroup(
@@ -82,17 +85,12 @@ absl::StatusOr<Result> Accumulator::Finish() const {
   return std::move(finisher).Take();
 }
 
-void Accumulator::SaveStates(std::string& out) const {
-  for (const auto& state : impl_->states.states()) state->Save(out);
+const engine::Program& Accumulator::program() const { return impl_->program; }
+
+std::span<const std::unique_ptr<ops::State>> Accumulator::states() const {
+  return impl_->states.states();
 }
 
-absl::Status Accumulator::LoadStates(std::string_view bytes, int64_t elements) {
-  const ops::LoadLimits limits = {elements, impl_->plan.group_size};
-  const bool loaded = std::ranges::all_of(
-      impl_->states.states(), [&](const auto& state) { return state->Load(bytes, limits); });
-  TENFOLD_RETURN_IF_ERROR(impl_->GrowthStatus());
-  if (loaded && bytes.empty()) return absl::OkStatus();
-  return InvalidField("state", "its groups hold what no reduction with its spec can produce");
-}
+absl::Status Accumulator::GrowthStatus() const { return impl_->GrowthStatus(); }
 
 }  // namespace tenfold

@@ -5,12 +5,19 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <string_view>
+#include <optional>
+#include <span>
 
 #include "tenfold/core/engine/reduce.h"
 
 namespace tenfold {
+
+namespace engine {
+struct Program;
+}
+namespace ops {
+class State;
+}
 
 class Accumulator {
  public:
@@ -31,14 +38,13 @@ class Accumulator {
   // Precondition: the plans are equal.
   absl::Status Merge(const Accumulator& other);
 
-  [[nodiscard]] absl::StatusOr<Result> Finish() const;
+  // With `group_size`, each group has seen that many elements and not the plan's.
+  [[nodiscard]] absl::StatusOr<Result> Finish(std::optional<int64_t> group_size = {}) const;
 
-  // Appends every group's state, as docs/partial-format.md describes.
-  void SaveStates(std::string& out) const;
-
-  // Reads what SaveStates wrote under the same plan, for groups that have each seen `elements`
-  // elements, missing ones included. The bytes are untrusted. Precondition: nothing was added yet.
-  absl::Status LoadStates(std::string_view bytes, int64_t elements);
+  // For saving and loading: the program's states, and an error if they were refused memory.
+  [[nodiscard]] const engine::Program& program() const;
+  [[nodiscard]] std::span<const std::unique_ptr<ops::State>> states() const;
+  [[nodiscard]] absl::Status GrowthStatus() const;
 
  private:
   struct Impl;

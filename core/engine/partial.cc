@@ -1,5 +1,7 @@
 #include "tenfold/core/engine/partial.h"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,6 +11,8 @@
 
 namespace tenfold {
 namespace {
+
+using engine::MalformedState;
 
 // The entries of `values` that belong to reduced axes.
 Dims OnReducedAxes(const Plan& plan, const Dims& values) {
@@ -27,9 +31,67 @@ Dims GroupOrigin(const Plan& plan, Dims origin) {
   return origin;
 }
 
+// As PartialHeader has it.
+Dims SavedShape(const Plan& plan, const Placement& placement) {
+  Dims shape = plan.shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (placement.full_shape[axis] == kOpenExtent) shape[axis] = 0;
+  }
+  return shape;
+}
+
+// Gives the open axes the largest extent that keeps the whole shape within bounds.
+absl::StatusOr<Dims> Closed(const Dims& full_shape) {
+  Dims closed = full_shape;
+  std::ranges::replace(closed, kOpenExtent, 1);
+  TENFOLD_RETURN_IF_ERROR(CheckShape(closed, "partial.full_shape"));
+  uint64_t elements = 1;
+  for (const int64_t extent : closed) elements *= std::max<int64_t>(extent, 1);
+  const int64_t bits = 63 - static_cast<int64_t>(std::bit_width(elements));
+  const int64_t open = std::max<int64_t>(std::ranges::count(full_shape, kOpenExtent), 1);
+  closed = full_shape;
+  std::ranges::replace(closed, kOpenExtent, int64_t{1} << bits / open);
+  return closed;
+}
+
+absl::Status CheckOpenAxes(const Plan& plan, const Dims& full_shape) {
+  const auto indexed = std::ranges::find_if(plan.outputs, [](const OutputPlan& output) {
+    return output.has_index || FamilyOf(output.op) == OpFamily::kIndex;
+  });
+  bool is_first_reduced = true;
+  for (size_t axis = 0; axis < full_shape.size(); ++axis) {
+    const bool is_first = plan.reduced[axis] && std::exchange(is_first_reduced, false);
+    if (full_shape[axis] != kOpenExtent) continue;
+    const std::string field = absl::StrCat("partial.full_shape[", axis, "]");
+    if (!plan.reduced[axis]) return InvalidField(field, "only a reduced axis can be open");
+    if (is_first || indexed == plan.outputs.end()) continue;
+    return InvalidField(field, absl::StrCat("the indices of ", std::string(NameOf(indexed->op)),
+                                            " depend on this extent; only the first reduced axis "
+                                            "can be open"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckMergeable(const ReduceSpec& spec) {
+  for (size_t index = 0; index < spec.ops.size(); ++index) {
+    const Op op = spec.ops[index];
+    if (op == Op::kMedian || op == Op::kQuantile) {
+      return InvalidField(absl::StrCat("spec.ops[", index, "]"),
+                          absl::StrCat(std::string(NameOf(op)),
+                                       " has no partial state: an exact one needs all of a group's "
+                                       "elements; reduce whole groups, or merge histograms"));
+    }
+    if (op == Op::kHistogram && spec.bins && spec.bins->edges.empty() && !spec.bins->range) {
+      return InvalidField("spec.bins",
+                          "a histogram without a range has no partial state, since each part would "
+                          "choose its own edges; give a range or edges");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckPlacement(const Dims& shape, const Placement& placement) {
   TENFOLD_RETURN_IF_ERROR(CheckShape(shape, "tensor.shape"));
-  TENFOLD_RETURN_IF_ERROR(CheckShape(placement.full_shape, "partial.full_shape"));
   for (const auto& [field, values] : {std::pair("partial.full_shape", &placement.full_shape),
                                       std::pair("partial.origin", &placement.origin)}) {
     if (values->size() == shape.size()) continue;
@@ -48,9 +110,8 @@ absl::Status CheckPlacement(const Dims& shape, const Placement& placement) {
   return absl::OkStatus();
 }
 
-// The set's vector doubles as it grows, and Merge works on a copy.
-int64_t RegionBytes(int64_t count, size_t rank) {
-  return 3 * count * static_cast<int64_t>(sizeof(Region) + 2 * rank * sizeof(int64_t));
+std::string NameOr(std::optional<DType> dtype) {
+  return std::string(dtype ? NameOf(*dtype) : "none");
 }
 
 std::string OpsOf(const Plan& plan) {
@@ -80,6 +141,9 @@ std::string GroupsOf(const Plan& plan, const Dims& origin) {
 const char* DifferingOption(const Plan& a, const Plan& b) {
   if (a.batch_rank != b.batch_rank) return "batch_rank";
   if (a.keepdims != b.keepdims) return "keepdims";
+  if (a.labels != b.labels) return "groups";
+  if (a.bins != b.bins) return "bins";
+  if (a.top != b.top) return "top";
   if (a.outputs != b.outputs) return "dtype";
   if (a.wrap != b.wrap) return "wrap";
   if (a.last != b.last) return "last";
@@ -102,19 +166,23 @@ Partial::Partial(Accumulator accumulator, Placement placement, RegionSet regions
       regions_(std::move(regions)) {}
 
 absl::StatusOr<Plan> Partial::PlanFor(const ReduceSpec& spec, DType dtype, const Dims& shape,
-                                      const Placement& placement) {
-  TENFOLD_RETURN_IF_ERROR(CheckPlacement(shape, placement));
-  TENFOLD_ASSIGN_OR_RETURN(const Plan whole, MakePlan(spec, dtype, placement.full_shape));
+                                      const Placement& placement, const Roles& roles) {
+  TENFOLD_ASSIGN_OR_RETURN(const Dims full_shape, Closed(placement.full_shape));
+  TENFOLD_RETURN_IF_ERROR(CheckPlacement(shape, {full_shape, placement.origin}));
+  TENFOLD_RETURN_IF_ERROR(CheckMergeable(spec));
+  TENFOLD_ASSIGN_OR_RETURN(const Plan whole, MakePlan(spec, dtype, full_shape, roles));
+  TENFOLD_RETURN_IF_ERROR(CheckOpenAxes(whole, placement.full_shape));
   Dims extents = shape;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     if (whole.reduced[axis]) extents[axis] = whole.shape[axis];
   }
-  return MakePlan(spec, dtype, extents);
+  return MakePlan(spec, dtype, extents, roles);
 }
 
 absl::StatusOr<Partial> Partial::Create(const ReduceSpec& spec, DType dtype, const Dims& shape,
-                                        const Placement& placement, Context context) {
-  TENFOLD_ASSIGN_OR_RETURN(Plan plan, PlanFor(spec, dtype, shape, placement));
+                                        const Placement& placement, Context context,
+                                        const Roles& roles) {
+  TENFOLD_ASSIGN_OR_RETURN(Plan plan, PlanFor(spec, dtype, shape, placement, roles));
   RegionSet regions;
   TENFOLD_RETURN_IF_ERROR(
       regions.Add({OnReducedAxes(plan, placement.origin), OnReducedAxes(plan, shape)}));
@@ -122,26 +190,30 @@ absl::StatusOr<Partial> Partial::Create(const ReduceSpec& spec, DType dtype, con
 }
 
 absl::StatusOr<Partial> Partial::Parse(std::string_view bytes, Context context) {
-  TENFOLD_ASSIGN_OR_RETURN(const ParsedPartial parsed, ReadPartial(bytes));
-  const PartialHeader& header = parsed.header;
-  absl::StatusOr<Plan> plan = PlanFor(header.spec, header.dtype, header.shape, header.placement);
+  TENFOLD_ASSIGN_OR_RETURN(const engine::ParsedPartial parsed, engine::ReadPartial(bytes));
+  const engine::PartialHeader& header = parsed.header;
+  absl::StatusOr<Plan> plan =
+      PlanFor(header.spec, header.dtype, header.shape, header.placement, header.roles);
   if (!plan.ok()) return MalformedState(std::string(plan.status().message()));
-  if (plan->shape != header.shape) return MalformedState("its groups cover part of a reduced axis");
+  if (SavedShape(*plan, header.placement) != header.shape) {
+    return MalformedState("its groups cover part of a reduced axis");
+  }
   // Every group takes at least a byte, so what is allocated is in proportion to what was sent.
-  if (plan->group_count > std::ssize(parsed.states)) {
-    return MalformedState(absl::StrCat("it has ", parsed.states.size(), " bytes for the states of ",
+  if (plan->group_count > std::ssize(bytes)) {
+    return MalformedState(absl::StrCat("it has ", bytes.size(), " bytes for the states of ",
                                        plan->group_count, " groups"));
   }
   const Dims reduced_shape = OnReducedAxes(*plan, plan->shape);
-  const int64_t memory = SaturatingAdd(Accumulator::MemoryFor(*plan),
-                                       RegionBytes(parsed.region_count, reduced_shape.size()));
+  const int64_t memory = SaturatingAdd(
+      Accumulator::MemoryFor(*plan),
+      RegionSet::BytesFor(static_cast<int64_t>(parsed.region_count), reduced_shape.size()));
   if (context.reserve_memory && !context.reserve_memory(memory)) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the partial state needs ", memory, " bytes of memory, which are not free"));
   }
-  TENFOLD_ASSIGN_OR_RETURN(RegionSet regions, ReadRegions(parsed, reduced_shape));
+  TENFOLD_ASSIGN_OR_RETURN(RegionSet regions, engine::ReadRegions(parsed, reduced_shape, context));
   Accumulator accumulator(*std::move(plan), std::move(context));
-  TENFOLD_RETURN_IF_ERROR(accumulator.LoadStates(parsed.states, regions.element_count()));
+  TENFOLD_RETURN_IF_ERROR(engine::ReadStates(parsed, regions.element_count(), accumulator));
   return Partial(std::move(accumulator), header.placement, std::move(regions));
 }
 
@@ -157,6 +229,8 @@ absl::Status Partial::Merge(const Partial& other) {
   const Plan& ours = plan();
   const Plan& theirs = other.plan();
   TENFOLD_RETURN_IF_ERROR(CheckSame("dtype", NameOf(ours.dtype), NameOf(theirs.dtype)));
+  TENFOLD_RETURN_IF_ERROR(CheckSame("second input", NameOr(ours.second), NameOr(theirs.second)));
+  TENFOLD_RETURN_IF_ERROR(CheckSame("weights", NameOr(ours.weights), NameOr(theirs.weights)));
   TENFOLD_RETURN_IF_ERROR(CheckSame("full shape", FormatShape(placement_.full_shape),
                                     FormatShape(other.placement_.full_shape)));
   TENFOLD_RETURN_IF_ERROR(CheckSame("ops", OpsOf(ours), OpsOf(theirs)));
@@ -168,21 +242,24 @@ absl::Status Partial::Merge(const Partial& other) {
                                               DifferingOption(ours, theirs), "` cannot be merged"));
   }
 
-  RegionSet regions = regions_;
-  for (const Region& region : other.regions_.regions())
-    TENFOLD_RETURN_IF_ERROR(regions.Add(region));
-  if (std::ssize(regions.regions()) > RegionSet::kMaxRegions) {
-    return InvalidField(
-        "state",
-        absl::StrCat("the parts form ", regions.regions().size(), " separate regions; the most is ",
-                     RegionSet::kMaxRegions, ", so merge neighbours first"));
-  }
-  TENFOLD_RETURN_IF_ERROR(accumulator_.Merge(other.accumulator_));
-  regions_ = std::move(regions);
-  return absl::OkStatus();
+  TENFOLD_RETURN_IF_ERROR(regions_.Add(other.regions_));
+  return accumulator_.Merge(other.accumulator_);
 }
 
 absl::StatusOr<Result> Partial::Finish() const {
+  if (std::ranges::count(placement_.full_shape, kOpenExtent) != 0) {
+    // The planner knows which ops have no value for so few elements.
+    Dims shape = plan().shape;
+    int64_t elements = regions_.element_count();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (plan().reduced[axis]) shape[axis] = std::exchange(elements, 1);
+    }
+    const absl::Status so_far =
+        MakePlan(SpecOf(plan()), plan().dtype, shape, RolesOf(plan())).status();
+    if (so_far.ok()) return accumulator_.Finish(regions_.element_count());
+    return FieldError(absl::StatusCode::kFailedPrecondition, "state",
+                      absl::StrCat("it has too few elements so far: ", so_far.message()));
+  }
   if (regions_.element_count() != plan().group_size) {
     return FieldError(absl::StatusCode::kFailedPrecondition, "state",
                       absl::StrCat("the parts hold ", regions_.element_count(), " of each group's ",
@@ -193,8 +270,9 @@ absl::StatusOr<Result> Partial::Finish() const {
 
 std::string Partial::Serialize() const {
   const Placement placement{placement_.full_shape, GroupOrigin(plan(), placement_.origin)};
-  return WritePartial({plan().dtype, placement, plan().shape, SpecOf(plan())}, regions_.regions(),
-                      accumulator_);
+  return engine::WritePartial(
+      {plan().dtype, RolesOf(plan()), placement, SavedShape(plan(), placement), SpecOf(plan())},
+      regions_, accumulator_);
 }
 
 }  // namespace tenfold

@@ -15,11 +15,13 @@ class Partial {
   // An empty state for the part with `shape` at `placement`: its groups are that part's groups, and
   // its indices count over the full shape. It allocates Accumulator::MemoryFor(PlanFor(...)).
   static absl::StatusOr<Partial> Create(const ReduceSpec& spec, DType dtype, const Dims& shape,
-                                        const Placement& placement, Context context);
+                                        const Placement& placement, Context context,
+                                        const Roles& roles = {});
 
   // Validates as Create does, and gives the plan: the part's kept extents, the full reduced ones.
+  // An open axis has a huge extent there, so the plan says nothing of how much work a part is.
   static absl::StatusOr<Plan> PlanFor(const ReduceSpec& spec, DType dtype, const Dims& shape,
-                                      const Placement& placement);
+                                      const Placement& placement, const Roles& roles = {});
 
   // The bytes are untrusted. All that it allocates is first asked of context.reserve_memory.
   static absl::StatusOr<Partial> Parse(std::string_view bytes, Context context);
@@ -34,7 +36,8 @@ class Partial {
   // changes nothing; after the context's error the Partial is unusable.
   absl::Status Merge(const Partial& other);
 
-  // FAILED_PRECONDITION unless the regions cover the reduced axes.
+  // FAILED_PRECONDITION unless the regions cover the reduced axes. With an open axis, the result is
+  // that of the elements so far.
   [[nodiscard]] absl::StatusOr<Result> Finish() const;
 
   // In the format of docs/partial-format.md.

@@ -2,284 +2,246 @@
 
 #include <zlib.h>
 
-#include <bit>
-#include <optional>
-#include <span>
+#include <algorithm>
 #include <utility>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/engine/partial_version1.h"
+#include "tenfold/core/engine/program.h"
+#include "tenfold/core/simd/float_environment.h"
 
-namespace tenfold {
+// The fields. Stored states depend on these numbers: a new member gets a new one, and its zero has
+// to mean what its absence meant.
+namespace tenfold::engine {
+
+template <typename Fields>
+void Describe(Fields& fields, Scalar& scalar) {
+  const auto as = [&]<typename T>(std::type_identity<T>) {
+    const T* value = std::get_if<T>(&scalar);
+    return std::is_same_v<Fields, FieldWriter> && value != nullptr ? std::optional(*value)
+                                                                   : std::nullopt;
+  };
+  auto signed_value = as(std::type_identity<int64_t>());
+  auto unsigned_value = as(std::type_identity<uint64_t>());
+  auto real = as(std::type_identity<double>());
+  std::optional<double> imag;
+  if (const auto complex = as(std::type_identity<std::complex<double>>())) {
+    real = complex->real();
+    imag = complex->imag();
+  }
+  fields(1, signed_value);
+  fields(2, unsigned_value);
+  fields(3, real);
+  fields(4, imag);
+  if (signed_value) scalar = *signed_value;
+  if (unsigned_value) scalar = *unsigned_value;
+  if (real) scalar = imag ? Scalar(std::complex(*real, *imag)) : Scalar(*real);
+}
+
+template <typename Fields>
+void Describe(Fields& fields, MissingSpec& missing) {
+  fields(1, missing.nan);
+  fields(2, missing.fill_values);
+  fields(3, missing.valid_min);
+  fields(4, missing.valid_max);
+  fields(5, missing.min_count);
+}
+
+template <typename Fields>
+void Describe(Fields& fields, Quantiles& quantiles) {
+  fields(1, quantiles.q);
+  fields(2, quantiles.as_list);
+  fields(3, quantiles.method);
+}
+
+template <typename Fields>
+void Describe(Fields& fields, std::pair<double, double>& range) {
+  std::optional<double> low = range.first;  // Written even if it is 0, to keep its sign.
+  std::optional<double> high = range.second;
+  fields(1, low);
+  fields(2, high);
+  range = {*low, *high};
+}
+
+template <typename Fields>
+void Describe(Fields& fields, Bins& bins) {
+  fields(1, bins.edges);
+  fields(2, bins.count);
+  fields(3, bins.range);
+}
+
+template <typename Fields>
+void Describe(Fields& fields, Top& top) {
+  fields(1, top.k);
+  fields(2, top.smallest);
+}
+
+template <typename Fields>
+void Describe(Fields& fields, ReduceSpec& spec) {
+  fields(1, spec.ops);
+  fields(2, spec.axes);
+  fields(3, spec.keepdims);
+  fields(4, spec.dtype);
+  fields(5, spec.wrap);
+  fields(6, spec.initial);
+  fields(7, spec.last);
+  fields(8, spec.ddof);
+  fields(9, spec.batch_rank);
+  fields(10, spec.batch_axes);
+  fields(11, spec.missing);
+  fields(12, spec.groups);
+  fields(13, spec.quantiles);
+  fields(14, spec.bins);
+  fields(15, spec.top);
+}
+
+constexpr int kStatesField = 10;
+constexpr int kStateBytesField = 3;
+
+template <typename Fields>
+void Describe(Fields& fields, SavedState& state) {
+  fields(1, state.op);
+  fields(2, state.place);
+  fields(kStateBytesField, state.bytes);
+}
+
+template <typename Fields>
+void Describe(Fields& fields, ParsedPartial& partial) {
+  PartialHeader& header = partial.header;
+  fields(1, header.dtype);
+  fields(2, header.roles.second);
+  fields(3, header.roles.weights);
+  fields(4, header.placement.full_shape);
+  fields(5, header.placement.origin);
+  fields(6, header.shape);
+  fields(7, header.spec);
+  fields(8, partial.region_count);
+  fields(9, partial.regions);
+  fields(kStatesField, partial.states);
+  if (header.spec.groups) header.roles.labels = DType::kInt64;  // No state depends on their dtype.
+}
+
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
 constexpr std::string_view kMagic = "TFPS";
-constexpr uint8_t kVersion = 1;
-
-enum Flag : uint8_t {
-  kKeepdims = 1,
-  kWrap = 2,
-  kLast = 4,
-  kMissing = 8,
-  kNanIsMissing = 16,
-};
-
-enum class ScalarTag : uint8_t { kAbsent, kSigned, kUnsigned, kFloat, kComplex };
+constexpr char kVersion = 2;
 
 uint32_t Checksum(std::string_view bytes) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-struct Writer {
-  template <typename T>
-  void Raw(T value) {
-    bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+SavedState TagOf(const Program& program, size_t state) {
+  for (size_t output = 0; output < program.outputs.size(); ++output) {
+    const auto& states = program.outputs[output].states;
+    const auto place = static_cast<uint64_t>(std::ranges::find(states, state) - states.begin());
+    if (place < states.size()) return {program.plan.outputs[output].op, place};
   }
-
-  void Int(int64_t value) {
-    uint64_t zigzag = (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
-    for (; zigzag >= 0x80; zigzag >>= 7) Raw(static_cast<uint8_t>(zigzag | 0x80));
-    Raw(static_cast<uint8_t>(zigzag));
-  }
-
-  void List(const Dims& values) {
-    Int(std::ssize(values));
-    for (const int64_t value : values) Int(value);
-  }
-
-  void Number(const std::optional<Scalar>& value) {
-    Raw(static_cast<uint8_t>(value ? value->index() + 1 : 0));
-    if (value) std::visit([this](auto number) { Raw(number); }, *value);
-  }
-
-  std::string bytes;
-};
-
-// After the first malformed field it yields zeros, so callers check once, at the end.
-class Reader {
- public:
-  explicit Reader(std::string_view bytes) : rest_(bytes) {}
-
-  [[nodiscard]] const absl::Status& status() const { return status_; }
-  [[nodiscard]] std::string_view rest() const { return rest_; }
-
-  void Fail(std::string_view cause) {
-    if (status_.ok()) status_ = MalformedState(cause);
-    rest_ = {};
-  }
-
-  std::string_view Bytes(int64_t length) {
-    if (length < 0 || length > std::ssize(rest_)) {
-      Fail("it ends in the middle of a field");
-      return {};
-    }
-    const std::string_view bytes = rest_.substr(0, length);
-    rest_.remove_prefix(length);
-    return bytes;
-  }
-
-  template <typename T>
-  T Raw() {
-    T value{};
-    Bytes(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
-    return value;
-  }
-
-  int64_t Int() {
-    uint64_t zigzag = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint64_t byte = Raw<uint8_t>();
-      if (shift == 63 && byte > 1) break;
-      zigzag |= (byte & 0x7f) << shift;
-      if (byte < 0x80) return static_cast<int64_t>((zigzag >> 1) ^ (0 - (zigzag & 1)));
-    }
-    Fail("an integer has more than 64 bits");
-    return 0;
-  }
-
-  int64_t Count(int64_t most, const char* what) {
-    const int64_t count = Int();
-    if (count >= 0 && count <= most) return count;
-    Fail(absl::StrCat("it lists ", count, " ", what, "; the most is ", most));
-    return 0;
-  }
-
-  Dims List() {
-    Dims values(Count(kMaxRank, "axes"));
-    for (int64_t& value : values) value = Int();
-    return values;
-  }
-
-  std::optional<Scalar> Number() {
-    switch (Raw<ScalarTag>()) {
-      case ScalarTag::kAbsent:
-        return std::nullopt;
-      case ScalarTag::kSigned:
-        return Raw<int64_t>();
-      case ScalarTag::kUnsigned:
-        return Raw<uint64_t>();
-      case ScalarTag::kFloat:
-        return Raw<double>();
-      case ScalarTag::kComplex: {
-        const auto real = Raw<double>();
-        return std::complex<double>(real, Raw<double>());
-      }
-    }
-    Fail("a number has an unknown tag");
-    return std::nullopt;
-  }
-
-  // An enumerator numbered from 1 to `count`, or 0 for none.
-  template <typename Enum>
-  std::optional<Enum> Enumerator(size_t count, const char* what) {
-    const int number = Raw<uint8_t>();
-    if (std::cmp_greater(number, count)) Fail(absl::StrCat(what, " ", number, " is unknown"));
-    if (number == 0 || !status_.ok()) return std::nullopt;
-    return static_cast<Enum>(number);
-  }
-
-  template <typename T>
-  void Require(std::optional<T> value, const char* what, T& out) {
-    if (!value) return Fail(absl::StrCat(what, " is absent"));
-    out = *value;
-  }
-
- private:
-  std::string_view rest_;
-  absl::Status status_;
-};
-
-void WriteSpec(const ReduceSpec& spec, Writer& out) {
-  out.Int(std::ssize(spec.ops));
-  for (const Op op : spec.ops) out.Raw(op);
-  out.Raw(static_cast<uint8_t>((spec.keepdims ? kKeepdims : 0) | (spec.wrap ? kWrap : 0) |
-                               (spec.last ? kLast : 0) | (spec.missing ? kMissing : 0) |
-                               (spec.missing && spec.missing->nan ? kNanIsMissing : 0)));
-  out.List(*spec.axes);
-  out.Int(spec.batch_rank);
-  out.List(spec.batch_axes);
-  out.Raw<uint8_t>(spec.dtype ? static_cast<uint8_t>(*spec.dtype) : 0);
-  out.Int(static_cast<int64_t>(spec.ddof));
-  out.Number(spec.initial);
-  if (!spec.missing) return;
-  out.Int(spec.missing->min_count);
-  out.Number(spec.missing->valid_min);
-  out.Number(spec.missing->valid_max);
-  out.Int(std::ssize(spec.missing->fill_values));
-  for (const Scalar& value : spec.missing->fill_values) out.Number(value);
+  return {};
 }
 
-ReduceSpec ReadSpec(Reader& in) {
-  ReduceSpec spec;
-  spec.ops.resize(in.Count(std::ssize(AllOps()), "ops"));
-  for (Op& op : spec.ops) in.Require(in.Enumerator<Op>(AllOps().size(), "op"), "an op", op);
-  const auto flags = in.Raw<uint8_t>();
-  if (flags >= 2 * kNanIsMissing) in.Fail("its spec has an unknown flag");
-  spec.keepdims = (flags & kKeepdims) != 0;
-  spec.wrap = (flags & kWrap) != 0;
-  spec.last = (flags & kLast) != 0;
-  spec.axes = in.List();
-  spec.batch_rank = in.Int();
-  spec.batch_axes = in.List();
-  spec.dtype = in.Enumerator<DType>(kDTypes.size(), "dtype");
-  spec.ddof = static_cast<double>(in.Int());
-  spec.initial = in.Number();
-  if ((flags & kMissing) == 0) return spec;
-  MissingSpec& missing = spec.missing.emplace();
-  missing.nan = (flags & kNanIsMissing) != 0;
-  missing.min_count = in.Int();
-  missing.valid_min = in.Number();
-  missing.valid_max = in.Number();
-  missing.fill_values.resize(in.Count(kMaxFillValues, "fill values"));
-  for (Scalar& value : missing.fill_values) in.Require(in.Number(), "a fill value", value);
-  return spec;
-}
-
-// Checks the magic number, version and checksum, and returns what lies between them.
-absl::StatusOr<std::string_view> BodyOf(std::string_view bytes) {
-  constexpr size_t kBodyStart = kMagic.size() + sizeof(kVersion);
-  if (!bytes.starts_with(kMagic) || bytes.size() < kBodyStart + sizeof(uint32_t)) {
-    return InvalidField("state", "these bytes are not a Tenfold partial state");
+bool LoadTaggedStates(const std::vector<SavedState>& saved, const ops::LoadLimits& limits,
+                      Accumulator& accumulator) {
+  const auto states = accumulator.states();
+  for (size_t index = 0; index < states.size(); ++index) {
+    const SavedState tag = TagOf(accumulator.program(), index);
+    const auto match = std::ranges::find_if(saved, [&](const SavedState& state) {
+      return state.op == tag.op && state.place == tag.place;
+    });
+    if (match == saved.end()) return false;
+    std::string_view bytes = match->bytes;
+    if (!states[index]->Load(bytes, limits) || !bytes.empty()) return false;
   }
-  if (const int version = static_cast<uint8_t>(bytes[kMagic.size()]); version != kVersion) {
-    return InvalidField("state", absl::StrCat("format version ", version,
-                                              " is unknown; this build reads version ", +kVersion));
-  }
-  const std::string_view checked = bytes.substr(0, bytes.size() - sizeof(uint32_t));
-  if (Reader(bytes.substr(checked.size())).Raw<uint32_t>() != Checksum(checked)) {
-    return InvalidField("state", "its checksum does not match, so it is truncated or damaged");
-  }
-  return checked.substr(kBodyStart);
+  return saved.size() == states.size();
 }
 
 }  // namespace
 
-absl::Status MalformedState(std::string_view cause) {
-  return InvalidField("state", "it is malformed: " + std::string(cause));
-}
-
-std::string WritePartial(const PartialHeader& header, const std::vector<Region>& regions,
+std::string WritePartial(PartialHeader header, const RegionSet& regions,
                          const Accumulator& accumulator) {
-  Writer out{std::string(kMagic)};
-  out.Raw(kVersion);
-  out.Raw(header.dtype);
-  out.List(header.placement.full_shape);
-  out.List(header.placement.origin);
-  out.List(header.shape);
-  WriteSpec(header.spec, out);
-
-  Writer boxes;
-  for (const Region& region : regions) {
+  std::string boxes;
+  for (const Region& region : regions.regions()) {
     for (size_t axis = 0; axis < region.shape.size(); ++axis) {
-      boxes.Int(region.origin[axis]);
-      boxes.Int(region.shape[axis]);
+      AppendSigned(region.origin[axis], boxes);
+      AppendSigned(region.shape[axis], boxes);
     }
   }
-  out.Int(std::ssize(regions));
-  out.Int(std::ssize(boxes.bytes));
-  out.bytes += boxes.bytes;
-
-  accumulator.SaveStates(out.bytes);
-  out.Raw(Checksum(out.bytes));
-  return std::move(out.bytes);
+  std::string out = std::string(kMagic) + kVersion;
+  FieldWriter fields(out);
+  ParsedPartial partial = {kVersion, std::move(header), static_cast<uint64_t>(regions.size()),
+                           boxes};
+  Describe(fields, partial);
+  // States are large, so they write themselves in place.
+  for (size_t index = 0; index < accumulator.states().size(); ++index) {
+    fields.Delimited(kStatesField, [&] {
+      SavedState tag = TagOf(accumulator.program(), index);
+      Describe(fields, tag);
+      fields.Delimited(kStateBytesField, [&] { accumulator.states()[index]->Save(out); });
+    });
+  }
+  const uint32_t checksum = Checksum(out);
+  return std::move(out.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum)));
 }
 
 absl::StatusOr<ParsedPartial> ReadPartial(std::string_view bytes) {
-  TENFOLD_ASSIGN_OR_RETURN(const std::string_view body, BodyOf(bytes));
-  Reader in(body);
-  ParsedPartial parsed;
-  PartialHeader& header = parsed.header;
-  in.Require(in.Enumerator<DType>(kDTypes.size(), "dtype"), "the dtype", header.dtype);
-  header.placement.full_shape = in.List();
-  header.placement.origin = in.List();
-  header.shape = in.List();
-  header.spec = ReadSpec(in);
-  parsed.region_count = in.Count(RegionSet::kMaxRegions, "regions");
-  parsed.regions = in.Bytes(in.Int());
-  parsed.states = in.rest();
-  TENFOLD_RETURN_IF_ERROR(in.status());
+  constexpr size_t kBodyStart = kMagic.size() + sizeof(kVersion);
+  if (!bytes.starts_with(kMagic) || bytes.size() < kBodyStart + sizeof(uint32_t)) {
+    return InvalidField("state", "these bytes are not a Tenfold partial state");
+  }
+  ParsedPartial parsed = {.version = static_cast<uint8_t>(bytes[kMagic.size()])};
+  if (parsed.version < 1 || parsed.version > kVersion) {
+    return InvalidField("state", absl::StrCat("format version ", parsed.version,
+                                              " is unknown; this build reads 1 to ", +kVersion));
+  }
+  absl::Status status;
+  const std::string_view checked = bytes.substr(0, bytes.size() - sizeof(uint32_t));
+  if (ByteReader(bytes.substr(checked.size()), status).Raw<uint32_t>() != Checksum(checked)) {
+    return InvalidField("state", "its checksum does not match, so it is truncated or damaged");
+  }
+  if (parsed.version == 1) {
+    ReadVersion1({checked.substr(kBodyStart), status}, parsed);
+  } else {
+    FieldReader::Read(checked.substr(kBodyStart), status, parsed);
+  }
+  TENFOLD_RETURN_IF_ERROR(status);
+  if (parsed.region_count > RegionSet::kMaxRegions) {
+    return MalformedState(absl::StrCat("it lists ", parsed.region_count, " regions; the most is ",
+                                       RegionSet::kMaxRegions));
+  }
   return parsed;
 }
 
-absl::StatusOr<RegionSet> ReadRegions(const ParsedPartial& parsed, const Dims& reduced_shape) {
-  Reader in(parsed.regions);
+absl::StatusOr<RegionSet> ReadRegions(const ParsedPartial& parsed, const Dims& reduced_shape,
+                                      const Context& context) {
+  absl::Status status;
+  ByteReader in(parsed.regions, status);
   RegionSet regions;
-  for (int64_t i = 0; i < parsed.region_count; ++i) {
+  for (uint64_t i = 0; i < parsed.region_count; ++i) {
+    if (i % 256 == 255 && context.check_stop) TENFOLD_RETURN_IF_ERROR(context.check_stop());
     Region region;
     for (const int64_t full_extent : reduced_shape) {
-      const int64_t origin = region.origin.emplace_back(in.Int());
-      const int64_t extent = region.shape.emplace_back(in.Int());
+      const int64_t origin = region.origin.emplace_back(in.Signed());
+      const int64_t extent = region.shape.emplace_back(in.Signed());
       if (origin < 0 || extent < 1 || extent > full_extent - origin) {
         in.Fail("a region is empty or lies outside the tensor");
       }
     }
-    TENFOLD_RETURN_IF_ERROR(in.status());
+    TENFOLD_RETURN_IF_ERROR(status);
     TENFOLD_RETURN_IF_ERROR(regions.Add(std::move(region)));
   }
   if (!in.rest().empty()) return MalformedState("bytes follow its last region");
   return regions;
 }
 
-}  // namespace tenfold
+absl::Status ReadStates(const ParsedPartial& parsed, int64_t elements, Accumulator& accumulator) {
+  const simd::DefaultFloatEnvironment environment;
+  const ops::LoadLimits limits = {elements, accumulator.plan().group_size};
+  const bool loaded = parsed.version == 1
+                          ? LoadVersion1States(parsed.states[0].bytes, limits, accumulator)
+                          : LoadTaggedStates(parsed.states, limits, accumulator);
+  TENFOLD_RETURN_IF_ERROR(accumulator.GrowthStatus());
+  if (loaded) return absl::OkStatus();
+  return InvalidField("state", "its groups hold what no reduction with its spec can produce");
+}
+
+}  // namespace tenfold::engine

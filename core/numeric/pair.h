@@ -46,6 +46,13 @@ inline double ToOddDouble(Pair pair) {
   return std::abs(sum.low) > 0 ? std::bit_cast<double>((bits - rounded_away) | 1) : sum.high;
 }
 
+// The logarithm of the sum, with its relative accuracy kept near 1. It depends on the sum alone,
+// not on how that is split.
+inline double Log(Pair pair) {
+  const Pair sum = TwoSum(pair.high, pair.low);
+  return sum.high > 0.5 && sum.high < 2 ? std::log1p((sum.high - 1) + sum.low) : std::log(sum.high);
+}
+
 // These two give NaN in the rare case that they cannot tell. They have no branches, so that loops
 // over them vectorize.
 

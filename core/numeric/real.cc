@@ -27,24 +27,127 @@ Real Real::OfDouble(double value) {
   return {value < 0, {&mantissa, 1}, exponent - 53};
 }
 
-Real Real::DividedBy(uint64_t a, uint64_t b) const {
-  // Three limbs leave 64 significant bits after both divisions; the rest reach below the units.
-  const int64_t extra = 3 + std::max<int64_t>(exponent_, 0) / 64;
-  Real quotient = *this;
-  quotient.limbs_.insert(quotient.limbs_.begin(), extra, 0);
-  quotient.exponent_ -= 64 * extra;
-  for (const uint64_t divisor : {a, b}) {
-    if (divisor == 1) continue;
-    uint64_t remainder = 0;
-    for (auto limb = quotient.limbs_.rbegin(); limb != quotient.limbs_.rend(); ++limb) {
-      const auto digit = static_cast<uint64_t>((Uint128{remainder} << 64 | *limb) / divisor);
-      remainder = *limb - digit * divisor;
-      *limb = digit;
-    }
-    quotient.cut_ |= remainder != 0;
+void Real::Trim() {
+  while (!limbs_.empty() && limbs_.back() == 0) limbs_.pop_back();
+}
+
+Real Real::TimesTwoTo(int64_t exponent) const {
+  Real scaled = *this;
+  scaled.exponent_ += exponent;
+  return scaled;
+}
+
+Real Real::Magnitude() const {
+  Real magnitude = *this;
+  magnitude.negative_ = false;
+  return magnitude;
+}
+
+Real Real::Sum(const Real& a, const Real& b, bool b_is_negative) {
+  if (b.limbs_.empty()) return a;
+  Real sum;
+  if (a.limbs_.empty()) {
+    sum = b;
+    sum.negative_ = b_is_negative;
+    return sum;
   }
-  while (!quotient.limbs_.empty() && quotient.limbs_.back() == 0) quotient.limbs_.pop_back();
-  return quotient;
+  sum.exponent_ = std::min(a.exponent_, b.exponent_);
+  sum.limbs_.resize((std::max(a.Top(), b.Top()) - sum.exponent_) / 64 + 1);
+  const bool subtracts = a.negative_ != b_is_negative;
+  Int128 carry = 0;
+  int64_t position = sum.exponent_;
+  for (uint64_t& limb : sum.limbs_) {
+    const Int128 term = b.BitsFrom(position);
+    carry += a.BitsFrom(position) + (subtracts ? -term : term);
+    limb = static_cast<uint64_t>(carry);
+    carry >>= 64;
+    position += 64;
+  }
+  sum.negative_ = a.negative_ != (carry < 0);
+  if (carry < 0) {
+    bool carries = true;
+    for (uint64_t& limb : sum.limbs_) {
+      limb = ~limb + (carries ? 1 : 0);
+      carries &= limb == 0;
+    }
+  }
+  sum.Trim();
+  return sum;
+}
+
+Real operator*(const Real& a, const Real& b) {
+  Real product;
+  product.negative_ = a.negative_ != b.negative_;
+  product.exponent_ = a.exponent_ + b.exponent_;
+  product.limbs_.resize(a.limbs_.size() + b.limbs_.size());
+  const std::span<uint64_t> limbs(product.limbs_.data(), product.limbs_.size());
+  for (size_t i = 0; i < a.limbs_.size(); ++i) {
+    Uint128 carry = 0;
+    size_t place = i;
+    for (const uint64_t limb : b.limbs_) {
+      carry += Uint128{a.limbs_[i]} * limb + limbs[place];
+      limbs[place++] = static_cast<uint64_t>(carry);
+      carry >>= 64;
+    }
+    limbs[place] = static_cast<uint64_t>(carry);
+  }
+  product.Trim();
+  return product;
+}
+
+Real Real::RoundedAt(int64_t position) const {
+  if (limbs_.empty() || position <= exponent_) return *this;
+  Real kept;
+  kept.negative_ = negative_;
+  kept.exponent_ = position;
+  for (int64_t at = position; at < Top(); at += 64) kept.limbs_.push_back(BitsFrom(at));
+  return RoundsUpAt(position) ? kept + OfInteger(sign()).TimesTwoTo(position) : kept;
+}
+
+double Real::Leading() const {
+  return static_cast<double>(BitsFrom(Top() - 64)) * (negative_ ? -0x1p-64 : 0x1p-64);
+}
+
+// Finds the greatest integer whose power, times the divisor, does not exceed the scaled dividend.
+// Each of Newton's steps is worked out in float64 from an exact residual, and gains some 50 bits.
+Real Real::Solve(const Real& dividend, const Real& divisor, int power, bool to_units) {
+  if (dividend.limbs_.empty()) return {};
+  int64_t unit = (dividend.Top() - divisor.Top()) / power - 60;
+  if (to_units) unit = std::min<int64_t>(unit, -2);
+  const Real target = dividend.Magnitude().TimesTwoTo(-unit * power);
+  const Real factor = divisor.Magnitude();
+  const int64_t gap = target.Top() - factor.Top();
+  const double ratio = target.Leading() / factor.Leading();
+  Real guess = power == 1
+                   ? OfDouble(ratio).TimesTwoTo(gap)
+                   : OfDouble(std::sqrt(gap % 2 == 0 ? ratio : 2 * ratio)).TimesTwoTo(gap / 2);
+  while (true) {
+    const Real slope = power == 1 ? factor : factor * guess.TimesTwoTo(1);
+    const Real residual = target - slope * guess.TimesTwoTo(1 - power);
+    guess.cut_ = residual.sign() != 0;
+    if (!guess.cut_) break;
+    const int64_t scale = residual.Top() - slope.Top();
+    const double step =
+        std::scalbln(residual.Leading() / slope.Leading(), std::clamp<int64_t>(scale, -60, 60));
+    if (step > 0 && step < 2) {
+      const Real next_residual = power == 1 ? residual - slope : residual - slope - factor;
+      if (next_residual.sign() < 0) break;
+    }
+    guess.cut_ = false;
+    guess = guess + OfDouble(step > 0 && step < 2 ? 1 : std::floor(step))
+                        .TimesTwoTo(std::max<int64_t>(scale - 60, 0));
+  }
+  guess.negative_ = dividend.negative_ != divisor.negative_;
+  guess.exponent_ += unit;
+  return guess;
+}
+
+Real Real::Quotient(const Real& dividend, const Real& divisor, bool to_units) {
+  return Solve(dividend, divisor, 1, to_units);
+}
+
+Real Real::RootOfQuotient(const Real& dividend, const Real& divisor, bool to_units) {
+  return Solve(dividend, divisor, 2, to_units);
 }
 
 int64_t Real::Top() const {
@@ -93,12 +196,11 @@ Int128 Real::ToInteger() const {
 
 double Real::Log() const {
   const double rounded = ToDouble();
+  if (rounded > 0.5 && rounded < 2) return std::log1p((*this - OfInteger(1)).ToDouble());
   if (std::isfinite(rounded)) return std::log(rounded);
   // Scaling brings a number beyond float64's range into it.
   constexpr int kScale = 512;
-  Real scaled = *this;
-  scaled.exponent_ -= kScale;
-  return std::log(scaled.ToDouble()) + kScale * std::numbers::ln2;
+  return std::log(TimesTwoTo(-kScale).ToDouble()) + kScale * std::numbers::ln2;
 }
 
 }  // namespace tenfold::ops

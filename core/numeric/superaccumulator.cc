@@ -2,12 +2,10 @@
 
 #include <array>
 
-#include "tenfold/core/aggregate/state.h"
-
 namespace tenfold::ops {
 namespace {
 
-constexpr size_t kMaxLimbs = (kFloat64Format.digits() + 1) / 2;
+constexpr size_t kMaxLimbs = (kWidestFormat.digits() + 1) / 2;
 using Digits = std::array<uint32_t, 2 * kMaxLimbs>;
 
 // What is saved before the digits from the lowest to the highest that is not zero.
@@ -16,8 +14,48 @@ struct SavedHeader {
   uint8_t first;
   uint8_t count;
 };
+static_assert(kWidestFormat.digits() <= UINT8_MAX);
+
+template <typename T>
+bool Take(std::string_view& bytes, T& out) {
+  if (bytes.size() < sizeof(T)) return false;
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&out), sizeof(T)));
+  return true;
+}
 
 }  // namespace
+
+void Superaccumulator::AddProduct(std::span<const double> factors) {
+  std::array<uint64_t, 3> limbs = {1, 0, 0};
+  int position = -format_.low;
+  int64_t sign = 0;
+  for (const double factor : factors) {
+    if (factor == 0) return;
+    const auto bits = std::bit_cast<uint64_t>(factor);
+    const int biased = static_cast<int>(bits >> 52 & 0x7ff);
+    const uint64_t mantissa = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{biased != 0} << 52;
+    const int zeros = std::countr_zero(mantissa);
+    position += std::max(biased, 1) - 1075 + zeros;
+    sign ^= static_cast<int64_t>(bits) >> 63;
+    Uint128 carry = 0;
+    for (uint64_t& limb : limbs) {
+      carry += Uint128{limb} * (mantissa >> zeros);
+      limb = static_cast<uint64_t>(carry);
+      carry >>= 64;
+    }
+  }
+  for (const uint64_t limb : limbs) {
+    if (limb != 0) AddBits(limb, position, sign);
+    position += 64;
+  }
+}
+
+void Superaccumulator::Add(const Real& term) {
+  Expect(1);
+  for (int i = 0; i < format_.digits(); ++i) {
+    digits_[i] += term.sign() * int64_t{static_cast<uint32_t>(term.BitsFrom(format_.low + 32 * i))};
+  }
+}
 
 void Superaccumulator::Carry() {
   for (int i = 0; i + 1 < format_.digits(); ++i) {
@@ -68,10 +106,10 @@ void Superaccumulator::Save(std::string& out) const {
 
 bool Superaccumulator::Load(std::string_view& bytes, int top) {
   SavedHeader header{};
-  if (!TakeBytes(bytes, &header, sizeof(header)) || header.negative > 1) return false;
+  if (!Take(bytes, header) || header.negative > 1) return false;
   for (int i = header.first; i < header.first + header.count; ++i) {
     uint32_t digit = 0;
-    if (!TakeBytes(bytes, &digit, sizeof(digit))) return false;
+    if (!Take(bytes, digit)) return false;
     if (format_.low + 32 * i + static_cast<int>(std::bit_width(digit)) > top) return false;
     digits_[i] = header.negative != 0 ? -int64_t{digit} : digit;
   }

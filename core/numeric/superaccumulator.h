@@ -1,6 +1,8 @@
-// A fixed-point number wide enough for any sum of floats: the exact sum's last resort.
+// A fixed-point number wide enough for any sum of floats or their products: the exact sum's last
+// resort.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -8,6 +10,7 @@
 #include <string_view>
 
 #include "tenfold/core/numeric/real.h"
+#include "tenfold/core/tensor/dtype.h"
 
 namespace tenfold::ops {
 
@@ -22,8 +25,19 @@ struct FixedPointFormat {
   [[nodiscard]] constexpr int64_t bytes() const { return words() * int64_t{sizeof(int64_t)}; }
 };
 
-inline constexpr FixedPointFormat kFloat32Format = {-149, 128};
-inline constexpr FixedPointFormat kFloat64Format = {-1074, 1024};
+// Of a real dtype's elements.
+constexpr FixedPointFormat FormatFor(DType dtype) {
+  if (IsInteger(dtype)) return {0, 65};
+  return dtype == DType::kFloat64 ? FixedPointFormat{-1074, 1024} : FixedPointFormat{-149, 128};
+}
+
+// Of products.
+constexpr FixedPointFormat operator*(FixedPointFormat a, FixedPointFormat b) {
+  return {a.low + b.low, a.high + b.high};
+}
+
+inline constexpr FixedPointFormat kWidestFormat =
+    FormatFor(DType::kFloat64) * FormatFor(DType::kFloat64) * FormatFor(DType::kFloat64);
 
 // Works on format.words() words that start as zeros, and that it does not own. Each digit stands
 // for 32 bits but has 64, so carries can wait for a billion additions.
@@ -47,13 +61,15 @@ class Superaccumulator {
       mantissa >>= std::min(-position, 63);
       position = 0;
     }
-    const int64_t sign = static_cast<int64_t>(bits) >> 63;
-    const uint64_t upper = mantissa >> (32 - (position & 31));
-    int64_t* digit = digits_ + (position >> 5);
-    digit[0] += (static_cast<uint32_t>(mantissa << (position & 31)) ^ sign) - sign;
-    digit[1] += (static_cast<uint32_t>(upper) ^ sign) - sign;
-    digit[2] += (static_cast<int64_t>(upper >> 32) ^ sign) - sign;
+    AddBits(mantissa, position, static_cast<int64_t>(bits) >> 63);
   }
+
+  // Adds the product of up to three finite numbers, which counts as three additions.
+  // Precondition: it is an element, or a slice of one.
+  void AddProduct(std::span<const double> factors);
+
+  // Precondition: `term` is a sum of elements.
+  void Add(const Real& term);
 
   // Precondition: the formats are the same.
   void Add(const Superaccumulator& other);
@@ -66,6 +82,14 @@ class Superaccumulator {
   bool Load(std::string_view& bytes, int top);
 
  private:
+  // `position` counts from format_.low, and `sign` is 0 or -1.
+  void AddBits(uint64_t bits, int position, int64_t sign) {
+    const uint64_t upper = bits >> (32 - (position & 31));
+    int64_t* digit = digits_ + (position >> 5);
+    digit[0] += (static_cast<uint32_t>(bits << (position & 31)) ^ sign) - sign;
+    digit[1] += (static_cast<uint32_t>(upper) ^ sign) - sign;
+    digit[2] += (static_cast<int64_t>(upper >> 32) ^ sign) - sign;
+  }
   // The additions since the last Carry.
   [[nodiscard]] int64_t& pending() const { return digits_[format_.digits()]; }
   void Carry();

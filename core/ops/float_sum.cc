@@ -1,56 +1,47 @@
 // sum, mean, l1 and log_sum of floats, and sum and mean of complex numbers.
 
 #include "tenfold/core/aggregate/exact_sums.h"
+#include "tenfold/core/aggregate/statistic.h"
 #include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::ops {
 namespace {
 
+// The first two columns of the groups' totals.
+auto PairsOf(const ExactSums& sums, const Finished& groups) {
+  return [high = sums.Entries(0, groups.first), low = sums.Entries(1, groups.first)](int64_t i) {
+    return Pair{high[i], low[i]};
+  };
+}
+
 void PutSums(const ExactSums& sums, const Finished& groups, Writer& out) {
-  if (sums.singles() != nullptr) return out.PutAll(sums.singles() + groups.first);
-  if (out.is_wide()) {
-    out.PutEach([&](int64_t i) {
-      const Pair sum = sums.pair(groups.first + i);
-      return sum.high + sum.low;
-    });
-  } else if (out.is_narrow()) {
-    out.PutEach([&](int64_t i) { return ToOddDouble(sums.pair(groups.first + i)); });
-  }
-  const bool is_float = out.is_wide() || out.is_narrow();
-  if (is_float && !sums.AnySpilled()) return;
-  for (int64_t i = 0, group = groups.first; i < groups.count; ++i, ++group) {
-    const Pair sum = sums.pair(group);
-    if (sums.HasSpilled(group) || (!is_float && sum.low != 0)) {
-      out.Put(i, sums.Total(group));
-    } else if (!is_float) {
-      out.Put(i, sum.high);
-    }
-  }
+  const auto pair = PairsOf(sums, groups);
+  if (!sums.ArePairs() || IsInteger(out.dtype())) return PutTotals(sums, groups, out);
+  if (sums.width() == 1) return out.PutAll(sums.Entries(0, groups.first));
+  if (out.is_narrow()) return out.PutEach([pair](int64_t i) { return ToOddDouble(pair(i)); });
+  out.PutEach([pair](int64_t i) { return pair(i).high + pair(i).low; });
 }
 
 void PutMeans(const ExactSums& sums, const Finished& groups, Writer& out) {
-  const auto put_slowly = [&](int64_t i) {
-    const int64_t group = groups.first + i;
-    const int64_t size = groups.SizeOfGroup(i);
-    if (size == 0 || !sums.IsFinite(group)) {
-      out.Put(i, sums.pair(group).high / static_cast<double>(size));
-    } else {
-      out.Put(i, sums.Total(group).DividedBy(size));
-    }
-  };
-  out.PutQuotients([&](int64_t i) { return sums.pair(groups.first + i); }, groups.Divisors(),
-                   put_slowly);
-  for (int64_t i = 0; sums.AnySpilled() && i < groups.count; ++i) {
-    if (sums.HasSpilled(groups.first + i)) put_slowly(i);
+  if (!sums.ArePairs() || IsInteger(out.dtype())) {
+    return PutStatistic(Op::kMean, {.x = {&sums}}, groups, out);
   }
+  const auto pair = PairsOf(sums, groups);
+  out.PutQuotients(pair, groups.Divisors(), [&](int64_t i) {
+    const int64_t size = groups.SizeOfGroup(i);
+    if (size == 0 || !sums.IsFinite(groups.first + i)) {
+      out.Put(i, pair(i).high / static_cast<double>(size));
+    } else {
+      out.Put(i, Real::Quotient(sums.Total(groups.first + i), Real::OfInteger(size), false));
+    }
+  });
 }
 
 void PutLogs(const ExactSums& sums, const Finished& groups, Writer& out) {
-  out.PutEach([&](int64_t i) {
+  out.PutEach([&, pair = PairsOf(sums, groups)](int64_t i) {
     const int64_t group = groups.first + i;
-    const double sum = sums.pair(group).high + sums.pair(group).low;
-    const bool overflows = sums.IsFinite(group) && !std::isfinite(sum);
-    return overflows || sums.HasSpilled(group) ? sums.Total(group).Log() : std::log(sum);
+    const bool is_plain = sums.IsPair(group) && std::isfinite(pair(i).high + pair(i).low);
+    return is_plain || !sums.IsFinite(group) ? Log(pair(i)) : sums.Total(group).Log();
   });
 }
 
@@ -84,11 +75,21 @@ absl::StatusOr<Expression> FloatSumDerivative(Point& at, const Expression& seed)
 }  // namespace
 
 Recipe SumRecipe(const Plan& plan, const OutputPlan& output) {
+  if (plan.weights) {
+    Recipe weighted = MomentsRecipe(plan, output);
+    weighted.derivative = {FloatSumDerivative};
+    return weighted;
+  }
   if (IsInteger(plan.dtype)) return IntegerSumRecipe(plan, output);
   if (IsComplex(plan.dtype) && output.op == Op::kL1) return ComplexArithmeticRecipe(plan, output);
+  // The logarithm of a sum near 1 shows bits that lie far below the sum's last place.
+  const bool has_log = std::ranges::count(plan.outputs, Op::kLogSum, &OutputPlan::op) != 0;
+  const unsigned flags = output.op == Op::kL1 ? ExactSums::kMagnitudes
+                         : has_log            ? ExactSums::kAlwaysExact
+                                              : 0;
   return {ForEachPart(plan, {.make = MakeState<ExactSums>,
                              .dtype = WorkingDType(plan.dtype),
-                             .flags = output.op == Op::kL1 ? ExactSums::kMagnitudes : 0,
+                             .flags = flags,
                              .rereads = output.op == Op::kL1,
                              .skips_nan = plan.dtype == DType::kFloat32 && output.op != Op::kL1}),
           FinishFloatSums,

@@ -14,12 +14,10 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Each group's greatest element, or NaN, and if that is finite the sum of e^(element - peak).
+// The sum is a pair, so that what it exceeds 1 by keeps all its digits however small that is.
 class Exponentials final : public GroupwiseState<Exponentials> {
  public:
   static constexpr unsigned kNarrow = 1;
-  // A peak near 0 is taken to be 0, so that subtracting it is exact. Otherwise elements far below
-  // it are rounded by several of its ulps, which shows once they are many enough to outweigh it.
-  static constexpr unsigned kZeroSmallPeaks = 2;
 
   Exponentials(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
 
@@ -34,7 +32,7 @@ class Exponentials final : public GroupwiseState<Exponentials> {
 
   [[nodiscard]] double Value(int64_t group) const {
     const double peak = peak_[group];
-    return std::isfinite(peak) ? peak + std::log(sum_[group] + sum_low_[group]) : peak;
+    return std::isfinite(peak) ? peak + Log({sum_[group], sum_low_[group]}) : peak;
   }
 
  private:
@@ -71,7 +69,7 @@ class Exponentials final : public GroupwiseState<Exponentials> {
     }
     const Summary<T> sums(tile, simd::kExponentialsFields, workspace.summary);
     simd::SumExponentials(tile, peaks, sums);
-    AddToSums(sums[0], sums[1], groups);
+    AddToSums(sums[0], sums[1], sums[2], groups);
   }
 
   // Writes what each group's peak is to be, and returns whether any is not that yet.
@@ -81,12 +79,10 @@ class Exponentials final : public GroupwiseState<Exponentials> {
     const auto value = [](Key key) {
       return std::bit_cast<T>(simd::ToggleKey(DTypeKind::kFloat, key));
     };
-    const T small = Has(kZeroSmallPeaks) ? 8 : 0;
     const double* held = peak_;
     Key rises = 0;
     for (int64_t group = 0; group < groups; ++group) {
-      const T top = std::isnan(value(least[group])) ? value(least[group]) : value(greatest[group]);
-      const T peak = std::abs(top) < small ? 0 : top;
+      const T peak = std::isnan(value(least[group])) ? value(least[group]) : value(greatest[group]);
       const bool stays = peak <= static_cast<T>(held[group]);
       peaks[group] = stays ? static_cast<T>(held[group]) : peak;
       rises |= stays ? 0 : 1;
@@ -95,18 +91,24 @@ class Exponentials final : public GroupwiseState<Exponentials> {
   }
 
   template <typename T>
-  TENFOLD_VECTORIZED void AddToSums(const T* highs, const T* lows, int64_t groups) {
+  TENFOLD_VECTORIZED void AddToSums(const T* highs, const T* lows, const T* peaks, int64_t groups) {
+    constexpr double kUnit = 1 / static_cast<double>(Uint128{1} << simd::kExponentialsScale);
 #pragma omp simd
-    for (int64_t group = 0; group < groups; ++group) AddToSum(group, {highs[group], lows[group]});
+    for (int64_t group = 0; group < groups; ++group) {
+      const Pair term = TwoSum(peaks[group], highs[group] * kUnit);
+      AddToSum(group, {term.high, term.low + lows[group] * kUnit});
+    }
   }
 
   // The sum about `peak` as a sum about `higher`. A small rise is applied as a small change, so
   // that errors do not add up over input that rises all the time.
   static Pair Rebase(Pair sum, double peak, double higher) {
     if (peak == higher || sum.high == 0) return sum;
-    const double fall = peak - higher;
-    if (fall < -0.5) return {(sum.high + sum.low) * std::exp(fall), 0};
-    return sum + Pair{(sum.high + sum.low) * std::expm1(fall), 0};
+    const auto [fall, lost] = TwoSum(peak, -higher);
+    if (fall >= -0.5) return sum + Pair{(sum.high + sum.low) * std::expm1(fall), 0};
+    // In two steps, since a large sum may make up for a factor that is subnormal.
+    const double root = std::exp(fall / 2);
+    return {root == 0 ? 0 : (sum.high + (sum.low + sum.high * lost)) * root * root, 0};
   }
 
   void RaisePeak(int64_t group, double peak) {
@@ -119,9 +121,10 @@ class Exponentials final : public GroupwiseState<Exponentials> {
 
   void AddToSum(int64_t group, Pair term) {
     const Pair sum = TwoSum(sum_[group], term.high);
+    const Pair total = TwoSum(sum.high, sum_low_[group] + (sum.low + term.low));
     const bool counts = std::abs(peak_[group]) < kInfinity;
-    sum_[group] = counts ? sum.high : 0;
-    sum_low_[group] = counts ? sum_low_[group] + (sum.low + term.low) : 0;
+    sum_[group] = counts ? total.high : 0;
+    sum_low_[group] = counts ? total.low : 0;
   }
 
   uint64_t lowest_ = BitsOfLowest(spec().dtype);
@@ -150,11 +153,9 @@ absl::StatusOr<Expression> LogsumexpDerivative(Point& at, const Expression& seed
 
 Recipe LogsumexpRecipe(const Plan& plan, const OutputPlan& output) {
   const bool narrow = IsNarrow(plan, output);
-  const bool is_long = plan.group_size > 256;
   return {{{.make = MakeState<Exponentials>,
             .dtype = WorkingDType(plan.dtype),
-            .flags = (narrow ? Exponentials::kNarrow : 0) |
-                     (is_long ? Exponentials::kZeroSmallPeaks : 0),
+            .flags = narrow ? Exponentials::kNarrow : 0,
             .working_size = narrow ? 4 : 8,
             .rereads = true}},
           FinishLogsumexp,

@@ -57,6 +57,9 @@ Tile Convert(const Tile& tile, DType from, DType to, Buffer& buffer) {
       if (to == DType::kInt32) {
         return MapTile<T, int32_t>(tile, buffer, [](T x, int64_t) { return int32_t{x}; });
       }
+      if (to == DType::kFloat32) {
+        return MapTile<T, float>(tile, buffer, [](T x, int64_t) { return static_cast<float>(x); });
+      }
     }
     if constexpr (std::is_arithmetic_v<T>) {
       return MapTile<T, double>(tile, buffer, [](T x, int64_t) { return static_cast<double>(x); });

@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
 namespace {
 
-// A few terms are added plainly, in field 2, before each compensated addition.
+// A few terms are added plainly, in field 3, before each compensated addition.
 template <typename T>
 struct Exponentials : LaneKernel<T, T, kExponentialsFields> {
   using Base = typename Exponentials::LaneKernel;
@@ -21,14 +21,22 @@ struct Exponentials : LaneKernel<T, T, kExponentialsFields> {
   explicit Exponentials(const T* peaks) { this->parameters = peaks; }
 
   HWY_INLINE void Add(Fields& sums, typename Base::V x, const typename Base::Step& step) const {
-    sums[2] = hn::Add(sums[2], ExpUpToEight(Base::d, hn::Sub(x, step.parameter)));
+    constexpr T kNegligible = std::is_same_v<T, float> ? -150 : -770;
+    const auto gap = hn::Sub(x, step.parameter);
+    // What the subtraction lost would be magnified by the size of the gap.
+    const auto lost = hn::Sub(hn::Sub(x, gap), step.parameter);
+    const auto is_peak = hn::Eq(gap, hn::Zero(Base::d));
+    const auto is_below = hn::AndNot(is_peak, hn::Gt(gap, hn::Set(Base::d, kNegligible)));
+    sums[2] = AddWhere(is_peak, sums[2], hn::Set(Base::d, 1));
+    sums[3] = AddWhere(is_below, sums[3], ScaledExp<kExponentialsScale>(Base::d, gap, lost));
   }
   HWY_INLINE void Settle(Fields& sums) const {
-    AddCompensated(sums[0], sums[1], sums[2]);
-    sums[2] = hn::Zero(Base::d);
+    AddCompensated(sums[0], sums[1], sums[3]);
+    sums[3] = hn::Zero(Base::d);
   }
   HWY_INLINE void Combine(Fields& sums, const Fields& other) const {
     CombineCompensated(sums[0], sums[1], other[0], other[1]);
+    sums[2] = hn::Add(sums[2], other[2]);
   }
 };
 

@@ -1,16 +1,14 @@
 #include "tenfold/core/simd/float_sum.h"
 
 #include <bit>
-#include <cmath>
-#include <limits>
 
 #include "tenfold/core/simd/float_environment.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd/float_sum.cc"
 #include "hwy/foreach_target.h"
+#include "tenfold/core/simd/levels-inl.h"
 #include "tenfold/core/simd/loops-inl.h"
-#include "tenfold/core/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
@@ -48,99 +46,28 @@ struct DirectSumOfNumbers : LaneKernel<float, double, 2> {
   }
 };
 
-// Finds the largest and the smallest nonzero magnitude. Only their exponents matter, so it compares
-// 32-bit words, which every target does quickly.
-template <class DFloat>
-class RangeTracker {
- public:
-  // GCC would not compile an implicit constructor for this target.
-  RangeTracker() : largest_(hn::Zero(DWords())), smallest_(hn::Not(hn::Zero(DWords()))) {}
-
-  HWY_INLINE void Add(hn::Vec<DFloat> x) {
-    const auto magnitude = hn::BitCast(DBits(), hn::Abs(x));
-    // Subtracting one turns a zero into the largest word.
-    const auto below = hn::Sub(magnitude, hn::Set(DBits(), 1));
-    largest_ = hn::Max(largest_, hn::BitCast(DWords(), magnitude));
-    smallest_ = hn::Min(smallest_, hn::BitCast(DWords(), below));
-  }
-
-  [[nodiscard]] BitRange range() const {
-    using Limits = std::numeric_limits<hn::TFromD<DFloat>>;
-    constexpr int kBias = Limits::max_exponent - 1;
-    std::array<hn::TFromD<DBits>, hn::MaxLanes(DBits())> lanes;
-    hn::StoreU(hn::BitCast(DBits(), largest_), DBits(), lanes.data());
-    const int largest = static_cast<int>(std::ranges::max(lanes) >> (Limits::digits - 1));
-    hn::StoreU(hn::BitCast(DBits(), smallest_), DBits(), lanes.data());
-    const int smallest = static_cast<int>(std::ranges::min(lanes) >> (Limits::digits - 1));
-    if (smallest > 2 * kBias + 1) return {.low = 1, .high = 0};  // Zeros alone.
-    return {.low = std::max(smallest, 1) - kBias - (Limits::digits - 1),
-            .high = largest - kBias + 1,
-            .finite = largest <= 2 * kBias};
-  }
-
- private:
-  using DBits = hn::RebindToUnsigned<DFloat>;
-#if HWY_TARGET == HWY_SCALAR
-  using DWords = DBits;
-#else
-  using DWords = hn::Repartition<uint32_t, DFloat>;
-#endif
-  hn::Vec<DWords> largest_;
-  hn::Vec<DWords> smallest_;
-};
-
-// Each level but the last starts at an offset so large that its exponent never changes. Adding an
-// element to it therefore rounds the element to a fixed grid; the part that was taken is recovered
-// exactly by subtraction, and the rest goes on to the next level, whose grid is finer. Sums on a
-// grid are exact, in any order. The last level just adds what is left, which is exact as long as
-// no element has bits below the range that the levels were chosen for.
 template <typename In, size_t kLevels>
 struct LevelSum : LaneKernel<In, double, kLevels> {
   using Base = typename LevelSum::LaneKernel;
   using typename Base::Fields;
-  using typename Base::V;
 
-  explicit LevelSum(Levels levels) {
-    for (size_t level = 0; level + 1 < kLevels; ++level) {
-      const int high = levels.high - static_cast<int>(level) * (52 - levels.headroom);
-      offsets[level] = std::ldexp(1.5, std::max(high + levels.headroom + 1, -1022));
-    }
-  }
+  explicit LevelSum(Levels levels) : cutter(levels) {}
 
   HWY_INLINE Fields Start() const {
     Fields sums;
-    HWY_UNROLL(8)
-    for (size_t level = 0; level < kLevels; ++level) sums[level] = hn::Set(Base::d, offsets[level]);
+    cutter.Start(sums.data());
     return sums;
   }
   HWY_INLINE void Add(Fields& sums, typename Base::Input x, const typename Base::Step&) {
     tracker.Add(x);
-    V rest = Widen(Base::d, x);
-    HWY_UNROLL(8)
-    for (size_t level = 0; level + 1 < kLevels; ++level) {
-      const V next = hn::Add(sums[level], rest);
-      const V taken = level % 2 == 0 ? hn::Sub(next, sums[level]) : spare.Sub(next, sums[level]);
-      rest = spare.Sub(rest, taken);
-      sums[level] = next;
-    }
-    sums[kLevels - 1] = hn::Add(sums[kLevels - 1], rest);
+    cutter.Add(sums.data(), Widen(Base::d, x));
   }
   HWY_INLINE void Combine(Fields& sums, Fields other) const {
-    Finish(other);
-    HWY_UNROLL(8)
-    for (size_t level = 0; level < kLevels; ++level) {
-      sums[level] = hn::Add(sums[level], other[level]);
-    }
+    cutter.Combine(sums.data(), other.data());
   }
-  HWY_INLINE void Finish(Fields& sums) const {
-    HWY_UNROLL(8)
-    for (size_t level = 0; level + 1 < kLevels; ++level) {
-      sums[level] = hn::Sub(sums[level], hn::Set(Base::d, offsets[level]));
-    }
-  }
+  HWY_INLINE void Finish(Fields& sums) const { cutter.Finish(sums.data()); }
 
-  std::array<double, kLevels> offsets{};
-  SpareAdder<typename Base::D> spare;
+  LevelCutter<kLevels> cutter;
   RangeTracker<typename Base::DIn> tracker;
 };
 

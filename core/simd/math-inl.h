@@ -118,17 +118,17 @@ HWY_INLINE V ProductError(D d, V a, V b, V product) {
   return hn::MulAdd(a_low, b_low, error);
 }
 
-// e^x for x <= 8, within 3 ulp where it is not tiny, as 2^k * e^r with |r| <= ln(2) / 2 and
-// Taylor's series for e^r. Results stop falling just above the smallest normal number.
-template <class D, class V>
-HWY_INLINE V ExpUpToEight(D d, V x) {
+// e^(x + trifle) * 2^kScale, within about an ulp, as 2^k * e^r with |r| <= ln(2) / 2 and Taylor's
+// series for e^r. Precondition: the result is a normal number.
+template <int kScale, class D, class V>
+HWY_INLINE V ScaledExp(D d, V x, V trifle) {
   using T = hn::TFromD<D>;
   constexpr bool kIsDouble = std::is_same_v<T, double>;
   constexpr int kMantissaBits = kIsDouble ? 52 : 23;
-  constexpr size_t kDegree = kIsDouble ? 13 : 6;
+  constexpr size_t kDegree = kIsDouble ? 13 : 7;
   // The high part of ln(2) is short enough for its multiples to be exact.
   constexpr T kLn2High = kIsDouble ? 0x1.62e42feep-1 : 0x1.62e4p-1;
-  constexpr T kLn2Low = static_cast<T>(std::numbers::ln2_v<long double> - kLn2High);
+  constexpr T kLn2Low = kIsDouble ? 0x1.a39ef35793c76p-33 : 0x1.7f7d1cp-20;
   static constexpr auto kInverseFactorials = [] {
     std::array<T, kDegree + 1> terms{1};
     long double factorial = 1;
@@ -136,15 +136,12 @@ HWY_INLINE V ExpUpToEight(D d, V x) {
     return terms;
   }();
 
-  x = hn::Max(x, hn::Set(d, kIsDouble ? -707 : -86));
   // Adding this rounds to an integer, and leaves it in the low bits.
-  const V rounder = hn::Set(d, kIsDouble ? 0x1.8p52 : 0x1.8p23);
+  const V rounder = hn::Set(d, T{kIsDouble ? 0x1.8p52 : 0x1.8p23} + kScale);
   const V shifted = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<T>), rounder);
   const V k = hn::Sub(shifted, rounder);
-  // A float happens to hold ln(2) to 29 bits, which is enough if the product is not rounded.
-  const V r = kHasFma && !kIsDouble ? hn::NegMulAdd(k, hn::Set(d, std::numbers::ln2_v<T>), x)
-                                    : hn::NegMulAdd(k, hn::Set(d, kLn2Low),
-                                                    hn::NegMulAdd(k, hn::Set(d, kLn2High), x));
+  const V r = hn::Add(hn::NegMulAdd(k, hn::Set(d, kLn2High), x),
+                      hn::NegMulAdd(k, hn::Set(d, kLn2Low), trifle));
   V series = hn::Set(d, kInverseFactorials[kDegree]);
   HWY_UNROLL(16)
   for (size_t n = 1; n <= kDegree; ++n) {
@@ -153,6 +150,12 @@ HWY_INLINE V ExpUpToEight(D d, V x) {
   const hn::RebindToUnsigned<D> d_bits;
   const auto power = hn::ShiftLeft<kMantissaBits>(hn::BitCast(d_bits, shifted));
   return hn::BitCast(d, hn::Add(hn::BitCast(d_bits, series), power));
+}
+
+// e^x for x <= 8, in float64. Results stop falling just above the smallest normal number.
+template <class D, class V>
+HWY_INLINE V ExpUpToEight(D d, V x) {
+  return ScaledExp<0>(d, hn::Max(x, hn::Set(d, -707)), hn::Zero(d));
 }
 
 }  // namespace tenfold::simd::HWY_NAMESPACE

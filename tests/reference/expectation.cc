@@ -11,7 +11,7 @@ namespace {
 
 // The elements that are not missing, and their row-major indices within the reduced axes.
 struct GatheredGroup {
-  std::vector<Number> numbers;
+  Elements elements;
   std::vector<int64_t> indices;
 };
 
@@ -58,15 +58,17 @@ class Evaluator {
   }
 
   void AddGroup(const GatheredGroup& group) {
-    const bool marked = spec_.missing && std::ssize(group.numbers) < spec_.missing->min_count;
+    const bool marked =
+        spec_.missing && std::ssize(group.elements.values) < spec_.missing->min_count;
     auto tensor = out_.tensors.begin();
     for (const Op op : spec_.ops) {
       ExpectedTensor& values = *tensor++;
-      const int64_t index = marked ? AddPlaceholder(op, values) : AddValue(op, group, values);
+      const int64_t index =
+          marked && op != Op::kCount ? AddPlaceholder(op, values) : AddValue(op, group, values);
       if (IsWithIndexOp(op)) (tensor++)->values.push_back(Exactly(index));
     }
     if (!spec_.missing) return;
-    tensor[0].values.push_back(Exactly(group.numbers.size()));
+    tensor[0].values.push_back(Exactly(group.elements.values.size()));
     tensor[1].values.push_back(Exactly(marked ? 1 : 0));
   }
 
@@ -81,10 +83,10 @@ class Evaluator {
 
   int64_t AddValue(Op op, const GatheredGroup& group, ExpectedTensor& tensor) {
     if (!IsIndexOp(op) && !IsPlainExtreme(op)) {
-      const Truth truth = TrueValue(op, dtype_, group.numbers, spec_.ddof);
-      Wide scale = IsLogOp(op) ? 1 : 0;
+      const Truth truth = TrueValue(op, dtype_, group.elements, spec_.ddof);
+      Wide scale = op == Op::kLogsumexp ? 0x1p-960L : 0;
       if (op == Op::kLogsumexp && mpfr_number_p(truth.real.get())) {
-        scale = std::max(scale, std::abs(Extreme(true, group.numbers).real));
+        scale = std::max(scale, std::abs(Extreme(true, group.elements.values).real));
       }
       // A part of a complex product can cancel, so both are judged by the ulp of the larger.
       if (op == Op::kProd && IsComplex(dtype_) && !truth.unspecified) {
@@ -97,12 +99,13 @@ class Evaluator {
     int64_t index = -1;
     std::vector<Number> candidates;
     if (IsIndexOp(op)) {
-      const size_t position = PickedPosition(greatest, spec_.last, group.numbers);
+      const size_t position = PickedPosition(greatest, spec_.last, group.elements.values);
       index = group.indices[position];
-      candidates.push_back(IsArgOp(op) ? Number(index) : group.numbers[position]);
+      candidates.push_back(IsArgOp(op) ? Number(index) : group.elements.values[position]);
     } else {
       if (request_.initial) candidates.push_back(*request_.initial);
-      if (!group.numbers.empty()) candidates.push_back(Extreme(greatest, group.numbers));
+      if (!group.elements.values.empty())
+        candidates.push_back(Extreme(greatest, group.elements.values));
     }
     const Number value = Extreme(greatest, candidates);
     AddTruth(op, {Real(value.real), Real(IsComplex(dtype_) ? value.imag : 0)}, 0, tensor);
@@ -150,10 +153,10 @@ class Evaluator {
   Expectation& out_;
 };
 
-// The mask's elements at each element of `shape`, or nothing if it does not broadcast.
-std::optional<std::vector<Number>> BroadcastMask(TensorView mask, const Dims& shape) {
-  Layout& layout = mask.layout;
-  if (layout.dtype != DType::kBool || layout.shape.size() > shape.size()) return std::nullopt;
+// The operand's elements at each element of `shape`, or nothing if it does not broadcast.
+std::optional<std::vector<Number>> Broadcast(std::optional<TensorView> operand, const Dims& shape) {
+  if (!operand || operand->layout.shape.size() > shape.size()) return std::nullopt;
+  Layout& layout = operand->layout;
   layout.strides.insert(layout.strides.begin(), shape.size() - layout.shape.size(), 0);
   layout.shape.insert(layout.shape.begin(), shape.size() - layout.shape.size(), 1);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -162,7 +165,7 @@ std::optional<std::vector<Number>> BroadcastMask(TensorView mask, const Dims& sh
     layout.strides[axis] = 0;
   }
   layout.shape = shape;
-  return NumbersOf(mask);
+  return NumbersOf(*operand);
 }
 
 bool IsMissing(const Number& number, const MissingSpec& missing, const Request& request) {
@@ -175,22 +178,28 @@ bool IsMissing(const Number& number, const MissingSpec& missing, const Request& 
 
 }  // namespace
 
+Roles Companions::roles() const {
+  const auto dtype = [](const std::optional<TensorView>& operand) {
+    return operand ? std::optional(operand->layout.dtype) : std::nullopt;
+  };
+  return {dtype(second), dtype(weights), dtype(labels)};
+}
+
 bool IsExact(Op op, DType input, DType result) {
   if (IsLogOp(op)) return false;
   if (op == Op::kL1) return !IsComplex(input);
-  const bool is_bounded =
-      op == Op::kProd || op == Op::kSumSquare || op == Op::kVar || op == Op::kStd || op == Op::kL2;
-  return !is_bounded || (IsInteger(input) && IsInteger(result));
+  return op != Op::kProd || (IsInteger(input) && IsInteger(result));
 }
 
-Expectation Expect(ReduceSpec spec, const TensorView& tensor,
-                   const std::optional<TensorView>& mask) {
-  if (mask && !spec.missing) spec.missing.emplace();
+Expectation Expect(ReduceSpec spec, const TensorView& tensor, const std::optional<TensorView>& mask,
+                   const Companions& companions) {
+  if ((mask || companions.labels) && !spec.missing) spec.missing.emplace();
   const Dims& shape = tensor.layout.shape;
-  const absl::StatusOr<Request> request = ReadRequest(spec, tensor.layout.dtype, shape);
+  const absl::StatusOr<Request> request =
+      ReadRequest(spec, tensor.layout.dtype, shape, companions.roles());
   if (!request.ok()) return {request.status()};
-  const auto masked = mask ? BroadcastMask(*mask, shape) : std::nullopt;
-  if (mask && !masked) {
+  const auto masked = Broadcast(mask, shape);
+  if (mask && (!masked || mask->layout.dtype != DType::kBool)) {
     return {absl::InvalidArgumentError("a mask must be bool, and broadcast")};
   }
 
@@ -205,19 +214,37 @@ Expectation Expect(ReduceSpec spec, const TensorView& tensor,
     if (axis > 0) strides[axis - 1] = strides[axis] * shape[axis];
   }
   const std::vector<Number> numbers = NumbersOf(tensor);
-  GatheredGroup group;
+  const auto second = Broadcast(companions.second, shape);
+  const auto weights = Broadcast(companions.weights, shape);
+  const auto labels = Broadcast(companions.labels, shape);
+  const auto is_missing = [&](int64_t at) {
+    if (!spec.missing) return false;
+    const bool has_nan = (second && (*second)[at].is_nan()) || (weights && (*weights)[at].is_nan());
+    return (masked && (*masked)[at].real != 0) || (labels && (*labels)[at].real < 0) ||
+           (has_nan && IsMissing(kNan, *spec.missing, *request)) ||
+           IsMissing(numbers[at], *spec.missing, *request);
+  };
+
+  // The axis of the labels lies outside the kept axes that follow the first reduced one.
+  const auto first_reduced = std::ranges::find(request->reduced, true) - request->reduced.begin();
+  const int64_t inner = labels ? ElementCount({kept.begin() + first_reduced, kept.end()}) : 1;
+  std::vector<GatheredGroup> groups(inner * spec.groups.value_or(1));
+  int64_t place = 0;
   ForEachAddress(kept, strides, 0, [&](int64_t first) {
-    group.numbers.clear();
-    group.indices.clear();
     int64_t index = -1;
     ForEachAddress(reduced, strides, first, [&](int64_t at) {
       ++index;
-      if (masked && (*masked)[at].real != 0) return;
-      if (spec.missing && IsMissing(numbers[at], *spec.missing, *request)) return;
-      group.numbers.push_back(numbers[at]);
+      if (is_missing(at)) return;
+      const auto label = static_cast<int64_t>(labels ? (*labels)[at].real : 0);
+      GatheredGroup& group = groups.at(label * inner + place);
+      group.elements.values.push_back(numbers[at]);
+      if (second) group.elements.second.push_back((*second)[at]);
+      if (weights) group.elements.weights.push_back((*weights)[at]);
       group.indices.push_back(index);
     });
-    evaluator.AddGroup(group);
+    if (++place < inner) return;
+    place = 0;
+    for (GatheredGroup& group : groups) evaluator.AddGroup(std::exchange(group, {}));
   });
   return expected;
 }

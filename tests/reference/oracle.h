@@ -15,7 +15,7 @@
 namespace tenfold::reference {
 
 // The ops that take one input and give one value for each group, with no parameters of their own.
-inline std::span<const Op> PlainOps() { return AllOps().first(static_cast<size_t>(Op::kCount)); }
+inline std::span<const Op> PlainOps() { return AllOps().first(static_cast<size_t>(Op::kRms)); }
 
 // The values that the contract allows for one real element, or one part of a complex one.
 struct Allowed {
@@ -43,9 +43,19 @@ struct Expectation {
 // Whether the op is in the exact tier for these dtypes.
 bool IsExact(Op op, DType input, DType result);
 
-// A mask turns missing data on.
+// Each broadcasts to the tensor's shape. Labels need `spec.groups`.
+struct Companions {
+  std::optional<TensorView> second;
+  std::optional<TensorView> weights;
+  std::optional<TensorView> labels;
+
+  [[nodiscard]] Roles roles() const;
+};
+
+// A mask or labels turn missing data on.
 Expectation Expect(ReduceSpec spec, const TensorView& tensor,
-                   const std::optional<TensorView>& mask = std::nullopt);
+                   const std::optional<TensorView>& mask = std::nullopt,
+                   const Companions& companions = {});
 
 // Each output's values and indices, then the counts and the missing marks.
 std::vector<Tensor> TensorsOf(const Result& result);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "tenfold/core/plan/spec.h"
-#include "tests/reference/number.h"
+#include "tests/reference/oracle.h"
 
 namespace tenfold::reference {
 
@@ -80,6 +80,7 @@ struct Case {
   TensorView tensor;
   std::optional<TensorView> mask;
   Data data = Data::kUniform;
+  Companions companions;
 
   [[nodiscard]] std::string Describe() const;
 };
@@ -91,6 +92,9 @@ DType RandomDType(Random& random);          // Favours float32 and float64.
 // requests.
 Case RandomCase(Random& random, std::vector<Op> ops, DType dtype, const Dims& shape,
                 const std::optional<Dims>& axes = std::nullopt);
+
+// Gives the case what its ops on pairs need; and weights, or labels and their number, if asked to.
+void AddCompanions(Random& random, bool weights, bool labels, Case& request);
 
 // Chooses the ops, the dtype and the shape as well.
 Case RandomCase(Random& random, int64_t max_elements);

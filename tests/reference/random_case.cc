@@ -83,8 +83,9 @@ void ChooseOptions(Random& random, DType dtype, ReduceSpec& spec) {
   if (random.OneIn(4)) spec.dtype = random.Pick(kDTypes).dtype;
   spec.wrap = (IsInteger(dtype) || spec.dtype) && random.OneIn(2);
   spec.last = std::ranges::any_of(spec.ops, IsIndexOp) && random.OneIn(2);
-  const auto takes_ddof = [](Op op) { return op == Op::kVar || op == Op::kStd; };
-  if (std::ranges::any_of(spec.ops, takes_ddof)) spec.ddof = random.Pick({0, 0, 1, 3});
+  const auto takes_ddof = [](Op op) { return op == Op::kVar || op == Op::kStd || op == Op::kCov; };
+  if (std::ranges::any_of(spec.ops, takes_ddof))
+    spec.ddof = random.Pick({0.0, 0.0, 1.0, 3.0, 0.5, 1.1});
 }
 
 Tensor RandomValues(Random& random, const Case& request, DType dtype, const Dims& shape) {
@@ -134,11 +135,16 @@ Scalar RandomScalar(Random& random, const Tensor& tensor) {
   return static_cast<uint64_t>(number.real);
 }
 
-TensorView RandomMask(Random& random, Dims shape) {
+// One that broadcasts to `shape`.
+Dims SmallerShape(Random& random, Dims shape) {
   if (random.OneIn(3))
     shape.erase(shape.begin(), shape.begin() + random.Between(0, std::ssize(shape)));
   for (int64_t& extent : shape) extent = random.OneIn(5) ? 1 : extent;
-  Tensor mask(DType::kBool, shape);
+  return shape;
+}
+
+TensorView RandomMask(Random& random, const Dims& shape) {
+  Tensor mask(DType::kBool, SmallerShape(random, shape));
   const int64_t period = random.LogUniform(4096);
   const bool mostly_missing = random.OneIn(3);
   for (std::byte& mark : mask.mutable_bytes()) {
@@ -157,6 +163,45 @@ void ChooseMissing(Random& random, const Tensor& values, Case& request) {
   }
   if (random.OneIn(3)) missing.min_count = random.Between(0, 4);
   if (random.OneIn(2)) request.mask = RandomMask(random, values.shape());
+}
+
+// Often of the input's dtype and kind of data, or of a kind that is common in practice.
+TensorView RandomCompanion(Random& random, const Case& request, bool is_weight) {
+  const Layout& layout = request.tensor.layout;
+  const DType dtype = RealPartOf(random.OneIn(2) ? layout.dtype : RandomDType(random));
+  const Dims shape = random.OneIn(2) ? layout.shape : SmallerShape(random, layout.shape);
+  const auto data =
+      random.Pick({request.data, is_weight ? Data::kUniform : Data::kNormal, Data::kUniform,
+                   static_cast<Data>(random.Between(0, kDataKinds - 1))});
+  std::vector<Number> numbers = RandomGroup(random, data, dtype, ElementCount(shape));
+  const bool has_zeros = is_weight && random.OneIn(3);
+  const bool is_positive = is_weight && !random.OneIn(4);
+  for (Number& number : numbers) {
+    if (has_zeros && random.OneIn(2)) number = 0;
+    if (is_positive && number.real < 0) number = std::min(-number.real, HighestOf(dtype));
+  }
+  return Scatter(random, TensorOf(dtype, shape, numbers), true);
+}
+
+// In runs or scattered, with some that belong to no group.
+TensorView RandomLabels(Random& random, const Dims& full_shape, int64_t groups) {
+  Dims shape = SmallerShape(random, full_shape);
+  if (!shape.empty() && random.OneIn(2)) {
+    const int64_t varying = random.Between(0, std::ssize(shape) - 1);
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      if (axis != varying) shape[axis] = 1;
+    }
+  }
+  const int64_t run = random.LogUniform(100);
+  const int64_t lowest = random.Between(-1, 0);
+  std::vector<Number> codes(ElementCount(shape));
+  Wide code = 0;
+  for (Number& number : codes) {
+    if (random.OneIn(run)) code = random.Between(lowest, groups - 1);
+    number = code;
+  }
+  return Scatter(random,
+                 TensorOf(random.Pick({DType::kInt8, DType::kInt32, DType::kInt64}), shape, codes));
 }
 
 std::string Show(const char* name, const std::optional<Scalar>& scalar) {
@@ -230,6 +275,19 @@ Case RandomCase(Random& random, std::vector<Op> ops, DType dtype, const Dims& sh
   return request;
 }
 
+void AddCompanions(Random& random, bool weights, bool labels, Case& request) {
+  Companions& companions = request.companions;
+  if (std::ranges::any_of(request.spec.ops, IsPairOp)) {
+    companions.second = RandomCompanion(random, request, false);
+    if (random.OneIn(10) && !IsComplex(request.tensor.layout.dtype))
+      companions.second = request.tensor;
+  }
+  if (weights) companions.weights = RandomCompanion(random, request, true);
+  if (!labels) return;
+  request.spec.groups = random.LogUniform(12);
+  companions.labels = RandomLabels(random, request.tensor.layout.shape, *request.spec.groups);
+}
+
 std::vector<Op> RandomOps(Random& random) {
   std::vector<Op> ops(reference::PlainOps().begin(), reference::PlainOps().end());
   random.Shuffle(ops);
@@ -261,6 +319,9 @@ std::string Case::Describe() const {
   if (spec.ddof != 0) absl::StrAppend(&text, " ddof=", spec.ddof);
   absl::StrAppend(&text, spec.keepdims ? " keepdims" : "", spec.wrap ? " wrap" : "",
                   spec.last ? " last" : "", Show("initial", spec.initial));
+  if (companions.second) absl::StrAppend(&text, " second=", Show(companions.second->layout));
+  if (companions.weights) absl::StrAppend(&text, " weights=", Show(companions.weights->layout));
+  if (companions.labels) absl::StrAppend(&text, " labels=", Show(companions.labels->layout));
   if (!spec.missing) return text;
   absl::StrAppend(&text, " min_count=", spec.missing->min_count, spec.missing->nan ? " nan" : "",
                   Show("valid_min", spec.missing->valid_min),

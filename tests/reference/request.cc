@@ -33,6 +33,30 @@ absl::StatusOr<Number> ElementOf(const Scalar& scalar, DType dtype) {
   return Number(number.real + 0);
 }
 
+// Whether every value of `narrow` is one of `wide`; NumPy also lets float64 take any integer.
+bool Takes(DType wide, DType narrow) {
+  if (IsInteger(wide)) {
+    return IsInteger(narrow) && LowestOf(wide) <= LowestOf(narrow) &&
+           HighestOf(wide) >= HighestOf(narrow);
+  }
+  if (IsComplex(narrow) && !IsComplex(wide)) return false;
+  const FloatFormat format = FormatOf(wide);
+  if (IsInteger(narrow)) return format.precision >= std::min<int64_t>(8 * SizeOf(narrow), 53);
+  return format.precision >= FormatOf(narrow).precision &&
+         format.max_exponent >= FormatOf(narrow).max_exponent;
+}
+
+// The first of the dtypes, smallest first, that takes both.
+DType Promoted(DType a, DType b) {
+  using enum DType;
+  for (const DType dtype : {kBool, kInt8, kUint8, kInt16, kUint16, kInt32, kUint32, kInt64, kUint64,
+                            kFloat16, kBfloat16, kFloat32, kFloat64, kComplex64}) {
+    const bool is_needless = IsInteger(a) && IsInteger(b) && IsFloat(dtype) && dtype != kFloat64;
+    if (!is_needless && Takes(dtype, a) && Takes(dtype, b)) return dtype;
+  }
+  return kComplex128;
+}
+
 DType DefaultResultDType(Op op, DType input) {
   if (IsArgOp(op) || op == Op::kCount) return DType::kInt64;
   if (op == Op::kAny || op == Op::kAll) return DType::kBool;
@@ -40,7 +64,8 @@ DType DefaultResultDType(Op op, DType input) {
   if (!IsInteger(input)) {
     return op == Op::kSum || op == Op::kProd || op == Op::kMean ? input : RealPartOf(input);
   }
-  if (op != Op::kSum && op != Op::kL1 && op != Op::kSumSquare && op != Op::kProd) {
+  if (op != Op::kSum && op != Op::kL1 && op != Op::kSumSquare && op != Op::kProd &&
+      op != Op::kDot) {
     return DType::kFloat64;
   }
   return KindOf(input) == DTypeKind::kUnsigned ? DType::kUint64 : DType::kInt64;
@@ -69,9 +94,13 @@ absl::Status ReadAxes(const ReduceSpec& spec, const Dims& shape, Request& reques
   TENFOLD_RETURN_IF_ERROR(MarkAxes(spec.batch_axes, 0, batch, request.reduced));
   if (spec.axes)
     TENFOLD_RETURN_IF_ERROR(MarkAxes(*spec.axes, batch, rank - batch, request.reduced));
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    if (request.reduced[axis] && !spec.keepdims) continue;
-    request.result_shape.push_back(request.reduced[axis] ? 1 : shape[axis]);
+  const int64_t first_reduced = std::ranges::find(request.reduced, true) - request.reduced.begin();
+  for (int64_t axis = 0; axis <= rank; ++axis) {
+    const bool holds_labels = spec.groups && axis == first_reduced;
+    if (!holds_labels && (axis == rank || (request.reduced[axis] && !spec.keepdims))) continue;
+    request.result_shape.push_back(holds_labels            ? *spec.groups
+                                   : request.reduced[axis] ? 1
+                                                           : shape[axis]);
     if (axis < batch) ++request.result_batch_rank;
   }
   return absl::OkStatus();
@@ -109,10 +138,14 @@ absl::Status ReadMissing(const MissingSpec& missing, DType dtype, Request& reque
 
 }  // namespace
 
-absl::StatusOr<Request> ReadRequest(const ReduceSpec& spec, DType dtype, const Dims& shape) {
+absl::StatusOr<Request> ReadRequest(const ReduceSpec& spec, DType dtype, const Dims& shape,
+                                    const Roles& roles) {
   Request request;
   TENFOLD_RETURN_IF_ERROR(Require(!spec.ops.empty(), "there must be an op"));
   TENFOLD_RETURN_IF_ERROR(Require(spec.ddof >= 0, "ddof must not be negative"));
+  TENFOLD_RETURN_IF_ERROR(
+      Require(roles.second.has_value() == std::ranges::any_of(spec.ops, IsPairOp),
+              "a second input goes with an op on pairs"));
   TENFOLD_RETURN_IF_ERROR(ReadAxes(spec, shape, request));
   if (spec.missing) TENFOLD_RETURN_IF_ERROR(ReadMissing(*spec.missing, dtype, request));
   if (spec.initial) {
@@ -124,12 +157,20 @@ absl::StatusOr<Request> ReadRequest(const ReduceSpec& spec, DType dtype, const D
   const bool has_empty_groups = ElementCount(shape) == 0 && ElementCount(request.result_shape) > 0;
   const bool needs_empty_value = spec.missing ? spec.missing->min_count == 0 : has_empty_groups;
   for (const Op op : spec.ops) {
-    const DType natural = DefaultResultDType(op, dtype);
-    const DType result = request.result_dtypes.emplace_back(spec.dtype.value_or(natural));
+    DType promoted = IsPairOp(op) ? Promoted(dtype, *roles.second) : dtype;
+    if (roles.weights && IsWeightedOp(op)) promoted = Promoted(promoted, *roles.weights);
+    const DType natural = DefaultResultDType(op, promoted);
+    // Beside other ops, an index op leaves a float dtype to them.
+    const bool keeps_own = IsArgOp(op) && spec.dtype && !IsInteger(*spec.dtype) &&
+                           !std::ranges::all_of(spec.ops, IsArgOp);
+    const DType result =
+        request.result_dtypes.emplace_back(keeps_own ? natural : spec.dtype.value_or(natural));
     const bool lacks_empty_value = IsIndexOp(op) || (IsPlainExtreme(op) && !spec.initial);
     for (const absl::Status& rule : {
              Require(std::ranges::count(spec.ops, op) == 1, "an op must not repeat"),
              Require(!IsLogOp(op) || !IsComplex(dtype), "logarithms need real input"),
+             Require(!IsPairOp(op) || !IsComplex(dtype), "pairs are real"),
+             Require(!roles.weights || IsWeightedOp(op) || IgnoresWeights(op), "it has no weights"),
              Require(!IsArgOp(op) || IsInteger(result), "an index is an integer"),
              Require(!IsComplex(natural) || IsComplex(result), "a complex result stays complex"),
              Require(!IsInteger(result) || IsExact(op, dtype, result), "an integer is exact"),

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <tuple>
+#include <utility>
 
 namespace tenfold::reference {
 namespace {
 
 using Group = std::span<const Number>;
 constexpr mpfr_rnd_t kNearest = MPFR_RNDN;
+constexpr mpfr_prec_t kWideBits = std::numeric_limits<Wide>::digits;
 
 // MPFR reports whether an operation rounded, so the oracle proves its own sums exact.
 void Exactly(int ternary) {
@@ -29,53 +31,106 @@ mpfr_prec_t SumPrecision(Group group) {
   return 128 + (greatest == 0 ? 0 : std::ilogb(greatest) - std::ilogb(least));
 }
 
-Real Sum(Group group, Wide Number::* part, bool magnitudes = false) {
-  Real sum(0, SumPrecision(group));
-  Real term(0, 64);
-  for (const Number& number : group) {
-    if (number.*part == 0) continue;
-    term.Set(magnitudes ? std::abs(number.*part) : number.*part);
+// Exact arithmetic: each result has as many bits as it could need.
+Real operator*(const Real& a, const Real& b) {
+  Real product(0, mpfr_get_prec(a.get()) + mpfr_get_prec(b.get()));
+  Exactly(mpfr_mul(product.get(), a.get(), b.get(), kNearest));
+  return product;
+}
+
+Real operator+(const Real& a, const Real& b) {
+  mpfr_prec_t precision = std::max(mpfr_get_prec(a.get()), mpfr_get_prec(b.get())) + 1;
+  if (mpfr_regular_p(a.get()) && mpfr_regular_p(b.get())) {
+    precision += std::abs(mpfr_get_exp(a.get()) - mpfr_get_exp(b.get()));
+  }
+  Real sum(0, precision);
+  Exactly(mpfr_add(sum.get(), a.get(), b.get(), kNearest));
+  return sum;
+}
+
+Real operator-(const Real& a, const Real& b) { return a + b * Real(-1, 2); }
+
+bool IsPositive(const Real& a) { return mpfr_number_p(a.get()) && mpfr_sgn(a.get()) > 0; }
+
+// Takes a number that was rounded toward zero, and marks with one more bit whether that lost
+// anything. The result then lies on the true value's side of every shorter number.
+Real WithStickyBit(Real cut, int ternary) {
+  mpfr_prec_round(cut.get(), mpfr_get_prec(cut.get()) + 1, kNearest);
+  if (ternary != 0) (ternary < 0 ? mpfr_nextabove : mpfr_nextbelow)(cut.get());
+  if (mpfr_zero_p(cut.get())) cut.Set(0);
+  return cut;
+}
+
+// NaN if the divisor is 0. It has enough bits for it, or its root, to round to the right integer.
+Real Quotient(const Real& dividend, const Real& divisor) {
+  if (mpfr_zero_p(divisor.get())) return Real(kNan);
+  mpfr_prec_t precision = 256;
+  if (mpfr_regular_p(dividend.get()) && mpfr_regular_p(divisor.get())) {
+    precision +=
+        std::max<mpfr_exp_t>(mpfr_get_exp(dividend.get()) - mpfr_get_exp(divisor.get()), 0);
+  }
+  Real quotient(0, precision);
+  const int ternary = mpfr_div(quotient.get(), dividend.get(), divisor.get(), MPFR_RNDZ);
+  return WithStickyBit(std::move(quotient), ternary);
+}
+
+Real SquareRoot(const Real& square) {
+  const mpfr_exp_t exponent = mpfr_regular_p(square.get()) ? mpfr_get_exp(square.get()) : 0;
+  Real root(0, 256 + std::max<mpfr_exp_t>(exponent, 0));
+  const int ternary = mpfr_sqrt(root.get(), square.get(), MPFR_RNDZ);
+  return WithStickyBit(std::move(root), ternary);
+}
+
+// dividend / sqrt(a * b), or NaN unless both are positive.
+Real Normalized(const Real& dividend, const Real& a, const Real& b) {
+  if (!IsPositive(a) || !IsPositive(b)) return Real(kNan);
+  return SquareRoot(Quotient(dividend * dividend, a * b)) *
+         Real(mpfr_signbit(dividend.get()) && !mpfr_zero_p(dividend.get()) ? -1 : 1);
+}
+
+// One part of each of an operand's elements.
+struct Column {
+  Group numbers;
+  Wide Number::* part = &Number::real;
+};
+
+// The exact sum of the columns' products, each times its weight. A weight of 0 drops its term.
+Real Sum(const Elements& group, std::vector<Column> columns) {
+  if (columns.empty() && group.weights.empty()) return Real(group.values.size());
+  if (!group.weights.empty()) columns.push_back({group.weights});
+  mpfr_prec_t precision = 0;
+  for (const Column& column : columns) precision += SumPrecision(column.numbers);
+  Real sum(0, precision);
+  Real term(0, 64 * std::ssize(columns));
+  Real factor(0, 64);
+  for (size_t i = 0; i < group.values.size(); ++i) {
+    if (!group.weights.empty() && group.weights[i].real == 0) continue;
+    term.Set(columns[0].numbers[i].*columns[0].part);
+    for (const Column& column : std::span(columns).subspan(1)) {
+      factor.Set(column.numbers[i].*column.part);
+      Exactly(mpfr_mul(term.get(), term.get(), factor.get(), kNearest));
+    }
     Exactly(mpfr_add(sum.get(), sum.get(), term.get(), kNearest));
   }
   return sum;
 }
 
-Real SumOfSquares(Group group) {
-  Real sum(0, 2 * SumPrecision(group));
-  Real term(0, 128);
-  for (const Number& number : group) {
-    for (const Wide part : {number.real, number.imag}) {
-      if (part == 0) continue;
-      term.Set(part);
-      Exactly(mpfr_sqr(term.get(), term.get(), kNearest));
-      Exactly(mpfr_add(sum.get(), sum.get(), term.get(), kNearest));
-    }
-  }
-  return sum;
+// The total weight, times the sum of the products of the deviations from the means.
+Real Comoment(const Elements& group, Column a, Column b) {
+  return Sum(group, {}) * Sum(group, {a, b}) - Sum(group, {a}) * Sum(group, {b});
 }
 
-// A quotient that is not a tie of some later rounding, to a float or an integer, is further from
-// one than the error of this many bits.
-Real Quotient(const Real& dividend, int64_t divisor) {
-  const mpfr_exp_t exponent = mpfr_regular_p(dividend.get()) ? mpfr_get_exp(dividend.get()) : 0;
-  Real quotient(0, mpfr_get_prec(dividend.get()) + std::max<mpfr_exp_t>(exponent, 0) + 192);
-  mpfr_div_si(quotient.get(), dividend.get(), divisor, kNearest);
-  return quotient;
+Real OverFreedom(const Real& comoment, const Elements& group, double ddof) {
+  const Real weight = Sum(group, {});
+  const Real freedom = weight - Real(ddof);
+  if (!IsPositive(freedom) || !mpfr_number_p(comoment.get())) return Real(kNan);
+  return Quotient(comoment, weight * freedom);
 }
 
-// (n * sum |x|^2 - |sum x|^2) / (n * (n - ddof)), with an exact numerator.
-Real Variance(Group group, int64_t ddof) {
-  const int64_t count = std::ssize(group);
-  if (count <= ddof) return Real(kNan);
-  Real numerator = SumOfSquares(group);
-  Exactly(mpfr_mul_si(numerator.get(), numerator.get(), count, kNearest));
-  Real square(0, mpfr_get_prec(numerator.get()));
-  for (const auto part : {&Number::real, &Number::imag}) {
-    Exactly(mpfr_sqr(square.get(), Sum(group, part).get(), kNearest));
-    Exactly(mpfr_sub(numerator.get(), numerator.get(), square.get(), kNearest));
-  }
-  if (!mpfr_number_p(numerator.get())) return Real(kNan);
-  return Quotient(Quotient(numerator, count), count - ddof);
+Real SumOfMagnitudes(Group group) {
+  Elements magnitudes;
+  for (const Number& number : group) magnitudes.values.emplace_back(std::abs(number.real));
+  return Sum(magnitudes, {{magnitudes.values}});
 }
 
 Real Apply(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), const Real& argument) {
@@ -84,16 +139,9 @@ Real Apply(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), const Real& argum
   return result;
 }
 
-// Enough bits that the root for a group of integers rounds to the right integer.
-Real SquareRoot(const Real& square) {
-  Real root(0, 384);
-  mpfr_sqrt(root.get(), square.get(), kNearest);
-  return root;
-}
-
 Real SumOfModuli(Group group) {
   Real sum;
-  Real term(0, 64);
+  Real term(0, kWideBits);
   for (const Number& number : group) {
     term.Set(std::sqrt(number.real * number.real + number.imag * number.imag));
     mpfr_add(sum.get(), sum.get(), term.get(), kNearest);
@@ -101,18 +149,20 @@ Real SumOfModuli(Group group) {
   return sum;
 }
 
-// Each exponential is good to about 2^-63, a thousandth of a float64's ulp.
+// Each exponential is good to a third of a float64's ulp, and nearly always to a thousandth.
 Real LogSumExp(Group group) {
   const Wide greatest = group.empty() ? -kInf : Extreme(true, group).real;
   if (!std::isfinite(greatest)) return Real(greatest);
   Real sum;
-  Real term(0, 64);
+  Real term(0, kWideBits);
+  bool has_peak = false;
   for (const Number& number : group) {
-    if (number.real - greatest < -200) continue;
+    const bool is_the_peak = number.real == greatest && !std::exchange(has_peak, true);
+    if (is_the_peak || number.real - greatest < -1000) continue;
     term.Set(std::exp(number.real - greatest));
     mpfr_add(sum.get(), sum.get(), term.get(), kNearest);
   }
-  Real result = Apply(mpfr_log, sum);
+  Real result = Apply(mpfr_log1p, sum);
   mpfr_add(result.get(), result.get(), Real(greatest).get(), kNearest);
   return result;
 }
@@ -154,28 +204,52 @@ void Real::Set(Wide value) {
                           : mpfr_set_ld(value_, value, kNearest));
 }
 
-Truth TrueValue(Op op, DType dtype, Group group, int64_t ddof) {
+Truth TrueValue(Op op, DType dtype, const Elements& elements, double ddof) {
   const auto nonzero = [](const Number& number) { return number != Number(); };
+  const Group group = elements.values;
+  const Column x = {group};
+  const Column imag = {group, &Number::imag};
+  const Column y = {elements.second};
+  const auto mean = [&](const Real& sum) { return Quotient(sum, Sum(elements, {})); };
+  const auto squares = [&] {
+    return Sum(elements, {x, x}) + (IsComplex(dtype) ? Sum(elements, {imag, imag}) : Real());
+  };
+  const auto variance = [&] {
+    return OverFreedom(
+        Comoment(elements, x, x) + (IsComplex(dtype) ? Comoment(elements, imag, imag) : Real()),
+        elements, ddof);
+  };
   switch (op) {
     case Op::kSum:
-      return {Sum(group, &Number::real), Sum(group, &Number::imag)};
+      return {Sum(elements, {x}), IsComplex(dtype) ? Sum(elements, {imag}) : Real()};
     case Op::kMean:
-      return {Quotient(Sum(group, &Number::real), std::ssize(group)),
-              IsComplex(dtype) ? Quotient(Sum(group, &Number::imag), std::ssize(group)) : Real()};
+      return {mean(Sum(elements, {x})), IsComplex(dtype) ? mean(Sum(elements, {imag})) : Real()};
     case Op::kProd:
       return Product(dtype, group);
     case Op::kVar:
-      return {Variance(group, ddof)};
+      return {variance()};
     case Op::kStd:
-      return {SquareRoot(Variance(group, ddof))};
+      return {SquareRoot(variance())};
     case Op::kL1:
-      return {IsComplex(dtype) ? SumOfModuli(group) : Sum(group, &Number::real, true)};
+      return {IsComplex(dtype) ? SumOfModuli(group) : SumOfMagnitudes(group)};
     case Op::kL2:
-      return {SquareRoot(SumOfSquares(group))};
+      return {SquareRoot(squares())};
     case Op::kSumSquare:
-      return {SumOfSquares(group)};
+      return {squares()};
+    case Op::kRms:
+      return {SquareRoot(mean(squares()))};
+    case Op::kDot:
+      return {Sum(elements, {x, y})};
+    case Op::kCov:
+      return {OverFreedom(Comoment(elements, x, y), elements, ddof)};
+    case Op::kCorr:
+      if (!IsPositive(Sum(elements, {}))) return {Real(kNan)};
+      return {
+          Normalized(Comoment(elements, x, y), Comoment(elements, x, x), Comoment(elements, y, y))};
+    case Op::kCosine:
+      return {Normalized(Sum(elements, {x, y}), Sum(elements, {x, x}), Sum(elements, {y, y}))};
     case Op::kLogSum:
-      return {Apply(mpfr_log, Sum(group, &Number::real))};
+      return {Apply(mpfr_log, Sum(elements, {x}))};
     case Op::kLogsumexp:
       return {LogSumExp(group)};
     case Op::kAny:

@@ -7,6 +7,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "tenfold/core/plan/op.h"
 #include "tests/reference/number.h"
@@ -45,8 +46,15 @@ struct Truth {
   bool unspecified = false;
 };
 
+// A group's elements that are not missing.
+struct Elements {
+  std::vector<Number> values;
+  std::vector<Number> second;   // One for each value, if there is a second input.
+  std::vector<Number> weights;  // Likewise.
+};
+
 // Every op but those that pick an element.
-Truth TrueValue(Op op, DType dtype, std::span<const Number> group, int64_t ddof);
+Truth TrueValue(Op op, DType dtype, const Elements& group, double ddof);
 
 // The position in `group` that an index op picks. Precondition: the group is not empty.
 size_t PickedPosition(bool greatest, bool last, std::span<const Number> group);

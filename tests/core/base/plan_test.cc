@@ -72,7 +72,7 @@ TEST(Axes, BadBatchFieldsAreRefused) {
 TEST(Ops, HaveNames) {
   for (const Op op : AllOps()) EXPECT_EQ(OpNamed(NameOf(op)), op);
   EXPECT_EQ(NameOf(kMaxWithIndex), "max_with_index");
-  EXPECT_FALSE(OpNamed("median"));
+  EXPECT_FALSE(OpNamed("mode"));
 }
 
 TEST(Ops, ResultDTypesFollowTheTable) {
@@ -122,10 +122,11 @@ TEST(Ops, AnIntegerDTypeNeedsAnExactValue) {
   const auto refused = [](Op op, DType input, DType result) {
     return Refused(Make({.ops = {op}, .dtype = result}, input), "spec.dtype", "a float dtype");
   };
-  for (const Op op : {kVar, kStd, kL2, kSumSquare, kProd}) {
-    EXPECT_TRUE(refused(op, kFloat64, kInt64)) << NameOf(op);
-    EXPECT_TRUE(Make({.ops = {op}, .dtype = kInt64}, kInt8).ok()) << NameOf(op);
+  for (const Op op : {kVar, kStd, kL2, kSumSquare}) {
+    EXPECT_TRUE(Make({.ops = {op}, .dtype = kInt64}, kFloat64).ok()) << NameOf(op);
   }
+  EXPECT_TRUE(refused(kProd, kFloat64, kInt64));
+  EXPECT_TRUE(Make({.ops = {kProd}, .dtype = kInt64}, kInt8).ok());
   EXPECT_TRUE(refused(kLogSum, kInt8, kInt64));
   EXPECT_TRUE(refused(kLogsumexp, kFloat32, kBool));
   EXPECT_TRUE(refused(kL1, kComplex64, kUint8));

@@ -125,11 +125,13 @@ bool Accepts(Op op, DType dtype, Wide value) {
 TEST(Oracle, AllowsEachTierItsErrorAndNoMore) {
   EXPECT_TRUE(Accepts(kSum, kFloat64, 7));
   EXPECT_FALSE(Accepts(kSum, kFloat64, 7 + 0x1p-50));
-  EXPECT_TRUE(Accepts(kL2, kFloat32, 5 - 0x1p-21));
-  EXPECT_FALSE(Accepts(kL2, kFloat32, 5 - 0x2p-21));
-  EXPECT_TRUE(Accepts(kL2, kFloat64, 5 + 0x10p-50));
-  EXPECT_FALSE(Accepts(kL2, kFloat64, 5 + 0x11p-50));
-  EXPECT_FALSE(Accepts(kL2, kFloat64, kNan));
+  EXPECT_TRUE(Accepts(kL2, kFloat32, 5));
+  EXPECT_FALSE(Accepts(kL2, kFloat32, 5 - 0x1p-21));
+  EXPECT_TRUE(Accepts(kProd, kFloat32, 12 - 0x1p-20));
+  EXPECT_FALSE(Accepts(kProd, kFloat32, 12 - 0x2p-20));
+  EXPECT_TRUE(Accepts(kProd, kFloat64, 12 + 0x10p-49));
+  EXPECT_FALSE(Accepts(kProd, kFloat64, 12 + 0x11p-49));
+  EXPECT_FALSE(Accepts(kProd, kFloat64, kNan));
   const Wide log_of_seven = 1993 * 0x1p-10;
   EXPECT_TRUE(Accepts(kLogSum, kFloat16, log_of_seven + 0x4p-10));
   EXPECT_FALSE(Accepts(kLogSum, kFloat16, log_of_seven + 0x5p-10));

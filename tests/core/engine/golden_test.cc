@@ -1,5 +1,7 @@
-// States of format version 1, which together hold every kind of group state. They were written
-// once and must never be regenerated: a change that fails here needs a new version number.
+// Saved states, which together hold every kind of group state. They were written once and must
+// never be regenerated: users hold states like them.
+#include <cmath>
+
 #include "tests/core/engine/harness.h"
 
 namespace tenfold {
@@ -7,7 +9,8 @@ namespace {
 
 using reference::kNan;
 
-// The file, named after the dtype, has every op over columns 0, 1, 3 and 4 of a (2, 6) tensor.
+// The file, named after the dtype, has every op of version 1 over columns 0, 1, 3 and 4 of a (2, 6)
+// tensor.
 struct Golden {
   DType dtype;
   ReduceSpec spec;
@@ -34,28 +37,83 @@ const Golden kGoldens[] = {
 };
 // clang-format on
 
+// The float moments of version 1 were within 1 ulp, or 16 of float64, and stay so.
+Expectation ExpectOfVersion1(const Case& request) {
+  Expectation expected = Expect(request);
+  for (reference::ExpectedTensor& tensor : expected.tensors) {
+    const auto op = OpNamed(tensor.name);
+    if (op != Op::kVar && op != Op::kStd && op != Op::kL2 && op != Op::kSumSquare) continue;
+    tensor.exact = IsInteger(request.tensor.layout.dtype);
+    const reference::FloatFormat format = reference::FormatOf(tensor.dtype);
+    for (reference::Allowed& allowed : tensor.values) {
+      if (allowed.value == 0 || !std::isfinite(allowed.value)) continue;
+      const Wide slack = (format.precision == 53 ? 16 : 1) * format.Ulp(allowed.value);
+      allowed.low = allowed.value - slack;
+      allowed.high = allowed.value + slack;
+    }
+  }
+  return expected;
+}
+
+absl::StatusOr<Partial> ReadGolden(const std::string& name) {
+  return Partial::Parse(ReadSourceFile("tests/core/engine/golden/" + name), {});
+}
+
 class GoldenState : public testing::TestWithParam<Golden> {};
 
 TEST_P(GoldenState, MergesWithNewStatesToTheRightResult) {
   const Golden& golden = GetParam();
   Case request = CaseOf(golden.spec, golden.dtype, {2, 6}, golden.values);
-  for (const Op op : reference::PlainOps()) {
+  for (const Op op : AllOps().first(static_cast<size_t>(Op::kCount))) {
     const bool is_refused = (IsComplex(golden.dtype) && FamilyOf(op) == OpFamily::kLogarithm) ||
                             (golden.spec.dtype && FamilyOf(op) == OpFamily::kIndex);
     if (!is_refused) request.spec.ops.push_back(op);
   }
-  const std::string path = "tests/core/engine/golden/" + std::string(NameOf(golden.dtype)) + ".v1";
-  absl::StatusOr<Partial> state = Partial::Parse(ReadSourceFile(path), {});
+  absl::StatusOr<Partial> state = ReadGolden(std::string(NameOf(golden.dtype)) + ".v1");
   ASSERT_OK(state.status());
   EXPECT_TRUE(IsRefused(state->Merge(PartialOf(request, {{0, 4}, {2, 1}}).value()), "twice"));
   ASSERT_OK(state->Merge(PartialOf(request, {{0, 2}, {2, 1}}).value()));
   ASSERT_OK(state->Merge(PartialOf(request, {{0, 5}, {2, 1}}).value()));
   ASSERT_OK(state->Finish().status());
-  EXPECT_EQ(Mismatch(Expect(request), state->Finish()), "");
+  EXPECT_EQ(Mismatch(ExpectOfVersion1(request), state->Finish()), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Version1, GoldenState, testing::ValuesIn(kGoldens),
                          [](const auto& test) { return std::string(NameOf(test.param.dtype)); });
+
+// Each row is a base, plus a step times a number up to 100.
+Case Ramps(ReduceSpec spec, DType dtype) {
+  const double huge = dtype == DType::kFloat64 ? 1e150 : 1e15;
+  const double least = dtype == DType::kFloat64 ? 0x1p-1074 : 0x1p-149;
+  const std::vector<std::pair<double, double>> rows = {
+      {1e9, 0.01},     {0.1, 0},   {-3, 0.07},    {0, 1 / huge}, {huge, huge},
+      {1000, 0x1p-12}, {0, least}, {HUGE_VAL, 0}, {NAN, 0}};
+  std::vector<Number> numbers;
+  for (const auto& [base, step] : rows) {
+    for (int i = 0; i < 1'000; ++i) {
+      numbers.emplace_back(base + step * (i * 37 % 101), IsComplex(dtype) ? step * (i % 7) : 0);
+    }
+  }
+  spec.axes = Dims{1};
+  return CaseOf(spec, dtype, {std::ssize(rows), 1'000}, numbers);
+}
+
+// The files have the first 700 columns, merged from two parts.
+TEST(Version1Moments, ConvertAndMergeWithNewOnes) {
+  for (const Case& request : {
+           Ramps({.ops = {Op::kVar, Op::kStd}, .ddof = 1}, DType::kFloat64),
+           Ramps({.ops = {Op::kL2, Op::kMean, Op::kVar, Op::kMax}, .missing = {{.nan = true}}},
+                 DType::kFloat32),
+           Ramps({.ops = {Op::kSumSquare, Op::kL2}}, DType::kComplex64),
+       }) {
+    const Layout& layout = request.tensor.layout;
+    const auto old = ReadGolden("moments_" + std::string(NameOf(layout.dtype)) + ".v1");
+    ASSERT_OK(old.status());
+    Partial merged = PartialOf(request, {{0, 700}, {layout.shape[0], 300}}).value();
+    ASSERT_OK(merged.Merge(Partial::Parse(old->Serialize(), {}).value()));
+    EXPECT_EQ(Mismatch(ExpectOfVersion1(request), merged.Finish()), "") << request.Describe();
+  }
+}
 
 }  // namespace
 }  // namespace tenfold

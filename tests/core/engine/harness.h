@@ -35,7 +35,7 @@ void ForEachTarget(const std::function<void()>& test);
 Context OnThreads(int threads);
 
 inline Expectation Expect(const Case& request) {
-  return reference::Expect(request.spec, request.tensor, request.mask);
+  return reference::Expect(request.spec, request.tensor, request.mask, request.companions);
 }
 
 inline absl::StatusOr<Result> Reduce(const Case& request, const Context& context = {}) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "tenfold/core/engine/partial_format.h"
 #include "tests/core/engine/harness.h"
 
 namespace tenfold {
@@ -47,10 +48,10 @@ TEST(Length, RepeatingAGroupUpToTwoToThe62ElementsKeepsItsMeanAndSpread) {
       ASSERT_OK(smaller.Merge(larger));
       std::swap(smaller, larger);
     }
-    std::string states;
-    larger.SaveStates(states);
     Accumulator loaded(plan, {});
-    ASSERT_OK(loaded.LoadStates(states, plan.group_size)) << copies << " of " << request.Describe();
+    const std::string bytes = engine::WritePartial({}, {}, larger);
+    ASSERT_OK(engine::ReadStates(engine::ReadPartial(bytes).value(), plan.group_size, loaded))
+        << copies << " of " << request.Describe();
     for (const Accumulator* accumulator : {&larger, &loaded}) {
       EXPECT_EQ(Mismatch(Expect(request), accumulator->Finish()), "")
           << copies << " of " << request.Describe();
@@ -75,7 +76,7 @@ TEST(Length, LogsumexpOfOnePeakAndManyEqualElements) {
     for (int64_t i = 1; i <= kCount; ++i) reference::Store(dtype, rest, bytes + i * size);
 
     const Wide truth = format.Round(peak + std::log1p(kCount * std::exp(rest - peak)));
-    const Wide ulp = format.Ulp(std::max({Wide{1}, std::abs(truth), std::abs(peak)}));
+    const Wide ulp = format.Ulp(std::max(std::abs(truth), std::abs(peak)));
     ForEachTarget([&] {
       const Wide value = Reduce({{{Op::kLogsumexp}}, tensor.view()})->outputs[0].values.DoubleAt(0);
       EXPECT_LE(std::abs(value - truth) / ulp, dtype == DType::kFloat32 ? 4 : 16)

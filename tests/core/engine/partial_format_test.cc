@@ -14,6 +14,18 @@ std::string WithChecksum(std::string body) {
 }
 
 // The example of docs/partial-format.md: the sum of the int8 values 5 and 7, at 1 in a tensor of 3.
+struct Tagged {
+  std::string header = "\x08\x02\x22\x01\x06\x2a\x01\x00\x32\x01\x06"s;
+  std::string spec = "\x3a\x06\x0a\x01\x01\x12\x01\x00"s;
+  std::string regions = "\x40\x01\x4a\x02\x02\x04";
+  std::string states = "\x52\x14\x08\x01\x1a\x10\x0c" + std::string(15, '\0');
+
+  [[nodiscard]] std::string Bytes() const {
+    return WithChecksum("TFPS\x02" + header + spec + regions + states);
+  }
+};
+
+// The same in version 1.
 struct Fields {
   std::string start = "TFPS\x01";
   std::string dtype = "\x02";
@@ -35,12 +47,31 @@ absl::Status Parse(const Fields& fields) { return Parse(fields.Bytes()); }
 
 TEST(PartialFormat, IsAsDocumented) {
   const Case request = CaseOf({.ops = {Op::kSum}}, DType::kInt8, {3}, {1, 5, 7});
-  EXPECT_EQ(PartialOf(request, {{1}, {2}})->Serialize(), Fields().Bytes());
-  ASSERT_OK(Parse(Fields()));
+  EXPECT_EQ(PartialOf(request, {{1}, {2}})->Serialize(), Tagged().Bytes());
+  EXPECT_EQ(Partial::Parse(Fields().Bytes(), {})->Serialize(), Tagged().Bytes());
 }
 
-TEST(PartialFormat, RefusesEveryTruncationAndFlippedBit) {
-  const std::string state = Fields().Bytes();
+TEST(PartialFormat, FieldsMayComeInAnyOrder) {
+  const Tagged usual;
+  const Tagged reversed = {usual.states, usual.regions, usual.spec, usual.header};
+  EXPECT_EQ(Partial::Parse(reversed.Bytes(), {})->Serialize(), usual.Bytes());
+}
+
+TEST(PartialFormat, RefusesFieldsAndStatesThatItDoesNotKnow) {
+  const auto parse = [](const Tagged& fields) { return Parse(fields.Bytes()); };
+  const Tagged usual;
+  EXPECT_TRUE(IsRefused(parse({.header = usual.header + "\x78\x01"}), "field 15"));
+  EXPECT_TRUE(IsRefused(parse({.header = usual.header + "\x08\x02"}), "field 1 is repeated"));
+  EXPECT_TRUE(IsRefused(parse({.header = usual.header + "\x10\x63"}), "dtype 99"));
+  EXPECT_TRUE(IsRefused(parse({.spec = "\x3a\x03\x0a\x01\x7f"}), "op 127 is unknown"));
+  EXPECT_TRUE(IsRefused(parse({.spec = "\x3a\x04\x0a\x02\x81\x02"}), "too large"));
+  EXPECT_TRUE(IsRefused(parse({.states = ""}), "its groups"));
+  EXPECT_TRUE(IsRefused(parse({.states = usual.states + usual.states}), "its groups"));
+  EXPECT_TRUE(
+      IsRefused(parse({.states = "\x52\x14\x08\x02" + usual.states.substr(4)}), "its groups"));
+}
+
+void ExpectEveryDamageRefused(const std::string& state) {
   for (size_t length = 0; length < state.size(); ++length) {
     EXPECT_TRUE(IsRefused(Parse(state.substr(0, length)), "state: "));
     if (length + 4 >= state.size()) continue;
@@ -53,9 +84,14 @@ TEST(PartialFormat, RefusesEveryTruncationAndFlippedBit) {
   }
 }
 
+TEST(PartialFormat, RefusesEveryTruncationAndFlippedBit) {
+  ExpectEveryDamageRefused(Fields().Bytes());
+  ExpectEveryDamageRefused(Tagged().Bytes());
+}
+
 TEST(PartialFormat, NamesTheFaultBehindAGoodChecksum) {
   EXPECT_TRUE(IsRefused(Parse({.start = "\x93NUMP"}), "not a Tenfold partial state"));
-  EXPECT_TRUE(IsRefused(Parse({.start = "TFPS\x02"}), "version 2"));
+  EXPECT_TRUE(IsRefused(Parse({.start = "TFPS\x03"}), "version 3"));
   EXPECT_TRUE(IsRefused(Parse({.dtype = "\x10"}), "dtype 16 is unknown"));
   EXPECT_TRUE(IsRefused(Parse({.shapes = "\x42"}), "33 axes"));
   EXPECT_TRUE(IsRefused(Parse({.shapes = std::string(10, '\xff')}), "more than 64 bits"));
@@ -65,7 +101,7 @@ TEST(PartialFormat, NamesTheFaultBehindAGoodChecksum) {
   EXPECT_TRUE(IsRefused(Parse({.axes = "\x02\x02"}), "axis 1 is out of range"));
   EXPECT_TRUE(IsRefused(Parse({.regions = "\x02\x04\x04\x04"}), "outside the tensor"));
   EXPECT_TRUE(IsRefused(Parse({.regions = "\x04\x08\x02\x04\x04\x02"}), "counted twice"));
-  EXPECT_TRUE(IsRefused(Parse({.regions = "\x82\x40"}), "4097 regions"));
+  EXPECT_TRUE(IsRefused(Parse({.regions = "\x82\x80\x08"}), "65537 regions"));
   EXPECT_TRUE(IsRefused(Parse({.states = std::string(17, '\0')}), "its groups"));
 }
 

@@ -160,18 +160,59 @@ TEST(Partial, RefusesAPlacementOutsideTheTensor) {
   EXPECT_TRUE(IsRefused(place({{-4}, {0}}), "partial.full_shape"));
 }
 
-TEST(Partial, LimitsSeparateRegions) {
-  constexpr int64_t kExtent = 4 * RegionSet::kMaxRegions;
-  std::vector<Partial> states;
-  states.reserve(RegionSet::kMaxRegions);
-  for (int64_t i = 0; i < RegionSet::kMaxRegions; ++i)
-    states.push_back(SumOfRange(2 * i, 1, kExtent));
-  for (; states.size() > 1; states.erase(states.begin() + std::ssize(states) / 2, states.end())) {
-    for (size_t i = 0; i < states.size() / 2; ++i) ASSERT_OK(states[i].Merge(states.rbegin()[i]));
+TEST(Partial, TwentyThousandStatesMergeInShuffledOrder) {
+  Random random(1);
+  for (const Dims& shape : {Dims{20'000}, Dims{100, 200}, Dims{10, 10, 20, 10}}) {
+    std::vector<Number> numbers(20'000);
+    for (Number& number : numbers) number = static_cast<float>(random.Normal());
+    const Case request = CaseOf({.ops = {Op::kVar, Op::kArgmax}}, DType::kFloat32, shape, numbers);
+    std::vector<Region> cells;
+    for (int64_t cell = 0; cell < 20'000; ++cell) {
+      Region& region = cells.emplace_back(Region{shape, Dims(shape.size(), 1)});
+      for (int64_t rest = cell; int64_t& origin : region.origin)
+        origin = std::exchange(rest, rest / origin) % origin;
+    }
+    random.Shuffle(cells);
+    Partial merged = PartialOf(request, cells[0]).value();
+    for (const Region& cell : std::span(cells).subspan(1)) {
+      ASSERT_OK(merged.Merge(PartialOf(request, cell).value()));
+    }
+    EXPECT_TRUE(IsRefused(merged.Merge(PartialOf(request, cells[7]).value()), "counted twice"));
+    EXPECT_EQ(Mismatch(Expect(request), Partial::Parse(merged.Serialize(), {})->Finish()), "");
   }
-  EXPECT_TRUE(IsRefused(states[0].Merge(SumOfRange(kExtent - 1, 1, kExtent)), "merge neighbours"));
-  ASSERT_OK(states[0].Merge(SumOfRange(1, 1, kExtent)));
-  ASSERT_OK(states[0].Merge(SumOfRange(kExtent - 1, 1, kExtent)));
+}
+
+TEST(RegionSet, LimitsSeparateRegions) {
+  const auto single = [](int64_t origin) {
+    RegionSet set;
+    EXPECT_TRUE(set.Add({{origin}, {1}}).ok());
+    return set;
+  };
+  RegionSet set;
+  for (int64_t i = 0; i < RegionSet::kMaxRegions; ++i) ASSERT_OK(set.Add(single(2 * i)));
+  EXPECT_TRUE(IsRefused(set.Add(single(4 * RegionSet::kMaxRegions)), "merge neighbours"));
+  EXPECT_EQ(set.element_count(), RegionSet::kMaxRegions);
+  ASSERT_OK(set.Add(single(1)));
+  ASSERT_OK(set.Add(single(4 * RegionSet::kMaxRegions)));
+}
+
+TEST(RegionSet, RefusesJustTheBoxesThatOverlap) {
+  ForEachSeed(30, [](Random& random) {
+    RegionSet set;
+    std::vector<bool> is_held(40 * 40);
+    for (int attempt = 0; attempt < 1'000; ++attempt) {
+      const Region box = {{random.Between(0, 36), random.Between(0, 36)},
+                          {random.LogUniform(4), random.LogUniform(4)}};
+      std::vector<int64_t> cells;
+      reference::ForEachAddress(box.shape, {40, 1}, box.origin[0] * 40 + box.origin[1],
+                                [&](int64_t cell) { cells.push_back(cell); });
+      const bool is_free =
+          std::ranges::none_of(cells, [&](int64_t cell) -> bool { return is_held[cell]; });
+      ASSERT_EQ(set.Add(box).ok(), is_free);
+      for (const int64_t cell : cells) is_held[cell] = is_held[cell] || is_free;
+    }
+    EXPECT_EQ(set.element_count(), std::count(is_held.begin(), is_held.end(), true));
+  });
 }
 
 TEST(RegionSet, JoinsAGridGivenInOrder) {

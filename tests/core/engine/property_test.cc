@@ -143,6 +143,7 @@ TEST(Property, ExactOpsGiveTheSameBitsTogetherAsAlone) {
         continue;
       Case alone = request;
       alone.spec.ops = {output.op};
+      alone.spec.dtype = output.values.dtype();
       if (output.op != Op::kMin && output.op != Op::kMax) alone.spec.initial.reset();
       Result expected = *together;
       expected.outputs = {output};

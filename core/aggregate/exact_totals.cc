@@ -1,0 +1,317 @@
+#include "tenfold/core/aggregate/exact_totals.h"
+
+#include "tenfold/core/numeric/pair.h"
+
+namespace tenfold::ops {
+namespace {
+
+constexpr int kFirstColumns = 2;  // Allocated with the state.
+constexpr int64_t kSpillsPerChunk = 64;
+constexpr int64_t kWorthASpill = 8;  // Elements of one group.
+constexpr int64_t kTermsAtATime = 512;
+
+// Adds the term to the entry and returns what is left of it: all of it if the sum would overflow.
+inline double Absorb(double term, double& entry) {
+  const auto is_finite = [](double x) { return std::abs(x) < HUGE_VAL; };
+  const Pair sum = TwoSum(entry, term);
+  const bool is_special = !is_finite(entry) | !is_finite(term);
+  const bool is_exact = is_finite(sum.low);
+  entry = is_exact | is_special ? sum.high : entry;
+  return is_exact ? sum.low : is_special ? 0 : term;
+}
+
+// Returns whether any term is left.
+TENFOLD_VECTORIZED bool AbsorbEach(double* __restrict terms, int64_t count,
+                                   double* __restrict entries) {
+  uint64_t left = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    terms[i] = Absorb(terms[i], entries[i]);
+    left |= std::bit_cast<uint64_t>(terms[i]);
+  }
+  return left << 1 != 0;
+}
+
+}  // namespace
+
+ExactTotals::ExactTotals(const StateSpec& spec, int64_t groups, Growth& growth,
+                         FixedPointFormat format)
+    : State(spec, groups), format_(format), growth_(growth), spills_(groups) {
+  Widen(1);
+}
+
+bool ExactTotals::Reserve(int64_t bytes) {
+  if (growth_.refused || (growth_.reserve && !growth_.reserve(bytes))) growth_.refused = true;
+  return !growth_.refused;
+}
+
+bool ExactTotals::Allocate(int column) {
+  if (columns_[column] != nullptr) return true;
+  if (column >= kFirstColumns && !Reserve(groups() * int64_t{sizeof(double)})) return false;
+  columns_[column] = memory_[column].Reserve<double>(std::max<int64_t>(groups(), 1));
+  std::fill_n(columns_[column], groups(), 0);
+  return true;
+}
+
+bool ExactTotals::Widen(int width) {
+  if (width <= this->width()) return true;
+  const std::scoped_lock lock(mutex_);
+  for (int column = this->width(); column < width; ++column) {
+    if (columns_[column] != nullptr) std::fill_n(columns_[column], groups(), 0);
+    if (!Allocate(column)) return false;
+    width_.store(column + 1, std::memory_order_release);
+  }
+  return true;
+}
+
+int64_t* ExactTotals::SpillOf(int64_t group) {
+  if (spills_[group] != nullptr) return spills_[group];
+  const std::scoped_lock lock(mutex_);
+  const int64_t per_chunk = std::min(kSpillsPerChunk, groups());
+  if (spilled_ == std::ssize(pool_) * per_chunk) {
+    if (!Reserve(per_chunk * format_.bytes())) return nullptr;
+    pool_.emplace_back(per_chunk * format_.words());
+  }
+  const int64_t index = spilled_++;
+  int64_t* words = &pool_[index / per_chunk][index % per_chunk * format_.words()];
+  std::fill_n(words, format_.words(), 0);
+  return spills_[group] = words;
+}
+
+void ExactTotals::BeginRestart() {
+  width_.store(0, std::memory_order_relaxed);
+  if (spilled_ == 0) return;
+  spilled_ = 0;
+  std::ranges::fill(spills_, nullptr);
+}
+
+void ExactTotals::Clear(int64_t groups) {
+  BeginRestart();
+  std::fill_n(columns_[0], groups, 0);
+  width_.store(1, std::memory_order_relaxed);
+}
+
+void ExactTotals::Spill(int64_t group, double term) {
+  if (term == 0) return;
+  if (int64_t* words = SpillOf(group)) {
+    Superaccumulator spill(format_, words);
+    spill.Expect(1);
+    spill.Add(term);
+  }
+}
+
+void ExactTotals::Add(int64_t group, double term) {
+  for (int column = 0; column < kMaxColumns; ++column) {
+    if (term == 0 || !Widen(column + 1)) return;
+    term = Absorb(term, columns_[column][group]);
+  }
+  Spill(group, term);
+}
+
+void ExactTotals::AddToEach(double* terms, Range groups) {
+  for (int column = 0; column < kMaxColumns; ++column) {
+    if (!Widen(column + 1) || !AbsorbEach(terms, groups.count, columns_[column] + groups.first)) {
+      return;
+    }
+  }
+  for (int64_t i = 0; i < groups.count; ++i) Spill(groups.first + i, terms[i]);
+}
+
+void ExactTotals::AddTerms(const Terms& terms, int64_t groups) {
+  int field = 0;
+  if (width() == 0) {
+    for (; field < terms.count && Allocate(field); ++field) {
+      std::copy_n(terms.fields[field], groups, columns_[field]);
+    }
+    width_.store(field, std::memory_order_relaxed);
+  }
+  for (; field < terms.count; ++field) {
+    if (groups > 2) {
+      AddToEach(terms.fields[field], {0, groups});
+    } else {
+      for (int64_t group = 0; group < groups; ++group) Add(group, terms.fields[field][group]);
+    }
+  }
+}
+
+// Columns are turned into rows a few at a time, to keep their superaccumulators in the cache.
+void ExactTotals::AddElements(const Tile& doubles, Buffer& scratch) {
+  if (!doubles.by_rows && doubles.lines < kWorthASpill) {
+    auto* terms = scratch.Reserve<double>(doubles.length);
+    for (int64_t line = 0; line < doubles.lines; ++line) {
+      std::memcpy(terms, doubles.data + line * doubles.pitch, doubles.length * sizeof(double));
+      AddToEach(terms, {0, doubles.length});
+    }
+    return;
+  }
+  const int64_t at_a_time = doubles.by_rows ? doubles.groups() : 16;
+  for (int64_t first = 0; first < doubles.groups(); first += at_a_time) {
+    const int64_t count = std::min(at_a_time, doubles.groups() - first);
+    const Tile rows = doubles.by_rows ? doubles
+                                      : Transposed({doubles.data + first * sizeof(double),
+                                                    doubles.pitch, doubles.lines, count},
+                                                   scratch);
+    for (int64_t row = 0; row < count; ++row) AddRow(first + row, rows, row);
+  }
+}
+
+void ExactTotals::AddRow(int64_t group, const Tile rows, int64_t row) {
+  if (rows.length < kWorthASpill) {
+    for (int64_t i = 0; i < rows.length; ++i) Add(group, rows.Cell<double>(row, i));
+  } else if (int64_t* words = SpillOf(group)) {
+    Superaccumulator spill(format_, words);
+    spill.Expect(rows.length);
+    for (int64_t i = 0; i < rows.length; ++i) {
+      const auto term = rows.Cell<double>(row, i);
+      std::isfinite(term) ? spill.Add(term) : Add(group, term);
+    }
+  }
+}
+
+void ExactTotals::AddProducts(std::span<const Tile> factors) {
+  std::array<double, 3> elements{};
+  const int64_t depth = factors[0].depth();
+  for (int64_t group = 0; group < factors[0].groups(); ++group) {
+    int64_t* words = SpillOf(group);
+    if (words == nullptr) return;
+    Superaccumulator spill(format_, words);
+    spill.Expect(3 * depth);
+    for (int64_t position = 0; position < depth; ++position) {
+      for (size_t i = 0; i < factors.size(); ++i) {
+        elements[i] = factors[i].At<double>(group, position);
+      }
+      spill.AddProduct(std::span(elements).first(factors.size()));
+    }
+  }
+}
+
+void ExactTotals::Merge(const State& other, MergeRange range) {
+  const auto& totals = static_cast<const ExactTotals&>(other);
+  const int width = totals.width();
+  std::array<double, kTermsAtATime> terms;
+  for (int64_t done = 0; done < range.count; done += kTermsAtATime) {
+    const int64_t count = std::min(kTermsAtATime, range.count - done);
+    for (int column = 0; column < width; ++column) {
+      const double* entries = totals.columns_[column] + range.from + done;
+      if (range.to_step == 1 && count > 2) {
+        std::copy_n(entries, count, terms.data());
+        AddToEach(terms.data(), {range.to + done, count});
+      } else {
+        for (int64_t i = 0; i < count; ++i) Add(range.to + (done + i) * range.to_step, entries[i]);
+      }
+    }
+  }
+  for (int64_t i = 0; totals.spilled_ > 0 && i < range.count; ++i) {
+    int64_t* theirs = totals.spills_[range.from + i];
+    int64_t* ours = theirs != nullptr ? SpillOf(range.to + i * range.to_step) : nullptr;
+    if (ours != nullptr) Superaccumulator(format_, ours).Add(Superaccumulator(format_, theirs));
+  }
+}
+
+const double* ExactTotals::Entries(int column, int64_t first) const {
+  static constexpr std::array<double, simd::kMaxTileGroups> kZeros{};
+  return column < width() ? columns_[column] + first : kZeros.data();
+}
+
+bool ExactTotals::IsPair(int64_t group) const {
+  for (int column = 2; column < width(); ++column) {
+    if (columns_[column][group] != 0) return false;
+  }
+  return spills_[group] == nullptr;
+}
+
+void ExactTotals::Read(Range groups, TermBlock& block) const {
+  for (int column = 0; column < width(); ++column) {
+    block.columns.push_back(columns_[column] + groups.first);
+  }
+  if (spilled_ == 0) return;
+  for (int64_t i = 0; i < groups.count; ++i) {
+    block.room[0][i] = spills_[groups.first + i] != nullptr ? kNan : 0;
+  }
+  block.columns.push_back(block.room[0].data());
+}
+
+Real ExactTotals::Total(int64_t group) const {
+  Real total =
+      spills_[group] != nullptr ? Superaccumulator(format_, spills_[group]).ToReal() : Real();
+  for (int column = 0; column < width(); ++column) {
+    if (columns_[column][group] != 0) total = total + Real::OfDouble(columns_[column][group]);
+  }
+  return total;
+}
+
+// The number of columns and the columns, then the number of spills, and each one's group and
+// digits.
+void ExactTotals::Save(std::string& out) const {
+  out.push_back(static_cast<char>(width()));
+  for (int column = 0; column < width(); ++column) {
+    out.append(reinterpret_cast<const char*>(columns_[column]), groups() * sizeof(double));
+  }
+  const int64_t spilled = spilled_;
+  out.append(reinterpret_cast<const char*>(&spilled), sizeof(spilled));
+  for (int64_t group = 0; spilled > 0 && group < groups(); ++group) {
+    if (spills_[group] == nullptr) continue;
+    out.append(reinterpret_cast<const char*>(&group), sizeof(group));
+    Superaccumulator(format_, spills_[group]).Save(out);
+  }
+}
+
+bool ExactTotals::Load(std::string_view& bytes, const LoadLimits& limits) {
+  uint8_t columns = 0;
+  return TakeBytes(bytes, &columns, 1) && columns >= 1 && columns <= kMaxColumns &&
+         LoadColumns(bytes, columns, limits);
+}
+
+bool ExactTotals::LoadColumns(std::string_view& bytes, int columns, const LoadLimits& limits) {
+  const int top = TopFor(limits);
+  const double bound = std::ldexp(1.0, top);
+  for (int column = 0; column < columns; ++column) {
+    const auto is_valid = [&](double entry) {
+      return std::abs(entry) < bound || (column == 0 && !std::isfinite(entry));
+    };
+    if (!Widen(column + 1) || !TakeBytes(bytes, columns_[column], groups() * sizeof(double)) ||
+        !std::all_of(columns_[column], columns_[column] + groups(), is_valid)) {
+      return false;
+    }
+  }
+  uint64_t spills = 0;
+  if (!TakeBytes(bytes, &spills, sizeof(spills))) return false;
+  for (int64_t previous = -1, group = 0; spills > 0; --spills, previous = group) {
+    if (!TakeBytes(bytes, &group, sizeof(group)) || group <= previous || group >= groups()) {
+      return false;
+    }
+    int64_t* words = SpillOf(group);
+    if (words == nullptr || !Superaccumulator(format_, words).Load(bytes, top)) return false;
+  }
+  return true;
+}
+
+bool ExactTotals::LoadTotal(int64_t group, const Real& total, const LoadLimits& limits) {
+  Real rest = total.RoundedAt(format_.low);
+  if (rest.sign() != 0 && rest.Top() >= TopFor(limits)) return false;
+  for (int column = 0; column < kMaxColumns && rest.sign() != 0; ++column) {
+    const double term = rest.ToDouble();
+    if (!std::isnormal(term)) break;
+    Add(group, term);
+    rest = rest - Real::OfDouble(term);
+  }
+  if (rest.sign() == 0) return true;
+  int64_t* words = SpillOf(group);
+  if (words != nullptr) Superaccumulator(format_, words).Add(rest);
+  return words != nullptr;
+}
+
+// An element's slices add up, in magnitude, to less than four times the element.
+int ExactTotals::TopFor(const LoadLimits& limits) const {
+  return format_.high + static_cast<int>(std::bit_width(static_cast<uint64_t>(limits.elements))) +
+         2;
+}
+
+int64_t ExactTotals::bytes_per_group() const {
+  return kFirstColumns * sizeof(double) + sizeof(int64_t*);
+}
+
+int64_t ExactTotals::growth_per_group() const {
+  return format_.bytes() + (kMaxColumns - kFirstColumns) * int64_t{sizeof(double)};
+}
+
+}  // namespace tenfold::ops

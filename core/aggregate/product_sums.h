@@ -1,0 +1,36 @@
+// The state behind second moments, pairs and everything weighted: the exact sums of products of the
+// input x, its second y and the weights. One holds all the sums that a plan's ops need, so that
+// each operand is staged once.
+#pragma once
+
+#include <optional>
+
+#include "tenfold/core/aggregate/exact_totals.h"
+
+namespace tenfold::ops {
+
+class ProductSums final : public State {
+ public:
+  // In the order in which they are saved. With weights, each term is multiplied by its weight. kI
+  // is the imaginary part of x. A spec's flags have a bit for each sum that is kept.
+  enum Sum : uint8_t { kOne, kX, kI, kY, kXX, kII, kYY, kXY, kSumCount };
+
+  ProductSums(const StateSpec& spec, int64_t groups, Growth& growth);
+
+  void Update(Batch& batch, bool restart) override;
+  void Merge(const State& other, MergeRange range) override;
+  void Clear(int64_t groups) override;
+  void Save(std::string& out) const override;
+  bool Load(std::string_view& bytes, const LoadLimits& limits) override;
+  [[nodiscard]] int64_t bytes_per_group() const override;
+  [[nodiscard]] int64_t growth_per_group() const override;
+
+  // Null unless it is kept.
+  [[nodiscard]] ExactTotals* totals(Sum sum) const { return totals_[sum].get(); }
+
+ private:
+  std::array<std::unique_ptr<ExactTotals>, kSumCount> totals_;
+  absl::InlinedVector<Sum, kSumCount> kept_;
+};
+
+}  // namespace tenfold::ops

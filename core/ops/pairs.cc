@@ -1,7 +1,0 @@
-#include "tenfold/core/ops/recipes.h"
-
-namespace tenfold::ops {
-
-Recipe PairRecipe(const Plan&, const OutputPlan&) { std::abort(); }
-
-}  // namespace tenfold::ops
