@@ -21,6 +21,6 @@ if(NOT TENFOLD_SANITIZE)
   add_compile_options(
     "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops;-fschedule-insns;-fsched-pressure>")
 endif()
-foreach(layer numeric simd expr aggregate ops engine)
+foreach(layer numeric simd expr codec format aggregate ops engine)
   add_subdirectory(${layer})
 endforeach()

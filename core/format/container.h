@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tenfold/core/expr/array.h"
-#include "tenfold/core/tensor/status.h"
+#include "tenfold/core/store/store.h"
 
 namespace tenfold::format {
 
@@ -20,6 +20,7 @@ struct Variable {
   Dims chunks;                    // Empty if it is stored in one piece.
   std::string units;              // These two attributes, or "": joining files needs them.
   std::string calendar;
+  std::string version;  // For Zarr, that of the array's metadata. A file's caller knows its own.
 };
 
 struct Listing {
@@ -48,5 +49,12 @@ class Container {
 };
 
 using SharedContainer = std::shared_ptr<const Container>;
+
+// One version of a file that is a container.
+struct StoredFile {
+  SharedStore store;
+  std::string key;
+  Store::Object object;
+};
 
 }  // namespace tenfold::format

@@ -1,0 +1,43 @@
+// What a stored variable means under the CF conventions, whatever its format. Thread-safe.
+#pragma once
+
+#include <functional>
+
+#include "tenfold/core/format/container.h"
+#include "tenfold/core/format/json.h"
+#include "tenfold/core/format/names.h"
+
+namespace tenfold::format {
+
+struct StoredVariable {
+  DType dtype = DType::kFloat32;
+  std::vector<std::string> dims;
+  Json attrs = Json::object();
+  Dims chunks;
+  // The stored bits as `dtype`, or as the unsigned type of its size.
+  std::function<absl::StatusOr<Array>(DType)> read_as;
+
+  bool is_netcdf = false;           // It has a default fill.
+  std::optional<Scalar> zarr_fill;  // Zarr 2's fill_value, where xarray made it mean missing.
+};
+
+absl::StatusOr<Variable> MakeVariable(const StoredVariable& stored, std::optional<bool> decode);
+
+// NetCDF's fill for a variable without _FillValue. Nothing for a type that NetCDF lacks.
+std::optional<Scalar> DefaultFill(DType dtype);
+
+// Collects a container's arrays, and finds the coordinates among them.
+class ListingBuilder {
+ public:
+  void Add(const std::string& name, const std::vector<std::string>& dims, const Json& attrs);
+  // `attrs` are the root's.
+  Listing Finish(const Json& attrs) &&;
+
+ private:
+  void NoteReferences(std::string_view group, const Json& attrs);
+
+  std::vector<Listing::Entry> entries_;
+  std::vector<std::string> referenced_;
+};
+
+}  // namespace tenfold::format

@@ -1,0 +1,220 @@
+#include "tenfold/core/format/zarr.h"
+
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "tenfold/core/format/cf.h"
+#include "tenfold/core/format/zarr_chunks.h"
+
+namespace tenfold::format {
+namespace {
+
+constexpr int64_t kMaxZarrMetadataBytes = int64_t{16} << 20;
+constexpr size_t kMaxZarrNodes = 100'000;
+constexpr size_t kZarrNodesAtOnce = 16;
+
+// A directory with metadata.
+struct ZarrNode {
+  bool is_version3 = false;
+  bool is_array = false;
+  Json metadata;
+  Json attrs;
+  std::string metadata_key;
+  std::string metadata_version;
+  std::string attrs_version;
+};
+
+// Asks at once for each object that may describe a directory.
+class NodeReader {
+ public:
+  NodeReader(const Store& store, std::string directory) : directory_(std::move(directory)) {
+    std::vector<ObjectRead> reads;
+    reads.reserve(kNames.size());
+    for (const char* name : kNames) {
+      reads.push_back({JoinKey(directory_, name), ByteRange::Whole(kMaxZarrMetadataBytes)});
+    }
+    pending_ = store.Start(reads);
+  }
+
+  absl::StatusOr<ZarrNode> Wait() {
+    ZarrNode node;
+    absl::Status absent = absl::NotFoundError("there is no zarr.json, .zarray or .zgroup");
+    for (size_t which = 0; which < kAttrs; ++which) {
+      absl::StatusOr<Json> metadata = Take(which, node.metadata_version);
+      // A bucket that may not be listed refuses where it has no object.
+      if (absl::IsPermissionDenied(metadata.status())) absent = metadata.status();
+      if (absl::IsPermissionDenied(metadata.status()) || absl::IsNotFound(metadata.status())) {
+        continue;
+      }
+      TENFOLD_ASSIGN_OR_RETURN(node.metadata, std::move(metadata));
+      node.metadata_key = JoinKey(directory_, kNames[which]);
+      node.is_version3 = which == 0;
+      node.is_array = which == 1 || (which == 0 && Member(node.metadata, "node_type") == "array");
+      absl::StatusOr<Json> attrs =
+          node.is_version3 ? Member(node.metadata, "attributes") : Take(kAttrs, node.attrs_version);
+      if (!attrs.ok() && !absl::IsNotFound(attrs.status())) return attrs.status();
+      node.attrs = attrs.ok() && attrs->is_object() ? *std::move(attrs) : Json::object();
+      return node;
+    }
+    return absent;
+  }
+
+ private:
+  static constexpr std::array kNames = {"zarr.json", ".zarray", ".zgroup", ".zattrs"};
+  static constexpr size_t kAttrs = 3;
+
+  absl::StatusOr<Json> Take(size_t which, std::string& version) {
+    TENFOLD_ASSIGN_OR_RETURN(const Blob blob, About(kNames[which], pending_[which]()));
+    version = blob.object.version;
+    return About(kNames[which], ParseJson(blob.text()));
+  }
+
+  std::string directory_;
+  std::vector<PendingRead> pending_;
+};
+
+std::vector<std::string> DimensionNames(const ZarrNode& node) {
+  const Json& given = Member(node.metadata, "dimension_names");
+  const Json& names = given.is_null() ? Member(node.attrs, "_ARRAY_DIMENSIONS") : given;
+  std::vector<std::string> dims;
+  if (!names.is_array() || names.size() != Member(node.metadata, "shape").size()) return dims;
+  for (const Json& name : names) dims.push_back(TextOf(name));
+  return dims;
+}
+
+// xarray writes a float's _FillValue, or each part of a complex one, as base64 of a float64.
+void DecodeBase64Fill(Json& attrs) {
+  const auto fill = attrs.find("_FillValue");
+  if (fill == attrs.end()) return;
+  for (Json& part : *fill) {
+    std::string bytes;
+    double number = 0;
+    if (TextOf(part).ends_with('=') && absl::Base64Unescape(TextOf(part), &bytes) &&
+        bytes.size() == sizeof(number)) {
+      std::memcpy(&number, bytes.data(), sizeof(number));
+      part = number;
+    }
+  }
+}
+
+class Zarr final : public Container {
+ public:
+  Zarr(SharedStore store, std::string root) : store_(std::move(store)), root_(std::move(root)) {}
+
+  [[nodiscard]] absl::StatusOr<Listing> List() const override {
+    TENFOLD_ASSIGN_OR_RETURN(const ZarrNode root, NodeReader(*store_, root_).Wait());
+    ListingBuilder listing;
+    if (root.is_array) {
+      listing.Add("", {}, {});
+      return std::move(listing).Finish(Json::object());
+    }
+    if (root.is_version3) TENFOLD_RETURN_IF_ERROR(CheckZarr3Group(root.metadata));
+    std::vector<std::string> paths;
+    const absl::Status listed = AddChildren("", paths);
+    if (absl::IsUnimplemented(listed) || absl::IsPermissionDenied(listed)) {
+      if (!AddConsolidated(root, paths).ok()) {
+        return About("the store has no consolidated metadata and cannot be listed; name an array",
+                     listed);
+      }
+    } else {
+      TENFOLD_RETURN_IF_ERROR(listed);
+    }
+    for (size_t next = 0; next < paths.size();) {
+      if (paths.size() > kMaxZarrNodes) {
+        return Unsupported(absl::StrCat("listing more than ", kMaxZarrNodes, " arrays and groups"));
+      }
+      std::vector<NodeReader> readers;
+      for (size_t at = next; at < std::min(paths.size(), next + kZarrNodesAtOnce); ++at) {
+        readers.emplace_back(*store_, JoinKey(root_, paths[at]));
+      }
+      for (NodeReader& reader : readers) {
+        const std::string path = paths[next++];
+        const absl::StatusOr<ZarrNode> node = reader.Wait();
+        if (absl::IsDataLoss(node.status()) || absl::IsPermissionDenied(node.status())) {
+          listing.Add(path, {}, {});  // Open says what is wrong with it.
+        } else if (!node.ok()) {
+          if (!absl::IsNotFound(node.status())) return About(Quoted(path), node.status());
+        } else if (node->is_array) {
+          listing.Add(path, DimensionNames(*node), node->attrs);
+        } else if (listed.ok()) {
+          TENFOLD_RETURN_IF_ERROR(AddChildren(path, paths));
+        }
+      }
+    }
+    return std::move(listing).Finish(root.attrs);
+  }
+
+  [[nodiscard]] absl::StatusOr<Variable> Open(std::string_view name,
+                                              std::optional<bool> decode) const override {
+    if (name.starts_with('/')) name.remove_prefix(1);
+    if (!name.empty()) TENFOLD_RETURN_IF_ERROR(CheckStaysInside(name));
+    absl::StatusOr<ZarrNode> node = NodeReader(*store_, Directory(name)).Wait();
+    if (node.ok() ? !node->is_array : absl::IsNotFound(node.status())) return NoSuchArray(name);
+    absl::StatusOr<Variable> variable = node.ok() ? OpenNode(name, *node, decode) : node.status();
+    return name.empty() ? variable : About(Quoted(name), std::move(variable));
+  }
+
+ private:
+  [[nodiscard]] std::string Directory(std::string_view path) const {
+    return path.empty() ? root_ : JoinKey(root_, path);
+  }
+
+  absl::Status AddChildren(const std::string& group, std::vector<std::string>& paths) const {
+    TENFOLD_ASSIGN_OR_RETURN(const auto entries, store_->List(Directory(group)));
+    for (const StoreEntry& entry : entries) {
+      if (entry.is_directory) paths.push_back(JoinKey(group, entry.name));
+    }
+    return absl::OkStatus();
+  }
+
+  // Only names are taken from consolidated metadata, since the rest goes stale.
+  absl::Status AddConsolidated(const ZarrNode& root, std::vector<std::string>& paths) const {
+    Json consolidated = Member(root.metadata, "consolidated_metadata");
+    if (!root.is_version3) {
+      TENFOLD_ASSIGN_OR_RETURN(
+          const Blob blob,
+          store_->Read({JoinKey(root_, ".zmetadata"), ByteRange::Whole(kMaxZarrMetadataBytes)}));
+      TENFOLD_ASSIGN_OR_RETURN(consolidated, ParseJson(blob.text()));
+    }
+    const Json& nodes = Member(consolidated, "metadata");
+    if (!nodes.is_object()) return absl::NotFoundError("there is no consolidated metadata");
+    for (const auto& [key, unused] : nodes.items()) {
+      if (!root.is_version3 && BaseName(key) != ".zarray") continue;
+      const std::string_view path = root.is_version3 ? std::string_view(key) : ParentName(key);
+      if (!path.empty() && CheckStaysInside(path).ok()) paths.emplace_back(path);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Variable> OpenNode(std::string_view name, ZarrNode& node,
+                                    std::optional<bool> decode) const {
+    TENFOLD_ASSIGN_OR_RETURN(const ZarrArray array, node.is_version3
+                                                        ? ParseZarr3Array(node.metadata)
+                                                        : ParseZarr2Array(node.metadata));
+    const ZarrPlace place{store_, root_, std::string(name), node.metadata_key,
+                          node.metadata_version};
+    StoredVariable stored{array.chain.type.dtype, DimensionNames(node), std::move(node.attrs),
+                          array.chunk().shape,
+                          [&](DType dtype) { return ZarrChunkedArray(place, array, dtype); }};
+    DecodeBase64Fill(stored.attrs);
+    if (stored.attrs.erase("_ARRAY_DIMENSIONS") > 0 && !node.is_version3 && array.has_fill) {
+      stored.zarr_fill = LoadScalar(stored.dtype, array.chain.fill.data());
+    }
+    TENFOLD_ASSIGN_OR_RETURN(Variable variable, MakeVariable(stored, decode));
+    variable.version = absl::StrCat(node.metadata_version, " ", node.attrs_version);
+    return variable;
+  }
+
+  SharedStore store_;
+  std::string root_;
+};
+
+}  // namespace
+
+SharedContainer OpenZarr(SharedStore store, std::string key) {
+  while (key.size() > 1 && key.ends_with('/')) key.pop_back();
+  return std::make_shared<Zarr>(std::move(store), std::move(key));
+}
+
+}  // namespace tenfold::format

@@ -1,0 +1,161 @@
+#include "tenfold/core/format/zarr_chunks.h"
+
+#include <atomic>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "absl/strings/str_join.h"
+#include "tenfold/core/format/names.h"
+#include "tenfold/core/format/stored_chunks.h"
+
+namespace tenfold::format {
+namespace {
+
+// About the most that one array keeps of its shards' indexes, unless two take more.
+constexpr int64_t kShardIndexBytes = int64_t{8} << 20;
+
+class ZarrChunks : public StoredChunks {
+ public:
+  ZarrChunks(const ZarrPlace& place, const ZarrArray& array, DType dtype)
+      : StoredChunks(dtype, array.shape, array.chunk().shape, array.chain.fill,
+                     {place.store, place.root}, place.name),
+        place_(place),
+        array_(array) {}
+
+  [[nodiscard]] int64_t decoding_bytes() const override { return array_.chunk().decoding_bytes(); }
+
+  // A writer that replaces an array deletes its chunks, which would then read as fill.
+  [[nodiscard]] absl::Status CheckUnchanged() const override {
+    const absl::StatusOr<ObjectInfo> now = place_.store->Stat(place_.metadata_key);
+    if (now.ok() && now->version == place_.metadata_version) return absl::OkStatus();
+    if (!now.ok() && !absl::IsNotFound(now.status())) return About(description(), now.status());
+    return absl::AbortedError(description() + " changed while it was read");
+  }
+
+ protected:
+  [[nodiscard]] const ZarrArray& array() const { return array_; }
+
+  [[nodiscard]] std::string ObjectName(const Dims& position) const {
+    const std::string separator(1, array_.key_separator);
+    if (position.empty()) return array_.key_starts_with_c ? "c" : "0";
+    return (array_.key_starts_with_c ? "c" + separator : "") + absl::StrJoin(position, separator);
+  }
+
+  [[nodiscard]] std::string ObjectKey(const Dims& position) const {
+    return JoinKey(place_.root, JoinKey(place_.name, ObjectName(position)));
+  }
+
+ private:
+  [[nodiscard]] absl::StatusOr<Place> Locate(const Dims& position) const override {
+    return Place{ObjectRead{ObjectKey(position), ByteRange::Whole(array_.chain.stored_bound())},
+                 /*may_be_absent=*/true};
+  }
+
+  [[nodiscard]] absl::StatusOr<TensorView> Decode(const Dims& /*position*/, const Place& /*place*/,
+                                                  Blob stored) const final {
+    absl::StatusOr<TensorView> chunk =
+        array_.chunk().Decode({stored.bytes, std::move(stored.owner)});
+    if (chunk.ok()) chunk->layout.dtype = dtype();
+    return chunk;
+  }
+
+  [[nodiscard]] std::string ChunkName(const Dims& position) const override {
+    return Quoted(ObjectName(position));
+  }
+
+  ZarrPlace place_;
+  ZarrArray array_;
+};
+
+class ShardedChunks final : public ZarrChunks {
+ public:
+  using ZarrChunks::ZarrChunks;
+
+  [[nodiscard]] int64_t decoding_bytes() const override {
+    return ZarrChunks::decoding_bytes() + 2 * sharding().index.stored_bound();
+  }
+
+ private:
+  struct Shard {
+    PendingRead read;
+    std::once_flag waited;
+    std::atomic<bool> arrived = false;
+    absl::StatusOr<TensorView> index;  // NOT_FOUND if the shard is absent.
+    ObjectInfo object;
+  };
+
+  [[nodiscard]] const codec::Sharding& sharding() const { return *array().chain.sharding; }
+
+  // The shard's position in the array, and the chunk's in the shard.
+  [[nodiscard]] std::pair<Dims, Dims> Split(const Dims& position) const {
+    std::pair<Dims, Dims> parts;
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      const int64_t per_shard = array().chain.shape[axis] / chunk_shape()[axis];
+      parts.first.push_back(position[axis] / per_shard);
+      parts.second.push_back(position[axis] % per_shard);
+    }
+    return parts;
+  }
+
+  // Starts to read its index, if that is new.
+  [[nodiscard]] std::shared_ptr<Shard> ShardAt(const Dims& position) const {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = shards_.find(position); found != shards_.end()) return found->second;
+    const int64_t bytes = sharding().index.stored_bound();
+    if (std::ssize(arrivals_) > std::max<int64_t>(1, kShardIndexBytes / (bytes + 1024))) {
+      shards_.erase(arrivals_.front());
+      arrivals_.pop_front();
+    }
+    const ObjectRead read{ObjectKey(position), sharding().index_at_start ? ByteRange::First(bytes)
+                                                                         : ByteRange::Last(bytes)};
+    const auto shard = std::make_shared<Shard>();
+    shard->read = std::move(home().store->Start({&read, 1}).front());
+    arrivals_.push_back(position);
+    return shards_[position] = shard;
+  }
+
+  [[nodiscard]] absl::StatusOr<TensorView> AwaitIndex(Shard& shard) const {
+    TENFOLD_ASSIGN_OR_RETURN(const Blob stored, std::exchange(shard.read, nullptr)());
+    shard.object = stored.object;
+    return About("the shard's index", sharding().index.Decode({stored.bytes, stored.owner}));
+  }
+
+  [[nodiscard]] bool Prepare(const Dims& position) const override {
+    return ShardAt(Split(position).first)->arrived;
+  }
+
+  [[nodiscard]] absl::StatusOr<Place> Locate(const Dims& position) const override {
+    const auto [outer, inner] = Split(position);
+    const std::shared_ptr<Shard> shard = ShardAt(outer);
+    std::call_once(shard->waited, [&] {
+      shard->index = AwaitIndex(*shard);
+      shard->arrived = true;
+    });
+    if (absl::IsNotFound(shard->index.status())) return Place{};
+    TENFOLD_RETURN_IF_ERROR(shard->index.status());
+    TENFOLD_ASSIGN_OR_RETURN(const auto extent,
+                             sharding().Find(*shard->index, inner, shard->object.size));
+    if (!extent) return Place{};
+    return Place{ObjectRead{ObjectKey(outer), ByteRange::Exact(extent->offset, extent->length),
+                            shard->object.version}};
+  }
+
+  [[nodiscard]] std::string ChunkName(const Dims& position) const override {
+    const auto [outer, inner] = Split(position);
+    return FormatShape(inner) + " of shard " + Quoted(ObjectName(outer));
+  }
+
+  mutable std::mutex mutex_;  // Guards these two.
+  mutable std::map<Dims, std::shared_ptr<Shard>> shards_;
+  mutable std::deque<Dims> arrivals_;
+};
+
+}  // namespace
+
+Array ZarrChunkedArray(const ZarrPlace& place, const ZarrArray& array, DType dtype) {
+  if (array.is_sharded()) return Array(std::make_shared<const ShardedChunks>(place, array, dtype));
+  return Array(std::make_shared<const ZarrChunks>(place, array, dtype));
+}
+
+}  // namespace tenfold::format

@@ -1,0 +1,21 @@
+// The chunks of a Zarr array, each an object or a part of a shard. Thread-safe.
+#pragma once
+
+#include "tenfold/core/format/container.h"
+#include "tenfold/core/format/zarr_metadata.h"
+
+namespace tenfold::format {
+
+struct ZarrPlace {
+  SharedStore store;
+  std::string root;  // The container's key.
+  std::string name;  // The array's path below it.
+  // The array counts as unchanged while this object has this version.
+  std::string metadata_key;
+  std::string metadata_version;
+};
+
+// `dtype` has the size of the array's own.
+Array ZarrChunkedArray(const ZarrPlace& place, const ZarrArray& array, DType dtype);
+
+}  // namespace tenfold::format

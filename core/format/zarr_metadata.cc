@@ -1,0 +1,322 @@
+#include "tenfold/core/format/zarr_metadata.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "tenfold/core/format/names.h"
+
+namespace tenfold::format {
+namespace {
+
+using codec::Chain;
+using codec::StoredType;
+
+constexpr int kMaxShardDepth = 4;
+
+absl::Status BadMember(const char* name, const Json& value) {
+  return absl::DataLossError(absl::StrCat("its metadata has a bad ", name, ": ", Shown(value)));
+}
+
+absl::StatusOr<Dims> ParseExtents(const Json& object, const char* name) {
+  const Json& list = Member(object, name);
+  if (!list.is_array()) return BadMember(name, list);
+  Dims extents;
+  for (const Json& item : list) {
+    if (!item.is_number_unsigned() || item.get<uint64_t>() > INT64_MAX)
+      return BadMember(name, list);
+    extents.push_back(item.get<int64_t>());
+  }
+  TENFOLD_RETURN_IF_ERROR(CheckStoredShape(extents));
+  return extents;
+}
+
+absl::StatusOr<Dims> ParseChunkShape(const Json& object, const char* name, const Dims& shape) {
+  TENFOLD_ASSIGN_OR_RETURN(Dims chunk, ParseExtents(object, name));
+  if (chunk.size() != shape.size()) return BadMember(name, Member(object, name));
+  for (size_t axis = 0; axis < chunk.size(); ++axis) {
+    if (chunk[axis] == 0 && shape[axis] != 0) return BadMember(name, Member(object, name));
+    chunk[axis] = std::max<int64_t>(chunk[axis], 1);
+  }
+  return chunk;
+}
+
+// A name such as "float32", or NumPy's code, such as "<f4".
+absl::StatusOr<StoredType> ParseType(const Json& value) {
+  const std::string text = TextOf(value);
+  if (const std::optional<DType> dtype = DTypeNamed(text)) return StoredType{*dtype};
+  const bool has_order = text.find_first_of("<>|=") == 0;
+  for (const DTypeInfo& info : kDTypes) {
+    const std::string code = "biufc"[static_cast<size_t>(info.kind)] + std::to_string(info.size);
+    if (text.substr(has_order ? 1 : 0) == code) return StoredType{info.dtype, text[0] == '>'};
+  }
+  return Unsupported("the type " + Shown(value));
+}
+
+std::optional<Element> ParseRealFill(const Json& value, DType dtype) {
+  if (const std::string text = TextOf(value); text.starts_with("0x")) {
+    uint64_t bits = 0;
+    if (std::ssize(text) != 2 + 2 * SizeOf(dtype) || !absl::SimpleHexAtoi(text, &bits)) return {};
+    Element element{};
+    std::memcpy(element.data(), &bits, sizeof(bits));
+    return element;
+  }
+  const std::optional<Scalar> number = NumberOf(value);
+  return number ? ToElement(*number, dtype) : std::nullopt;
+}
+
+absl::StatusOr<Element> ParseFill(const Json& value, DType dtype) {
+  if (value.is_null()) return Element{};
+  const DType part = RealPartOf(dtype);
+  const bool is_pair = IsComplex(dtype) && value.is_array() && value.size() == 2;
+  std::optional<Element> fill = ParseRealFill(is_pair ? value[0] : value, part);
+  const std::optional<Element> imaginary = is_pair ? ParseRealFill(value[1], part) : Element{};
+  if (!fill || !imaginary) return BadMember("fill_value", value);
+  std::memcpy(fill->data() + SizeOf(part), imaginary->data(), SizeOf(part));
+  return *fill;
+}
+
+struct DeltaTypes {
+  StoredType decoded;
+  StoredType encoded;
+};
+
+absl::StatusOr<DeltaTypes> ParseDelta(const Json& options, StoredType given) {
+  DeltaTypes types{given};
+  if (const Json& dtype = Member(options, "dtype"); !dtype.is_null()) {
+    TENFOLD_ASSIGN_OR_RETURN(types.decoded, ParseType(dtype));
+  }
+  types.encoded = types.decoded;
+  if (const Json& astype = Member(options, "astype"); !astype.is_null()) {
+    TENFOLD_ASSIGN_OR_RETURN(types.encoded, ParseType(astype));
+  }
+  return types;
+}
+
+// Those from bytes to bytes. UNIMPLEMENTED only if the name is unknown.
+absl::StatusOr<codec::Codec> ParseByteCodec(const std::string& name, const Json& options) {
+  const std::string_view id =
+      std::string_view(name).substr(name.starts_with("numcodecs.") ? 10 : 0);
+  for (const auto make : {codec::Zstd, codec::Blosc, codec::Gzip, codec::Zlib, codec::Lz4,
+                          codec::Bz2, codec::Fletcher32}) {
+    if (codec::Codec made = make(); made.name == id) return made;
+  }
+  const std::string location = TextOf(Member(options, "location"));
+  if (id == "crc32c") return codec::Crc32c(location == "start");
+  if (id == "crc32") return codec::Crc32(location != "end");
+  if (id == "adler32") return codec::Adler32(location != "end");
+  if (id != "shuffle") return Unsupported("the codec " + Quoted(name));
+  const Json& size = Member(options, "elementsize");
+  if (!size.is_null() && !size.is_number_integer()) return BadMember("elementsize", size);
+  return codec::Shuffle(size.is_null() ? 4 : size.get<int64_t>());
+}
+
+absl::Status AddZarr2Codec(const Json& options, Chain& chain) {
+  const std::string id = TextOf(Member(options, "id"));
+  if (id == "delta") {
+    TENFOLD_ASSIGN_OR_RETURN(const DeltaTypes types, ParseDelta(options, chain.type));
+    chain.codecs.push_back(codec::Delta(types.decoded, types.encoded));
+  } else {
+    TENFOLD_ASSIGN_OR_RETURN(chain.codecs.emplace_back(), ParseByteCodec(id, options));
+  }
+  return absl::OkStatus();
+}
+
+// Zarr 3 names a codec, a grid and so on by a string, or by an object with a configuration.
+std::string ExtensionName(const Json& value) {
+  return TextOf(value.is_string() ? value : Member(value, "name"));
+}
+
+bool MayIgnore(const Json& extension) { return Member(extension, "must_understand") == false; }
+
+absl::Status CheckMembers(const Json& metadata, std::initializer_list<std::string_view> known) {
+  if (const Json& format = Member(metadata, "zarr_format"); format != 3) {
+    return Unsupported("zarr_format " + Shown(format));
+  }
+  for (const auto& [name, value] : metadata.items()) {
+    if (name != "zarr_format" && name != "node_type" && name != "attributes" &&
+        std::ranges::find(known, name) == known.end() && !MayIgnore(value)) {
+      return Unsupported("the extension " + Quoted(name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+Dims IdentityOrder(size_t rank) {
+  Dims order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+absl::Status AddTranspose(const Json& options, Chain& chain) {
+  TENFOLD_ASSIGN_OR_RETURN(Dims order, ParseExtents(options, "order"));
+  if (!std::ranges::is_permutation(order, chain.order)) {
+    return BadMember("order", Member(options, "order"));
+  }
+  for (int64_t& axis : order) axis = chain.order[axis];
+  chain.order = std::move(order);
+  return absl::OkStatus();
+}
+
+absl::Status AddZarr3Codecs(const Json& list, int depth, Chain& chain);
+
+absl::Status AddSharding(const Json& options, int depth, Chain& chain) {
+  if (depth == kMaxShardDepth) return Unsupported("the codec 'sharding_indexed', nested so deep,");
+  TENFOLD_ASSIGN_OR_RETURN(const Dims stored, ParseChunkShape(options, "chunk_shape", chain.shape));
+  const auto sharding = std::make_shared<codec::Sharding>();
+  sharding->inner = chain;
+  sharding->index_axes = chain.order;
+  for (size_t at = 0; at < stored.size(); ++at) {
+    const int64_t extent = chain.shape[chain.order[at]];
+    if (extent % stored[at] != 0) return BadMember("chunk_shape", Member(options, "chunk_shape"));
+    sharding->inner.shape[chain.order[at]] = stored[at];
+    sharding->index.shape.push_back(extent / stored[at]);
+  }
+  TENFOLD_RETURN_IF_ERROR(AddZarr3Codecs(Member(options, "codecs"), depth + 1, sharding->inner));
+
+  Chain& index = sharding->index;
+  index.type.dtype = DType::kUint64;
+  index.shape.push_back(2);
+  index.order = IdentityOrder(index.shape.size());
+  TENFOLD_RETURN_IF_ERROR(CheckStoredShape(index.shape));
+  TENFOLD_RETURN_IF_ERROR(AddZarr3Codecs(Member(options, "index_codecs"), kMaxShardDepth, index));
+  if (std::ranges::any_of(index.codecs, &codec::Codec::copies)) {
+    return BadMember("index_codecs", Member(options, "index_codecs"));
+  }
+  const Json& location = Member(options, "index_location");
+  sharding->index_at_start = location == "start";
+  if (!sharding->index_at_start && !location.is_null() && location != "end") {
+    return BadMember("index_location", location);
+  }
+  chain.sharding = sharding;
+  return absl::OkStatus();
+}
+
+// Codecs of arrays come first, then one that makes bytes, then those of bytes.
+absl::Status AddZarr3Codecs(const Json& list, int depth, Chain& chain) {
+  if (!list.is_array()) return BadMember("list of codecs", list);
+  std::optional<DeltaTypes> delta;
+  bool is_bytes = false;
+  for (const Json& entry : list) {
+    const std::string name = ExtensionName(entry);
+    const Json& options = Member(entry, "configuration");
+    const bool takes_array = name == "transpose" || name == "numcodecs.delta" || name == "bytes" ||
+                             name == "sharding_indexed";
+    if (takes_array && is_bytes) return BadMember("list of codecs", list);
+    if (takes_array && delta && name != "bytes") {
+      return Unsupported("the codec " + Quoted(name) + " after 'numcodecs.delta'");
+    }
+    if (name == "transpose") {
+      TENFOLD_RETURN_IF_ERROR(AddTranspose(options, chain));
+    } else if (name == "numcodecs.delta") {
+      TENFOLD_ASSIGN_OR_RETURN(delta, ParseDelta(options, chain.type));
+    } else if (name == "sharding_indexed") {
+      TENFOLD_RETURN_IF_ERROR(AddSharding(options, depth, chain));
+      is_bytes = true;
+    } else if (name == "bytes") {
+      const Json& endian = Member(options, "endian");
+      if (!endian.is_null() && endian != "little" && endian != "big") {
+        return BadMember("endian", endian);
+      }
+      (delta ? delta->encoded : chain.type).big_endian = endian == "big";
+      if (delta) chain.codecs.push_back(codec::Delta(delta->decoded, delta->encoded));
+      is_bytes = true;
+    } else {
+      absl::StatusOr<codec::Codec> made = ParseByteCodec(name, options);
+      if (absl::IsUnimplemented(made.status()) && MayIgnore(entry)) continue;
+      TENFOLD_ASSIGN_OR_RETURN(chain.codecs.emplace_back(), std::move(made));
+      if (!is_bytes) return BadMember("list of codecs", list);
+    }
+  }
+  return is_bytes ? absl::OkStatus() : BadMember("list of codecs", list);
+}
+
+absl::Status ParseSeparator(const Json& object, const char* name, ZarrArray& array) {
+  const Json& separator = Member(object, name);
+  if (separator.is_null()) return absl::OkStatus();
+  if (separator != "." && separator != "/") return BadMember(name, separator);
+  array.key_separator = TextOf(separator)[0];
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ZarrArray> CheckSizes(ZarrArray array) {
+  TENFOLD_RETURN_IF_ERROR(array.chunk().CheckSize());
+  if (array.is_sharded()) TENFOLD_RETURN_IF_ERROR(array.chain.sharding->index.CheckSize());
+  return array;
+}
+
+}  // namespace
+
+absl::StatusOr<ZarrArray> ParseZarr2Array(const Json& metadata) {
+  if (const Json& format = Member(metadata, "zarr_format"); format != 2) {
+    return Unsupported("zarr_format " + Shown(format));
+  }
+  ZarrArray array;
+  Chain& chain = array.chain;
+  const Json& filters = Member(metadata, "filters");
+  if (const Json& dtype = Member(metadata, "dtype"); dtype == "|O") {
+    return Unsupported("the type '|O', which holds strings or objects by " + Shown(filters) + ",");
+  }
+  TENFOLD_ASSIGN_OR_RETURN(chain.type, ParseType(Member(metadata, "dtype")));
+  TENFOLD_ASSIGN_OR_RETURN(array.shape, ParseExtents(metadata, "shape"));
+  TENFOLD_ASSIGN_OR_RETURN(chain.shape, ParseChunkShape(metadata, "chunks", array.shape));
+  TENFOLD_ASSIGN_OR_RETURN(chain.fill, ParseFill(Member(metadata, "fill_value"), chain.type.dtype));
+  array.has_fill = !Member(metadata, "fill_value").is_null();
+  TENFOLD_RETURN_IF_ERROR(ParseSeparator(metadata, "dimension_separator", array));
+
+  const Json& order = Member(metadata, "order");
+  if (order != "C" && order != "F") return BadMember("order", order);
+  chain.order = IdentityOrder(array.shape.size());
+  if (order == "F") std::ranges::reverse(chain.order);
+  if (!filters.is_null() && !filters.is_array()) return BadMember("list of filters", filters);
+  for (const Json& filter : filters) TENFOLD_RETURN_IF_ERROR(AddZarr2Codec(filter, chain));
+  if (const Json& compressor = Member(metadata, "compressor"); !compressor.is_null()) {
+    TENFOLD_RETURN_IF_ERROR(AddZarr2Codec(compressor, chain));
+  }
+  return CheckSizes(std::move(array));
+}
+
+absl::StatusOr<ZarrArray> ParseZarr3Array(const Json& metadata) {
+  TENFOLD_RETURN_IF_ERROR(
+      CheckMembers(metadata, {"shape", "data_type", "chunk_grid", "chunk_key_encoding",
+                              "fill_value", "codecs", "storage_transformers", "dimension_names"}));
+  for (const Json& transformer : Member(metadata, "storage_transformers")) {
+    if (MayIgnore(transformer)) continue;
+    return Unsupported("the storage transformer " + Quoted(ExtensionName(transformer)));
+  }
+  ZarrArray array;
+  Chain& chain = array.chain;
+  const std::string type = ExtensionName(Member(metadata, "data_type"));
+  const std::optional<DType> dtype = DTypeNamed(type);
+  if (!dtype) return Unsupported("the type " + Quoted(type));
+  chain.type.dtype = *dtype;
+  TENFOLD_ASSIGN_OR_RETURN(array.shape, ParseExtents(metadata, "shape"));
+  TENFOLD_ASSIGN_OR_RETURN(chain.fill, ParseFill(Member(metadata, "fill_value"), *dtype));
+
+  const Json& grid = Member(metadata, "chunk_grid");
+  if (ExtensionName(grid) != "regular") {
+    return Unsupported("the chunk grid " + Quoted(ExtensionName(grid)));
+  }
+  TENFOLD_ASSIGN_OR_RETURN(
+      chain.shape, ParseChunkShape(Member(grid, "configuration"), "chunk_shape", array.shape));
+
+  const Json& keys = Member(metadata, "chunk_key_encoding");
+  array.key_starts_with_c = ExtensionName(keys) == "default";
+  if (!array.key_starts_with_c && ExtensionName(keys) != "v2") {
+    return Unsupported("the chunk key encoding " + Quoted(ExtensionName(keys)));
+  }
+  array.key_separator = array.key_starts_with_c ? '/' : '.';
+  TENFOLD_RETURN_IF_ERROR(ParseSeparator(Member(keys, "configuration"), "separator", array));
+
+  chain.order = IdentityOrder(array.shape.size());
+  TENFOLD_RETURN_IF_ERROR(AddZarr3Codecs(Member(metadata, "codecs"), 0, chain));
+  return CheckSizes(std::move(array));
+}
+
+absl::Status CheckZarr3Group(const Json& metadata) {
+  return CheckMembers(metadata, {"consolidated_metadata"});
+}
+
+}  // namespace tenfold::format
