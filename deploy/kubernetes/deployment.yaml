@@ -13,7 +13,7 @@ spec:
       automountServiceAccountToken: false
       # Service links would add TENFOLD_* variables, which is where the server reads its flags.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 55
       securityContext:
         runAsNonRoot: true
         fsGroup: 65532
@@ -34,6 +34,10 @@ spec:
             - { name: grpc, containerPort: 50051 }
             - { name: health, containerPort: 50052 }
             - { name: metrics, containerPort: 9464 }
+          # A pod serves on while its address leaves the DNS, and the caches in front of that.
+          lifecycle:
+            preStop:
+              sleep: { seconds: 10 }
           readinessProbe:
             grpc: { port: 50052 }
             periodSeconds: 5
