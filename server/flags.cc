@@ -71,6 +71,11 @@ class Flags {
         [&value, flag](const std::string& text) { value = ParseTime(flag, text); });
   }
 
+  void List(const std::string& flag, std::vector<std::string>& values, const char* type,
+            const char* help) {
+    app_.add_option(flag, values, help)->type_name(type)->delimiter(',')->envname(VariableOf(flag));
+  }
+
   void Switch(const std::string& flag, bool& value, const char* help) {
     app_.add_flag(flag, value, help)->envname(VariableOf(flag));
   }
@@ -103,13 +108,15 @@ void Declare(Flags flags, Options& options) {
   Limits& limits = options.limits;
   flags.Group("Serving");
   flags.Text("--listen", options.listen, "HOST:PORT",
-             "Where to serve gRPC; port 0 picks a free one");
+             "Where to serve gRPC, or unix:PATH; port 0 picks a free one");
   flags.Text("--metrics-listen", options.metrics_listen, "HOST:PORT",
              "Where to serve /metrics, or off");
   flags.Text("--health-listen", options.health_listen, "HOST:PORT",
              "A plaintext port that serves only health, or off");
   flags.Count("--threads", options.threads, 4096, "Threads that compute; 0 is one per CPU");
   flags.Text("--data-root", options.data_root, "DIR", "Lets callers read the files under DIR");
+  flags.List("--mount", options.mounts, "NAME=LOCATION",
+             "Lets callers read a directory, s3:// or http(s):// location by that name");
   flags.Text("--log-level", options.log_level, "LEVEL",
              "debug (every call), info, warning or error");
 
@@ -144,6 +151,10 @@ void Declare(Flags flags, Options& options) {
               "Calls that may wait for memory; by default it follows the memory");
   flags.Count("--max-queued-small-calls", limits.max_queued_small_calls, kAny,
               "Small calls that may wait beside those; by default it follows the memory");
+  flags.Count("--max-connections", limits.max_connections, kAny,
+              "Beyond it the idlest are closed; 4096 by default, or half the descriptor limit");
+  flags.Time("--connection-idle-timeout", limits.connection_idle_timeout,
+             "How long a connection stays open with no call");
   flags.Count("--max-health-calls", limits.max_health_calls, kAny,
               "Health checks, and health watches, open at once");
   flags.Time("--queue-timeout", limits.queue_timeout, "How long a call waits for memory");

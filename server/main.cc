@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <thread>
+#include <future>
 
 #include "server/admission/machine.h"
 #include "server/flags.h"
@@ -23,15 +23,15 @@ const char* malloc_conf =
 namespace tenfold::server {
 namespace {
 
-MemoryProbe MakeMemoryProbe() {
+Sensors MakeSensors() {
 #ifdef __SANITIZE_ADDRESS__
   return {};  // Most of the process's memory is the sanitizer's.
 #else
-  return [](int64_t limit) {
+  return {.memory = [](int64_t limit) {
     if (const int64_t resident = ResidentBytes(); resident <= limit) return resident;
     mallctl("arena.0.purge", nullptr, nullptr, nullptr, 0);
     return ResidentBytes();
-  };
+  }};
 #endif
 }
 
@@ -56,7 +56,7 @@ int Serve(const Options& options) {
   setenv("GRPC_EXPERIMENTS", "tcp_frame_size_tuning,tcp_rcv_lowat", /*overwrite=*/0);
 
   StartLogging(options.log_level);
-  const auto server = Server::Start(options, MakeMemoryProbe());
+  const auto server = Server::Start(options, MakeSensors());
   if (!server.ok()) {
     Log(LogLevel::kError, "cannot_start", {{"error", std::string(server.status().message())}});
     return 1;
@@ -64,11 +64,11 @@ int Serve(const Options& options) {
   int received = 0;
   sigwait(&stop_signals, &received);
   // A second Ctrl-C means now. Supervisors may repeat SIGTERM, and have SIGKILL for that.
-  std::thread([stop_signals] {
-    for (int again = 0; again != SIGINT;) sigwait(&stop_signals, &again);
-    _exit(128 + SIGINT);
-  }).detach();
-  (*server)->Drain();
+  auto drained = std::async(std::launch::async, [&] { (*server)->Drain(); });
+  const timespec moment{.tv_nsec = 10'000'000};
+  while (drained.wait_for(Duration(0)) != std::future_status::ready) {
+    if (sigtimedwait(&stop_signals, nullptr, &moment) == SIGINT) _exit(128 + SIGINT);
+  }
   return 0;
 }
 

@@ -34,7 +34,7 @@ absl::StatusOr<bool> Tokens::Reload() {
     }
     digests.push_back(DigestOf(token));
   }
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   // Commenting out the last token revokes it. A file with no bytes may be half written.
   if (digests.empty() && (!loaded_ || text.empty())) {
     return InvalidField(kFlag, path_ + ": it holds no token; put one on each line");
@@ -45,7 +45,7 @@ absl::StatusOr<bool> Tokens::Reload() {
 
 bool Tokens::Contains(const std::string& candidate) const {
   const Digest digest = DigestOf(candidate);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   int matches = 0;
   for (const Digest& known : digests_) {
     matches += static_cast<int>(CRYPTO_memcmp(known.data(), digest.data(), digest.size()) == 0);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "server/admission/mutex.h"
 #include "tenfold/core/tensor/status.h"
 
 namespace tenfold::server {
@@ -26,9 +26,9 @@ class Tokens {
   static Digest DigestOf(const std::string& token);
 
   const std::string path_;
-  mutable std::mutex mutex_;
-  std::vector<Digest> digests_;
-  bool loaded_ = false;
+  mutable Mutex mutex_;
+  std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
+  bool loaded_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace tenfold::server

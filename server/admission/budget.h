@@ -1,21 +1,19 @@
-// The server's memory limit, as pools that calls draw on before they allocate. Thread-safe.
+// The server's memory limit, which calls draw on before they allocate. Thread-safe.
 //
-// - The main pool holds most calls, and stored tensors. Calls enter it in order of arrival.
-// - The small pool holds calls that are known to be small, so that they never wait for large ones.
-// - The express pool has room for one largest message. It is for a call that is probably small but
-//   must be charged as a large one until it is read, which for a small one takes microseconds.
+// Calls enter the main pool in order of arrival, and stored tensors lie there too. A reserve is
+// kept for small calls, so that they never wait for large ones. A call is in one or the other.
 //
-// A call asks twice: to be read, and then for its states and results. The second kind of request
-// goes first, and may wait only if it could be met while every earlier waiter keeps what it holds.
-// So the latest waiter can always proceed once the running calls end, and nothing deadlocks.
+// A call that has begun goes before new ones, and may wait only for what it could be given while
+// every earlier waiter keeps what it holds. So the latest waiter can always proceed once the
+// running calls end, and nothing deadlocks.
 #pragma once
 
 #include <array>
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 
+#include "server/admission/mutex.h"
 #include "server/admission/options.h"
 #include "server/methods/memory.h"
 
@@ -24,7 +22,12 @@ namespace tenfold::server {
 // RESOURCE_EXHAUSTED with a retry hint.
 absl::Status Overloaded(const std::string& message);
 
-class MemoryAccount;
+// What a call asks for memory for. Each has a queue, and they are served in this order.
+enum class Need : uint8_t {
+  kToGoOn,
+  kToBeginSmall,  // It may be charged as a large one until it is read, which takes microseconds.
+  kToBegin,
+};
 
 class MemoryBudget {
  public:
@@ -35,78 +38,64 @@ class MemoryBudget {
   };
 
   // Precondition: the limits are resolved.
-  explicit MemoryBudget(const Limits& limits);
+  explicit MemoryBudget(const Limits& limits) : limits_(limits) {}
 
   [[nodiscard]] Usage usage() const;
 
  private:
   friend class MemoryAccount;
-  enum Pool : uint8_t { kSmall, kExpress, kMain, kPoolCount };
-  using Queue = std::list<MemoryAccount*>;
+  enum Pool : uint8_t { kReserve, kMain };
+  struct Share {
+    Pool pool = kReserve;
+    int64_t bytes = 0;
+  };
+  struct Waiter {
+    Share* share;
+    int64_t bytes;
+    std::function<void()> granted;
+  };
+  using Queue = std::list<Waiter>;
 
-  [[nodiscard]] int64_t Free(Pool pool) const;
-  [[nodiscard]] bool MayEnterMain(int64_t bytes) const;
-  // Grants what now fits, and releases the lock before it tells the waiters.
-  void Serve(std::unique_lock<std::mutex> lock);
+  Queue& QueueFor(Need need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return queues_[static_cast<size_t>(need)];
+  }
+  bool TryGrant(Share& share, int64_t bytes, Need need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Lowers the share by up to `bytes`, adds `stored` to the store's, and grants what then fits.
+  void GiveBack(Share& share, int64_t bytes, int64_t stored = 0) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Limits limits_;
-  const std::array<int64_t, kPoolCount> capacity_;
-  mutable std::mutex mutex_;
-  std::array<int64_t, kPoolCount> used_ = {};
-  int64_t stored_ = 0;  // Of the main pool, beside what used_ counts.
-  Queue growing_;
-  Queue express_;
-  Queue entering_;
+  mutable Mutex mutex_;  // Also guards every Share.
+  std::array<int64_t, 2> used_ ABSL_GUARDED_BY(mutex_) = {};
+  int64_t stored_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the main pool, beside what used_ counts.
+  std::array<Queue, 3> queues_ ABSL_GUARDED_BY(mutex_);
 };
 
 // What one call holds. It all goes back on destruction. The budget must outlive it.
 class MemoryAccount final : public Memory {
  public:
-  enum class Grant : uint8_t { kNow, kLater };
-  // Called once for a kLater, on whichever thread freed the memory, so it should only hand off.
-  using Granted = std::function<void()>;
-
   explicit MemoryAccount(MemoryBudget& budget) : budget_(budget) {}
   MemoryAccount(const MemoryAccount&) = delete;
   MemoryAccount& operator=(const MemoryAccount&) = delete;
   ~MemoryAccount() override;
 
-  // The call's first request, and any later one. Precondition: the account is not waiting.
-  absl::StatusOr<Grant> Admit(int64_t bytes, bool probably_small, Granted granted);
-  absl::StatusOr<Grant> Grow(int64_t bytes, Granted granted);
-
-  // Grow for work that cannot wait.
-  absl::Status GrowNow(int64_t bytes) override;
-
-  // Gives up the request that is waiting, if any.
+  // True if the account has the bytes now. Otherwise `granted` is called once it does, on whichever
+  // thread freed them, so it should only hand off. With none, the request is refused instead.
+  // Precondition: the account is not waiting.
+  absl::StatusOr<bool> Request(int64_t bytes, Need need, std::function<void()> granted);
   void StopWaiting();
 
-  void Release(int64_t bytes) override;
-  // Releases all but `bytes`, and leaves the scarcer pools if it can.
-  void ShrinkTo(int64_t bytes);
-
+  absl::Status GrowNow(int64_t bytes) override {
+    return Request(bytes, Need::kToGoOn, nullptr).status();
+  }
+  void Release(int64_t bytes) override { budget_.GiveBack(share_, bytes); }
+  void ShrinkTo(int64_t bytes) { Release(std::max<int64_t>(held() - bytes, 0)); }
   std::shared_ptr<const void> TransferToStore(int64_t bytes) override;
 
   [[nodiscard]] int64_t held() const;
 
  private:
-  friend class MemoryBudget;
-  using Pool = MemoryBudget::Pool;
-
-  // These need the budget's lock.
-  [[nodiscard]] int64_t Total() const { return held_[0] + held_[1] + held_[2]; }
-  [[nodiscard]] bool FitsSmallPool(int64_t bytes) const;
-  [[nodiscard]] absl::Status CheckPossible(int64_t bytes) const;
-  void Take(Pool pool, int64_t bytes);
-  bool TryTake(int64_t bytes);
-  void GiveBack(int64_t bytes);
-  absl::StatusOr<Grant> Wait(MemoryBudget::Queue& queue, int64_t bytes, Granted granted);
-
   MemoryBudget& budget_;
-  std::array<int64_t, MemoryBudget::kPoolCount> held_ = {};
-  MemoryBudget::Queue* queue_ = nullptr;
-  int64_t wanted_ = 0;
-  Granted granted_;
+  MemoryBudget::Share share_;
 };
 
 }  // namespace tenfold::server

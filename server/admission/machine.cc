@@ -24,11 +24,12 @@ std::optional<int64_t> ContainerMemoryLimit(const std::filesystem::path& root) {
     const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (parts.size() != 3 || !(parts[1].empty() || parts[1] == "memory")) continue;
     const std::filesystem::path mount = root / "sys/fs/cgroup" / parts[1];
-    const char* file = parts[1].empty() ? "memory.max" : "memory.limit_in_bytes";
     for (auto group = std::filesystem::path(parts[2]).relative_path();;
          group = group.parent_path()) {
-      if (int64_t limit = 0; std::ifstream(mount / group / file) >> limit) {
-        lowest = std::min(lowest.value_or(limit), limit);
+      // Over memory.high the kernel does not kill a process, but slows it to a crawl.
+      for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+        if (int64_t limit = 0; std::ifstream(mount / group / file) >> limit)
+          lowest = std::min(lowest.value_or(limit), limit);
       }
       if (group.empty()) break;
     }

@@ -1,5 +1,7 @@
 #include "server/admission/options.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -45,9 +47,12 @@ absl::StatusOr<Limits> Resolve(Limits limits) {
                                  windows / 32, 0,
                                  windows / 32 + windows / 4 - limits.max_queued_calls));
   // A full store must leave room to admit a call with the largest message.
-  const int64_t most_stored =
-      limits.main_pool_bytes() - limits.growth_headroom_bytes() - limits.express_pool_bytes();
+  const int64_t most_stored = limits.main_pool_bytes() - limits.growth_headroom_bytes() -
+                              limits.max_message_bytes - kCallOverheadBytes;
   TENFOLD_RETURN_IF_ERROR(Settle("--store-limit", limits.store_bytes, memory / 2, 0, most_stored));
+  // Each takes a descriptor, and so do files and the connections that are about to be closed.
+  TENFOLD_RETURN_IF_ERROR(
+      Settle("--max-connections", limits.max_connections, 4096, 1, sysconf(_SC_OPEN_MAX) / 2));
   return limits;
 }
 

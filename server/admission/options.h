@@ -5,17 +5,20 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "server/store/units.h"
 #include "tenfold/core/plan/cost.h"
 
 namespace tenfold::server {
 
-// A limit that follows the memory limit, or for the memory limit itself, the machine.
+// A limit that follows the memory limit, or the machine.
 inline constexpr int64_t kAutomatic = -1;
 
 // What every call is charged for its own bookkeeping and gRPC's.
 inline constexpr int64_t kCallOverheadBytes = 32 * kKiB;
+
+inline double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
 struct Limits {
   int64_t memory_bytes = kAutomatic;
@@ -27,12 +30,14 @@ struct Limits {
   int64_t receive_window_bytes = kAutomatic;
   int64_t max_queued_calls = kAutomatic;
   int64_t max_queued_small_calls = kAutomatic;
+  int64_t max_connections = kAutomatic;
   int64_t max_health_calls = 1024;
   int64_t min_upload_bytes_per_second = 64 * kKiB;
 
   Duration queue_timeout = std::chrono::seconds(10);
-  Duration upload_timeout = std::chrono::seconds(30);
-  Duration reply_timeout = std::chrono::seconds(30);
+  Duration upload_timeout = std::chrono::hours(1);
+  Duration reply_timeout = std::chrono::hours(1);
+  Duration connection_idle_timeout = std::chrono::minutes(10);
   Duration store_idle_timeout = std::chrono::minutes(10);
   Duration drain_timeout = std::chrono::seconds(25);
   Duration keepalive_interval = std::chrono::seconds(30);
@@ -42,12 +47,9 @@ struct Limits {
   [[nodiscard]] int64_t queue_bytes() const {
     return (max_queued_calls + max_queued_small_calls) * receive_window_bytes;
   }
-  [[nodiscard]] int64_t small_pool_bytes() const { return memory_bytes / 32; }
-  [[nodiscard]] int64_t express_pool_bytes() const {
-    return max_message_bytes + kCallOverheadBytes;
-  }
+  [[nodiscard]] int64_t reserve_bytes() const { return memory_bytes / 32 + max_message_bytes; }
   [[nodiscard]] int64_t main_pool_bytes() const {
-    return memory_bytes - queue_bytes() - small_pool_bytes() - express_pool_bytes();
+    return memory_bytes - queue_bytes() - reserve_bytes();
   }
   // The end of the main pool, which is kept for calls that are already running.
   [[nodiscard]] int64_t growth_headroom_bytes() const {
@@ -64,6 +66,7 @@ struct Options {
   std::string health_listen = "off";
   int threads = 0;  // 0 is one per CPU.
   std::string data_root;
+  std::vector<std::string> mounts;  // Each is NAME=LOCATION.
   Limits limits;
 
   std::string tls_cert;

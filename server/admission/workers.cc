@@ -17,39 +17,38 @@ thread_local Clock::time_point turn_start;
 
 }  // namespace
 
-Workers::Workers(int threads, int niceness, int max_paused) : max_paused_(max_paused) {
-  const std::lock_guard lock(mutex_);
+Workers::Workers(int threads, int niceness, int max_paused) : may_pause_(max_paused) {
+  const Lock lock(mutex_);
   for (int i = 0; i < threads; ++i) StartThread(niceness);
 }
 
 Workers::~Workers() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   stopping_ = true;
   posted_.notify_all();
-  changed_.wait(lock, [this] { return threads_ == 0; });
+  while (!threads_.empty()) changed_.wait(lock);
 }
 
 void Workers::Post(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   queue_.push_back({std::move(task)});
   posted_.notify_one();
 }
 
-// A new thread takes this one's place, and the thread that wakes this one ends. So no more than
-// `threads` run, and no more than that keep their scratch memory while no call pays for it. Once no
-// more tasks may begin, this one changes places with the one that has been paused longest.
+// A paused task keeps its thread, so a new one is started to serve the queue. Whichever thread
+// later resumes the task ends, which frees its scratch memory: no call pays for that.
 void Workers::GiveWay() {
   if (employer != this || Clock::now() - turn_start < kTurn) return;
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   if (queue_.empty()) return;
-  if (paused_ < max_paused_) {
+  if (may_pause_ > 0) {
     try {
       StartThread(0);
     } catch (const std::system_error&) {
       return;
     }
-    ++paused_;
-  } else {
+    --may_pause_;
+  } else {  // No new task may begin, so change places with the one that has been paused longest.
     const auto longest = std::ranges::find_if(queue_, &Waiting::resumed);
     if (longest == queue_.end()) return;
     *longest->resumed = true;
@@ -64,25 +63,27 @@ void Workers::GiveWay() {
 }
 
 void Workers::StartThread(int niceness) {
-  std::thread([this, niceness] {
+  Threads started(1);
+  started.front() = std::jthread([this, niceness, self = started.begin()] {
     // On Linux this affects the one thread, and those that it starts.
     setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + niceness);
-    Run();
-  }).detach();
-  ++threads_;
+    employer = this;
+    Run(self);
+  });
+  threads_.splice(threads_.end(), started);
 }
 
-void Workers::Run() {
-  employer = this;
-  std::unique_lock lock(mutex_);
+void Workers::Run(Threads::iterator self) {
+  Threads earlier;  // Joined once the lock is released.
+  Lock lock(mutex_);
   while (true) {
-    posted_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    while (!stopping_ && queue_.empty()) posted_.wait(lock);
     if (queue_.empty()) break;
     Waiting next = std::move(queue_.front());
     queue_.pop_front();
     if (next.resumed != nullptr) {
       *next.resumed = true;
-      --paused_;
+      ++may_pause_;
       break;
     }
     lock.unlock();
@@ -90,7 +91,8 @@ void Workers::Run() {
     std::exchange(next.task, nullptr)();
     lock.lock();
   }
-  --threads_;
+  earlier.swap(ended_);
+  ended_.splice(ended_.end(), threads_, self);
   changed_.notify_all();
 }
 

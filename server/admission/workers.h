@@ -4,9 +4,10 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
+#include <list>
 #include <thread>
 
+#include "server/admission/mutex.h"
 #include "server/admission/options.h"
 
 namespace tenfold::server {
@@ -31,17 +32,19 @@ class Workers {
     bool* resumed = nullptr;  // In place of a task, for one that has given way.
   };
 
-  void StartThread(int niceness);  // Needs the lock.
-  void Run();
+  using Threads = std::list<std::jthread>;
 
-  const int max_paused_;
-  std::mutex mutex_;
+  void StartThread(int niceness) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Run(Threads::iterator self);
+
+  Mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable changed_;  // A thread has ended, or a task may resume.
-  std::deque<Waiting> queue_;
-  int threads_ = 0;
-  int paused_ = 0;
-  bool stopping_ = false;
+  std::deque<Waiting> queue_ ABSL_GUARDED_BY(mutex_);
+  int may_pause_ ABSL_GUARDED_BY(mutex_);  // How many more tasks.
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  Threads threads_ ABSL_GUARDED_BY(mutex_);
+  Threads ended_ ABSL_GUARDED_BY(mutex_);  // The last to end. It joins the one before it.
 };
 
 // Calls `tick` once every `interval` until the thread is destroyed.

@@ -29,6 +29,23 @@ spdlog::level::level_enum SpdlogLevel(LogLevel level) {
   return static_cast<spdlog::level::level_enum>(spdlog::level::debug + static_cast<int>(level));
 }
 
+bool IsLogged(LogLevel level) {
+  return logger != nullptr && logger->should_log(SpdlogLevel(level));
+}
+
+// An error about a request may quote the caller's data, or a result. Those that are only about the
+// server, a connection or a place are listed, so that no new message can leak a value.
+bool HoldsNoValues(const absl::Status& status) {
+  return absl::IsCancelled(status) || absl::IsDeadlineExceeded(status) ||
+         absl::IsUnavailable(status) || absl::IsUnauthenticated(status) ||
+         absl::IsPermissionDenied(status) || absl::IsNotFound(status) ||
+         absl::IsUnimplemented(status) || (absl::IsResourceExhausted(status) && !FieldOf(status));
+}
+
+double Milliseconds(Clock::duration duration) {
+  return static_cast<double>(duration / std::chrono::microseconds(1)) / 1000;
+}
+
 void LogLibraryMessage(bool is_problem, std::string text) {
   Log(is_problem ? LogLevel::kWarning : LogLevel::kDebug, "library",
       {{"message", std::move(text)}});
@@ -72,10 +89,6 @@ void StartLogging(const std::string& level) {
   CaptureLibraryMessages();
 }
 
-bool IsLogged(LogLevel level) {
-  return logger != nullptr && logger->should_log(SpdlogLevel(level));
-}
-
 void Log(LogLevel level, const char* event, const std::vector<LogField>& fields) {
   if (!IsLogged(level)) return;
   nlohmann::ordered_json line = {{"event", event}};
@@ -89,6 +102,28 @@ void Log(LogLevel level, const char* event, const std::vector<LogField>& fields)
       line.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
   // The pattern has opened the object.
   logger->log(SpdlogLevel(level), spdlog::string_view_t(json.data() + 1, json.size() - 1));
+}
+
+void LogCall(const CallRecord& record, bool is_routine) {
+  const absl::Status& status = record.status;
+  const bool notable = !is_routine && (!status.ok() || record.total >= std::chrono::seconds(1));
+  const LogLevel level = notable ? LogLevel::kInfo : LogLevel::kDebug;
+  if (!IsLogged(level)) return;
+  std::vector<LogField> fields = {{"request_id", record.request_id},
+                                  {"method", std::string(record.method)},
+                                  {"op", std::string(record.op)},
+                                  {"dtype", std::string(record.dtype)},
+                                  {"status", absl::StatusCodeToString(status.code())},
+                                  {"received_bytes", record.received_bytes},
+                                  {"sent_bytes", record.sent_bytes},
+                                  {"total_ms", Milliseconds(record.total)},
+                                  {"queued_ms", Milliseconds(record.queued)},
+                                  {"compute_ms", Milliseconds(record.compute)}};
+  if (!status.ok()) fields.push_back({"peer", record.peer});
+  if (const auto field = FieldOf(status)) fields.push_back({"field", *field});
+  if (!status.ok() && (HoldsNoValues(status) || IsLogged(LogLevel::kDebug)))
+    fields.push_back({"error", std::string(status.message())});
+  Log(level, "call", fields);
 }
 
 }  // namespace tenfold::server

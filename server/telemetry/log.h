@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "server/telemetry/call_record.h"
+
 namespace tenfold::server {
 
 enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError };
@@ -20,9 +22,10 @@ struct LogField {
 // behind, so that no call ever waits for it. Call it once, before any other thread starts.
 void StartLogging(const std::string& level);
 
-[[nodiscard]] bool IsLogged(LogLevel level);
-
 // Text may be anything: it is escaped, and cut short if long.
 void Log(LogLevel level, const char* event, const std::vector<LogField>& fields = {});
+
+// At `debug` if it succeeded quickly or `is_routine`, and otherwise at `info`.
+void LogCall(const CallRecord& record, bool is_routine);
 
 }  // namespace tenfold::server

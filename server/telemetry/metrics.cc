@@ -7,9 +7,9 @@
 #include <prometheus/registry.h>
 
 #include <map>
-#include <mutex>
 #include <tuple>
 
+#include "server/access/address.h"
 #include "server/admission/machine.h"
 #include "server/catalog/catalog.h"
 #include "tenfold/core/simd/target.h"
@@ -26,8 +26,6 @@ using prometheus::Histogram;
 const Histogram::BucketBoundaries kSecondsBuckets = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005,
                                                      0.01,   0.02,    0.05,   0.1,   0.25,   0.5,
                                                      1,      2.5,     5,      10,    30,     120};
-
-double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 }  // namespace
 
@@ -81,7 +79,7 @@ struct Metrics::Series final : prometheus::Collectable {
 
   // Levels are read when they are scraped, so calls pay nothing for them.
   std::vector<prometheus::MetricFamily> Collect() const override {
-    const std::lock_guard lock(collect_mutex);
+    const Lock lock(collect_mutex);
     const MemoryBudget::Usage memory = backend.budget.usage();
     const TensorStore::Usage store = backend.resources.store.usage();
     queued_calls.Set(memory.queued_calls);
@@ -96,7 +94,7 @@ struct Metrics::Series final : prometheus::Collectable {
 
   // Family::Add builds and checks its labels each time.
   Counter& CallsLike(const CallRecord& record) {
-    const std::lock_guard lock(calls_mutex);
+    const Lock lock(calls_mutex);
     Counter*& counter =
         calls_by_labels[{record.method, record.op, record.dtype, record.status.code()}];
     if (counter == nullptr) {
@@ -111,11 +109,11 @@ struct Metrics::Series final : prometheus::Collectable {
   const Backend& backend;
   prometheus::Registry registry;
   std::map<std::string_view, OfMethod> methods;
-  mutable std::mutex collect_mutex;
-  std::mutex calls_mutex;
+  mutable Mutex collect_mutex;
+  Mutex calls_mutex;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view, absl::StatusCode>,
            Counter*>
-      calls_by_labels;
+      calls_by_labels ABSL_GUARDED_BY(calls_mutex);
 
   Family<Counter>& calls = Counters("tenfold_calls_total", "Calls that have ended.");
   Counter& overloads =
@@ -136,23 +134,23 @@ struct Metrics::Series final : prometheus::Collectable {
   Gauge& draining = Level("tenfold_draining", "1 while the server is shutting down.");
 };
 
-struct Metrics::Endpoint : prometheus::Exposer {
-  using Exposer::Exposer;
-};
-
 Metrics::Metrics(const Backend& backend) : series_(std::make_shared<Series>(backend)) {}
 Metrics::~Metrics() = default;
 
-absl::StatusOr<int> Metrics::Listen(const Address& address) {
+absl::StatusOr<std::string> Metrics::Listen(const std::string& host_and_port) {
+  constexpr char kFlag[] = "--metrics-listen";
+  if (host_and_port.starts_with("unix:")) return InvalidField(kFlag, "it takes HOST:PORT or off");
+  TENFOLD_ASSIGN_OR_RETURN(Address address, ResolveAddress(host_and_port, kFlag));
   try {
     // Each open connection occupies a thread, so idle ones must not last.
-    endpoint_ = std::make_unique<Endpoint>(std::vector<std::string>{
+    endpoint_ = std::make_unique<prometheus::Exposer>(std::vector<std::string>{
         "listening_ports", address.ToString(), "num_threads", "8", "request_timeout_ms", "2000"});
   } catch (const std::exception&) {
-    return CannotListen("--metrics-listen", address);
+    return CannotListen(kFlag, address);
   }
   endpoint_->RegisterCollectable(series_);
-  return endpoint_->GetListeningPorts().at(0);
+  address.port = endpoint_->GetListeningPorts().at(0);
+  return address.ToString();
 }
 
 void Metrics::CallStarted() { series_->in_flight.Increment(); }

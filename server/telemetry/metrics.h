@@ -3,9 +3,12 @@
 
 #include <memory>
 
-#include "server/access/address.h"
 #include "server/admission/backend.h"
 #include "server/telemetry/call_record.h"
+
+namespace prometheus {
+class Exposer;
+}
 
 namespace tenfold::server {
 
@@ -15,8 +18,8 @@ class Metrics {
   explicit Metrics(const Backend& backend);
   ~Metrics();
 
-  // Serves /metrics until destruction, and gives the port.
-  absl::StatusOr<int> Listen(const Address& address);
+  // Serves /metrics until destruction, and gives the address as bound.
+  absl::StatusOr<std::string> Listen(const std::string& host_and_port);
 
   void CallStarted();
   void CallEnded(const CallRecord& record);
@@ -24,9 +27,8 @@ class Metrics {
 
  private:
   struct Series;
-  struct Endpoint;
   std::shared_ptr<Series> series_;
-  std::unique_ptr<Endpoint> endpoint_;
+  std::unique_ptr<prometheus::Exposer> endpoint_;
 };
 
 }  // namespace tenfold::server

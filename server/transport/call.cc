@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/tensor/retry.h"
+#include "tenfold/proto/metadata.h"
 #include "tenfold/proto/rpc/buffer.h"
 #include "tenfold/proto/rpc/status.h"
 
@@ -12,25 +14,34 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A caller that gives up at its deadline does so a little before the server's copy runs out.
-constexpr auto kDeadlineSlack = 50ms;
-// A health request comes with its headers, and anyone may send one.
-constexpr Duration kAnonymousUploadTimeout = 2s;
-
-double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+int64_t SizeOf(const grpc::ByteBuffer& message) { return static_cast<int64_t>(message.Length()); }
 
 // A tiny message may keep a whole read buffer alive.
 int64_t InboxBytes(const grpc::ByteBuffer& message) {
-  return std::max(static_cast<int64_t>(message.Length()), kSmallMessageBytes);
+  return std::max(SizeOf(message), kSmallMessageBytes);
+}
+
+// A caller gives up at its deadline, which is a little before the server's copy of it.
+bool EndsWithin(const grpc::GenericCallbackServerContext& context, Clock::duration margin) {
+  return std::chrono::system_clock::now() + margin >= context.deadline();
+}
+
+absl::Status Cancellation(const grpc::GenericCallbackServerContext& context) {
+  return EndsWithin(context, 50ms) ? absl::DeadlineExceededError("the call's deadline passed")
+                                   : absl::CancelledError("the call was cancelled");
 }
 
 }  // namespace
 
-Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, CallRecord& record)
+Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, CallRecord& record,
+           const Method& method, std::optional<int64_t> promised)
     : services_(services),
-      limits_(services.backend.limits),
       context_(context),
       record_(record),
+      method_(method),
+      peer_(method.kind == MethodKind::kUnary && method.takes_tensors && !promised
+                ? std::hash<std::string>()(record.peer)
+                : 0),
       memory_(services.backend.budget),
       scope_(
           services.backend.resources, memory_,
@@ -39,67 +50,44 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
             return stopped_ ? absl::CancelledError() : absl::OkStatus();
           },
           [this](const proto::Parcel& reply) {
-            TENFOLD_ASSIGN_OR_RETURN(replies_.emplace_back(),
+            TENFOLD_ASSIGN_OR_RETURN(auto bytes,
                                      proto::JoinMessage(*reply.message, reply.payloads));
+            replies_.emplace_back().Swap(&bytes);
             return absl::OkStatus();
-          }) {}
+          }),
+      charge_(services.backend.limits, method, promised),
+      pace_(services.backend.limits, method) {}
 
 Call::~Call() {
-  if (undelivered_ && scope_.undo) scope_.undo();
+  if (!delivered_ && scope_.undo) scope_.undo();
   record_.op = scope_.op;
   record_.dtype = scope_.dtype;
 }
 
-void Call::Refuse(absl::Status status) {
-  const Lock lock(mutex_);
-  self_ = shared_from_this();
-  Fail(std::move(status));
-}
-
-void Call::Start(const Method& method, std::optional<int64_t> promised_message_bytes) {
-  const Lock lock(mutex_);
-  self_ = shared_from_this();
-  method_ = &method;
-  handler_ = method.make_handler(scope_);
-  charge_.emplace(limits_, method, promised_message_bytes);
-  upload_credit_ = limits_.upload_timeout;
-  if (!method.needs_credentials)
-    upload_credit_ = std::min(limits_.upload_timeout, kAnonymousUploadTimeout);
-
-  bool probably_small = charge_->bytes() <= kMiB;
-  if (charge_->is_worst_case()) {
-    peer_ = PeerHistory::KeyOf(record_.peer);
-    probably_small = services_.peers.SentSmall(peer_);
+void Call::Start(const absl::Status& verdict) {
+  {
+    const Lock lock(mutex_);
+    self_ = shared_from_this();
+    if (verdict.ok()) {
+      handler_ = method_.make_handler(scope_);
+    } else {
+      Fail(verdict);
+    }
   }
-  const auto grant = memory_.Admit(charge_->bytes(), probably_small, [self = self_] {
-    self->services_.quick.Post([self] {
-      const Lock later(self->mutex_);
-      self->Admitted();
-    });
-  });
-  if (!grant.ok()) return Fail(grant.status());
-  waiting_since_ = record_.start;
-  if (*grant == MemoryAccount::Grant::kNow) Admitted();
-}
-
-void Call::Admitted() {
-  if (ending_) return;
-  record_.queued += Clock::now() - *std::exchange(waiting_since_, std::nullopt);
-  admitted_ = true;
-  StartOperations();
+  Continue();
 }
 
 void Call::StartOperations() {
   if (finished_) return;
-  if (admitted_ && !ending_ && !reading_since_ && !input_ended_ &&
-      unhandled_bytes_ < charge_->read_ahead_bytes()) {
-    reading_since_ = Clock::now();
+  if (!ending_ && !reading_ && !input_ended_ && charge_.owed_bytes() == 0 &&
+      unhandled_bytes_ < charge_.read_ahead_bytes()) {
+    reading_ = true;
     StartRead(&incoming_);
   }
-  if (writing_since_) return;
+  if (writing_bytes_ > 0) return;
   if (!outbox_.empty()) {
-    writing_since_ = Clock::now();
-    record_.sent_bytes += static_cast<int64_t>(outbox_.front().Length());
+    writing_bytes_ = std::max<int64_t>(SizeOf(outbox_.front()), 1);
+    record_.sent_bytes += SizeOf(outbox_.front());
     finished_ = outbox_.size() == 1 && ending_ && ending_->ok();
     if (finished_) return StartWriteAndFinish(&outbox_.front(), {}, grpc::Status::OK);
     StartWrite(&outbox_.front());
@@ -114,212 +102,207 @@ void Call::StartOperations() {
 
 void Call::Fail(absl::Status status) {
   if (finished_ || stopped_.exchange(true)) return;
+  if (absl::IsResourceExhausted(status) && method_.needs_credentials) services_.has_refused = true;
   ending_ = std::move(status);
-  memory_.StopWaiting();
-  outbox_.resize(writing_since_ ? 1 : 0);
+  if (waiting_since_) memory_.StopWaiting();
+  StopWaiting();
+  outbox_.resize(writing_bytes_ > 0 ? 1 : 0);
   StartOperations();
 }
 
-absl::Status Call::Cancellation() const {
-  if (std::chrono::system_clock::now() + kDeadlineSlack >= context_.deadline()) {
-    return absl::DeadlineExceededError("the call's deadline passed");
-  }
-  return absl::CancelledError("the call was cancelled");
+void Call::StopWaiting() {
+  if (waiting_since_) record_.queued += Clock::now() - *std::exchange(waiting_since_, std::nullopt);
+  waited_seconds_ = 0;
 }
 
-absl::Status Call::Accept(grpc::ByteBuffer& message) {
-  const auto bytes = static_cast<int64_t>(message.Length());
+void Call::Accept() {
+  const int64_t bytes = SizeOf(incoming_);
   record_.received_bytes += bytes;
-  if (charge_->is_worst_case()) services_.peers.Record(peer_, bytes);
-  TENFOLD_RETURN_IF_ERROR(charge_->Settle(bytes, memory_));
-  // Bytes buy time, so that a trickle cannot hold memory for ever.
-  const std::chrono::nanoseconds bought(bytes * 1'000'000'000 /
-                                        limits_.min_upload_bytes_per_second);
-  upload_credit_ = std::min<Clock::duration>(upload_credit_ + bought, limits_.upload_timeout);
-  if (method_->kind == MethodKind::kDialogue) upload_credit_ = limits_.upload_timeout;
-  unhandled_bytes_ += InboxBytes(message);
-  inbox_.emplace_back().Swap(&message);
-  return absl::OkStatus();
+  auto& peers = services_.small_peers;
+  if (peer_ != 0) peers[peer_ % peers.size()] = bytes <= kSmallMessageBytes ? peer_ : 0;
+  pace_.Received(bytes);
+  unhandled_bytes_ += InboxBytes(incoming_);
+  inbox_.emplace_back().Swap(&incoming_);
+  if (absl::Status status = charge_.Settle(bytes, memory_); !status.ok()) Fail(std::move(status));
 }
 
 void Call::OnReadDone(bool ok) {
-  Lock lock(mutex_);
-  upload_credit_ -= Clock::now() - *std::exchange(reading_since_, std::nullopt);
-  if (ending_) return;
-  const bool unary = method_->kind == MethodKind::kUnary;
-  input_ended_ = !ok || unary;
-  if (ok) {
-    if (absl::Status status = Accept(incoming_); !status.ok()) return Fail(std::move(status));
-  } else if (context_.IsCancelled()) {
-    return Fail(Cancellation());
-  } else if (unary) {
-    return Fail(InvalidField("message", "the call has no request"));
+  {
+    const Lock lock(mutex_);
+    reading_ = false;
+    if (ending_) return;
+    input_ended_ = !ok || method_.kind == MethodKind::kUnary;
+    if (input_ended_) pace_.Restart();
+    if (ok) {
+      Accept();
+    } else if (context_.IsCancelled()) {
+      Fail(Cancellation(context_));
+    } else if (method_.kind == MethodKind::kUnary) {
+      Fail(InvalidField("message", "the call has no request"));
+    }
   }
-  Continue(std::move(lock));
+  Continue();
 }
 
 void Call::OnWriteDone(bool ok) {
-  Lock lock(mutex_);
-  if (!ok) Fail(Cancellation());
-  writing_since_.reset();
-  outbox_.pop_front();
-  Continue(std::move(lock));
+  {
+    const Lock lock(mutex_);
+    if (!ok) Fail(Cancellation(context_));
+    pace_.Delivered(std::exchange(writing_bytes_, 0));
+    outbox_.pop_front();
+  }
+  Continue();
 }
 
 void Call::OnCancel() {
   const Lock lock(mutex_);
-  Fail(Cancellation());
+  Fail(Cancellation(context_));
 }
 
 void Call::OnDone() {
   std::shared_ptr<Call> self;  // May be the last owner, so it outlives the lock.
   const Lock lock(mutex_);
-  done_ = true;
   // gRPC 1.51 reports an oversize message as the end of the stream, and cancels only afterwards.
-  undelivered_ = !ending_->ok() || context_.IsCancelled();
+  delivered_ = ending_->ok() && !context_.IsCancelled();
   record_.status = *ending_;
   record_.total = Clock::now() - record_.start;
-  if (waiting_since_) record_.queued += Clock::now() - *waiting_since_;
   self.swap(self_);
 }
 
-void Call::Tick(Clock::time_point now, Pressure pressure) {
-  Lock lock(mutex_);
-  if (done_ || method_ == nullptr) return;
-  if (writing_since_ && now - *writing_since_ > limits_.reply_timeout) {
-    // A status would queue behind the reply that is not being read.
-    stopped_ = true;
-    ending_ = absl::CancelledError(absl::StrCat("the caller did not read its reply within ",
-                                                Seconds(limits_.reply_timeout), " s"));
-    outbox_.resize(1);
-    return context_.TryCancel();
+void Call::Tick(double seconds, bool others_wait, Pressure pressure) {
+  {
+    const Lock lock(mutex_);
+    if (self_ == nullptr) return;
+    const bool writing = writing_bytes_ > 0;
+    const bool reading = reading_ && !ending_;
+    absl::Status status;
+    if (writing) status.Update(pace_.AwaitDelivery(seconds));
+    if (reading) status.Update(pace_.AwaitMessage(seconds));
+    if ((reading || writing) && !running_ && !waiting_since_)
+      status.Update(pace_.Hold(seconds, memory_.held(), others_wait));
+    if (waiting_since_) waited_seconds_ += seconds;
+    if (const double most = Seconds(services_.backend.limits.queue_timeout); waited_seconds_ > most)
+      status.Update(Overloaded(absl::StrCat("no memory came free within ", most, " s")));
+    // A call that should have been small and is still being read is the likeliest cause.
+    if ((pressure == Pressure::kHigh && reading && charge_.expects_small()) ||
+        (pressure == Pressure::kCritical && (reading || phase_ == Phase::kQueued))) {
+      status.Update(Overloaded("it is over its memory limit, and is dropping uploads"));
+    }
+    if (!status.ok()) Fail(status);
+    if (!status.ok() && writing) {  // A status would queue behind the reply that is not being read.
+      ending_ = absl::CancelledError(status.message());
+      context_.TryCancel();
+    }
+    if (!services_.backend.resources.draining) return;
   }
-  if (ending_) return;
-  if (waiting_since_ && now - *waiting_since_ > limits_.queue_timeout) {
-    return Fail(Overloaded(
-        absl::StrCat("no memory came free within ", Seconds(limits_.queue_timeout), " s")));
-  }
-  if (reading_since_ && now - *reading_since_ > upload_credit_) {
-    return Fail(absl::DeadlineExceededError(
-        absl::StrCat("the upload stalled: the server waits ", Seconds(limits_.upload_timeout),
-                     " s for a message, and needs ", limits_.min_upload_bytes_per_second,
-                     " bytes a second overall")));
-  }
-  // A call that should have been small and is still being read is the likeliest cause.
-  const bool suspect = reading_since_ && charge_->expected_message_bytes() <= kSmallMessageBytes;
-  if ((pressure == Pressure::kHigh && suspect) ||
-      (pressure == Pressure::kCritical && (reading_since_ || !admitted_))) {
-    return Fail(Overloaded("it is over its memory limit, and is dropping uploads"));
-  }
-  if (services_.backend.resources.draining) Continue(std::move(lock));
+  Continue();
 }
 
-void Call::Continue(Lock lock) {
-  StartOperations();
-  if (ending_ || std::exchange(processing_, true)) return;
-  lock.unlock();
-  Process(Step{});
-}
-
-// Winds up the last message's steps, and gives the first step of whatever comes next.
-std::optional<Step> Call::NextStep() {
-  if (ending_) return std::nullopt;
+// The first step of whatever comes next, once the last message is dealt with. It may be empty.
+Step Call::FirstStep() {
   unhandled_bytes_ -= std::exchange(in_hand_bytes_, 0);
-  for (grpc::ByteBuffer& reply : replies_) outbox_.emplace_back().Swap(&reply);
-  replies_.clear();
-
-  const bool stays_open =
-      method_->kind == MethodKind::kWatch || method_->kind == MethodKind::kDialogue;
+  const bool is_watch = method_.kind == MethodKind::kWatch;
   if (phase_ == Phase::kDraining) {
     ending_ = absl::UnavailableError("the server is shutting down");
-  } else if (phase_ == Phase::kClosing && method_->kind != MethodKind::kWatch) {
-    ending_ = absl::OkStatus();
+  } else if (phase_ == Phase::kClosing && !is_watch) {
+    return End();
   } else if (phase_ == Phase::kClosing) {
     phase_ = Phase::kWatching;
     memory_.ShrinkTo(0);  // Its cost is bounded by the number of watches.
-  } else if (stays_open && services_.backend.resources.draining) {
+  } else if ((is_watch || method_.kind == MethodKind::kDialogue) &&
+             services_.backend.resources.draining) {
     phase_ = Phase::kDraining;
-    return Step{.run = [this] { return handler_->Drain(); }};
+    return {.run = [this] { return handler_->Drain(); }};
+  } else if (const int64_t owed = charge_.owed_bytes(); owed > 0) {
+    return {.memory = owed, .run = [this, owed] {
+              const Lock lock(mutex_);
+              charge_.Paid(owed);
+              phase_ = Phase::kReceiving;
+              return Step{};
+            }};
   } else if (phase_ == Phase::kReceiving && inbox_.empty() && input_ended_) {
     phase_ = Phase::kClosing;
-    return Step{.run = [this] { return handler_->Close(); }};
-  } else if (const int64_t owed = charge_->owed_bytes(); owed > 0) {
-    return Step{.memory = owed, .run = [this] {
-                  const Lock lock(mutex_);
-                  charge_->Paid();
-                  return Step{};
-                }};
+    return {.run = [this] { return handler_->Close(); }};
   } else if (!inbox_.empty() && outbox_.empty()) {  // Unread replies hold back further requests.
     in_hand_bytes_ = InboxBytes(inbox_.front());
-    const auto message = std::make_shared<grpc::ByteBuffer>();
-    message->Swap(&inbox_.front());
+    proto::WireBytes message = proto::FromBuffer(inbox_.front());
     inbox_.pop_front();
-    StartOperations();
-    return Step{.run = [this, message] { return handler_->Receive(proto::FromBuffer(*message)); }};
+    return {.run = [this, message = std::move(message)] { return handler_->Receive(message); }};
   }
-  StartOperations();
-  return std::nullopt;
+  return {};
 }
 
-void Call::Process(absl::StatusOr<Step> step) {
-  for (; step.ok(); step = Run(*step)) {
-    if (!step->run) {
-      Lock lock(mutex_);
-      std::optional<Step> next = NextStep();
-      if (!next) return Pause(std::move(lock));
-      step = *std::move(next);
+Step Call::End() {
+  // Nothing tells the server that a reply came too late, so one with a handle must leave in time.
+  const auto margin = std::clamp<Clock::duration>(Clock::now() - record_.start, 10ms, 100ms);
+  if (scope_.undo && EndsWithin(context_, margin)) {
+    Fail(absl::DeadlineExceededError("the deadline is too near for the handle to arrive"));
+    return {};
+  }
+  ending_ = absl::OkStatus();
+  int64_t kept = kCallOverheadBytes;
+  for (const grpc::ByteBuffer& reply : outbox_) kept += SizeOf(reply);
+  // A caller that is slow to read its reply holds nothing else.
+  return {.run = [this, kept] {
+    handler_.reset();
+    memory_.ShrinkTo(kept);
+    return Step{};
+  }};
+}
+
+// Whether the call has them now. If it waits for them, it goes on by itself.
+bool Call::TakeMemory(int64_t bytes) {
+  Need need = Need::kToGoOn;
+  if (phase_ == Phase::kQueued) {
+    const auto& peers = services_.small_peers;
+    const bool is_small = bytes <= kMiB || (peer_ != 0 && peers[peer_ % peers.size()] == peer_);
+    need = is_small ? Need::kToBeginSmall : Need::kToBegin;
+  }
+  const absl::StatusOr<bool> has_them = memory_.Request(bytes, need, [self = self_] {
+    self->services_.quick.Post([self] {
+      {
+        const Lock lock(self->mutex_);
+        self->StopWaiting();
+      }
+      self->Continue();
+    });
+  });
+  if (!has_them.ok()) Fail(has_them.status());
+  if (has_them.ok() && !*has_them) waiting_since_ = Clock::now();
+  return has_them.value_or(false);
+}
+
+void Call::Continue() {
+  while (true) {
+    Step step;
+    {
+      const Lock lock(mutex_);
+      const bool is_between_steps = static_cast<bool>(next_.run);
+      if (!running_ && !waiting_since_ && !ending_) {
+        if (!is_between_steps) next_ = FirstStep();
+        // Replies that come a few at a time must be read as they come.
+        const bool is_held_back = is_between_steps && outbox_.size() > 1;
+        if (!is_held_back && (next_.memory == 0 || TakeMemory(std::exchange(next_.memory, 0))))
+          std::swap(step, next_);
+      }
+      if (step.run) running_ = true;
+      // Close takes no time, and after it the last reply and the status can go together.
+      const bool is_close = step.run && !is_between_steps && phase_ == Phase::kClosing && !ending_;
+      if (!is_close) StartOperations();
+      if (!step.run) return;
     }
-    if (step->memory > 0 && !AwaitMemory(*step)) return;
-    if (step->lane != Lane::kInline) {
-      Workers& workers = step->lane == Lane::kQuick ? services_.quick : services_.bulk;
-      return workers.Post([self = shared_from_this(), posted = *std::move(step)]() mutable {
-        // The step goes before the call does, and before the next one runs: it may hold a message.
-        absl::StatusOr<Step> following = self->Run(std::exchange(posted, {}));
-        self->Process(std::move(following));
+    if (step.lane != Lane::kInline) {
+      Workers& workers = step.lane == Lane::kQuick ? services_.quick : services_.bulk;
+      return workers.Post([self = shared_from_this(), posted = std::move(step)]() mutable {
+        self->Run(std::exchange(posted, {}));
+        self->Continue();
       });
     }
+    Run(std::move(step));
   }
-  Lock lock(mutex_);
-  Fail(step.status());
-  Pause(std::move(lock));
 }
 
-// There is nothing to do for now, or ever.
-void Call::Pause(Lock lock) {
-  processing_ = false;
-  if (!ending_ || !ending_->ok()) return;
-  int64_t reply_bytes = 0;
-  for (const grpc::ByteBuffer& reply : outbox_) reply_bytes += static_cast<int64_t>(reply.Length());
-  lock.unlock();
-  // A caller that is slow to read its reply holds nothing else.
-  handler_.reset();
-  memory_.ShrinkTo(kCallOverheadBytes + reply_bytes);
-}
-
-// Whether the step has its memory already. If not, it goes on by itself once it does.
-bool Call::AwaitMemory(Step& step) {
-  Lock lock(mutex_);
-  const int64_t bytes = std::exchange(step.memory, 0);
-  const auto resume = [self = shared_from_this(), step] {
-    self->services_.quick.Post([self, step] {
-      Lock later(self->mutex_);
-      if (self->ending_) return;
-      self->record_.queued += Clock::now() - *std::exchange(self->waiting_since_, std::nullopt);
-      later.unlock();
-      self->Process(step);
-    });
-  };
-  const auto grant = ending_ ? absl::CancelledError() : memory_.Grow(bytes, resume);
-  if (!grant.ok()) {
-    Fail(grant.status());
-    Pause(std::move(lock));
-    return false;
-  }
-  if (*grant == MemoryAccount::Grant::kLater) waiting_since_ = Clock::now();
-  return *grant == MemoryAccount::Grant::kNow;
-}
-
-absl::StatusOr<Step> Call::Run(const Step& step) {
+void Call::Run(Step step) {
   const Clock::time_point start = Clock::now();
   absl::StatusOr<Step> next;
   try {
@@ -327,8 +310,15 @@ absl::StatusOr<Step> Call::Run(const Step& step) {
   } catch (const std::bad_alloc&) {
     next = Overloaded("the system refused it memory");
   }
+  step = {};  // It may hold a message, which must go before the next step runs.
+  const Lock lock(mutex_);
   record_.compute += Clock::now() - start;
-  return next;
+  running_ = false;
+  if (!next.ok()) Fail(next.status());
+  if (ending_) return;
+  next_ = *std::move(next);
+  for (grpc::ByteBuffer& reply : replies_) outbox_.emplace_back().Swap(&reply);
+  replies_.clear();
 }
 
 }  // namespace tenfold::server

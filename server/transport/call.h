@@ -1,5 +1,5 @@
-// One gRPC call, of any method. It drives a Handler: it waits for memory before each read and each
-// step, runs steps on the lane they ask for, writes the replies and keeps the timers.
+// One gRPC call, of any method. It drives a Handler: it waits for memory before it reads and before
+// each step, runs steps on the lane they ask for, and writes the replies.
 //
 // Unary methods go through it too, because only a stream's reactor can choose when to read.
 // Thread-safe. A call owns itself until gRPC is done with it; a running step may outlive that.
@@ -7,15 +7,15 @@
 
 #include <grpcpp/generic/async_generic_service.h>
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <vector>
 
 #include "server/admission/backend.h"
 #include "server/admission/charge.h"
+#include "server/admission/pace.h"
 #include "server/admission/workers.h"
 #include "server/methods/handler.h"
 #include "server/telemetry/call_record.h"
@@ -29,24 +29,28 @@ enum class Pressure : uint8_t { kNone, kHigh, kCritical };
 // What calls use. It must outlive them.
 struct CallServices {
   Backend& backend;
-  Workers& quick;
-  Workers& bulk;
-  PeerHistory peers;
+  Workers quick;
+  Workers bulk;
+  std::atomic<bool> has_refused = false;  // A call was refused memory since the last tick.
+  // Hashes of the peers whose last message with no size hint was small. They decide only where a
+  // call waits, never what it is charged, so a wrong guess costs nothing but time.
+  std::array<std::atomic<size_t>, 4096> small_peers = {};
 };
 
 class Call final : public grpc::ServerGenericBidiReactor,
                    public std::enable_shared_from_this<Call> {
  public:
-  // Fills in `record`, which must outlive the call.
-  Call(CallServices& services, grpc::GenericCallbackServerContext& context, CallRecord& record);
+  // Fills in `record`, which must outlive the call. `promised` bounds the size of its messages.
+  Call(CallServices& services, grpc::GenericCallbackServerContext& context, CallRecord& record,
+       const Method& method, std::optional<int64_t> promised);
   ~Call() override;
 
-  // Exactly one of these comes first.
-  void Start(const Method& method, std::optional<int64_t> promised_message_bytes);
-  void Refuse(absl::Status status);
+  // With an error, it only sends that.
+  void Start(const absl::Status& verdict);
 
-  // Ends the call if one of its timers has run out, or the server cannot afford to go on with it.
-  void Tick(Clock::time_point now, Pressure pressure);
+  // Counts `seconds` against the call's timers. Ends it if one has run out, or the server cannot
+  // afford to go on with it.
+  void Tick(double seconds, bool others_wait, Pressure pressure);
 
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
@@ -54,59 +58,55 @@ class Call final : public grpc::ServerGenericBidiReactor,
   void OnDone() override;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
-  enum class Phase : uint8_t { kReceiving, kClosing, kWatching, kDraining };
+  enum class Phase : uint8_t { kQueued, kReceiving, kClosing, kWatching, kDraining };
 
-  // These need the lock. Those that take it by value release it.
-  void Admitted();
-  absl::Status Accept(grpc::ByteBuffer& message);
-  void Fail(absl::Status status);
-  [[nodiscard]] absl::Status Cancellation() const;
-  void StartOperations();
-  void Continue(Lock lock);
-  std::optional<Step> NextStep();
-  void Pause(Lock lock);
+  // Runs steps until there is none to run for now, unless another thread is doing so.
+  void Continue() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Run(Step step) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // One thread at a time is in these, without the lock.
-  void Process(absl::StatusOr<Step> step);
-  bool AwaitMemory(Step& step);
-  absl::StatusOr<Step> Run(const Step& step);
+  void StartOperations() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Fail(absl::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Accept() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Step FirstStep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Step End() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool TakeMemory(int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StopWaiting() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   CallServices& services_;
-  const Limits& limits_;
-  grpc::GenericCallbackServerContext& context_;  // Valid until `done_`.
+  grpc::GenericCallbackServerContext& context_;  // Valid until gRPC is done.
   CallRecord& record_;
-  MemoryAccount memory_;                   // Destroyed after all that it pays for.
-  std::vector<grpc::ByteBuffer> replies_;  // Of the message in hand.
-  CallScope scope_;
-  std::unique_ptr<Handler> handler_;
-  const Method* method_ = nullptr;
+  const Method& method_;
+  const size_t peer_;     // Its hash, if only its history tells the size of its message; else 0.
+  MemoryAccount memory_;  // Destroyed after all that it pays for.
   std::atomic<bool> stopped_ = false;
 
-  std::mutex mutex_;
-  std::shared_ptr<Call> self_;
-  std::optional<ReadCharge> charge_;
-  size_t peer_ = 0;
-  std::optional<Clock::time_point> waiting_since_;  // For memory.
-  bool admitted_ = false;
+  // Only the thread that is running a step touches these.
+  std::vector<grpc::ByteBuffer> replies_;
+  CallScope scope_;
+  std::unique_ptr<Handler> handler_;
 
-  grpc::ByteBuffer incoming_;
-  std::optional<Clock::time_point> reading_since_;
-  Clock::duration upload_credit_ = {};  // How much longer the server will wait for the caller.
-  bool input_ended_ = false;
-  std::deque<grpc::ByteBuffer> inbox_;
-  int64_t unhandled_bytes_ = 0;  // Of the inbox and the message in hand.
-  int64_t in_hand_bytes_ = 0;
+  Mutex mutex_;
+  std::shared_ptr<Call> self_ ABSL_GUARDED_BY(mutex_);  // Null once gRPC is done.
+  ReadCharge charge_ ABSL_GUARDED_BY(mutex_);
+  Pace pace_ ABSL_GUARDED_BY(mutex_);
+  Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kQueued;
+  Step next_ ABSL_GUARDED_BY(mutex_);
+  bool running_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<Clock::time_point> waiting_since_ ABSL_GUARDED_BY(mutex_);  // For memory.
+  double waited_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
 
-  bool processing_ = false;
-  Phase phase_ = Phase::kReceiving;
+  grpc::ByteBuffer incoming_ ABSL_GUARDED_BY(mutex_);
+  std::deque<grpc::ByteBuffer> inbox_ ABSL_GUARDED_BY(mutex_);
+  int64_t unhandled_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the inbox and the message in hand.
+  int64_t in_hand_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
+  bool input_ended_ ABSL_GUARDED_BY(mutex_) = false;
 
-  std::deque<grpc::ByteBuffer> outbox_;  // The first is being written, if any is.
-  std::optional<Clock::time_point> writing_since_;
-  std::optional<absl::Status> ending_;  // Sent once the outbox is empty.
-  bool finished_ = false;
-  bool done_ = false;
-  bool undelivered_ = false;
+  std::deque<grpc::ByteBuffer> outbox_ ABSL_GUARDED_BY(mutex_);
+  int64_t writing_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Of its first, if that is being written.
+  std::optional<absl::Status> ending_ ABSL_GUARDED_BY(mutex_);  // Sent once the outbox is empty.
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  bool delivered_ = false;
 };
 
 }  // namespace tenfold::server

@@ -1,17 +1,9 @@
 #include "server/transport/server.h"
 
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-
 #include <algorithm>
-#include <optional>
 #include <utility>
 
-#include "server/access/address.h"
-#include "server/access/tls.h"
 #include "server/telemetry/log.h"
-#include "server/transport/gate.h"
 #include "tenfold/core/simd/target.h"
 
 namespace tenfold::server {
@@ -45,185 +37,101 @@ absl::Status CheckExposure(const Options& options, const Address& address) {
           "--token-file or --tls-client-ca; --insecure serves it without them");
 }
 
-void Configure(const Limits& limits, grpc::ServerBuilder& builder) {
-  // Otherwise a second server would share the port without a word, and take half the calls.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // A window that grew with use would let callers send whole messages before they are admitted.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
-                             static_cast<int>(limits.receive_window_bytes));
-  // A connection may hold most of a frame that no call has been charged for.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE,
-                             static_cast<int>(std::min(limits.receive_window_bytes, 2 * kMiB)));
-  // A compressed message may expand far past what it was charged.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
-  // Find dead links, and let clients look for them as often as they like.
-  const auto timeout = static_cast<int>(limits.keepalive_timeout.count());
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
-                             static_cast<int>(limits.keepalive_interval.count()));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
-  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 50);
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-}
-
-struct Port {
-  std::unique_ptr<grpc::Server> server;
-  std::string address;
-};
-
-absl::StatusOr<Port> Listen(const char* flag, Address address, const Limits& limits,
-                            std::shared_ptr<grpc::ServerCredentials> credentials,
-                            grpc::CallbackGenericService& service) {
-  grpc::ServerBuilder builder;
-  Configure(limits, builder);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
-  int port = 0;
-  builder.AddListeningPort(address.ToString(), std::move(credentials), &port);
-  builder.RegisterCallbackGenericService(&service);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr || port == 0) return CannotListen(flag, address);
-  address.port = port;
-  return Port{std::move(server), address.ToString()};
-}
-
 }  // namespace
 
-struct Server::Parts {
-  explicit Parts(std::unique_ptr<Backend> created)
-      : backend(std::move(created)), metrics(*backend) {}
+Server::Server(const Options& options, std::unique_ptr<Backend> backend, Sensors sensors)
+    : backend_(std::move(backend)),
+      sensors_(std::move(sensors)),
+      metrics_(*backend_),
+      tokens_(options.token_file),
+      certificates_(options),
+      gate_(*backend_, metrics_, options.token_file.empty() ? nullptr : &tokens_,
+            !options.tls_client_ca.empty()),
+      ticker_(Every(kTickInterval, [this] { Tick(); })) {}
 
-  ~Parts() { Close(0s); }
-
-  absl::Status LoadCredentials(const Options& options) {
-    if (!options.token_file.empty())
-      TENFOLD_RETURN_IF_ERROR(tokens.emplace(options.token_file).Reload().status());
-    if (!options.tls_cert.empty())
-      TENFOLD_RETURN_IF_ERROR(certificates.emplace(options).Reload().status());
-    reloader = Every(options.reload_interval, [this] {
-      if (tokens) ReportReload("tokens", tokens->Reload(), token_error);
-      if (certificates) ReportReload("certificates", certificates->Reload(), certificate_error);
-    });
-    return absl::OkStatus();
-  }
-
-  void ReportReload(const char* what, const absl::StatusOr<bool>& changed,
-                    absl::Status& last_error) {
-    const bool is_news = std::exchange(last_error, changed.status()) != changed.status();
-    if (changed.ok()) {
-      if (*changed || is_news) Log(LogLevel::kInfo, "reloaded", {{"what", std::string(what)}});
-      return;
-    }
-    metrics.ReloadFailed();
-    if (!is_news) return;
-    Log(LogLevel::kError, "reload_failed",
-        {{"what", std::string(what)}, {"error", std::string(changed.status().message())}});
-  }
-
-  absl::Status OpenPorts(const Options& options, const Address& address) {
-    if (options.metrics_listen != kOff) {
-      TENFOLD_ASSIGN_OR_RETURN(Address bound,
-                               ResolveAddress(options.metrics_listen, "--metrics-listen"));
-      TENFOLD_ASSIGN_OR_RETURN(bound.port, metrics.Listen(bound));
-      metrics_address = bound.ToString();
-    }
-    TENFOLD_ASSIGN_OR_RETURN(main, Listen("--listen", address, backend->limits,
-                                          certificates ? certificates->MakeCredentials()
-                                                       : grpc::InsecureServerCredentials(),
-                                          gate->service()));
-    if (options.health_listen == kOff) return absl::OkStatus();
-    TENFOLD_ASSIGN_OR_RETURN(const Address wanted,
-                             ResolveAddress(options.health_listen, "--health-listen"));
-    Limits limits = backend->limits;
-    limits.max_message_bytes = limits.receive_window_bytes = kHealthMessageBytes;
-    TENFOLD_ASSIGN_OR_RETURN(
-        health, Listen("--health-listen", wanted, limits, grpc::InsecureServerCredentials(),
-                       gate->health_only_service()));
-    return absl::OkStatus();
-  }
-
-  void Tick(const MemoryProbe& probe) {
-    const int64_t limit = backend->limits.memory_bytes;
-    const int64_t steps_over = probe ? (probe(limit) - limit) / kPressureStepBytes : 0;
-    const auto now = static_cast<Pressure>(std::clamp<int64_t>(steps_over, 0, 2));
-    if (std::exchange(pressure, now) == Pressure::kNone && now != Pressure::kNone) {
-      Log(LogLevel::kWarning, "over_memory_limit");
-    }
-    gate->Tick(pressure);
-    backend->resources.store.Expire(Clock::now());
-  }
-
-  void Close(Duration grace) {
-    for (Port* port : {&main, &health}) {
-      if (port->server != nullptr) port->server->Shutdown(std::chrono::system_clock::now() + grace);
-      port->server.reset();
-    }
-    // Steps that were running when their calls were cancelled stop at their next check.
-    while (gate && !gate->AwaitNoCalls(Clock::now() + 1s)) {
-    }
-  }
-
-  const std::unique_ptr<Backend> backend;
-  Metrics metrics;
-  std::string metrics_address;
-  std::optional<Tokens> tokens;
-  std::optional<Certificates> certificates;
-  absl::Status token_error;
-  absl::Status certificate_error;
-  std::optional<Gate> gate;
-  Port main;
-  Port health;
-  Pressure pressure = Pressure::kNone;
-  std::jthread reloader;
-  std::jthread ticker;
-};
-
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, MemoryProbe probe) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Sensors sensors) {
   TENFOLD_ASSIGN_OR_RETURN(const Address address, ResolveAddress(options.listen, "--listen"));
   TENFOLD_RETURN_IF_ERROR(CheckExposure(options, address));
   TENFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, Backend::Create(options));
-  auto parts = std::make_unique<Parts>(std::move(backend));
-  TENFOLD_RETURN_IF_ERROR(parts->LoadCredentials(options));
-  parts->gate.emplace(
-      *parts->backend, parts->metrics,
-      Gate::Access{parts->tokens ? &*parts->tokens : nullptr, !options.tls_client_ca.empty()});
-  parts->ticker =
-      Every(kTickInterval, [&self = *parts, probe = std::move(probe)] { self.Tick(probe); });
-  TENFOLD_RETURN_IF_ERROR(parts->OpenPorts(options, address));
-
+  std::unique_ptr<Server> server(new Server(options, std::move(backend), std::move(sensors)));
+  TENFOLD_RETURN_IF_ERROR(server->LoadCredentials(options));
+  TENFOLD_RETURN_IF_ERROR(server->OpenPorts(options, address));
   Log(LogLevel::kInfo, "listening",
-      {{"address", parts->main.address},
-       {"metrics_address", parts->metrics_address},
-       {"health_address", parts->health.address},
+      {{"address", server->address()},
+       {"metrics_address", server->metrics_address()},
+       {"health_address", server->health_address()},
        {"version", std::string(TENFOLD_VERSION)},
        {"simd_target", SimdTarget()},
-       {"threads", int64_t{parts->backend->resources.pool.threads()}},
-       {"memory_limit_bytes", parts->backend->limits.memory_bytes},
-       {"max_message_bytes", parts->backend->limits.max_message_bytes},
-       {"tls", parts->certificates.has_value()},
-       {"tokens", parts->tokens.has_value()},
+       {"threads", int64_t{server->backend().resources.pool.threads()}},
+       {"memory_limit_bytes", server->backend().limits.memory_bytes},
+       {"max_message_bytes", server->backend().limits.max_message_bytes},
+       {"tls", !options.tls_cert.empty()},
+       {"tokens", !options.token_file.empty()},
        {"client_certificates", !options.tls_client_ca.empty()}});
-  return std::unique_ptr<Server>(new Server(std::move(parts)));
+  return server;
 }
 
-Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-Server::~Server() = default;
+absl::Status Server::LoadCredentials(const Options& options) {
+  const bool has_tokens = !options.token_file.empty();
+  const bool has_tls = !options.tls_cert.empty();
+  if (has_tokens) TENFOLD_RETURN_IF_ERROR(tokens_.Reload().status());
+  if (has_tls) TENFOLD_RETURN_IF_ERROR(certificates_.Reload().status());
+  reloader_ =
+      Every(options.reload_interval, [=, this, last = std::array<absl::Status, 2>()]() mutable {
+        if (has_tokens) ReportReload("tokens", tokens_.Reload(), last[0]);
+        if (has_tls) ReportReload("certificates", certificates_.Reload(), last[1]);
+      });
+  return absl::OkStatus();
+}
 
-const std::string& Server::address() const { return parts_->main.address; }
-const std::string& Server::metrics_address() const { return parts_->metrics_address; }
-const std::string& Server::health_address() const { return parts_->health.address; }
-Backend& Server::backend() { return *parts_->backend; }
+void Server::ReportReload(const char* what, const absl::StatusOr<bool>& changed,
+                          absl::Status& last) {
+  const bool is_news = std::exchange(last, changed.status()) != changed.status();
+  if (changed.ok()) {
+    if (*changed || is_news) Log(LogLevel::kInfo, "reloaded", {{"what", std::string(what)}});
+    return;
+  }
+  metrics_.ReloadFailed();
+  if (!is_news) return;
+  Log(LogLevel::kError, "reload_failed",
+      {{"what", std::string(what)}, {"error", std::string(changed.status().message())}});
+}
+
+absl::Status Server::OpenPorts(const Options& options, const Address& address) {
+  if (options.metrics_listen != kOff) {
+    TENFOLD_ASSIGN_OR_RETURN(metrics_address_, metrics_.Listen(options.metrics_listen));
+  }
+  const auto plaintext = grpc::InsecureServerCredentials();
+  Limits limits = backend_->limits;
+  TENFOLD_RETURN_IF_ERROR(
+      main_.Listen("--listen", address, limits,
+                   options.tls_cert.empty() ? plaintext : certificates_.MakeCredentials()));
+  if (options.health_listen == kOff) return absl::OkStatus();
+  TENFOLD_ASSIGN_OR_RETURN(const Address wanted,
+                           ResolveAddress(options.health_listen, "--health-listen"));
+  limits.max_message_bytes = limits.receive_window_bytes = kHealthMessageBytes;
+  limits.max_connections = limits.max_connections / 8 + 4;
+  return health_.Listen("--health-listen", wanted, limits, plaintext);
+}
+
+void Server::Tick() {
+  const Lock lock(tick_mutex_);
+  const int64_t limit = backend_->limits.memory_bytes;
+  const int64_t over = sensors_.memory ? sensors_.memory(limit) - limit : 0;
+  const auto pressure = static_cast<Pressure>(std::clamp<int64_t>(over / kPressureStepBytes, 0, 2));
+  if (std::exchange(pressure_, pressure) == Pressure::kNone && pressure != Pressure::kNone) {
+    Log(LogLevel::kWarning, "over_memory_limit");
+  }
+  const Clock::time_point now = sensors_.now();
+  gate_.Tick(Seconds(now - std::exchange(last_tick_, now)), pressure);
+  backend_->resources.store.Expire(now);
+}
 
 bool Server::Drain() {
-  parts_->backend->resources.draining = true;
+  backend_->resources.draining = true;
   Log(LogLevel::kInfo, "draining");
-  const bool all_ended =
-      parts_->gate->AwaitNoCalls(Clock::now() + parts_->backend->limits.drain_timeout);
-  parts_->Close(all_ended ? kGoodbyeTime : 0s);
+  const bool all_ended = gate_.AwaitNoCalls(backend_->limits.drain_timeout);
+  for (Port* port : {&main_, &health_}) port->Close(all_ended ? kGoodbyeTime : 0s);
   Log(all_ended ? LogLevel::kInfo : LogLevel::kWarning, "stopped",
       {{"cancelled_calls", !all_ended}});
   return all_ended;

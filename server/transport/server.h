@@ -1,43 +1,63 @@
-// A running Tenfold server: its ports, threads and state.
+// A running Tenfold server: its ports, threads and state. Thread-safe, apart from Drain.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-
-#include "server/admission/options.h"
+#include "server/access/tls.h"
+#include "server/transport/port.h"
 
 namespace tenfold::server {
 
-struct Backend;
+// How a server observes its process.
+struct Sensors {
+  // Gives the real use of memory, having first freed what it can if that is over `limit`. With it,
+  // the server drops uploads while that is over the limit.
+  std::function<int64_t(int64_t limit)> memory;
+  // For the timers of calls and of stored tensors.
+  std::function<Clock::time_point()> now = Clock::now;
+};
 
-// Gives the process's real use of memory, having first freed what it can if that is over `limit`.
-using MemoryProbe = std::function<int64_t(int64_t limit)>;
-
+// Destruction cancels the calls that are left.
 class Server {
  public:
-  // Returns once it is serving. With a probe, it drops uploads while real memory is over the limit.
+  // Returns once it is serving.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
-                                                       MemoryProbe probe = {});
+                                                       Sensors sensors = {});
 
-  // Cancels the calls that are left.
-  ~Server();
+  // As bound; empty for a port that is off.
+  [[nodiscard]] const std::string& address() const { return main_.address(); }
+  [[nodiscard]] const std::string& metrics_address() const { return metrics_address_; }
+  [[nodiscard]] const std::string& health_address() const { return health_.address(); }
 
-  // HOST:PORT as bound; empty for a port that is off.
-  [[nodiscard]] const std::string& address() const;
-  [[nodiscard]] const std::string& metrics_address() const;
-  [[nodiscard]] const std::string& health_address() const;
+  [[nodiscard]] Backend& backend() { return *backend_; }
 
-  [[nodiscard]] Backend& backend();
+  // Reads the sensors and acts on them. The server calls it every 20 ms.
+  void Tick();
 
   // Refuses new calls with UNAVAILABLE and waits for the others, up to the drain timeout, then
-  // closes the gRPC ports. False if it had to cancel any. One thread at a time may call it.
+  // closes the gRPC ports. False if it had to cancel any.
   bool Drain();
 
  private:
-  struct Parts;
-  explicit Server(std::unique_ptr<Parts> parts);
-  std::unique_ptr<Parts> parts_;
+  Server(const Options& options, std::unique_ptr<Backend> backend, Sensors sensors);
+
+  absl::Status LoadCredentials(const Options& options);
+  void ReportReload(const char* what, const absl::StatusOr<bool>& changed, absl::Status& last);
+  absl::Status OpenPorts(const Options& options, const Address& address);
+
+  const std::unique_ptr<Backend> backend_;
+  const Sensors sensors_;
+  Metrics metrics_;
+  std::string metrics_address_;
+  Tokens tokens_;
+  Certificates certificates_;
+  Gate gate_;
+  Port main_{gate_, false};
+  Port health_{gate_, true};
+
+  Mutex tick_mutex_;
+  Clock::time_point last_tick_ ABSL_GUARDED_BY(tick_mutex_) = sensors_.now();
+  Pressure pressure_ ABSL_GUARDED_BY(tick_mutex_) = Pressure::kNone;
+  std::jthread reloader_;
+  std::jthread ticker_;
 };
 
 }  // namespace tenfold::server

@@ -3,8 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include <future>
 #include <list>
 #include <random>
+#include <thread>
 
 #include "server/admission/machine.h"
 #include "tests/server/test_server.h"
@@ -12,11 +14,11 @@
 namespace tenfold::server {
 namespace {
 
-using Grant = MemoryAccount::Grant;
+using enum Need;
 
 class Budget : public ::testing::Test {
  protected:
-  MemoryAccount::Granted Note(char name) {
+  std::function<void()> Note(char name) {
     return [this, name] { granted_ += name; };
   }
 
@@ -30,17 +32,17 @@ class Budget : public ::testing::Test {
 };
 
 TEST_F(Budget, CallsEnterInOrder) {
-  ASSERT_EQ(a_.Admit(main_ - 200 * kMiB, false, {}).value(), Grant::kNow);
-  ASSERT_EQ(b_.Admit(300 * kMiB, false, Note('b')).value(), Grant::kLater);
-  ASSERT_EQ(c_.Admit(10 * kMiB, false, Note('c')).value(), Grant::kLater);
+  ASSERT_TRUE(a_.Request(main_ - 200 * kMiB, kToBegin, {}).value());
+  ASSERT_FALSE(b_.Request(300 * kMiB, kToBegin, Note('b')).value());
+  ASSERT_FALSE(c_.Request(10 * kMiB, kToBegin, Note('c')).value());
   a_.ShrinkTo(0);
   EXPECT_EQ(granted_, "bc");
 }
 
 TEST_F(Budget, AWaiterThatLeavesLetsTheNextIn) {
   ASSERT_TRUE(a_.GrowNow(main_ - 200 * kMiB).ok());
-  ASSERT_EQ(b_.Admit(300 * kMiB, false, Note('b')).value(), Grant::kLater);
-  ASSERT_EQ(c_.Admit(10 * kMiB, false, Note('c')).value(), Grant::kLater);
+  ASSERT_FALSE(b_.Request(300 * kMiB, kToBegin, Note('b')).value());
+  ASSERT_FALSE(c_.Request(10 * kMiB, kToBegin, Note('c')).value());
   b_.StopWaiting();
   EXPECT_EQ(granted_, "c");
 }
@@ -48,38 +50,39 @@ TEST_F(Budget, AWaiterThatLeavesLetsTheNextIn) {
 TEST_F(Budget, TwoCallsNeverWaitForEachOther) {
   ASSERT_TRUE(a_.GrowNow(main_ / 2).ok());
   ASSERT_TRUE(b_.GrowNow(main_ / 2).ok());
-  ASSERT_EQ(a_.Grow(main_ / 4, Note('a')).value(), Grant::kLater);
-  EXPECT_TRUE(absl::IsResourceExhausted(b_.Grow(main_ / 4, Note('b')).status()));
+  ASSERT_FALSE(a_.Request(main_ / 4, kToGoOn, Note('a')).value());
+  EXPECT_TRUE(absl::IsResourceExhausted(b_.Request(main_ / 4, kToGoOn, Note('b')).status()));
   b_.ShrinkTo(0);
   EXPECT_EQ(granted_, "a");
 }
 
-TEST_F(Budget, AWrongGuessKeepsTheExpressPoolUntilThereIsRoomElsewhere) {
+TEST_F(Budget, AWrongGuessKeepsTheReserveUntilThereIsRoomElsewhere) {
   ASSERT_TRUE(a_.GrowNow(main_).ok());
-  ASSERT_EQ(b_.Admit(64 * kMiB, true, {}).value(), Grant::kNow);
-  ASSERT_EQ(c_.Admit(64 * kMiB, true, Note('c')).value(), Grant::kLater);
+  ASSERT_TRUE(b_.Request(64 * kMiB, kToBeginSmall, {}).value());
+  ASSERT_FALSE(c_.Request(64 * kMiB, kToBeginSmall, Note('c')).value());
   b_.ShrinkTo(48 * kMiB);
   EXPECT_EQ(granted_, "");
-  b_.ShrinkTo(kKiB);
+  a_.Release(50 * kMiB);
+  ASSERT_TRUE(b_.GrowNow(kMiB).ok());
   EXPECT_EQ(granted_, "c");
 }
 
 TEST_F(Budget, MiddlingCallsLeaveRoomForTinyOnes) {
   ASSERT_TRUE(a_.GrowNow(main_).ok());
   std::list<MemoryAccount> middling;
-  for (int i = 0; i < 64; ++i)
-    ASSERT_TRUE(middling.emplace_back(budget_).Admit(2 * kMiB, false, [] {}).ok());
-  EXPECT_EQ(b_.Admit(33 * kKiB, true, {}).value(), Grant::kNow);
+  for (int i = 0; i < 128; ++i)
+    ASSERT_TRUE(middling.emplace_back(budget_).Request(kMiB, kToBeginSmall, [] {}).ok());
+  EXPECT_TRUE(b_.Request(33 * kKiB, kToBeginSmall, {}).value());
   EXPECT_TRUE(b_.GrowNow(300 * kKiB).ok());
 }
 
-TEST_F(Budget, SmallTensorsStoredBesideAFullMainPoolStayWithinTheSmallPool) {
+TEST_F(Budget, SmallTensorsStoredBesideAFullMainPoolStayWithinTheReserve) {
   ASSERT_TRUE(a_.GrowNow(main_).ok());
   std::vector<std::shared_ptr<const void>> stored;
-  while (stored.size() < 100 && b_.GrowNow(kMiB).ok()) stored.push_back(b_.TransferToStore(kMiB));
-  EXPECT_LE(budget_.usage().stored_bytes, limits_.small_pool_bytes());
+  while (stored.size() < 200 && b_.GrowNow(kMiB).ok()) stored.push_back(b_.TransferToStore(kMiB));
+  EXPECT_LE(budget_.usage().stored_bytes, limits_.reserve_bytes());
   a_.ShrinkTo(0);
-  EXPECT_EQ(c_.Admit(kMiB, true, {}).value(), Grant::kNow);
+  EXPECT_TRUE(c_.Request(kMiB, kToBeginSmall, {}).value());
 }
 
 TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
@@ -96,11 +99,13 @@ TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
     if (caller->waiting) return;
     const int64_t bytes = int64_t{1} << (10 + random() % 20);
     const auto resume = [&waiting = caller->waiting] { waiting = false; };
-    absl::StatusOr<Grant> grant = absl::CancelledError();
-    if (caller->requests == 0) grant = caller->account.Admit(bytes, random() % 2 == 0, resume);
-    if (caller->requests == 1 || caller->requests == 2) grant = caller->account.Grow(bytes, resume);
+    absl::StatusOr<bool> grant = absl::CancelledError();
+    if (caller->requests == 0)
+      grant = caller->account.Request(bytes, random() % 2 == 0 ? kToBegin : kToBeginSmall, resume);
+    if (caller->requests == 1 || caller->requests == 2)
+      grant = caller->account.Request(bytes, kToGoOn, resume);
     ++caller->requests;
-    caller->waiting = grant.ok() && *grant == Grant::kLater;
+    caller->waiting = grant.ok() && !*grant;
     if (!grant.ok()) callers.erase(caller);
   };
   for (int round = 0; round < 200'000 && (round < 20'000 || !callers.empty()); ++round) {
@@ -110,6 +115,32 @@ TEST_F(Budget, RandomCallsStayWithinTheLimitAndAllEnd) {
   }
   EXPECT_TRUE(callers.empty());
   EXPECT_EQ(budget_.usage().call_bytes, 0);
+}
+
+TEST_F(Budget, CallsOnManyThreadsAllEndAndGiveEverythingBack) {
+  std::atomic<int> served = 0;
+  const auto call = [&](std::minstd_rand& random) {
+    MemoryAccount account(budget_);
+    for (const Need need : {random() % 2 == 0 ? kToBegin : kToBeginSmall, kToGoOn}) {
+      const auto granted = std::make_shared<std::promise<void>>();
+      const auto has = account.Request(int64_t{1} << (20 + random() % 9), need,
+                                       [granted] { granted->set_value(); });
+      if (!has.ok() || (!*has && random() % 4 == 0)) return;  // Some give up.
+      if (!*has) granted->get_future().wait();
+      EXPECT_LE(budget_.usage().call_bytes, limits_.memory_bytes - limits_.queue_bytes());
+    }
+    const std::shared_ptr<const void> stored = account.TransferToStore(kMiB);
+    ++served;
+  };
+  std::vector<std::jthread> threads(8);
+  for (unsigned seed = 1; std::jthread& thread : threads) {
+    thread = std::jthread([&, random = std::minstd_rand(seed++)]() mutable {
+      for (int i = 0; i < 500; ++i) call(random);
+    });
+  }
+  threads.clear();
+  EXPECT_GT(served, 0);
+  EXPECT_EQ(budget_.usage().call_bytes + budget_.usage().stored_bytes, 0);
 }
 
 TEST(Limits, TheDefaultsWorkForAnyMemoryLimit) {
@@ -128,6 +159,8 @@ TEST(Machine, TheContainersLimitIsTheLowestOfItsAncestors) {
   EXPECT_EQ(ContainerMemoryLimit(root.path()), std::nullopt);
   root.Write("sys/fs/cgroup/pod/memory.max", "2000\n");
   EXPECT_EQ(ContainerMemoryLimit(root.path()), 2000);
+  root.Write("sys/fs/cgroup/pod/box/memory.high", "1500\n");
+  EXPECT_EQ(ContainerMemoryLimit(root.path()), 1500);
 
   // Under version 1 a container sees its own group at the mount's root.
   root.Write("proc/self/cgroup", "5:cpu,cpuacct:/docker/1\n4:memory:/docker/1\n");

@@ -18,8 +18,14 @@ constexpr char kStreamHeader[] =
 
 class Overload : public ::testing::Test {
  protected:
-  void Start(server::MemoryProbe probe = {}) {
-    channel_ = Dial(server_.emplace(options_, std::move(probe)).address());
+  void Start() { channel_ = Dial(server_.emplace(options_, sensors_).address()); }
+
+  // Lets time pass in such steps until no call is left.
+  bool AllEndAsTimePasses(server::Duration step) {
+    return Eventually([&] {
+      clock_.Advance(*server_, step);
+      return server_->Metric("tenfold_calls_in_flight") == 0;
+    });
   }
 
   void TearDown() override { EXPECT_TRUE(server_->BecomesIdle()); }
@@ -75,6 +81,8 @@ class Overload : public ::testing::Test {
 
   server::Options options_ = TestOptions();
   server::Limits& limits_ = options_.limits;
+  ManualClock clock_;
+  server::Sensors sensors_ = clock_.sensors();
   std::optional<TestServer> server_;
   Channel channel_;
 };
@@ -86,8 +94,8 @@ TEST_F(Overload, APayloadIsNotReceivedUntilItsCallIsAdmitted) {
   for (int i = 0; i < 8; ++i) ASSERT_TRUE(Reduce(channel_, request).ok());
   auto filler = server_->FillMemory();
   RawCall call(channel_, "Reduce");
-  EXPECT_FALSE(call.TryWrite(request, 300ms));
   EXPECT_TRUE(Becomes("tenfold_calls_queued", 1));
+  EXPECT_FALSE(call.TryWrite(request, 300ms));
   filler.reset();
   EXPECT_EQ(FirstValue(ResultOf(call.ReadReply<v1::ReduceResponse>())), 16 * kMiB);
 }
@@ -107,7 +115,6 @@ TEST_F(Overload, BeyondTheQueueCallsAreRefusedWithAHint) {
 
 TEST_F(Overload, TheWindowOfEveryQueuedCallFitsTheLimit) {
   limits_.receive_window_bytes = 16 * kMiB;
-  limits_.queue_timeout = 10min;
   Start();
   ASSERT_TRUE(Reduce(channel_, SumOfOnes(1)).ok());  // Its later calls are taken to be small.
   const auto filler = server_->FillMemory();
@@ -123,14 +130,17 @@ TEST_F(Overload, TheWindowOfEveryQueuedCallFitsTheLimit) {
 }
 
 TEST_F(Overload, TheQueueHasATimeout) {
-  limits_.queue_timeout = 50ms;
   Start();
   const auto filler = server_->FillMemory();
-  EXPECT_TRUE(IsOverload(Reduce(channel_, SumOfOnes(1)).status()));
+  RawCall call(channel_, "Reduce");
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
+  clock_.Advance(*server_, 9s);
+  EXPECT_EQ(server_->Metric("tenfold_calls_queued"), 1);
+  clock_.Advance(*server_, 2s);
+  EXPECT_TRUE(IsOverload(call.Finish()));
 }
 
 TEST_F(Overload, SmallCallsDoNotWaitForLargeOnes) {
-  limits_.queue_timeout = 10min;
   Start();
   ASSERT_TRUE(Reduce(channel_, SumOfOnes(1024)).ok());
   const auto filler = server_->FillMemory();
@@ -148,8 +158,19 @@ TEST_F(Overload, SmallCallsDoNotWaitForLargeOnes) {
   ExpectTinyStreamsToWork();
 }
 
+TEST_F(Overload, ACallThatWasWronglyTakenForSmallWaitsItsTurn) {
+  Start();
+  ASSERT_TRUE(Reduce(channel_, SumOfOnes(1)).ok());
+  auto filler = server_->FillMemory();
+  RawCall call(channel_, "Reduce");
+  call.Write(SumOfOnes(16 * kMiB));
+  ASSERT_TRUE(Becomes("tenfold_calls_queued", 1));
+  ExpectTinyStreamsToWork();
+  filler.reset();
+  EXPECT_EQ(FirstValue(ResultOf(call.ReadReply<v1::ReduceResponse>())), 16 * kMiB);
+}
+
 TEST_F(Overload, ALongStreamOfSmallPiecesWaitsToBeChargedInFull) {
-  limits_.queue_timeout = 10min;
   Start();
   auto filler = server_->FillMemory();
   RawCall call(channel_, "ReduceStream", {{"tenfold-message-bytes", "20000"}});
@@ -202,11 +223,14 @@ TEST_F(Overload, ADeadlineStopsTheWork) {
   limits_.max_expanded_elements = int64_t{1} << 50;
   Start();
   ASSERT_TRUE(Reduce(channel_, SumOfOnes(1)).ok());
-  EXPECT_EQ(RawCall(channel_, "Reduce", {}, 300ms).Write(Endless()).Finish().code(),
-            StatusCode::kDeadlineExceeded);
-  ASSERT_TRUE(server_->BecomesIdle());
-  EXPECT_GT(server_->Metric(R"(tenfold_received_bytes_total{method="Reduce"})"),
-            Endless().ByteSizeLong());
+  // Until one has lasted long enough to begin its work.
+  for (auto timeout = 50ms; server_->Metric(R"(tenfold_received_bytes_total{method="Reduce"})") <=
+                            Endless().ByteSizeLong();
+       timeout *= 2) {
+    ASSERT_EQ(RawCall(channel_, "Reduce", {}, timeout).Write(Endless()).Finish().code(),
+              StatusCode::kDeadlineExceeded);
+    ASSERT_TRUE(server_->BecomesIdle());
+  }
 }
 
 TEST_F(Overload, ASizeHintIsEnforced) {
@@ -224,7 +248,8 @@ TEST_F(Overload, ASizeHintIsEnforced) {
 
 TEST_F(Overload, UploadsAreDroppedWhileRealMemoryIsOverTheLimit) {
   const auto excess = std::make_shared<std::atomic<int64_t>>(0);
-  Start([excess](int64_t limit) { return limit + *excess; });
+  sensors_.memory = [excess](int64_t limit) { return limit + *excess; };
+  Start();
   RawCall honest(channel_, "Reduce");
   RawCall suspect(channel_, "Reduce", {{"tenfold-message-bytes", "100"}});
   ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 2));
@@ -296,9 +321,10 @@ TEST_F(Overload, AStalledSenderLosesItsSlot) {
   Start();
   for (const char* method :
        {"Reduce", "ReduceStream", "Put", "Merge", kHealthCheck, kHealthWatch}) {
-    EXPECT_TRUE(
-        IsError(RawCall(channel_, method).Finish(), StatusCode::kDeadlineExceeded, "", "stalled"))
-        << method;
+    RawCall call(channel_, method);
+    ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 1));
+    ASSERT_TRUE(AllEndAsTimePasses(60ms));
+    EXPECT_TRUE(IsError(call.Finish(), StatusCode::kDeadlineExceeded, "", "stalled")) << method;
   }
 }
 
@@ -307,11 +333,13 @@ TEST_F(Overload, ATrickleDoesNotKeepASlot) {
   Start();
   RawCall call(channel_, "ReduceStream");
   call.Write(Parse<v1::ReduceStreamRequest>(kStreamHeader));
-  for (int i = 0; i < 40; ++i) {
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 1));
+  EXPECT_TRUE(Eventually([&] {
     call.Write(Parse<v1::ReduceStreamRequest>("data: 'a'"));
-    std::this_thread::sleep_for(10ms);
-  }
-  EXPECT_TRUE(IsError(call.Close().Finish(), StatusCode::kDeadlineExceeded, "", "stalled"));
+    clock_.Advance(*server_, 50ms);
+    return server_->Metric("tenfold_calls_in_flight") == 0;
+  }));
+  EXPECT_TRUE(IsError(call.Finish(), StatusCode::kDeadlineExceeded, "", "stalled"));
 }
 
 TEST_F(Overload, ACallerThatNeverReadsLosesItsSlot) {
@@ -329,6 +357,8 @@ TEST_F(Overload, ACallerThatNeverReadsLosesItsSlot) {
   message.set_data(std::exchange(*request.mutable_tensor()->mutable_data(), ""));
   RawCall stream(channel, "ReduceStream");
   stream.Write(message).Close();
+  ASSERT_TRUE(Becomes("tenfold_calls_in_flight", 2));
+  ASSERT_TRUE(AllEndAsTimePasses(100ms));
   for (const std::string method : {"Reduce", "ReduceStream"}) {
     EXPECT_TRUE(Becomes(R"(tenfold_calls_total{dtype="uint8",method=")" + method +
                             R"(",op="sum",status="CANCELLED"})",
@@ -375,7 +405,7 @@ TEST_F(Overload, ADialogueLastsAsLongAsItIsUsed) {
   RawCall call(channel_, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo");
   for (int i = 0; i < 15; ++i) {
     ASSERT_TRUE(call.WriteBytes("").Read());
-    std::this_thread::sleep_for(100ms);
+    clock_.Advance(*server_, 400ms);
   }
 }
 

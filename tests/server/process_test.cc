@@ -24,14 +24,16 @@ bool Has(const std::string& text, const std::string& part) {
 
 class Program {
  public:
-  explicit Program(std::vector<std::string> arguments, std::vector<std::string> variables = {}) {
+  explicit Program(std::vector<std::string> arguments, std::vector<std::string> variables = {},
+                   const std::vector<std::string>& launcher = {}) {
     arguments.insert(arguments.begin(),
                      {TENFOLD_SERVER, "--listen=127.0.0.1:0", "--metrics-listen=off"});
+    arguments.insert(arguments.begin(), launcher.begin(), launcher.end());
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log_path_.c_str(), O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    EXPECT_EQ(posix_spawn(&id_, TENFOLD_SERVER, &actions, nullptr, Pointers(arguments).data(),
+    EXPECT_EQ(posix_spawn(&id_, arguments[0].c_str(), &actions, nullptr, Pointers(arguments).data(),
                           Pointers(variables).data()),
               0);
     posix_spawn_file_actions_destroy(&actions);
@@ -47,11 +49,12 @@ class Program {
     return Eventually([&] { return Has(log(), text); });
   }
 
-  [[nodiscard]] Channel Connect() const {
+  [[nodiscard]] Channel Connect() const { return Dial(address()); }
+  [[nodiscard]] std::string address() const {
     const std::string key = R"("event":"listening","address":")";
     EXPECT_TRUE(Logs(key)) << log();
     const std::string rest = log().substr(log().find(key) + key.size());
-    return Dial(rest.substr(0, rest.find('"')));
+    return rest.substr(0, rest.find('"'));
   }
 
   void Signal(int signal) const {
@@ -102,6 +105,8 @@ TEST(Process, ABadValueStopsItAndNamesTheFlag) {
       {{"--threads=-1"}, {}, "--threads"},
       {{"--upload-timeout=0"}, {}, "--upload-timeout"},
       {{"--log-level=loud"}, {}, "--log-level"},
+      {{"--max-connections=0"}, {}, "--max-connections"},
+      {{"--metrics-listen=unix:metrics"}, {}, "--metrics-listen"},
       {{"--data-root=/dev/null"}, {}, "--data-root"},
   };
   for (const auto& [arguments, variables, message] : cases) {
@@ -150,6 +155,57 @@ TEST(Process, TheLogIsJsonLinesWithRequestIdsAndNoToken) {
   for (std::string line; std::getline(lines, line);) {
     EXPECT_TRUE(line.starts_with(R"({"time":")") && line.ends_with('}')) << line;
   }
+}
+
+TEST(Process, OnlyTheDebugLogHoldsValues) {
+  const struct {
+    std::string request, value;
+  } cases[] = {
+      {"spec { ops: OP_SUM } tensor { dtype: DTYPE_INT64 shape: 2 int_values: "
+       "[9223372036854775807, 4242] }",
+       "9.22337"},
+      {"spec { ops: OP_SUM } tensor { dtype: DTYPE_INT8 shape: 1 int_values: 31415926535 }",
+       "31415926535"},
+  };
+  for (const std::string level : {"info", "debug"}) {
+    Program program({"--log-level", level});
+    for (const auto& [request, value] : cases) {
+      const absl::Status status =
+          Reduce(program.Connect(), Parse<v1::ReduceRequest>(request)).status();
+      ASSERT_TRUE(Has(status.ToString(), value)) << status;
+    }
+    program.Signal(SIGTERM);
+    ASSERT_EQ(program.ExitStatus(), 0);
+    for (const auto& [request, value] : cases)
+      EXPECT_EQ(Has(program.log(), value), level == "debug");
+    EXPECT_TRUE(Has(program.log(), R"("field":"tensor.int_values)")) << program.log();
+  }
+}
+
+TEST(Process, SilentSocketsUnderALowDescriptorLimitDoNotStopItAccepting) {
+#ifndef GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS
+  GTEST_SKIP() << "this gRPC cannot turn away a burst of connections";
+#endif
+  const Program program({"--keepalive-timeout=10m"}, {},
+                        {"/bin/sh", "-c", R"(ulimit -n 128 && exec "$0" "$@")"});
+  const std::string address = program.address();
+  std::vector<Descriptor> silent(150);
+  for (Descriptor& connection : silent) connection = Connect(address);
+  EXPECT_TRUE(Eventually([&] { return Reduce(Dial(address), SumOfOnes(1)).ok(); }));
+  EXPECT_FALSE(Has(program.log(), "descriptor")) << program.log();
+}
+
+TEST(Process, ASecondInterruptEndsADrain) {
+  Program program({"--drain-timeout=1h"});
+  RawCall call(program.Connect(), "Put");
+  // A message this large is taken only once the call is admitted.
+  auto first = Parse<v1::PutRequest>("header { tensor { dtype: DTYPE_UINT8 shape: 16777217 } }");
+  first.set_data(std::string(16 * kMiB, '\1'));
+  call.Write(first);
+  program.Signal(SIGINT);
+  ASSERT_TRUE(program.Logs(R"("event":"draining")"));
+  program.Signal(SIGINT);
+  EXPECT_EQ(program.ExitStatus(), 130);
 }
 
 TEST(Process, SigtermDrains) {

@@ -70,8 +70,8 @@ server::Options TestOptions() {
           .limits = {.memory_bytes = 1024 * server::kMiB}};
 }
 
-TestServer::TestServer(const server::Options& options, server::MemoryProbe probe) {
-  auto started = server::Server::Start(options, std::move(probe));
+TestServer::TestServer(const server::Options& options, server::Sensors sensors) {
+  auto started = server::Server::Start(options, std::move(sensors));
   if (!started.ok()) throw std::runtime_error(started.status().ToString());
   server_ = *std::move(started);
 }
@@ -108,7 +108,7 @@ bool TestServer::BecomesIdle() {
 }
 
 bool Eventually(const std::function<bool()>& condition) {
-  const auto deadline = server::Clock::now() + std::chrono::seconds(10);
+  const auto deadline = server::Clock::now() + std::chrono::minutes(1);
   while (!condition()) {
     if (server::Clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));

@@ -1,6 +1,7 @@
 // A real server on loopback, in the test's own process, and what it takes to configure one.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -17,8 +18,7 @@ server::Options TestOptions();
 class TestServer {
  public:
   // Throws if the server cannot start.
-  explicit TestServer(const server::Options& options = TestOptions(),
-                      server::MemoryProbe probe = {});
+  explicit TestServer(const server::Options& options = TestOptions(), server::Sensors sensors = {});
 
   [[nodiscard]] const std::string& address() const { return server_->address(); }
   [[nodiscard]] server::Server& server() { return *server_; }
@@ -38,7 +38,24 @@ class TestServer {
   std::unique_ptr<server::Server> server_;
 };
 
-// Whether `condition` comes true within ten seconds.
+// A server's time, which passes only when the test says so. It must outlive the server.
+class ManualClock {
+ public:
+  server::Sensors sensors() {
+    return {.now = [this] { return now_.load(); }};
+  }
+
+  // The server has acted on the new time when this returns.
+  void Advance(TestServer& served, server::Duration time) {
+    now_ = now_.load() + time;
+    served.server().Tick();
+  }
+
+ private:
+  std::atomic<server::Clock::time_point> now_ = server::Clock::now();
+};
+
+// Whether `condition` comes true. The minute that it is given only keeps a failure from hanging.
 [[nodiscard]] bool Eventually(const std::function<bool()>& condition);
 
 // A TCP connection to a port on loopback, given as HOST:PORT. Throws if it is refused.

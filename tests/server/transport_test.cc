@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <array>
 #include <atomic>
@@ -106,8 +107,7 @@ TEST(Transport, CompressedRequestsAreNotInflated) {
 TEST(Transport, ADeadLinkFreesItsCalls) {
   server::Options options = TestOptions();
   options.limits.keepalive_interval = 200ms;
-  options.limits.keepalive_timeout = 500ms;
-  options.limits.upload_timeout = 10min;
+  options.limits.keepalive_timeout = 2s;
   TestServer server(options);
   Link link(server.address());
   const RawCall call(Dial(link.address()), "ReduceStream");
@@ -124,6 +124,96 @@ TEST(Transport, AClientMayPingOften) {
   RawCall call(Dial(server.address(), nullptr, arguments), "Reduce");
   std::this_thread::sleep_for(1200ms);  // By default the third early ping would end the call.
   EXPECT_EQ(FirstValue(ResultOf(call.Write(SumOfOnes(3)).ReadReply<v1::ReduceResponse>())), 3);
+}
+
+bool IsClosed(const Descriptor& connection) {
+  pollfd polled{connection.get(), POLLRDHUP};
+  return poll(&polled, 1, 0) == 1;
+}
+
+TEST(Transport, SilentConnectionsAreClosedToMakeRoomAndBusyOnesAreNot) {
+  server::Options options = TestOptions();
+  options.limits.max_connections = 8;
+  options.limits.keepalive_timeout = 10min;
+  TestServer server(options);
+  RawCall busy(Dial(server.address()), "Reduce");
+  ASSERT_TRUE(Eventually([&] { return server.Metric("tenfold_calls_in_flight") == 1; }));
+  std::vector<Descriptor> silent(40);
+  for (Descriptor& connection : silent) connection = Connect(server.address());
+  EXPECT_TRUE(Eventually([&] { return std::ranges::count_if(silent, IsClosed) >= 40 - 7; }));
+  EXPECT_EQ(FirstValue(ResultOf(Reduce(Dial(server.address()), SumOfOnes(2)))), 2);
+  EXPECT_EQ(FirstValue(ResultOf(busy.Write(SumOfOnes(3)).ReadReply<v1::ReduceResponse>())), 3);
+}
+
+TEST(Transport, AConnectionMustShakeHandsInTime) {
+  server::Options options = TestOptions();
+  options.limits.keepalive_timeout = 100ms;
+  const TestServer server(options);
+  const Descriptor silent = Connect(server.address());
+  EXPECT_TRUE(Eventually([&] { return IsClosed(silent); }));
+}
+
+TEST(Transport, AConnectionWithNoCallIsClosedInTime) {
+  server::Options options = TestOptions();
+  options.limits.connection_idle_timeout = 100ms;
+  const TestServer server(options);
+  const Channel channel = Dial(server.address());
+  ASSERT_TRUE(Eventually([&] { return Reduce(channel, SumOfOnes(1)).ok(); }));
+  EXPECT_TRUE(Eventually([&] { return channel->GetState(false) == GRPC_CHANNEL_IDLE; }));
+}
+
+class UnixSocket : public ::testing::Test {
+ protected:
+  UnixSocket() { options_.listen = "unix:" + path_; }
+  absl::Status StartError() { return server::Server::Start(options_).status(); }
+  double SumOfThree() { return FirstValue(ResultOf(Reduce(Dial("unix:" + path_), SumOfOnes(3)))); }
+
+  TempDirectory files_;
+  const std::string path_ = files_.path() / "my socket";
+  server::Options options_ = TestOptions();
+};
+
+TEST_F(UnixSocket, ItServesItsOwnerOnlyAndIsRemovedAtTheEnd) {
+  using std::filesystem::perms;
+  options_.listen = "unix://" + path_;
+  {
+    const TestServer server(options_);
+    EXPECT_EQ(server.address(), "unix:" + path_);
+    EXPECT_EQ(std::filesystem::status(path_).permissions(), perms::owner_read | perms::owner_write);
+    EXPECT_EQ(SumOfThree(), 3);
+  }
+  EXPECT_FALSE(std::filesystem::exists(path_));
+}
+
+TEST_F(UnixSocket, AStaleSocketIsReplacedAndALiveOneIsNot) {
+  sockaddr_un name{.sun_family = AF_UNIX};
+  path_.copy(name.sun_path, path_.size());
+  ASSERT_EQ(bind(Descriptor(socket(AF_UNIX, SOCK_STREAM, 0)).get(),
+                 reinterpret_cast<sockaddr*>(&name), sizeof name),
+            0);
+  const TestServer server(options_);
+  EXPECT_TRUE(IsError(StartError(), StatusCode::kUnavailable, "--listen", "in use"));
+  EXPECT_EQ(SumOfThree(), 3);
+}
+
+TEST_F(UnixSocket, TokensStillApply) {
+  options_.token_file = files_.Write("tokens", "right");
+  const TestServer server(options_);
+  const Channel channel = Dial(server.address());
+  EXPECT_EQ(Reduce(channel, SumOfOnes(1)).status().code(), StatusCode::kUnauthenticated);
+  EXPECT_TRUE(Reduce(channel, SumOfOnes(1), {{"authorization", "Bearer right"}}).ok());
+}
+
+TEST_F(UnixSocket, ABadPathIsAStartUpError) {
+  files_.Write("my socket", "precious");
+  EXPECT_TRUE(IsError(StartError(), StatusCode::kInvalidArgument, "--listen", "not a socket"));
+  EXPECT_EQ(std::filesystem::file_size(path_), 8);
+  for (const std::string& bad : {std::string(), path_ + std::string(108, 'a'), path_ + "?a"}) {
+    options_.listen = "unix:" + bad;
+    EXPECT_TRUE(IsError(StartError(), StatusCode::kInvalidArgument, "--listen", "107 bytes"));
+  }
+  options_.listen = "unix:" + (files_.path() / "absent/socket").string();
+  EXPECT_TRUE(IsError(StartError(), StatusCode::kUnavailable, "--listen", "folder"));
 }
 
 TEST(Transport, IdleConnectionsDoNotBlockScrapes) {

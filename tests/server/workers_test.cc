@@ -10,7 +10,6 @@ namespace {
 TEST(Workers, TasksStillTakeTurnsOnceNoMoreMayBegin) {
   std::atomic<bool> second_began = false;
   std::atomic<bool> first_ended = false;
-  bool first_ended_in_time = false;
   {
     Workers workers(1, 0, /*max_paused=*/1);
     workers.Post([&] {
@@ -19,12 +18,23 @@ TEST(Workers, TasksStillTakeTurnsOnceNoMoreMayBegin) {
     });
     workers.Post([&] {
       second_began = true;
-      const auto give_up = Clock::now() + std::chrono::seconds(20);
-      while (!first_ended && Clock::now() < give_up) workers.GiveWay();
-      first_ended_in_time = first_ended;
+      while (!first_ended) workers.GiveWay();
     });
   }
-  EXPECT_TRUE(first_ended_in_time);
+  EXPECT_TRUE(first_ended);
+}
+
+TEST(Workers, EveryTaskThatMayBeginDoesSoWhileTheOthersRun) {
+  std::atomic<int> begun = 0;
+  {
+    Workers workers(2, 0, /*max_paused=*/4);
+    for (int i = 0; i < 12; ++i) {
+      workers.Post([&] {
+        for (++begun; begun < 6;) workers.GiveWay();
+      });
+    }
+  }
+  EXPECT_EQ(begun, 12);
 }
 
 }  // namespace
