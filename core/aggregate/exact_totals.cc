@@ -47,8 +47,8 @@ bool ExactTotals::Reserve(int64_t bytes) {
 bool ExactTotals::Allocate(int column) {
   if (columns_[column] != nullptr) return true;
   if (column >= kFirstColumns && !Reserve(groups() * int64_t{sizeof(double)})) return false;
-  columns_[column] = memory_[column].Reserve<double>(std::max<int64_t>(groups(), 1));
-  std::fill_n(columns_[column], groups(), 0);
+  columns_[column] = memory_[column].Reserve<double>(groups() + kColumnPadding);
+  std::fill_n(columns_[column], groups() + kColumnPadding, 0);
   return true;
 }
 
@@ -107,8 +107,8 @@ void ExactTotals::Add(int64_t group, double term) {
   Spill(group, term);
 }
 
-void ExactTotals::AddToEach(double* terms, Range groups) {
-  for (int column = 0; column < kMaxColumns; ++column) {
+void ExactTotals::AddToEach(double* terms, Range groups, int first_column) {
+  for (int column = first_column; column < kMaxColumns; ++column) {
     if (!Widen(column + 1) || !AbsorbEach(terms, groups.count, columns_[column] + groups.first)) {
       return;
     }
@@ -126,7 +126,8 @@ void ExactTotals::AddTerms(const Terms& terms, int64_t groups) {
   }
   for (; field < terms.count; ++field) {
     if (groups > 2) {
-      AddToEach(terms.fields[field], {0, groups});
+      // A column is likely to hold terms of its own field's size, from the first tile.
+      AddToEach(terms.fields[field], {0, groups}, terms.count <= width() ? field : 0);
     } else {
       for (int64_t group = 0; group < groups; ++group) Add(group, terms.fields[field][group]);
     }

@@ -64,7 +64,7 @@ class ExactTotals : public State, public SumSource {
   bool Allocate(int column);
   bool Reserve(int64_t bytes);
   // Uses up `terms`, which has one for each of the groups.
-  void AddToEach(double* terms, Range groups);
+  void AddToEach(double* terms, Range groups, int first_column = 0);
   // Null if the memory for it is refused.
   int64_t* SpillOf(int64_t group);
   void Spill(int64_t group, double term);

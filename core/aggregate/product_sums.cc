@@ -7,9 +7,9 @@ namespace {
 
 enum Variable : uint8_t { kRealPart, kImagPart, kSecondInput, kWeight, kVariableCount };
 
-absl::InlinedVector<Variable, 3> VariablesOf(ProductSums::Sum sum, const StateSpec& /*spec*/) {
+absl::InlinedVector<Variable, 3> VariablesOf(simd::Sum sum, const StateSpec& /*spec*/) {
   constexpr Variable kNone = kVariableCount;
-  constexpr std::array<std::array<Variable, 2>, ProductSums::kSumCount> kVariables = {{
+  constexpr std::array<std::array<Variable, 2>, simd::kSumCount> kVariables = {{
       {kNone, kNone},
       {kRealPart, kNone},
       {kImagPart, kNone},
@@ -37,7 +37,7 @@ Tile TileOfVariable(Variable variable, Batch& batch) {
 
 ProductSums::ProductSums(const StateSpec& spec, int64_t groups, Growth& growth)
     : State(spec, groups) {
-  for (uint8_t index = 0; index < kSumCount; ++index) {
+  for (uint8_t index = 0; index < simd::kSumCount; ++index) {
     if (!Has(1U << index)) continue;
     const Sum sum = kept_.emplace_back(static_cast<Sum>(index));
     FixedPointFormat format = {0, 0};

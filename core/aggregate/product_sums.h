@@ -11,10 +11,7 @@ namespace tenfold::ops {
 
 class ProductSums final : public State {
  public:
-  // In the order in which they are saved. With weights, each term is multiplied by its weight. kI
-  // is the imaginary part of x. A spec's flags have a bit for each sum that is kept.
-  enum Sum : uint8_t { kOne, kX, kI, kY, kXX, kII, kYY, kXY, kSumCount };
-
+  // The spec's flags have a bit for each sum that is kept.
   ProductSums(const StateSpec& spec, int64_t groups, Growth& growth);
 
   void Update(Batch& batch, bool restart) override;
@@ -25,12 +22,14 @@ class ProductSums final : public State {
   [[nodiscard]] int64_t bytes_per_group() const override;
   [[nodiscard]] int64_t growth_per_group() const override;
 
-  // Null unless it is kept.
-  [[nodiscard]] ExactTotals* totals(Sum sum) const { return totals_[sum].get(); }
+  // Null for a sum that is not kept.
+  [[nodiscard]] const auto& totals() const { return totals_; }
 
  private:
-  std::array<std::unique_ptr<ExactTotals>, kSumCount> totals_;
-  absl::InlinedVector<Sum, kSumCount> kept_;
+  using Sum = simd::Sum;
+
+  std::array<std::unique_ptr<ExactTotals>, simd::kSumCount> totals_;
+  absl::InlinedVector<Sum, simd::kSumCount> kept_;
 };
 
 }  // namespace tenfold::ops

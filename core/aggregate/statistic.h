@@ -4,29 +4,40 @@
 // doubles with one, and long arithmetic for the few groups whose rounding those leave open.
 #pragma once
 
+#include <optional>
+
 #include "tenfold/core/aggregate/recipe.h"
 #include "tenfold/core/aggregate/sum_source.h"
 
 namespace tenfold::ops {
 
-// Sums over each group of the input x and its second y, with each term times its weight. Only those
-// that the op reads need be set.
-struct Sums {
-  const SumSource* weight = nullptr;  // Null stands for the group's size.
-  // The second entries are those of the imaginary part, where the result is real.
-  std::array<const SumSource*, 2> x{};
-  std::array<const SumSource*, 2> xx{};
-  const SumSource* y = nullptr;
-  const SumSource* yy = nullptr;
-  const SumSource* xy = nullptr;
-};
+// Only those that a formula reads need be set. Without kOne, a group's weight is its size.
+using Sums = std::array<const SumSource*, simd::kSumCount>;
 
-// For sum, mean, sum_square, l2, rms, var, std, dot, cov, corr and cosine.
-void PutStatistic(Op op, const Sums& sums, const Finished& groups, Writer& out);
+// Nothing unless the op is sum, mean, sum_square, l2, rms, var, std, dot, cov, corr or cosine. That
+// of a complex sum or mean is for its real part.
+std::optional<simd::Formula> FormulaOf(Op op, const Plan& plan);
+
+// A bit for each sum that the formula reads.
+unsigned SumsReadBy(const simd::Formula& formula);
+
+simd::Grid GridOf(DType dtype);
+
+void PutStatistic(const simd::Formula& formula, const Sums& sums, const Finished& groups,
+                  Writer& out);
+
+// For the groups' op, on one real input, or part of one, without weights.
+inline void PutStatistic(const SumSource* x, const SumSource* xx, const Finished& groups,
+                         Writer& out) {
+  Sums sums{};
+  sums[simd::kX] = x;
+  sums[simd::kXX] = xx;
+  PutStatistic(FormulaOf(groups.op, groups.plan).value(), sums, groups, out);
+}
 
 // Rounds the sums themselves.
 inline void PutTotals(const SumSource& totals, const Finished& groups, Writer& out) {
-  PutStatistic(Op::kSum, {.x = {&totals}}, groups, out);
+  PutStatistic({}, {nullptr, &totals}, groups, out);
 }
 
 }  // namespace tenfold::ops

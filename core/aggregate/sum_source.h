@@ -4,17 +4,18 @@
 #include <array>
 
 #include "tenfold/core/numeric/real.h"
+#include "tenfold/core/simd/statistic.h"
 #include "tenfold/core/tensor/walk.h"
 
 namespace tenfold::ops {
 
-inline constexpr int64_t kBlockGroups = 128;
+inline constexpr int64_t kBlockGroups = 256;
+inline constexpr int64_t kColumnPadding = 8;  // A vector of entries.
 
 // The sums of up to kBlockGroups groups, each as the sum of its entries in a few columns. A sum
 // that is not finite is its first entry alone. One that the columns cannot hold has a later entry
 // that is not finite.
-struct TermBlock {
-  absl::InlinedVector<const double*, 12> columns;
+struct TermBlock : simd::Addends {
   std::array<std::array<double, kBlockGroups>, 4> room;  // For columns that the source makes up.
 };
 

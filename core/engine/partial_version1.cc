@@ -199,8 +199,8 @@ bool LoadVersion1States(std::string_view bytes, const ops::LoadLimits& limits,
   if (!load(states.size() - 1) || !bytes.empty()) return false;  // That of the counts, if any.
   for (size_t part = 0; products != nullptr && part < parts.size(); ++part) {
     if (!ConvertMoments(parts[part], plan, limits,
-                        products->totals(part == 0 ? ProductSums::kX : ProductSums::kI),
-                        *products->totals(part == 0 ? ProductSums::kXX : ProductSums::kII))) {
+                        products->totals()[part == 0 ? simd::kX : simd::kI].get(),
+                        *products->totals()[part == 0 ? simd::kXX : simd::kII])) {
       return false;
     }
   }

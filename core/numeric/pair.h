@@ -50,7 +50,7 @@ inline double ToOddDouble(Pair pair) {
 // not on how that is split.
 inline double Log(Pair pair) {
   const Pair sum = TwoSum(pair.high, pair.low);
-  return sum.high > 0.5 && sum.high < 2 ? std::log1p((sum.high - 1) + sum.low) : std::log(sum.high);
+  return std::log(sum.high) + (sum.high > 0.5 && sum.high < 2 ? sum.low / sum.high : 0);
 }
 
 // These two give NaN in the rare case that they cannot tell. They have no branches, so that loops

@@ -7,6 +7,8 @@
 #include <limits>
 #include <numbers>
 
+#include "tenfold/core/numeric/pair.h"
+
 namespace tenfold::ops {
 
 Real::Real(bool negative, std::span<const uint64_t> limbs, int64_t exponent)
@@ -196,7 +198,8 @@ Int128 Real::ToInteger() const {
 
 double Real::Log() const {
   const double rounded = ToDouble();
-  if (rounded > 0.5 && rounded < 2) return std::log1p((*this - OfInteger(1)).ToDouble());
+  if (rounded > 0.5 && rounded < 2)
+    return ops::Log({rounded, (*this - OfDouble(rounded)).ToDouble()});
   if (std::isfinite(rounded)) return std::log(rounded);
   // Scaling brings a number beyond float64's range into it.
   constexpr int kScale = 512;

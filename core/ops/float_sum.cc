@@ -24,7 +24,7 @@ void PutSums(const ExactSums& sums, const Finished& groups, Writer& out) {
 
 void PutMeans(const ExactSums& sums, const Finished& groups, Writer& out) {
   if (!sums.ArePairs() || IsInteger(out.dtype())) {
-    return PutStatistic(Op::kMean, {.x = {&sums}}, groups, out);
+    return PutStatistic(&sums, nullptr, groups, out);
   }
   const auto pair = PairsOf(sums, groups);
   out.PutQuotients(pair, groups.Divisors(), [&](int64_t i) {

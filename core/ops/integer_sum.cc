@@ -94,7 +94,7 @@ void FinishSums(const Finished& groups, Writer& out) {
 
 void FinishMeans(const Finished& groups, Writer& out) {
   if (IsInteger(out.dtype())) {
-    return PutStatistic(Op::kMean, {.x = {&groups.state<IntegerSums>()}}, groups, out);
+    return PutStatistic(&groups.state<IntegerSums>(), nullptr, groups, out);
   }
   const auto total = [&](int64_t i) { return groups.state<IntegerSums>().Sum(groups.first + i); };
   out.PutQuotients(
@@ -116,13 +116,11 @@ void FinishLogs(const Finished& groups, Writer& out) {
 }
 
 void FinishSquares(const Finished& groups, Writer& out) {
-  PutStatistic(groups.op, {.xx = {&groups.state<IntegerSquares>()}}, groups, out);
+  PutStatistic(nullptr, &groups.state<IntegerSquares>(), groups, out);
 }
 
 void FinishVariances(const Finished& groups, Writer& out) {
-  PutStatistic(groups.op,
-               {.x = {&groups.state<IntegerSums>(0)}, .xx = {&groups.state<IntegerSquares>(1)}},
-               groups, out);
+  PutStatistic(&groups.state<IntegerSums>(0), &groups.state<IntegerSquares>(1), groups, out);
 }
 
 }  // namespace

@@ -9,8 +9,6 @@
 namespace tenfold::ops {
 namespace {
 
-using enum ProductSums::Sum;
-
 // Whether an op of one input needs no more than the integer states, which are quicker.
 bool IsPlainInteger(Op op, const Plan& plan) {
   return IsInteger(plan.dtype) && !plan.weights && !HasTrait(op, kPair);
@@ -18,49 +16,23 @@ bool IsPlainInteger(Op op, const Plan& plan) {
 
 // The flags of the sums that `op` reads.
 unsigned SumsFor(Op op, const Plan& plan) {
-  const auto of = [](auto... sums) { return ((1U << sums) | ...); };
-  const unsigned weight = plan.weights ? of(kOne) : 0;
-  const unsigned elements = IsComplex(plan.dtype) ? of(kX, kI) : of(kX);
-  const unsigned squares = IsComplex(plan.dtype) ? of(kXX, kII) : of(kXX);
-  if (IsPlainInteger(op, plan)) return 0;
-  switch (op) {
-    case Op::kSum:
-      return plan.weights ? elements : 0;
-    case Op::kMean:
-      return plan.weights ? weight | elements : 0;
-    case Op::kL2:
-    case Op::kSumSquare:
-    case Op::kRms:
-      return weight | squares;
-    case Op::kVar:
-    case Op::kStd:
-      return weight | elements | squares;
-    case Op::kDot:
-      return of(kXY);
-    case Op::kCosine:
-      return of(kXX, kYY, kXY);
-    case Op::kCov:
-      return weight | of(kX, kY, kXY);
-    case Op::kCorr:
-      return weight | of(kX, kY, kXX, kYY, kXY);
-    default:
-      return 0;
-  }
+  const std::optional<simd::Formula> formula = FormulaOf(op, plan);
+  if (!formula || IsPlainInteger(op, plan) || (formula->sum == simd::kX && !plan.weights)) return 0;
+  unsigned sums = SumsReadBy(*formula);
+  if (formula->sum == simd::kX && IsComplex(plan.dtype)) sums |= 1U << simd::kI;
+  return plan.weights ? sums : sums & ~(1U << simd::kOne);
 }
 
 void FinishMoments(const Finished& groups, Writer& out) {
-  const auto& state = groups.state<ProductSums>();
-  Sums sums = {.weight = state.totals(kOne),
-               .x = {state.totals(kX), state.totals(kI)},
-               .xx = {state.totals(kXX), state.totals(kII)},
-               .y = state.totals(kY),
-               .yy = state.totals(kYY),
-               .xy = state.totals(kXY)};
-  PutStatistic(groups.op, sums, groups, out);
-  if (!IsComplex(groups.plan.dtype) || (groups.op != Op::kSum && groups.op != Op::kMean)) return;
-  sums.x = {state.totals(kI)};
+  const auto& totals = groups.state<ProductSums>().totals();
+  Sums sums;
+  std::ranges::transform(totals, sums.begin(), [](const auto& sum) { return sum.get(); });
+  simd::Formula formula = FormulaOf(groups.op, groups.plan).value();
+  PutStatistic(formula, sums, groups, out);
+  if (formula.sum != simd::kX || !IsComplex(groups.plan.dtype)) return;
+  formula.sum = simd::kI;
   out.SetPart(Part::kImag);
-  PutStatistic(groups.op, sums, groups, out);
+  PutStatistic(formula, sums, groups, out);
 }
 
 }  // namespace

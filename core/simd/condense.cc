@@ -44,15 +44,6 @@ HWY_INLINE auto Settle(V* terms, int64_t count) {
   }
 }
 
-// Of the two doubles around `value` plus a trifle, the one whose last bit is set.
-HWY_INLINE V RoundToOdd(V value, V trifle) {
-  const D d;
-  const hn::RebindToUnsigned<D> d_bits;
-  const auto is_inward = hn::ShiftRight<63>(hn::BitCast(d_bits, hn::Xor(value, trifle)));
-  const auto odd = hn::Or(hn::Sub(hn::BitCast(d_bits, value), is_inward), hn::Set(d_bits, 1));
-  return hn::IfThenElse(hn::Eq(trifle, hn::Zero(d)), value, hn::BitCast(d, odd));
-}
-
 // The terms stay in registers if there is room for just a few.
 template <typename In, int64_t kRoom>
 HWY_NOINLINE bool CondenseColumns(const Tile tile, const Summary<double> pairs) {
@@ -74,7 +65,7 @@ HWY_NOINLINE bool CondenseColumns(const Tile tile, const Summary<double> pairs) 
     }
     const auto is_settled = Settle(terms.data(), count);
     const auto is_finite = hn::Eq(special, hn::Zero(d));
-    const V low = hn::IfThenElse(is_settled, RoundToOdd(terms[1], terms[2]),
+    const V low = hn::IfThenElse(is_settled, RoundToOdd(d, terms[1], terms[2]),
                                  hn::Set(d, std::numeric_limits<double>::quiet_NaN()));
     hn::StoreU(hn::IfThenElse(is_finite, terms[0], special), d, pairs[0] + column);
     hn::StoreU(hn::IfThenElseZero(is_finite, low), d, pairs[1] + column);

@@ -100,6 +100,15 @@ HWY_INLINE void CombineCompensated(V& sum, V& error, V other_sum, V other_error)
   error = hn::Add(hn::Add(error, other_error), AddReturningError(sum, other_sum));
 }
 
+// Of the two doubles around `value` plus a trifle, the one whose last bit is set.
+template <class D, class V>
+HWY_INLINE V RoundToOdd(D d, V value, V trifle) {
+  const hn::RebindToUnsigned<D> d_bits;
+  const auto is_inward = hn::ShiftRight<63>(hn::BitCast(d_bits, hn::Xor(value, trifle)));
+  const auto odd = hn::Or(hn::Sub(hn::BitCast(d_bits, value), is_inward), hn::Set(d_bits, 1));
+  return hn::IfThenElse(hn::Eq(trifle, hn::Zero(d)), value, hn::BitCast(d, odd));
+}
+
 // a * b - product exactly, where `product` is a * b rounded and nothing is near overflow.
 template <class D, class V>
 HWY_INLINE V ProductError(D d, V a, V b, V product) {
