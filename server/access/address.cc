@@ -23,7 +23,7 @@ absl::StatusOr<Address> ResolveSocket(std::string path, const char* flag) {
                                   "'%', '?' or '#', which gRPC would take for parts of a URI");
   }
   path.copy(name.sun_path, path.size());
-  const Address address{.is_loopback = true, .socket_path = path};
+  Address address{.is_loopback = true, .socket_path = path};
   std::error_code absent;
   const std::filesystem::file_status file = std::filesystem::symlink_status(path, absent);
   if (!exists(file)) return address;

@@ -58,6 +58,7 @@ absl::Status Port::Listen(const char* flag, Address address, const Limits& limit
   // A socket's file is its owner's alone from the first. gRPC removes it when the port closes.
   const bool is_tcp = address.socket_path.empty();
   const mode_t usual_mask = is_tcp ? 0 : umask(0177);
+  listening_ = true;
   server_ = builder.BuildAndStart();
   if (!is_tcp) umask(usual_mask);
   if (server_ == nullptr || bound == 0) return CannotListen(flag, address);

@@ -27,12 +27,15 @@ class Port final : public grpc::CallbackGenericService {
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
+    static_cast<void>(listening_.load());
     return gate_.Enter(*context, health_only_);
   }
 
  private:
   Gate& gate_;
   const bool health_only_;
+  // Shows ThreadSanitizer, which cannot see into gRPC, that calls come after start-up.
+  std::atomic<bool> listening_ = false;
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
   std::jthread sweeper_;

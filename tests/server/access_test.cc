@@ -140,13 +140,15 @@ TEST_F(Access, CertificatesAreReloadedAndTheLastGoodPairIsKept) {
   UseCertificate(Issue(authority_));
   server_.emplace(options_);
   const KeyPair next = Issue(stranger_);
-  // Long enough for gRPC to have looked, had it been shown these.
+  // Sixty reloads are long enough for gRPC to have looked, had it been shown these.
   for (const std::string& bad : {std::string("junk"), next.certificate}) {
     files_.Write("server.crt", bad);
-    std::this_thread::sleep_for(1200ms);
+    const auto failures = [&] {
+      return server_->Metric("tenfold_credential_reload_failures_total");
+    };
+    ASSERT_TRUE(Eventually([&, before = failures()] { return failures() >= before + 60; }));
     EXPECT_TRUE(Describe(DialTls(authority_)).ok());
   }
-  EXPECT_GT(server_->Metric("tenfold_credential_reload_failures_total"), 0);
   files_.Write("server.key", next.key);
   EXPECT_TRUE(Eventually([&] {
     std::this_thread::sleep_for(200ms);  // gRPC logs each handshake that fails.

@@ -1,5 +1,6 @@
 // Admission, timers, cancellation and draining, through a real server.
 #include <atomic>
+#include <cmath>
 #include <future>
 #include <list>
 #include <thread>
@@ -42,13 +43,13 @@ class Overload : public ::testing::Test {
 
   // A partial state in which every group's sum needs a superaccumulator.
   static v1::ReduceRequest WideState(int64_t groups) {
-    const std::string shape = "[" + std::to_string(groups) + ", 5]";
-    return Parse<v1::ReduceRequest>(
+    const std::string shape = "[" + std::to_string(groups) + ", 16]";
+    auto request = Parse<v1::ReduceRequest>(
         "spec { ops: OP_SUM axes { values: 1 } } partial { origin: [0, 0] full_shape: " + shape +
-        " }"
-        "tensor { dtype: DTYPE_FLOAT64 float_values: [1e300, 1e150, 1, 1e-150, 1e-300]"
-        "         strides: [0, 1] shape: " +
-        shape + " }");
+        " } tensor { dtype: DTYPE_FLOAT64 strides: [0, 1] shape: " + shape + " }");
+    for (int i = 0; i < 16; ++i)
+      request.mutable_tensor()->add_float_values(std::ldexp(1, 1000 - 130 * i));
+    return request;
   }
 
   // A Put, a reduction of its handle, an upload and a Merge, each with a size hint.
@@ -309,8 +310,8 @@ TEST_F(Overload, AStateIsHeldToTheResultLimit) {
 TEST_F(Overload, AStateWaitsForTheMemoryToSaveItsWideSums) {
   Start();
   const auto filler = server_->FillMemory();
-  filler->Release(100 * kMiB);  // The sums take 54 MiB, so they fit once but not twice.
-  RawCall call(channel_, "Reduce", {{"tenfold-message-bytes", "200"}});
+  filler->Release(100 * kMiB);  // The sums take over 54 MiB, so they fit once but not twice.
+  RawCall call(channel_, "Reduce", {{"tenfold-message-bytes", "400"}});
   call.Write(WideState(100'000));
   EXPECT_TRUE(Becomes("tenfold_calls_queued", 1));
   EXPECT_GT(server_->backend().budget.usage().call_bytes - filler->held(), 54 * kMiB);

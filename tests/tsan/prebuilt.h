@@ -1,0 +1,7 @@
+// Included before every source. Abseil's and protobuf's headers change their layouts under
+// ThreadSanitizer, and would then disagree with the libraries, which were built without it.
+#pragma once
+
+#include "absl/base/config.h"
+
+#undef ABSL_HAVE_THREAD_SANITIZER
