@@ -3,6 +3,7 @@
 // the VJP; with the tangent, its sum over each group is the JVP.
 //
 // Rules need not mind missing elements: statistics leave them out, and their terms are dropped.
+// Nor need they mind an element's own weight, by which its term is multiplied afterwards.
 #pragma once
 
 #include <optional>
@@ -31,7 +32,7 @@ class Point {
   [[nodiscard]] virtual Expression input() const = 0;
   [[nodiscard]] virtual Expression positions() const = 0;  // Each element's index in its group.
 
-  // The elements of each group that are not missing. It costs nothing after a call of Reduce.
+  // How many elements of each group are not missing, or the sum of their weights.
   virtual absl::StatusOr<Expression> Counts() = 0;
 
   // Reduces `terms` over the plan's groups in one pass, with the options that the plan's op takes.

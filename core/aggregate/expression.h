@@ -1,37 +1,26 @@
-// Arithmetic, in float64, on whole tensors of one shape. An Expression only records it: elements
-// are computed when they are read, a cache-sized run at a time, so no intermediate is ever stored.
-// Expressions are immutable, cheap to copy and thread-safe.
+// Formulas in float64 on whole arrays of one shape, as derivative rules write them. An Expression
+// only records steps for the tile stage. It is immutable, cheap to copy and thread-safe.
 #pragma once
 
-#include <memory>
-#include <vector>
-
-#include "tenfold/core/simd/elementwise.h"
-#include "tenfold/core/tensor/tensor.h"
+#include "tenfold/core/expr/node.h"
 
 namespace tenfold::ops {
 
 class Expression {
  public:
-  // An upper bound on what one thread allocates while it reads a view.
-  static constexpr int64_t kWorkingBytes = int64_t{256} << 10;
-
   Expression(double constant);  // Implicit, so that formulas can hold plain numbers.
-  // Precondition: the tensor is real, and passes CheckLayout.
-  explicit Expression(TensorView tensor);
-  Expression(simd::Function function, std::vector<Expression> operands);
+  // Precondition: the node is real, and has no mask.
+  explicit Expression(expr::NodePtr node) : node_(std::move(node)) {}
 
   [[nodiscard]] bool SameAs(const Expression& other) const { return node_ == other.node_; }
+  [[nodiscard]] const Dims& shape() const { return node_->shape; }
 
-  // The values, rounded to a float dtype or to bool. The view's buffer holds them without gaps,
-  // with the axes nested in `order`, outermost first: that is the order in which it is quick to
-  // read. Precondition: every tensor in the expression has `shape`, which has elements.
-  [[nodiscard]] TensorView View(DType dtype, const Dims& shape, const Dims& order) const;
+  // The values in `dtype`, at `shape`.
+  [[nodiscard]] expr::NodePtr As(DType dtype, const Dims& shape) const;
 
  private:
-  struct Node;
-  class Source;
-  std::shared_ptr<const Node> node_;
+  expr::NodePtr node_;
+  expr::NodePtr doubles_ = expr::Cast(node_, DType::kFloat64);  // So that it is converted once.
 };
 
 // A condition is true where it is not zero.

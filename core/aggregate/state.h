@@ -31,6 +31,12 @@ struct LoadLimits {
 struct Growth {
   std::function<bool(int64_t bytes)> reserve;  // Empty allows all.
   std::atomic<bool> refused = false;
+
+  [[nodiscard]] absl::Status status() const {
+    if (!refused) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        "exact sums over so wide a range of magnitudes need more memory than is free");
+  }
 };
 
 class State;
@@ -44,6 +50,12 @@ struct StateSpec {
   int64_t working_size = 1;
   bool rereads = false;  // It makes several passes over a tile, even one that needs no conversion.
   bool skips_nan = false;  // It needs no filled tile where NaNs alone are missing.
+  Role role = Role::kValues;
+  // Groups of up to this many elements reach it in one tile, however deep, unless they are
+  // labelled.
+  int64_t wants_whole_groups = 0;
+  const Plan* plan = nullptr;    // The program sets it.
+  std::shared_ptr<void> shared;  // Whatever all of a program's states of this spec have in common.
 
   bool operator==(const StateSpec&) const = default;
 };
@@ -79,6 +91,7 @@ class State {
   // Consumes the start of `bytes`. False if they are not a state that `limits` allow.
   virtual bool Load(std::string_view& bytes, const LoadLimits& limits);
 
+  [[nodiscard]] const StateSpec& spec() const { return spec_; }
   [[nodiscard]] virtual int64_t bytes_per_group() const;
   // The most that a group may come to take beyond that.
   [[nodiscard]] virtual int64_t growth_per_group() const { return 0; }
@@ -104,7 +117,6 @@ class State {
     return true;
   }
 
-  [[nodiscard]] const StateSpec& spec() const { return spec_; }
   [[nodiscard]] int64_t groups() const { return groups_; }
   [[nodiscard]] bool Has(unsigned flag) const { return (spec_.flags & flag) != 0; }
 

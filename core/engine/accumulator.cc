@@ -1,7 +1,7 @@
 #include "tenfold/core/engine/accumulator.h"
 
 #include "tenfold/core/engine/finisher.h"
-#include "tenfold/core/engine/sweep.h"
+#include "tenfold/core/engine/scan.h"
 #include "tenfold/core/engine/tasks.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -14,12 +14,6 @@ struct Accumulator::Impl {
         program(plan),
         growth{context.reserve_memory},
         states(program, plan.group_count, growth) {}
-
-  [[nodiscard]] absl::Status GrowthStatus() const {
-    if (!growth.refused) return absl::OkStatus();
-    return absl::ResourceExhaustedError(
-        "exact sums over so wide a range of magnitudes need more memory than is free");
-  }
 
   // Calls `work` for every group, at most kMaxTileGroups at a time.
   absl::Status ForEachGroup(absl::FunctionRef<absl::Status(Range)> work) const {
@@ -43,7 +37,7 @@ struct Accumulator::Impl {
 };
 
 int64_t Accumulator::MemoryFor(const Plan& plan) {
-  return SaturatingMultiply(plan.group_count, engine::CostPerGroup(engine::Program(plan)).bytes);
+  return SaturatingMultiply(plan.group_count, engine::Program(plan).bytes_per_group);
 }
 
 Accumulator::Accumulator(Plan plan, Context context)
@@ -55,25 +49,23 @@ Accumulator::~Accumulator() = default;
 const Plan& Accumulator::plan() const { return impl_->plan; }
 
 absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
-  return engine::Sweep(impl_->program, block, origin, impl_->context,
-                       [&](const engine::StateSet& states, const Walk& places, Range groups) {
-                         places.ForEachRun(groups, [&](Range run, int64_t place) {
-                           impl_->states.Merge(states,
-                                               {run.first, place, places.step(), run.count});
-                         });
-                         return impl_->GrowthStatus();
-                       });
+  return engine::Scan(
+      impl_->program, block, origin, impl_->context,
+      [&](const engine::StateSet& states, int64_t first, const Walk& places, Range groups) {
+        impl_->states.Merge(states, first, places, groups);
+        return GrowthStatus();
+      });
 }
 
 absl::Status Accumulator::Merge(const Accumulator& other) {
   return impl_->ForEachGroup([&](Range groups) {
     impl_->states.Merge(other.impl_->states, {groups.first, groups.first, 1, groups.count});
-    return impl_->GrowthStatus();
+    return impl_->growth.status();
   });
 }
 
 absl::StatusOr<Result> Accumulator::Finish(std::optional<int64_t> group_size) const {
-  TENFOLD_RETURN_IF_ERROR(impl_->GrowthStatus());
+  TENFOLD_RETURN_IF_ERROR(impl_->growth.status());
   Plan plan = impl_->plan;
   plan.group_size = group_size.value_or(plan.group_size);
   const engine::Program program(plan);
@@ -91,6 +83,6 @@ std::span<const std::unique_ptr<ops::State>> Accumulator::states() const {
   return impl_->states.states();
 }
 
-absl::Status Accumulator::GrowthStatus() const { return impl_->GrowthStatus(); }
+absl::Status Accumulator::GrowthStatus() const { return impl_->growth.status(); }
 
 }  // namespace tenfold

@@ -1,12 +1,10 @@
 #include "tenfold/core/engine/derivative.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/engine/blocks.h"
 #include "tenfold/core/engine/input_point.h"
-#include "tenfold/core/engine/sweep.h"
-#include "tenfold/core/engine/tasks.h"
 #include "tenfold/core/simd/float_environment.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -37,28 +35,36 @@ absl::Status CheckPlan(const Plan& plan) {
         FormatShape(plan.shape) + " is too large; a derivative takes up to 2^53 elements");
   }
   TENFOLD_RETURN_IF_ERROR(CheckFloat(plan.dtype, "tensor.dtype"));
-  if (ops::RecipeFor(plan, plan.outputs[0]).derivative.weigh == nullptr) return absl::OkStatus();
+  const Op op = plan.outputs[0].op;
+  const OpFamily family = FamilyOf(op);
+  if (family == OpFamily::kIndex || family == OpFamily::kLogical || family == OpFamily::kCount) {
+    return absl::OkStatus();
+  }
+  if (ops::RecipeFor(plan, plan.outputs[0]).derivative.weigh == nullptr) {
+    return InvalidField("spec.ops[0]", std::string(NameOf(op)) + " has no derivative rule");
+  }
   return CheckFloat(plan.outputs[0].dtype, "spec.dtype");
 }
 
-absl::Status CheckSeed(const TensorView& seed, const std::string& field, const Dims& shape,
+absl::Status CheckSeed(const Array& seed, const std::string& field, const Dims& shape,
                        const Dims& other_shape) {
-  TENFOLD_RETURN_IF_ERROR(CheckFloat(seed.layout.dtype, field + ".dtype"));
-  TENFOLD_RETURN_IF_ERROR(engine::CheckView(seed, field));
-  if (seed.layout.shape == shape || seed.layout.shape == other_shape) return absl::OkStatus();
+  TENFOLD_RETURN_IF_ERROR(CheckFloat(seed.dtype(), field + ".dtype"));
+  TENFOLD_RETURN_IF_ERROR(CheckArray(seed, field));
+  if (seed.may_miss()) {
+    return InvalidField(field, "it may have missing elements; give numbers in their place");
+  }
+  if (seed.shape() == shape || seed.shape() == other_shape) return absl::OkStatus();
   return InvalidField(
       field + ".shape",
       absl::StrFormat("shape %s does not fit; the %s must have shape %s%s",
-                      FormatShape(seed.layout.shape), field, FormatShape(shape),
+                      FormatShape(seed.shape()), field, FormatShape(shape),
                       shape == other_shape ? "" : " or " + FormatShape(other_shape)));
 }
 
 Dims ResultShape(const Plan& plan, bool keepdims) {
-  Dims shape;
-  for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
-    if (!plan.reduced[axis] || keepdims) shape.push_back(plan.reduced[axis] ? 1 : plan.shape[axis]);
-  }
-  return shape;
+  ReduceSpec spec = SpecOf(plan);
+  spec.keepdims = keepdims;
+  return MakePlan(spec, plan.dtype, plan.shape, RolesOf(plan))->result_shape;
 }
 
 // A JVP is a reduction. A linear op is its own derivative, and any other adds up its rule's terms.
@@ -67,91 +73,75 @@ bool IsLinear(Op op) { return op == Op::kSum || op == Op::kMean; }
 Plan TangentPlan(const Plan& plan, DType tangent_dtype) {
   const OutputPlan& output = plan.outputs[0];
   const DType result = IsFloat(output.dtype) ? output.dtype : plan.dtype;
-  return IsLinear(output.op) ? engine::PlanOverGroups(plan, {output.op}, tangent_dtype, result)
-                             : engine::PlanOverGroups(plan, {Op::kSum}, DType::kFloat64, result);
+  if (IsLinear(output.op)) return engine::PlanOverGroups(plan, {output.op}, tangent_dtype, result);
+  Plan sum = engine::PlanOverGroups(plan, {Op::kSum}, DType::kFloat64, result);
+  sum.weights.reset();
+  return sum;
 }
 
 absl::StatusOr<Expression> Terms(InputPoint& point, const Expression& seed) {
   const auto weigh = ops::RecipeFor(point.plan(), point.plan().outputs[0]).derivative.weigh;
-  return weigh != nullptr ? weigh(point, seed) : Expression(0);
-}
-
-absl::Status CopyInParallel(const TensorView& from, Tensor& to, const Context& context) {
-  constexpr int64_t kTaskElements = int64_t{1} << 17;
-  const int64_t size = SizeOf(to.dtype());
-  engine::Tasks tasks(context);
-  tasks.ForEach(simd::CeilDiv(to.size(), kTaskElements), [&](int64_t task) {
-    const int64_t first = task * kTaskElements;
-    const int64_t count = std::min(kTaskElements, to.size() - first);
-    return CopyElements(from, first, to.mutable_bytes().subspan(first * size, count * size));
-  });
-  return tasks.status();
+  if (weigh == nullptr) return Expression(0);
+  TENFOLD_ASSIGN_OR_RETURN(const Expression terms, weigh(point, seed));
+  return point.weights() ? Weigh(*point.weights(), terms) : terms;
 }
 
 }  // namespace
 
-absl::StatusOr<Result> Jvp(const Plan& plan, const Input& input, const TensorView& tangent,
-                           Ties ties, const Context& context) {
+absl::StatusOr<Result> Jvp(const Plan& plan, const Input& input, const Array& tangent, Ties ties,
+                           const Context& context) {
   TENFOLD_RETURN_IF_ERROR(CheckPlan(plan));
-  TENFOLD_ASSIGN_OR_RETURN(Input checked, engine::CheckInput(plan, input));
-  TENFOLD_RETURN_IF_ERROR(CheckSeed(tangent, "tangent", plan.shape, plan.shape));
   const simd::DefaultFloatEnvironment environment;
-  const Op op = plan.outputs[0].op;
-  const Plan tangent_plan = TangentPlan(plan, tangent.layout.dtype);
+  TENFOLD_ASSIGN_OR_RETURN(InputPoint point, InputPoint::Create(plan, input, ties, context));
+  TENFOLD_RETURN_IF_ERROR(CheckSeed(tangent, "tangent", plan.shape, plan.shape));
 
-  Input terms{{Layout::RowMajor(tangent_plan.dtype, plan.shape), MemorySource({})}};
-  if (ElementCount(plan.shape) > 0) {
-    InputPoint point(plan, std::move(checked), ties, context);
-    terms = point.Masked(tangent);
-    if (!IsLinear(op)) {
-      TENFOLD_ASSIGN_OR_RETURN(const Expression weighed, Terms(point, Expression(tangent)));
-      terms.values = point.ViewOf(weighed);
-    }
+  const Op op = plan.outputs[0].op;
+  const Plan tangent_plan = TangentPlan(plan, tangent.dtype());
+  Expression terms(tangent.node());
+  if (!IsLinear(op) && ElementCount(plan.shape) > 0 && plan.group_count > 0) {
+    TENFOLD_ASSIGN_OR_RETURN(terms, Terms(point, terms));
   }
-  absl::StatusOr<Result> result = Reduce(tangent_plan, terms, context);
+  absl::StatusOr<Result> result = Reduce(tangent_plan, point.InputOf(terms, tangent_plan), context);
   if (result.ok()) result->outputs[0].op = op;
   return result;
 }
 
-absl::StatusOr<Tensor> Vjp(const Plan& plan, const Input& input, const TensorView& cotangent,
-                           Ties ties, const Context& context) {
+absl::StatusOr<Tensor> Vjp(const Plan& plan, const Input& input, const Array& cotangent, Ties ties,
+                           const Context& context) {
   TENFOLD_RETURN_IF_ERROR(CheckPlan(plan));
-  TENFOLD_ASSIGN_OR_RETURN(Input checked, engine::CheckInput(plan, input));
+  const simd::DefaultFloatEnvironment environment;
+  TENFOLD_ASSIGN_OR_RETURN(InputPoint point, InputPoint::Create(plan, input, ties, context));
   TENFOLD_RETURN_IF_ERROR(
       CheckSeed(cotangent, "cotangent", ResultShape(plan, false), ResultShape(plan, true)));
-  const simd::DefaultFloatEnvironment environment;
+
   Tensor result(plan.dtype, plan.shape);
   if (result.size() == 0) return result;
-
-  // The result is written in row-major order, so an input in another is rearranged first, in large
-  // pieces. It can wait in the result, since each element is read just before it is replaced.
-  if (!IsContiguous(checked.values.layout)) {
-    TENFOLD_RETURN_IF_ERROR(CopyInParallel(checked.values, result, context));
-    checked.values = result.view();
+  Expression terms = 0.0;
+  if (plan.group_count > 0) {
+    TENFOLD_ASSIGN_OR_RETURN(const Expression seed, point.Spread(cotangent));
+    TENFOLD_ASSIGN_OR_RETURN(terms, Terms(point, seed));
+    TENFOLD_ASSIGN_OR_RETURN(terms, point.ZeroWhereUnused(terms));
   }
-  InputPoint point(plan, std::move(checked), ties, context);
-  TENFOLD_ASSIGN_OR_RETURN(Expression terms, Terms(point, point.Spread(cotangent)));
-  if (point.missing()) terms = Select(*point.missing(), 0, terms);
-  if (plan.missing && plan.missing->min_count > 1) {
-    TENFOLD_ASSIGN_OR_RETURN(const Expression count, point.Counts());
-    terms = Select(Less(count, static_cast<double>(plan.missing->min_count)), 0, terms);
-  }
-  Dims row_major(plan.shape.size());
-  std::iota(row_major.begin(), row_major.end(), 0);
-  TENFOLD_RETURN_IF_ERROR(
-      CopyInParallel(terms.View(plan.dtype, plan.shape, row_major), result, context));
+  // A cast gives every NaN the same bits, even one from float64 to float64.
+  const expr::NodePtr rounded = expr::MakeStep(
+      plan.dtype,
+      {.kind = expr::Step::Kind::kCast, .inputs = {terms.As(DType::kFloat64, plan.shape)}});
+  TENFOLD_RETURN_IF_ERROR(engine::WriteElements(rounded, plan.wrap, result, nullptr, context));
   return result;
 }
 
-int64_t JvpBytes(const Plan& plan, int threads) {
-  return SaturatingAdd(InputPoint::MemoryFor(plan, threads),
+int64_t JvpBytes(const Plan& plan, const Input& input, const Array& tangent, int threads,
+                 const Context& context) {
+  if (!CheckPlan(plan).ok()) return 0;
+  return SaturatingAdd(InputPoint::MemoryFor(plan, input, tangent, threads, context),
                        ResultBytes(TangentPlan(plan, DType::kFloat64)));
 }
 
-int64_t VjpBytes(const Plan& plan, int threads) {
+int64_t VjpBytes(const Plan& plan, const Input& input, const Array& cotangent, int threads,
+                 const Context& context) {
   const int64_t elements = ElementCount(plan.shape);
-  if (elements == 0) return 0;
-  return SaturatingAdd(InputPoint::MemoryFor(plan, threads),
+  if (elements == 0 || !CheckPlan(plan).ok()) return 0;
+  return SaturatingAdd(InputPoint::MemoryFor(plan, input, cotangent, threads, context),
                        SaturatingMultiply(elements, SizeOf(plan.dtype)));
 }
 

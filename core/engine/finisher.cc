@@ -1,34 +1,31 @@
 #include "tenfold/core/engine/finisher.h"
 
 #include "tenfold/core/aggregate/count.h"
+#include "tenfold/core/tensor/gather.h"
 
 namespace tenfold::engine {
 namespace {
-
-template <size_t kSize>
-void ScatterRun(const std::byte* from, int64_t count, std::byte* to, int64_t step) {
-  for (int64_t i = 0; i < count; ++i) {
-    std::memcpy(to + i * step * int64_t{kSize}, from + i * kSize, kSize);
-  }
-}
 
 // Room for the groups' entries of one tensor, side by side: the tensor itself where they are
 // adjacent in it, and otherwise a buffer that is scattered over it in the end.
 class Destination {
  public:
-  Destination(Tensor* tensor, const Walk& places, Range groups, simd::Buffer& buffer)
-      : places_(places), groups_(groups) {
+  // The entry of the group at place p is number `first` + p * `step`.
+  Destination(Tensor* tensor, const Walk& places, Range groups, simd::Buffer& buffer,
+              int64_t first = 0, int64_t step = 1)
+      : places_(places), groups_(groups), step_(step) {
     if (tensor == nullptr) return;
     size_ = SizeOf(tensor->dtype());
-    if (places.IsOneRun(groups) && (places.step() == 1 || groups.count == 1)) {
-      entries_ = tensor->mutable_bytes().data() + places.At(groups.first) * size_;
+    std::byte* start = tensor->mutable_bytes().data() + first * size_;
+    if (places.IsOneRun(groups) && (places.step() * step == 1 || groups.count == 1)) {
+      entries_ = start + places.At(groups.first) * step * size_;
       // The next groups' entries usually follow, and stores that miss the cache would hold them up.
       const int64_t bytes = groups.count * size_;
       const int64_t end = std::min(2 * bytes, &tensor->mutable_bytes().back() + 1 - entries_);
       for (int64_t at = bytes; at < end; at += 64) __builtin_prefetch(entries_ + at, 1);
     } else {
       entries_ = buffer.Reserve(groups.count * size_);
-      scatter_to_ = tensor->mutable_bytes().data();
+      scatter_to_ = start;
     }
   }
   Destination(const Destination&) = delete;
@@ -36,11 +33,9 @@ class Destination {
 
   ~Destination() {
     if (scatter_to_ == nullptr) return;
-    constexpr std::array kScatters = {ScatterRun<1>, ScatterRun<2>, ScatterRun<4>, ScatterRun<8>,
-                                      ScatterRun<16>};
-    const auto scatter = kScatters[std::countr_zero(static_cast<uint64_t>(size_))];
     places_.ForEachRun(groups_, [&](Range run, int64_t place) {
-      scatter(entries_ + run.first * size_, run.count, scatter_to_ + place * size_, places_.step());
+      Scatter(entries_ + run.first * size_, run.count, size_, scatter_to_ + place * step_ * size_,
+              places_.step() * step_);
     });
   }
 
@@ -53,10 +48,21 @@ class Destination {
  private:
   const Walk& places_;
   Range groups_;
+  int64_t step_;
   int64_t size_ = 0;
   std::byte* entries_ = nullptr;
   std::byte* scatter_to_ = nullptr;
 };
+
+Tensor EdgesOf(const Bins& bins) {
+  Tensor edges(bins.edge_dtype, {std::ssize(bins.edges)});
+  const int64_t size = SizeOf(bins.edge_dtype);
+  for (size_t i = 0; i < bins.edges.size(); ++i) {
+    std::copy_n(ToElement(bins.edges[i], bins.edge_dtype)->data(), size,
+                &edges.mutable_bytes()[i * size]);
+  }
+  return edges;
+}
 
 Tensor* OrNull(std::optional<Tensor>& tensor) { return tensor ? &*tensor : nullptr; }
 
@@ -66,8 +72,10 @@ Finisher::Finisher(const Program& program) : program_(program) {
   const Plan& plan = program.plan;
   result_.batch_rank = plan.result_batch_rank;
   for (const OutputPlan& output : plan.outputs) {
-    result_.outputs.push_back({output.op, Tensor(output.dtype, plan.result_shape)});
-    if (output.has_index) result_.outputs.back().indices.emplace(DType::kInt64, plan.result_shape);
+    const Dims shape = ShapeOf(plan, output);
+    Output& made = result_.outputs.emplace_back(Output{output.op, Tensor(output.dtype, shape)});
+    if (output.has_index) made.indices.emplace(DType::kInt64, shape);
+    if (FamilyOf(output.op) == OpFamily::kHistogram) made.edges = EdgesOf(*plan.bins);
   }
   if (plan.missing) {
     result_.counts.emplace(DType::kInt64, plan.result_shape);
@@ -90,17 +98,24 @@ absl::Status Finisher::Write(const StateSet& states, int64_t first, const Walk& 
   }
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     Output& output = result_.outputs[i];
-    const Destination values(&output.values, places, groups, buffers[2]);
-    const Destination indices(OrNull(output.indices), places, groups, buffers[3]);
+    const OutputPlan& planned = plan.outputs[i];
+    const auto finish = program_.outputs[i].finish;
     absl::InlinedVector<const ops::State*, 2> used;
     for (const size_t state : program_.outputs[i].states)
       used.push_back(states.states()[state].get());
-    ops::Writer writer(plan.outputs[i], plan.wrap, groups.count, values.entries(),
-                       indices.entries<int64_t>(), missing.entries<bool>());
-    program_.outputs[i].finish(
-        {plan, output.op, {used.data(), used.size()}, first, groups.count, present}, writer);
-    TENFOLD_RETURN_IF_ERROR(writer.status());
-    writer.PutPlaceholders();
+    const bool is_last = planned.axis == OutputPlan::Axis::kLast;
+    for (int64_t slot = 0; finish != nullptr && slot < planned.width; ++slot) {
+      const int64_t start = is_last ? slot : slot * plan.group_count;
+      const int64_t step = is_last ? planned.width : 1;
+      const Destination values(&output.values, places, groups, buffers[2], start, step);
+      const Destination indices(OrNull(output.indices), places, groups, buffers[3], start, step);
+      ops::Writer writer(planned, plan.wrap, groups.count, values.entries(),
+                         indices.entries<int64_t>(), missing.entries<bool>());
+      finish({plan, output.op, {used.data(), used.size()}, first, groups.count, present, slot},
+             writer);
+      TENFOLD_RETURN_IF_ERROR(writer.status());
+      writer.PutPlaceholders();
+    }
   }
   return absl::OkStatus();
 }

@@ -1,10 +1,8 @@
 #include "tenfold/core/engine/input_point.h"
 
-#include <algorithm>
 #include <cstring>
-#include <numeric>
 
-#include "tenfold/core/ops/recipes.h"
+#include "tenfold/core/engine/tiling.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::engine {
@@ -35,33 +33,11 @@ class CountingSource final : public ByteSource {
   int64_t count_;
 };
 
-// Axes that repeat or have one index go outermost, where they interrupt no run of memory.
-Dims AxesByStride(const Layout& layout) {
-  Dims order(layout.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&layout](int64_t axis) {
-    const bool moves = layout.shape[axis] > 1 && layout.strides[axis] != 0;
-    return moves ? std::abs(layout.strides[axis]) : kSaturated;
-  });
-  return order;
-}
-
-std::optional<Expression> MissingElements(const Plan& plan, const Input& input,
-                                          const Expression& x) {
-  std::optional<Expression> missing;
-  const auto add = [&missing](const Expression& more) {
-    missing = missing ? *missing + more : more;
-  };
-  const auto number = [&plan](const Element& element) {
-    return ToDouble(LoadScalar(plan.dtype, element.data()));
-  };
-  if (input.mask) add(Expression(*input.mask));
-  if (!plan.missing) return missing;
-  if (plan.missing->nan) add(IsNan(x));
-  for (const Element& fill : plan.missing->fill_values) add(Equal(x, number(fill)));
-  if (plan.missing->valid_min) add(Less(x, number(*plan.missing->valid_min)));
-  if (plan.missing->valid_max) add(Less(number(*plan.missing->valid_max), x));
-  return missing;
+// Each element is the dot product of its index and `steps`, which is less than `count`.
+Expression Numbering(const Dims& shape, Dims steps, int64_t count) {
+  steps.resize(shape.size());
+  return Expression(
+      expr::Leaf({{DType::kFloat64, shape, steps}, std::make_shared<CountingSource>(count)}));
 }
 
 }  // namespace
@@ -74,94 +50,143 @@ Plan PlanOverGroups(const Plan& plan, const std::vector<Op>& ops, DType dtype, D
     derived.outputs.push_back({op, result, FamilyOf(op) == OpFamily::kExtremeWithIndex});
   }
   derived.initial.reset();
+  if (!HasTrait(plan.outputs[0].op, kWeighted)) derived.weights.reset();
   if (plan.missing) derived.missing = MissingPlan{.min_count = plan.missing->min_count};
   return derived;
 }
 
-InputPoint::InputPoint(const Plan& plan, Input input, Ties ties, const Context& context)
-    : plan_(plan),
-      input_(std::move(input)),
-      ties_(ties),
-      context_(context),
-      order_(AxesByStride(input_.values.layout)),
-      values_(input_.values),
-      missing_(MissingElements(plan, input_, values_)) {
-  if (!missing_) counts_ = static_cast<double>(plan.group_size);
+absl::StatusOr<InputPoint> InputPoint::Create(const Plan& plan, const Input& input, Ties ties,
+                                              const Context& context) {
+  const Program program(plan);
+  TENFOLD_ASSIGN_OR_RETURN(Operands operands, OperandsOf(program, input));
+  if (program.missing != nullptr && KernelsApplyRules(plan)) {
+    expr::NodePtr& mask = operands.nodes[Operands::kMask];
+    mask = expr::Either(mask, expr::Match(operands.nodes[Operands::kValues], program.missing));
+  }
+  return InputPoint(plan, input, std::move(operands), ties, context);
 }
 
-int64_t InputPoint::MemoryFor(const Plan& plan, int threads) {
+InputPoint::InputPoint(const Plan& plan, Input input, Operands operands, Ties ties,
+                       const Context& context)
+    : plan_(plan),
+      input_(std::move(input)),
+      operands_(std::move(operands)),
+      ties_(ties),
+      context_(context),
+      values_(operands_.nodes[Operands::kValues]) {
+  if (plan.weights && HasTrait(plan.outputs[0].op, kWeighted))
+    weights_.emplace(operands_.nodes[Operands::kWeights]);
+  if (!plan.missing) present_ = static_cast<double>(plan.group_size);
+}
+
+int64_t InputPoint::MemoryFor(const Plan& plan, const Input& input, const Array& seed, int threads,
+                              const Context& context) {
+  const absl::StatusOr<InputPoint> point = Create(plan, input, Ties::kShare, context);
+  if (!point.ok() || !CheckArray(seed, "").ok() || !IsFloat(seed.dtype())) return 0;
   // No rule's reduction needs more than one of these does, nor does a JVP's own.
   const std::vector<std::vector<Op>> largest = {
       {Op::kStd, Op::kMean}, {Op::kMax, Op::kMaxWithIndex}, {Op::kProd}};
+  Expression terms = point->input();
+  if (seed.shape() == plan.shape) terms = terms * Expression(expr::ValuesOf(seed.node()));
   int64_t working = 0;
   for (const std::vector<Op>& ops : largest) {
     const Plan derived = PlanOverGroups(plan, ops, DType::kFloat64, DType::kFloat64);
-    working = std::max(working, WorkingBytes(derived, threads));
+    working =
+        std::max(working, WorkingBytes(derived, point->InputOf(terms, derived), threads, context));
   }
+  constexpr int64_t kMostFormulaBytes = 3 << 20;  // The tiles of the longest rule.
+  const int64_t formula =
+      std::min(kMostFormulaBytes, SaturatingMultiply(ElementCount(plan.shape) + 64, 1024));
   // With missing data there are also the kept counts, and the latest result's counts and marks.
-  const int64_t words =
-      ops::RecipeFor(plan, plan.outputs[0]).derivative.statistics + (plan.missing ? 3 : 0);
-  return SaturatingAdd(working + threads * Expression::kWorkingBytes,
+  // Labels take a table of each.
+  const int64_t words = (ops::RecipeFor(plan, plan.outputs[0]).derivative.statistics +
+                         (plan.missing ? 3 : 0) + (plan.weights ? 1 : 0) + (plan.labels ? 1 : 0)) *
+                        (plan.labels ? 2 : 1);
+  return SaturatingAdd(SaturatingAdd(working, threads * formula),
                        SaturatingMultiply(plan.group_count, words * SizeOf(DType::kFloat64)));
 }
 
 Expression InputPoint::positions() const {
-  Layout layout{DType::kFloat64, plan_.shape, Dims(plan_.shape.size(), 0)};
-  int64_t stride = 1;
-  for (size_t axis = plan_.shape.size(); axis-- > 0;) {
-    if (!plan_.reduced[axis]) continue;
-    layout.strides[axis] = stride;
-    stride *= plan_.shape[axis];
-  }
-  return Expression(TensorView{layout, std::make_shared<CountingSource>(plan_.group_size)});
+  return Numbering(plan_.shape, IndexSteps(plan_), plan_.group_size);
 }
 
 absl::StatusOr<Expression> InputPoint::Counts() {
-  if (!counts_) TENFOLD_RETURN_IF_ERROR(Reduce({Op::kCount}, values_).status());
-  return *counts_;
+  if (weights_) {
+    TENFOLD_ASSIGN_OR_RETURN(const auto totals, Reduce({Op::kSum}, 1.0));
+    return totals[0].value;
+  }
+  if (!present_) TENFOLD_RETURN_IF_ERROR(Reduce({Op::kCount}, values_).status());
+  return *present_;
 }
 
 absl::StatusOr<std::vector<ops::Statistic>> InputPoint::Reduce(const std::vector<Op>& ops,
                                                                const Expression& terms) {
   const bool of_input = terms.SameAs(values_);
   Plan plan = PlanOverGroups(plan_, ops, of_input ? plan_.dtype : DType::kFloat64, DType::kFloat64);
-  if (of_input) {
-    plan.initial = plan_.initial;
-    plan.missing = plan_.missing;
-  }
+  if (of_input) plan.initial = plan_.initial;
   if (plan.missing) plan.missing->min_count = 1;
   plan.last = plan_.last && plan_.outputs[0].has_index;
   for (OutputPlan& output : plan.outputs) output.has_index |= output.op == Op::kProd;
-
-  TENFOLD_ASSIGN_OR_RETURN(
-      const Result result,
-      tenfold::Reduce(plan, of_input ? input_ : Masked(ViewOf(terms)), context_));
-  if (!counts_) counts_ = Spread(result.counts->view());
+  TENFOLD_ASSIGN_OR_RETURN(const Result result,
+                           tenfold::Reduce(plan, InputOf(terms, plan), context_));
+  if (!present_) {
+    TENFOLD_ASSIGN_OR_RETURN(present_, Spread(result.counts->view()));
+  }
   std::vector<ops::Statistic> statistics;
   for (const Output& output : result.outputs) {
-    statistics.push_back({output.values, Spread(output.values.view())});
-    if (output.indices) statistics.back().index = Spread(output.indices->view());
+    TENFOLD_ASSIGN_OR_RETURN(const Expression value, Spread(output.values.view()));
+    statistics.push_back({output.values, value});
+    if (!output.indices) continue;
+    TENFOLD_ASSIGN_OR_RETURN(statistics.back().index, Spread(output.indices->view()));
   }
   return statistics;
 }
 
-Input InputPoint::Masked(TensorView values) const {
-  if (!missing_) return {std::move(values)};
-  return {std::move(values), missing_->View(DType::kBool, plan_.shape, order_)};
+Input InputPoint::InputOf(const Expression& terms, const Plan& plan) const {
+  const Array values(
+      expr::Masked(terms.As(plan.dtype, plan.shape), operands_.nodes[Operands::kMask]));
+  return {.values = values,
+          .weights = plan.weights ? input_.weights : std::nullopt,
+          .labels = input_.labels};
 }
 
-TensorView InputPoint::ViewOf(const Expression& terms) const {
-  return terms.View(DType::kFloat64, plan_.shape, order_);
-}
-
-Expression InputPoint::Spread(const TensorView& groups) const {
-  const bool keeps_dims = groups.layout.shape.size() == plan_.shape.size();
-  Layout layout{groups.layout.dtype, plan_.shape, {}, groups.layout.offset};
-  for (size_t axis = 0, kept = 0; axis < plan_.shape.size(); ++axis) {
-    layout.strides.push_back(plan_.reduced[axis] ? 0 : groups.layout.strides[kept]);
-    if (keeps_dims || !plan_.reduced[axis]) ++kept;
+absl::StatusOr<Expression> InputPoint::Spread(const Array& groups) const {
+  const Dims& shape = plan_.shape;
+  if (plan_.labels) {
+    const Array doubles(expr::Cast(groups.node(), DType::kFloat64));
+    TENFOLD_ASSIGN_OR_RETURN(const Result table, Read(doubles, context_));
+    const Dims steps = PlaceSteps(plan_, shape);
+    const Expression place =
+        Numbering(shape, steps, plan_.group_count) +
+        Expression(operands_.nodes[Operands::kLabels]) * static_cast<double>(steps.back());
+    // The place of an element that is in no group does not matter, so long as it is an integer.
+    return Expression(expr::MakeStep(
+        DType::kFloat64, {.kind = expr::Step::Kind::kLookUp,
+                          .inputs = {Select(Less(place, 0) + Less(0x1p62, place), 0, place)
+                                         .As(DType::kInt64, shape)},
+                          .table = std::make_shared<Tensor>(table.outputs[0].values)}));
   }
-  return Expression(TensorView{layout, groups.bytes});
+  const bool keeps_dims = groups.shape().size() == shape.size();
+  expr::Coordinates coordinates;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (plan_.reduced[axis] && !keeps_dims) continue;
+    coordinates.push_back({DType::kInt64, shape, Dims(shape.size(), 0)});
+    coordinates.back().strides[axis] = plan_.reduced[axis] ? 0 : 1;
+  }
+  return Expression(expr::Remap({&groups.node(), 1}, shape, coordinates)[0]);
+}
+
+absl::StatusOr<Expression> InputPoint::ZeroWhereUnused(Expression terms) {
+  if (const expr::NodePtr& mask = operands_.nodes[Operands::kMask]) {
+    terms = Select(Expression(mask), 0, terms);
+  }
+  if (const expr::NodePtr& codes = operands_.nodes[Operands::kLabels]) {
+    terms = Select(Less(Expression(codes), 0), 0, terms);
+  }
+  // A reduction also finds the labels that are too large.
+  if (!plan_.missing || (plan_.missing->min_count <= 1 && !plan_.labels)) return terms;
+  if (!present_) TENFOLD_RETURN_IF_ERROR(Reduce({Op::kCount}, values_).status());
+  return Select(Less(*present_, static_cast<double>(plan_.missing->min_count)), 0, terms);
 }
 
 }  // namespace tenfold::engine

@@ -3,18 +3,19 @@
 #pragma once
 
 #include "tenfold/core/aggregate/derivative_rule.h"
-#include "tenfold/core/engine/reduce.h"
+#include "tenfold/core/engine/operands.h"
 
 namespace tenfold::engine {
 
 class InputPoint final : public ops::Point {
  public:
-  // Preconditions: the input is float, has elements, and has been checked against the plan; its
-  // mask, if any, has the plan's shape.
-  InputPoint(const Plan& plan, Input input, Ties ties, const Context& context);
+  // Precondition: the plan has one op, and float input.
+  static absl::StatusOr<InputPoint> Create(const Plan& plan, const Input& input, Ties ties,
+                                           const Context& context);
 
   // An upper bound on what a rule has allocated at any time, saturating.
-  static int64_t MemoryFor(const Plan& plan, int threads);
+  static int64_t MemoryFor(const Plan& plan, const Input& input, const Array& seed, int threads,
+                           const Context& context);
 
   [[nodiscard]] const Plan& plan() const override { return plan_; }
   [[nodiscard]] Ties ties() const override { return ties_; }
@@ -24,32 +25,34 @@ class InputPoint final : public ops::Point {
   absl::StatusOr<std::vector<ops::Statistic>> Reduce(const std::vector<Op>& ops,
                                                      const ops::Expression& terms) override;
 
-  // True where an element is missing; absent if none can be.
-  [[nodiscard]] const std::optional<ops::Expression>& missing() const { return missing_; }
+  // Absent unless they change the op's value.
+  [[nodiscard]] const std::optional<ops::Expression>& weights() const { return weights_; }
 
-  // `values`, with a mask of the input's missing elements.
-  [[nodiscard]] Input Masked(TensorView values) const;
-
-  // A float64 view that is quick to read in the order in which the input is.
-  [[nodiscard]] TensorView ViewOf(const ops::Expression& terms) const;
+  // `terms` in place of the input's values, for a plan from PlanOverGroups.
+  [[nodiscard]] Input InputOf(const ops::Expression& terms, const Plan& plan) const;
 
   // Gives each element its group's entry. Precondition: `groups` has the result's shape, with or
   // without keepdims.
-  [[nodiscard]] ops::Expression Spread(const TensorView& groups) const;
+  absl::StatusOr<ops::Expression> Spread(const Array& groups) const;
+
+  // 0 for elements that are missing, in no group or in a marked one.
+  absl::StatusOr<ops::Expression> ZeroWhereUnused(ops::Expression terms);
 
  private:
+  InputPoint(const Plan& plan, Input input, Operands operands, Ties ties, const Context& context);
+
   const Plan& plan_;
   Input input_;
+  Operands operands_;  // Its mask has every reason for an element to be missing.
   Ties ties_;
   const Context& context_;
-  Dims order_;  // The axes, by falling stride.
   ops::Expression values_;
-  std::optional<ops::Expression> missing_;
-  std::optional<ops::Expression> counts_;
+  std::optional<ops::Expression> weights_;
+  std::optional<ops::Expression> present_;  // The number of elements of each group.
 };
 
 // The plan of `ops` over the groups of `plan`, for float input of `dtype` and results of `result`.
-// Only a mask says what is missing in that input. The other options are the plan's.
+// Only a mask says what is missing in that input, and it has weights if they change the plan's op.
 Plan PlanOverGroups(const Plan& plan, const std::vector<Op>& ops, DType dtype, DType result);
 
 }  // namespace tenfold::engine

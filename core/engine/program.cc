@@ -6,27 +6,32 @@
 
 namespace tenfold::engine {
 
-Program::Program(const Plan& plan, bool sweeps_all)
-    : plan(plan),
-      missing(plan),
-      working_size(SizeOf(plan.dtype)),
-      only_rounds(sweeps_all && !plan.wrap) {
+Program::Program(const Plan& plan, bool only_finishes)
+    : plan(plan), working_size(SizeOf(plan.dtype)), only_finishes(only_finishes) {
+  if (plan.missing) missing = std::make_shared<expr::MissingRule>(*plan.missing, plan.dtype);
+  if (missing != nullptr && missing->is_empty()) missing = nullptr;
   for (const OutputPlan& output : plan.outputs) {
-    const ops::Recipe recipe = ops::RecipeFor(plan, output);
+    ops::Recipe recipe = ops::RecipeFor(plan, output);
     outputs.push_back({{}, recipe.finish});
-    for (const ops::StateSpec& spec : recipe.states) {
+    for (ops::StateSpec& spec : recipe.states) {
+      spec.plan = &plan;
       const auto index = static_cast<size_t>(std::ranges::find(states, spec) - states.begin());
       if (index == states.size()) states.push_back(spec);
       outputs.back().states.push_back(index);
       working_size = std::max(working_size, spec.working_size);
+      if (!plan.labels) whole_group_size = std::max(whole_group_size, spec.wants_whole_groups);
     }
     needs_indices |= output.has_index || FamilyOf(output.op) == OpFamily::kIndex;
+    is_exact &= !HasTrait(output.op, kInexact) && !(output.op == Op::kL1 && IsComplex(plan.dtype));
   }
-  reads_once = states.size() == 1 && !states[0].rereads &&
-               (!plan.missing || (missing.only_nan && states[0].skips_nan)) &&
-               plan.dtype == ops::WorkingDType(plan.dtype) && working_size == SizeOf(plan.dtype);
   if (plan.missing || states.empty()) {
     states.push_back({.make = ops::MakeState<ops::Counts>, .dtype = DType::kInt64});
+  }
+  ops::Growth growth;
+  for (const ops::StateSpec& spec : states) {
+    const std::unique_ptr<ops::State> empty = spec.make(spec, 0, growth);
+    bytes_per_group += empty->bytes_per_group();
+    growth_per_group += empty->growth_per_group();
   }
 }
 
@@ -49,19 +54,14 @@ void StateSet::Merge(const StateSet& other, ops::MergeRange range) {
   for (size_t i = 0; i < states_.size(); ++i) states_[i]->Merge(*other.states_[i], range);
 }
 
-void StateSet::Clear(int64_t groups) {
-  for (const auto& state : states_) state->Clear(groups);
+void StateSet::Merge(const StateSet& other, int64_t first, const Walk& places, Range groups) {
+  places.ForEachRun(groups, [&](Range run, int64_t place) {
+    Merge(other, {first + run.first, place, places.step(), run.count});
+  });
 }
 
-GroupCost CostPerGroup(const Program& program) {
-  ops::Growth growth;
-  const StateSet empty(program, 0, growth);
-  GroupCost cost;
-  for (const auto& state : empty.states()) {
-    cost.bytes += state->bytes_per_group();
-    cost.most_growth += state->growth_per_group();
-  }
-  return cost;
+void StateSet::Clear(int64_t groups) {
+  for (const auto& state : states_) state->Clear(groups);
 }
 
 }  // namespace tenfold::engine

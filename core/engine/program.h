@@ -10,8 +10,9 @@ namespace tenfold::engine {
 
 // Immutable. The plan outlives it.
 struct Program {
-  // With `sweeps_all`, one sweep covers the tensor and its states are only ever finished.
-  explicit Program(const Plan& plan, bool sweeps_all = false);
+  // With `only_finishes`, its states are finished once they have seen the whole input: they are
+  // never saved, or merged with those of another.
+  explicit Program(const Plan& plan, bool only_finishes = false);
 
   struct Output {
     std::vector<size_t> states;  // Indices into Program::states.
@@ -19,14 +20,17 @@ struct Program {
   };
 
   const Plan& plan;
-  ops::MissingRule missing;
+  std::shared_ptr<const expr::MissingRule> missing;  // Null unless some values are missing.
   // In order of first use. Counts come last, with missing data or if there is nothing else.
   std::vector<ops::StateSpec> states;
   std::vector<Output> outputs;
   int64_t working_size;  // The widest element that a tile is staged in.
-  bool only_rounds;      // What a sweep finds is needed no further than it decides rounded results.
+  bool only_finishes;
   bool needs_indices = false;
-  bool reads_once;  // A tile without a mask takes a single pass, as a rule.
+  bool is_exact = true;          // No result depends on the order in which states are merged.
+  int64_t whole_group_size = 0;  // The most that a state wants in one tile.
+  int64_t bytes_per_group = 0;
+  int64_t growth_per_group = 0;  // The most that a group may come to take beyond that.
 };
 
 // Each of a program's states, for the same groups.
@@ -39,17 +43,12 @@ class StateSet {
   void Update(ops::Batch& batch, bool restart);
   void Flush(int64_t groups);
   void Merge(const StateSet& other, ops::MergeRange range);
+  // Group first + i of `other` goes to places.At(groups.first + i).
+  void Merge(const StateSet& other, int64_t first, const Walk& places, Range groups);
   void Clear(int64_t groups);
 
  private:
   std::vector<std::unique_ptr<ops::State>> states_;
 };
-
-struct GroupCost {
-  int64_t bytes = 0;
-  int64_t most_growth = 0;
-};
-
-GroupCost CostPerGroup(const Program& program);
 
 }  // namespace tenfold::engine

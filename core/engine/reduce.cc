@@ -1,32 +1,176 @@
 #include "tenfold/core/engine/reduce.h"
 
+#include <cmath>
+#include <deque>
+#include <map>
+
+#include "tenfold/core/engine/blocks.h"
 #include "tenfold/core/engine/finisher.h"
-#include "tenfold/core/engine/sweep.h"
+#include "tenfold/core/engine/scan.h"
+#include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold {
+namespace {
 
-// The block is the whole tensor, so groups are finished while their states are still in the cache.
+using engine::Operands;
+using engine::Pass;
+using engine::Program;
+using expr::NodePtr;
+
+// A reduction of a whole array, whose groups are finished while their states are in the cache.
+class WholeReduction {
+ public:
+  explicit WholeReduction(const Plan& plan) : program_(plan, /*only_finishes=*/true) {}
+
+  absl::StatusOr<Pass> PassOver(const Input& input) {
+    TENFOLD_ASSIGN_OR_RETURN(Operands operands, engine::OperandsOf(program_, input));
+    return Pass{program_, std::move(operands), Dims(program_.plan.shape.size(), 0), *this};
+  }
+
+  void Allocate() { finisher_ = std::make_unique<engine::Finisher>(program_); }
+  absl::Status operator()(const engine::StateSet& states, int64_t first, const Walk& places,
+                          Range groups) const {
+    return finisher_->Write(states, first, places, groups);
+  }
+  Result Take() { return std::move(*finisher_).Take(); }
+
+ private:
+  const Program program_;
+  std::unique_ptr<engine::Finisher> finisher_;
+};
+
+// The file that the values are read from, or null if reading them again costs nothing.
+const void* SlowSourceOf(const Array& values) {
+  const void* source = nullptr;
+  expr::ForEachNode({&values.node(), 1}, [&](const NodePtr& node) {
+    const TensorView* tensor = node->tensor();
+    if (source != nullptr) return;
+    if (node->window() != nullptr) source = node->window()->source.get();
+    if (tensor != nullptr && tensor->bytes->may_block()) source = tensor->bytes.get();
+  });
+  return source;
+}
+
+// The numbers of the reductions, in sets that share a scan.
+std::vector<std::vector<size_t>> Companies(std::span<const BoundReduction> reductions) {
+  std::vector<std::vector<size_t>> companies;
+  std::map<std::tuple<const void*, Dims, bool>, size_t> known;
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    const auto& [plan, input] = reductions[i];
+    const void* source = SlowSourceOf(input.values);
+    size_t company = companies.size();
+    if (source != nullptr)
+      company = known.try_emplace({source, plan.shape, plan.wrap}, company).first->second;
+    if (company == companies.size()) companies.emplace_back();
+    companies[company].push_back(i);
+  }
+  return companies;
+}
+
+struct Company {
+  absl::Status Add(const Plan& plan, const Input& input) {
+    TENFOLD_ASSIGN_OR_RETURN(Pass pass, members.emplace_back(plan).PassOver(input));
+    passes.push_back(std::move(pass));
+    return absl::OkStatus();
+  }
+
+  std::deque<WholeReduction> members;
+  std::vector<Pass> passes;
+};
+
+NodePtr WithPlaceholders(const NodePtr& array) {
+  const NodePtr missing = expr::MissingOf(array);
+  if (missing == nullptr) return array;
+  const Scalar nan =
+      IsComplex(array->dtype) ? Scalar(std::complex<double>(NAN, NAN)) : Scalar(double{NAN});
+  const NodePtr placeholder =
+      expr::Filled(IsInteger(array->dtype) ? Scalar(0.0) : nan, array->dtype, array->shape);
+  // Logic turns any true byte into 1.
+  return expr::Masked(
+      expr::Compute(simd::Function::kSelect, {missing, placeholder, expr::ValuesOf(array)}),
+      expr::Compute(simd::Function::kOr, {missing, missing}));
+}
+
+}  // namespace
+
 absl::StatusOr<Result> Reduce(const Plan& plan, const Input& input, const Context& context) {
-  const engine::Program program(plan, /*sweeps_all=*/true);
-  engine::Finisher finisher(program);
-  TENFOLD_RETURN_IF_ERROR(
-      engine::Sweep(program, input, Dims(plan.shape.size(), 0), context,
-                    [&](const engine::StateSet& states, const Walk& places, Range groups) {
-                      return finisher.Write(states, 0, places, groups);
-                    }));
-  return std::move(finisher).Take();
+  WholeReduction reduction(plan);
+  TENFOLD_ASSIGN_OR_RETURN(const Pass pass, reduction.PassOver(input));
+  reduction.Allocate();
+  TENFOLD_RETURN_IF_ERROR(engine::Scan({&pass, 1}, context));
+  return reduction.Take();
 }
 
 absl::StatusOr<Result> Reduce(const ReduceSpec& spec, const Input& input, const Context& context) {
-  ReduceSpec effective = spec;
-  if (input.mask && !effective.missing) effective.missing.emplace();
-  const Layout& layout = input.values.layout;
-  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, MakePlan(effective, layout.dtype, layout.shape));
-  return Reduce(plan, input, context);
+  TENFOLD_ASSIGN_OR_RETURN(const BoundReduction bound, Bind(spec, input, context));
+  return Reduce(bound.plan, bound.input, context);
 }
 
-int64_t WorkingBytes(const Plan& plan, int threads) {
-  return engine::SweepBytes(engine::Program(plan), threads);
+std::vector<absl::StatusOr<Result>> ReduceTogether(std::span<const BoundReduction> reductions,
+                                                   const Context& context) {
+  std::vector<absl::StatusOr<Result>> results(reductions.size());
+  for (const std::vector<size_t>& numbers : Companies(reductions)) {
+    if (numbers.size() > 1) {
+      Company company;
+      absl::Status status;
+      for (const size_t i : numbers)
+        status.Update(company.Add(reductions[i].plan, reductions[i].input));
+      for (WholeReduction& member : company.members) member.Allocate();
+      if (status.ok() && engine::Scan(company.passes, context).ok()) {
+        for (size_t i = 0; i < numbers.size(); ++i) results[numbers[i]] = company.members[i].Take();
+        continue;
+      }
+    }
+    // After an error too, since only a scan of its own can tell whose it was.
+    for (const size_t i : numbers)
+      results[i] = Reduce(reductions[i].plan, reductions[i].input, context);
+  }
+  return results;
+}
+
+absl::StatusOr<Result> Read(const Array& array, const Context& context, bool wrap) {
+  TENFOLD_RETURN_IF_ERROR(CheckArray(array, "tensor"));
+  Result result;
+  Tensor& values =
+      result.outputs.emplace_back(Output{Op::kNone, {array.dtype(), array.shape()}}).values;
+  Tensor* missing =
+      array.may_miss() ? &result.missing.emplace(DType::kBool, array.shape()) : nullptr;
+  TENFOLD_RETURN_IF_ERROR(
+      engine::WriteElements(WithPlaceholders(array.node()), wrap, values, missing, context));
+  return result;
+}
+
+// An input that is not valid is refused before anything is allocated.
+int64_t WorkingBytes(const Plan& plan, const Input& input, int threads, const Context& context) {
+  WholeReduction reduction(plan);
+  const absl::StatusOr<Pass> pass = reduction.PassOver(input);
+  return pass.ok() ? engine::ScanBytes({&*pass, 1}, threads, context) : 0;
+}
+
+int64_t WorkingBytes(std::span<const BoundReduction> reductions, int threads,
+                     const Context& context) {
+  int64_t most = 0;
+  for (const std::vector<size_t>& numbers : Companies(reductions)) {
+    Company company;
+    for (const size_t i : numbers) {
+      const auto& [plan, input] = reductions[i];
+      most = std::max(most, WorkingBytes(plan, input, threads, context));
+      if (numbers.size() > 1) company.Add(plan, input).IgnoreError();
+    }
+    if (!company.passes.empty())
+      most = std::max(most, engine::ScanBytes(company.passes, threads, context));
+  }
+  return most;
+}
+
+int64_t WorkingBytes(const Array& array, int threads, const Context& context) {
+  const NodePtr node = WithPlaceholders(array.node());
+  const engine::BlockGrid grid({&node, 1}, array.shape(),
+                               {.order = expr::RowMajorOrder(array.shape().size())}, context);
+  constexpr int64_t kGatheringBytes = 256 << 10;
+  return SaturatingAdd(
+      grid.MemoryFor(threads),
+      threads * (kGatheringBytes + engine::StageBytes({&node, 1}, ElementCount(array.shape()))));
 }
 
 }  // namespace tenfold

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/engine/operands.h"
 #include "tenfold/core/engine/stream_queue.h"
-#include "tenfold/core/plan/mask.h"
 
 namespace tenfold {
 namespace {
@@ -150,19 +150,21 @@ struct BlockStream::Impl {
     if (count == 0 || ElementCount(shape.layout.shape) == 0) return absl::OkStatus();
 
     const auto consume_box = [&](const Dims& origin, const Dims& box_shape) {
-      Input block{{BoxOf(shape.layout, origin, box_shape, first), window}};
-      if (shape.mask_is_streamed) {
-        block.mask = TensorView{block.values.layout, mask_window};
-        block.mask->layout.dtype = DType::kBool;
-      } else if (shape.mask) {
-        block.mask = TensorView{BoxOf(shape.mask->layout, origin, box_shape, 0), shape.mask->bytes};
-      }
+      const auto part = [&](const std::optional<Array>& whole) -> std::optional<Array> {
+        if (!whole) return std::nullopt;
+        return Array(expr::Slice(whole->node(), {origin, box_shape}));
+      };
+      Layout layout = BoxOf(shape.layout, origin, box_shape, first);
+      Input block{TensorView{layout, window}, part(shape.mask), part(shape.second),
+                  part(shape.weights), part(shape.labels)};
+      layout.dtype = DType::kBool;
+      if (shape.mask_is_streamed) block.mask = TensorView{layout, mask_window};
       return consume(block, origin);
     };
     return BoxFinder(shape.layout, first, first + count, consume_box).Search();
   }
 
-  StreamShape shape;  // Its mask is broadcast to the layout's shape.
+  StreamShape shape;  // Its other operands are broadcast to the layout's shape.
   Consumer consume;
   StreamQueue data;
   StreamQueue mask;
@@ -173,7 +175,7 @@ struct BlockStream::Impl {
 int64_t BlockStream::MemoryFor(const StreamShape& shape) {
   const int64_t window = std::min(shape.buffer_bytes, kWindowBytes);
   if (shape.mask_is_streamed) return 2 * window + std::min(shape.buffer_bytes, kMaxLeadBytes);
-  return window + (shape.mask ? shape.mask->bytes->size() : 0);
+  return window;
 }
 
 absl::StatusOr<BlockStream> BlockStream::Create(StreamShape shape, Consumer consume) {
@@ -185,9 +187,14 @@ absl::StatusOr<BlockStream> BlockStream::Create(StreamShape shape, Consumer cons
   if (shape.mask && shape.mask_is_streamed) {
     return InvalidField("header.mask_is_streamed", "the request has a mask too; send only one");
   }
-  if (shape.mask) {
-    TENFOLD_ASSIGN_OR_RETURN(shape.mask, BroadcastMask(*shape.mask, shape.layout.shape));
-  }
+  // The values stand in for the buffer that is yet to come.
+  const Array values(expr::Filled(int64_t{0}, shape.layout.dtype, shape.layout.shape));
+  TENFOLD_ASSIGN_OR_RETURN(
+      const Input others,
+      engine::BroadcastInput({values, shape.mask, shape.second, shape.weights, shape.labels},
+                             values.shape()));
+  shape = {shape.layout,  shape.buffer_bytes, others.mask,  shape.mask_is_streamed,
+           others.second, others.weights,     others.labels};
   auto impl = std::make_unique<Impl>();
   impl->shape = std::move(shape);
   impl->consume = std::move(consume);

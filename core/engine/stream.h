@@ -17,8 +17,13 @@ struct StreamShape {
   int64_t buffer_bytes = 0;
   // Either a whole mask that broadcasts to the layout's shape, or one that arrives beside the data
   // with a byte for each element of the buffer.
-  std::optional<TensorView> mask;
+  std::optional<Array> mask;
   bool mask_is_streamed = false;
+
+  // The other operands are whole too, and broadcast to the layout's shape.
+  std::optional<Array> second = std::nullopt;
+  std::optional<Array> weights = std::nullopt;
+  std::optional<Array> labels = std::nullopt;
 };
 
 class BlockStream {
@@ -30,7 +35,7 @@ class BlockStream {
 
   using Consumer = std::function<absl::Status(const Input& block, const Dims& origin)>;
 
-  // The most that it keeps alive between one Drain and the next Append.
+  // The most of the stream that it keeps alive between one Drain and the next Append.
   static int64_t MemoryFor(const StreamShape& shape);
 
   static absl::StatusOr<BlockStream> Create(StreamShape shape, Consumer consume);

@@ -1,15 +1,18 @@
 #include "tenfold/core/engine/sweep.h"
 
-#include <optional>
+#include <algorithm>
+#include <bit>
 
 #include "tenfold/core/engine/tasks.h"
-#include "tenfold/core/engine/tile_reader.h"
-#include "tenfold/core/plan/mask.h"
+#include "tenfold/core/engine/tile_update.h"
 #include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::engine {
 namespace {
+
+using expr::NodePtr;
+using expr::TileRequest;
 
 // A task is enough work to be worth handing to another thread, and otherwise 1/128 of the block.
 constexpr int64_t kLeastTaskBytes = 256 << 10;
@@ -20,9 +23,9 @@ constexpr int64_t kBytesPerStopCheck = 1 << 20;
 
 // Kept between calls, so that small reductions allocate little. No task holds it while it waits.
 struct ThreadScratch {
-  TileReader values;
-  TileReader mask;
-  ops::Workspace workspace;
+  expr::Stage::Scratch operands;
+  expr::Stage::Scratch labels;
+  UpdateScratch update;
   int64_t bytes_since_stop_check = 0;
 };
 
@@ -31,31 +34,131 @@ ThreadScratch& Scratch() {
   return scratch;
 }
 
+void AddRule(const expr::MissingRule& rule, ops::TileFormat& format) {
+  for (const simd::BitPattern& pattern : rule.patterns()) {
+    if (std::ranges::count(format.patterns, pattern) == 0) format.patterns.push_back(pattern);
+  }
+  format.only_nan = (format.only_nan || rule.only_nan()) && format.patterns.size() == 1;
+}
+
+// Moves the parts of a mask that only test `values` into the format, and returns the others.
+NodePtr TakeRules(const NodePtr& mask, const NodePtr& values, ops::TileFormat& format,
+                  int depth = 0) {
+  constexpr int kDeepest = 4;  // A graph that shares its parts has very many paths.
+  const expr::Step* step = mask != nullptr && depth <= kDeepest ? mask->step() : nullptr;
+  if (step == nullptr) return mask;
+  if (step->kind == expr::Step::Kind::kMatch && step->inputs[0] == values) {
+    AddRule(*step->rule, format);
+    return nullptr;
+  }
+  if (step->kind != expr::Step::Kind::kFunction || step->function != simd::Function::kOr)
+    return mask;
+  return expr::Either(TakeRules(step->inputs[0], values, format, depth + 1),
+                      TakeRules(step->inputs[1], values, format, depth + 1));
+}
+
+// The stages of a block, and the form of the tiles that they make.
+class BlockReader {
+ public:
+  BlockReader(const Program& program, const Operands& block)
+      : roots_(Simplified(program, block)),
+        operands_(std::span(roots_.nodes).first(Operands::kLabels), program.plan.wrap),
+        labels_(std::span(roots_.nodes).last(1), program.plan.wrap),
+        tensors_(operands_.tensors().begin(), operands_.tensors().end()) {
+    tensors_.insert(tensors_.end(), labels_.tensors().begin(), labels_.tensors().end());
+    const Plan& plan = program.plan;
+    const ops::StateSpec& state = program.states[0];
+    const bool is_read_once = tensors_.size() == 1 && !operands_.has_steps() && !state.rereads &&
+                              program.states.size() == (plan.missing ? 2 : 1) &&
+                              (format_.patterns.empty() || (format_.only_nan && state.skips_nan)) &&
+                              plan.dtype == ops::WorkingDType(plan.dtype) &&
+                              program.working_size == SizeOf(plan.dtype);
+    load_ = {tensors_, expr::LeadOf(operands_.tensors()), operands_.widest_size(), is_read_once};
+    for (const TensorView* tensor : labels_.tensors()) {
+      for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
+        const Layout& layout = tensor->layout;
+        labels_vary_by_group_ |=
+            !plan.reduced[axis] && layout.shape[axis] > 1 && layout.strides[axis] != 0;
+      }
+    }
+  }
+
+  [[nodiscard]] const ops::TileFormat& format() const { return format_; }
+  [[nodiscard]] const TileLoad& load() const { return load_; }
+
+  absl::StatusOr<ops::Tiles> Read(const Tiling& tiling, const TileRequest& request) const {
+    expr::Stage::Scratch& scratch = Scratch().operands;
+    TENFOLD_RETURN_IF_ERROR(operands_.Run(tiling.tensors, request, scratch));
+    const auto tile = [&](size_t index) { return operands_.TileOf(index, scratch); };
+    return ops::Tiles{{tile(0), tile(1), tile(2)}, tile(Operands::kMask)};
+  }
+
+  absl::StatusOr<simd::Tile> ReadLabels(const Tiling& tiling, TileRequest request) const {
+    if (!labels_vary_by_group_) request = {{request.groups.first, 1}, request.positions, true};
+    expr::Stage::Scratch& scratch = Scratch().labels;
+    TENFOLD_RETURN_IF_ERROR(labels_.Run(
+        std::span(tiling.tensors).subspan(operands_.tensors().size()), request, scratch));
+    return labels_.TileOf(0, scratch);
+  }
+
+ private:
+  Operands Simplified(const Program& program, Operands block) {
+    for (size_t role = 0; role < ops::kRoles; ++role) {
+      format_.dtypes[role] =
+          block.nodes[role] != nullptr ? block.nodes[role]->dtype : DType::kUint8;
+    }
+    if (!KernelsApplyRules(program.plan)) return block;
+    if (program.missing != nullptr) AddRule(*program.missing, format_);
+    NodePtr& mask = block.nodes[Operands::kMask];
+    mask = TakeRules(mask, block.nodes[Operands::kValues], format_);
+    return block;
+  }
+
+  ops::TileFormat format_;
+  const Operands roots_;
+  const expr::Stage operands_;
+  const expr::Stage labels_;
+  absl::InlinedVector<const TensorView*, 4> tensors_;
+  TileLoad load_{};
+  bool labels_vary_by_group_ = false;
+};
+
+bool HasWholeGroups(const Plan& plan, const Dims& shape) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (plan.reduced[axis] && shape[axis] != plan.shape[axis]) return false;
+  }
+  return true;
+}
+
+// A strip is the groups of one tile, with all their positions in the block.
 class Sweeper {
  public:
-  Sweeper(const Program& program, const Input& block, const Dims& origin, const Context& context,
-          Sink sink)
+  Sweeper(const Program& program, const Operands& block, const Dims& origin, bool is_in_parts,
+          const Context& context, Sink sink)
       : program_(program),
-        block_(block),
-        tiling_(MakeTiling(program, block.values.layout, block.mask ? &block.mask->layout : nullptr,
-                           origin)),
+        context_(context),
+        reader_(program, block),
+        tiling_(MakeTiling(program, reader_.load(), origin, is_in_parts)),
+        is_whole_(program.only_finishes && HasWholeGroups(program.plan, block.shape()) &&
+                  tiles_per_strip_ == 1 && tiling_.fold == 1),
         tasks_(context),
         sink_(sink) {}
 
-  // Tasks take whole strips of groups, unless strips are too few and long to share out that way.
+  // Tasks take whole strips, unless strips are too few and long to share out that way.
   absl::Status Run() {
     if (strips_ == 0) return absl::OkStatus();
     const int64_t width = tiling_.groups.step;
     // A group costs as much as a few elements even if it has none.
-    const int64_t strip_bytes = SaturatingMultiply(width * program_.working_size,
-                                                   std::max<int64_t>(tiling_.positions.total, 4));
+    const int64_t strip_bytes = SaturatingMultiply(
+        width * program_.working_size, std::max<int64_t>(tiling_.positions.total, 4 * labels_));
     const int64_t block_bytes = SaturatingMultiply(strip_bytes, strips_);
     const int64_t task_bytes =
         std::max(block_bytes / kTasksPerBlock,
                  std::clamp(block_bytes / 8, kLeastTaskBytes, kAmpleTaskBytes));
-    // Each part of a strip ends in a merge, which should count little beside its work. It may
-    // count more where that lets a second thread help.
-    const int64_t line_bytes = width * tiling_.fold * program_.working_size;
+    // A long strip is split in parts, each of which ends in a merge of its states. A part has
+    // enough lines that this counts little, or fewer if that is the only way to have two parts.
+    const int64_t line_bytes = width * tiling_.fold * labels_ *
+                               std::max(program_.working_size, program_.bytes_per_group / 64);
     const int64_t part_bytes = std::max(
         task_bytes, std::clamp(strip_bytes / 2, 64 * line_bytes, kAmplePartLines * line_bytes));
     const int64_t parts = std::min(strip_bytes / part_bytes, tiles_per_strip_);
@@ -68,9 +171,8 @@ class Sweeper {
   }
 
  private:
-  [[nodiscard]] StateSet NewStates() {
-    return {program_, tiling_.groups.step * tiling_.fold, growth_};
-  }
+  [[nodiscard]] int64_t StatesFor(int64_t groups) const { return groups * tiling_.fold * labels_; }
+  [[nodiscard]] StateSet NewStates() { return {program_, StatesFor(tiling_.groups.step), growth_}; }
 
   absl::Status ReduceStrips(Range strips, int64_t parts) {
     StateSet states = NewStates();
@@ -81,10 +183,25 @@ class Sweeper {
       for (int64_t slot = 1; slot < tiling_.fold; ++slot) {
         states.Merge(states, {slot * groups.count, 0, 1, groups.count});
       }
-      states.Flush(groups.count);
-      TENFOLD_RETURN_IF_ERROR(sink_(states, tiling_.places, groups));
+      states.Flush(groups.count * labels_);
+      TENFOLD_RETURN_IF_ERROR(Deliver(states, groups));
     }
     return absl::OkStatus();
+  }
+
+  // The sink takes a label's groups at a time, or a lone group's labels.
+  absl::Status Deliver(const StateSet& states, Range groups) const {
+    const int64_t step = tiling_.sink_label_step;
+    if (groups.count > 1 || labels_ == 1) {
+      for (int64_t label = 0; label < labels_; ++label) {
+        TENFOLD_RETURN_IF_ERROR(
+            sink_(states, label * groups.count, tiling_.sink_places.MovedBy(label * step), groups));
+      }
+      return absl::OkStatus();
+    }
+    Walk places(tiling_.sink_places.At(groups.first));
+    places.AddAxis(labels_, step);
+    return DeliverAll(states, places, labels_, sink_);
   }
 
   // Halves merge in a fixed tree, whichever threads run them.
@@ -98,32 +215,40 @@ class Sweeper {
                          second.emplace(NewStates()));
     });
     TENFOLD_RETURN_IF_ERROR(tasks_.status());
-    states.Merge(*second, {0, 0, 1, tiling_.groups.At(strip).count * tiling_.fold});
+    states.Merge(*second, {0, 0, 1, StatesFor(tiling_.groups.At(strip).count)});
     return absl::OkStatus();
   }
 
   // Replaces what `states` held.
-  absl::Status ReduceTiles(int64_t strip, Range tiles, StateSet& states) {
-    const Range groups = tiling_.groups.At(strip);
+  absl::Status ReduceTiles(int64_t number, Range tiles, StateSet& states) {
+    const Range groups = tiling_.groups.At(number);
+    const Strip strip = {
+        program_, reader_.format(), tiling_, {&tiling_.places, groups}, Scratch().update};
     const int64_t fold = tiling_.fold;
-    bool restart = fold == 1;
-    if (!restart) states.Clear(groups.count * fold);
+    bool restart = fold == 1 && !program_.plan.labels;
+    if (!restart) states.Clear(StatesFor(groups.count));
+    std::optional<LabelledUpdate> labelled;
+    if (program_.plan.labels) labelled.emplace(strip, states, growth_);
+    const auto add = [&](const TileRequest& request) -> absl::Status {
+      if (request.positions.count == 0) return absl::OkStatus();
+      TENFOLD_ASSIGN_OR_RETURN(const ops::Tiles read, reader_.Read(tiling_, request));
+      if (labelled) {
+        TENFOLD_ASSIGN_OR_RETURN(const simd::Tile codes, reader_.ReadLabels(tiling_, request));
+        TENFOLD_RETURN_IF_ERROR(labelled->Add(read, codes, request.positions.first));
+      } else {
+        Update(strip, read, request, is_whole_, std::exchange(restart, false), states);
+      }
+      return CountWork(groups.count * request.positions.count);
+    };
     for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; ++tile) {
-      const Range positions = tiling_.positions.At(tile);
-      LookPast(strip, tile);
+      const auto [first, count] = tiling_.positions.At(tile);
+      LookPast(number, tile);
       // Positions that do not fill a folded line make a shorter one.
-      const int64_t rest = fold == 1 ? 0 : positions.count % fold;
-      const int64_t whole = positions.count - rest;
-      if (whole > 0) {
-        TENFOLD_RETURN_IF_ERROR(
-            Add({groups, {positions.first, whole}, tiling_.by_rows, fold}, restart, states));
-      }
-      if (rest > 0) {
-        TENFOLD_RETURN_IF_ERROR(
-            Add({groups, {positions.first + whole, rest}, false, rest}, false, states));
-      }
-      restart = false;
+      const int64_t rest = fold == 1 ? 0 : count % fold;
+      TENFOLD_RETURN_IF_ERROR(add({groups, {first, count - rest}, tiling_.by_rows, fold}));
+      TENFOLD_RETURN_IF_ERROR(add({groups, {first + count - rest, rest}, false, rest}));
     }
+    if (labelled) labelled->Finish();
     return absl::OkStatus();
   }
 
@@ -132,39 +257,33 @@ class Sweeper {
       tile = 0;
       ++strip;
     }
+    const size_t lead = reader_.load().lead;
+    const TensorView& tensor = *reader_.load().tensors[lead];
     simd::Tile next;
     if (strip < strips_) {
-      next = MemoryOf(block_.values, tiling_.values, tiling_.groups.At(strip),
-                      tiling_.positions.At(tile));
+      next = expr::MemoryOf(tensor, tiling_.tensors[lead], tiling_.groups.At(strip),
+                            tiling_.positions.At(tile));
     }
-    simd::Lookahead::OfThisThread().StartTile(next, SizeOf(program_.plan.dtype));
+    simd::Lookahead::OfThisThread().StartTile(next, SizeOf(tensor.layout.dtype));
   }
 
-  absl::Status Add(const TileRequest& request, bool restart, StateSet& states) {
-    ThreadScratch& scratch = Scratch();
-    TENFOLD_ASSIGN_OR_RETURN(const simd::Tile tile,
-                             scratch.values.Read(block_.values, tiling_.values, request));
-    std::optional<simd::Tile> mask;
-    if (block_.mask) {
-      TENFOLD_ASSIGN_OR_RETURN(mask, scratch.mask.Read(*block_.mask, tiling_.mask, request));
-    }
-    ops::Batch batch(
-        program_.plan.dtype, tile, mask, program_.missing,
-        {&tiling_.indices, request.positions.first, request.fold, request.groups.count},
-        program_.only_rounds && tiles_per_strip_ == 1 && tiling_.fold == 1, scratch.workspace);
-    states.Update(batch, restart);
-
-    scratch.bytes_since_stop_check += tile.lines * tile.length * program_.working_size;
-    if (scratch.bytes_since_stop_check < kBytesPerStopCheck) return absl::OkStatus();
-    scratch.bytes_since_stop_check = 0;
+  absl::Status CountWork(int64_t elements) const {
+    if (context_.on_progress) context_.on_progress(elements);
+    int64_t& bytes = Scratch().bytes_since_stop_check;
+    bytes += elements * std::max(program_.working_size, reader_.load().widest_size);
+    if (bytes < kBytesPerStopCheck) return absl::OkStatus();
+    bytes = 0;
     return tasks_.CheckStop();
   }
 
   const Program& program_;
-  const Input& block_;
+  const Context& context_;
+  const BlockReader reader_;
   const Tiling tiling_;
+  const int64_t labels_ = program_.plan.labels.value_or(1);
   const int64_t strips_ = tiling_.groups.count();
   const int64_t tiles_per_strip_ = tiling_.positions.count();
+  const bool is_whole_;
   Tasks tasks_;
   Sink sink_;
   ops::Growth growth_;  // Without a limit: SweepBytes allows for the most.
@@ -172,46 +291,60 @@ class Sweeper {
 
 }  // namespace
 
-absl::Status CheckView(const TensorView& view, std::string_view field) {
-  return CheckLayout(view.layout, view.bytes != nullptr ? view.bytes->size() : 0, field);
-}
-
-absl::StatusOr<Input> CheckInput(const Plan& plan, Input input) {
-  TENFOLD_RETURN_IF_ERROR(CheckView(input.values, "tensor"));
-  if (!input.mask) return input;
-  if (!plan.missing) {
-    return InvalidField("mask", "a mask needs missing data to be on; set spec.missing");
+absl::Status DeliverAll(const StateSet& states, const Walk& places, int64_t groups, Sink sink) {
+  for (int64_t first = 0; first < groups; first += simd::kMaxTileGroups) {
+    TENFOLD_RETURN_IF_ERROR(
+        sink(states, first, places, {first, std::min(simd::kMaxTileGroups, groups - first)}));
   }
-  TENFOLD_ASSIGN_OR_RETURN(input.mask, BroadcastMask(*input.mask, input.values.layout.shape));
-  return input;
+  return absl::OkStatus();
 }
 
-absl::Status Sweep(const Program& program, const Input& block, const Dims& origin,
-                   const Context& context, Sink sink) {
-  TENFOLD_ASSIGN_OR_RETURN(const Input checked, CheckInput(program.plan, block));
-  return Sweeper(program, checked, origin, context, sink).Run();
+absl::Status Sweep(const Program& program, const Operands& block, const Dims& origin,
+                   bool is_in_parts, const Context& context, Sink sink) {
+  return Sweeper(program, block, origin, is_in_parts, context, sink).Run();
 }
 
-int64_t SweepBytes(const Program& program, int threads) {
+int64_t SweepBytes(const Program& program, const Operands& operands, int threads) {
   constexpr int64_t kLeastScratch = 256 << 10;
   constexpr int64_t kMostScratch = 4 << 20;
   constexpr int64_t kScratchPerElement = 128;
   const Plan& plan = program.plan;
-  const int64_t work = SaturatingMultiply(plan.group_count, std::max<int64_t>(plan.group_size, 4));
+  const int64_t labels = plan.labels.value_or(1);
+  const int64_t groups = labels > 0 ? plan.group_count / labels : 0;
+  const int64_t work = SaturatingMultiply(groups, std::max<int64_t>(plan.group_size, 4 * labels));
   const int64_t tasks = SaturatingMultiply(work, program.working_size) / kLeastTaskBytes + 1;
   // A thread holds a set of states for each level of the tree of merges above it.
-  const int64_t parts = std::min({tasks, kTasksPerBlock, plan.group_size / kAmplePartLines + 2});
+  const int64_t parts =
+      std::min({tasks, kTasksPerBlock,
+                plan.group_size / (kAmplePartLines * std::max<int64_t>(labels, 1)) + 2});
   const int64_t sets = std::bit_width(static_cast<uint64_t>(parts));
-  const GroupCost cost = CostPerGroup(program);
   // The largest tiles may need a second copy: a wider one of 16-bit floats, or one without NaNs.
-  const bool is_copied = (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2) ||
-                         (program.reads_once && program.missing.only_nan);
+  const bool is_copied = (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2) || plan.missing;
   const int64_t most = kMostScratch * (is_copied ? 2 : 1);
-  const int64_t scratch = std::min(kLeastScratch + std::min(work, most) * kScratchPerElement, most);
+  int64_t scratch = std::min(kLeastScratch + std::min(work, most) * kScratchPerElement, most);
+  scratch += StageBytes(operands.nodes, work);
+  if (plan.group_size <= program.whole_group_size) {
+    scratch += 4 * plan.group_size * std::min<int64_t>(groups, 16) * SizeOf(DType::kFloat64);
+  }
   const int64_t widest = std::min(kLoneLineBytes / SizeOf(plan.dtype), simd::kMaxTileGroups);
-  const int64_t columns = std::min(work, std::clamp(plan.group_count, kFoldedLineBytes, widest));
-  const int64_t states = sets * columns * (cost.bytes + cost.most_growth);
-  return std::min<int64_t>(threads, tasks) * (scratch + states);
+  const int64_t columns =
+      std::min({work, MostGroupsPerTile(program),
+                std::clamp(groups, plan.labels ? 1 : kFoldedLineBytes, widest)});
+  if (plan.labels) scratch += LabelledUpdate::MemoryFor(labels, columns);
+  const int64_t states = SaturatingMultiply(columns * (sets * labels + (plan.labels ? 1 : 0)),
+                                            program.bytes_per_group + program.growth_per_group);
+  return SaturatingMultiply(std::min<int64_t>(threads, tasks), SaturatingAdd(scratch, states));
+}
+
+int64_t StageBytes(std::span<const NodePtr> roots, int64_t elements) {
+  constexpr int64_t kMostPerBuffer = 320 << 10;
+  int64_t nodes = 0;
+  expr::ForEachNode(roots,
+                    [&](const NodePtr& node) { nodes += node->window() != nullptr ? 8 : 1; });
+  if (nodes <= 1) return 0;
+  // A step's buffer is used again once its readers have run, which leaves at most half in use.
+  const int64_t buffers = std::min<int64_t>(nodes, 4 + nodes / 2);
+  return buffers * std::min(kMostPerBuffer, 4096 + std::min(elements, kMostPerBuffer) * 64);
 }
 
 }  // namespace tenfold::engine

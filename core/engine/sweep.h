@@ -1,26 +1,30 @@
 // The one pass over a block's memory, which every reduction is made of.
 #pragma once
 
-#include "tenfold/core/engine/reduce.h"
+#include "absl/functional/function_ref.h"
+#include "tenfold/core/engine/operands.h"
 #include "tenfold/core/engine/tiling.h"
 
 namespace tenfold::engine {
 
-// Takes the states of some groups over the whole block. Group i of `states` belongs at
+// Takes the states of up to kMaxTileGroups groups. Group first + i of `states` belongs at
 // places.At(groups.first + i) of the result. It is called from many threads, once for each group.
-using Sink =
-    absl::FunctionRef<absl::Status(const StateSet& states, const Walk& places, Range groups)>;
+using Sink = absl::FunctionRef<absl::Status(const StateSet& states, int64_t first,
+                                            const Walk& places, Range groups)>;
 
-absl::Status CheckView(const TensorView& view, std::string_view field);
+// Gives the sink the first `groups` groups of `states`, which `places` walks over.
+absl::Status DeliverAll(const StateSet& states, const Walk& places, int64_t groups, Sink sink);
 
-// Checks the layouts and the mask, and broadcasts the mask to the values' shape.
-absl::StatusOr<Input> CheckInput(const Plan& plan, Input input);
+// Reduces the block that starts at `origin` of the plan's tensor. With `is_in_parts`, other blocks
+// have more of its groups, and the sink's places are those in the block's own result.
+// Precondition: the operands have no windows.
+absl::Status Sweep(const Program& program, const Operands& block, const Dims& origin,
+                   bool is_in_parts, const Context& context, Sink sink);
 
-// Checks the block's layouts, and reduces it. It starts at `origin` of the plan's tensor.
-absl::Status Sweep(const Program& program, const Input& block, const Dims& origin,
-                   const Context& context, Sink sink);
+// An upper bound on what Sweep allocates for a block of these operands, or any part of them.
+int64_t SweepBytes(const Program& program, const Operands& operands, int threads);
 
-// An upper bound on what Sweep allocates.
-int64_t SweepBytes(const Program& program, int threads);
+// An upper bound on a thread's tiles for the steps of these graphs, which have that many elements.
+int64_t StageBytes(std::span<const expr::NodePtr> roots, int64_t elements);
 
 }  // namespace tenfold::engine

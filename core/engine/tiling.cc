@@ -4,6 +4,8 @@
 #include <limits>
 #include <numeric>
 
+#include "tenfold/core/tensor/saturating.h"
+
 namespace tenfold::engine {
 namespace {
 
@@ -23,70 +25,53 @@ constexpr int64_t kBytesPerGroup = 24;
 constexpr int64_t kShortBytes = 256;  // Shorter lines cost more to start and end than to read.
 constexpr int64_t kFoldedDepth = 16;  // Folding pays once each column is this deep.
 
+constexpr int64_t kStateBytesPerTile = 1 << 20;
+// A tile with labels is sorted by them once for all its groups, so it has many of those.
+constexpr int64_t kLabelledTileBytes = 256 << 10;
+constexpr int64_t kLabelledRows = 32;
+
 struct Axis {
+  size_t number;
   int64_t extent;
-  int64_t stride;
-  int64_t mask_stride;
+  int64_t stride;  // In the lead tensor.
   int64_t weight;  // In the result for a kept axis, or in the index for a reduced one.
+  bool is_reversed = false;
 };
 
-// The kept axes of a block, or its reduced ones.
-struct Side {
+// The kept axes of a block, or its reduced ones, in the order in which they are walked.
+struct AxisList {
   absl::InlinedVector<Axis, 6> axes;
-  int64_t offset = 0;
-  int64_t mask_offset = 0;
-  int64_t weight_offset = 0;
   int64_t total = 1;
 
   // Makes the axes run forward in memory.
   void Flip() {
-    for (Axis& axis : axes) {
-      if (axis.stride >= 0) continue;
-      offset += (axis.extent - 1) * axis.stride;
-      mask_offset += (axis.extent - 1) * axis.mask_stride;
-      weight_offset += (axis.extent - 1) * axis.weight;
-      axis = {axis.extent, -axis.stride, -axis.mask_stride, -axis.weight};
-    }
+    for (Axis& axis : axes) axis.is_reversed = axis.stride < 0;
   }
 
-  [[nodiscard]] Walk WalkOf(int64_t base, int64_t Axis::* step) const {
-    Walk walk(base);
-    for (const Axis& axis : axes) walk.AddAxis(axis.extent, axis.*step);
-    return walk;
+  [[nodiscard]] Walk WalkOf(int64_t base, const Dims& steps) const {
+    Walk walk;
+    for (const Axis& axis : axes) {
+      const int64_t step = steps[axis.number];
+      walk.AddAxis(axis.extent, axis.is_reversed ? -step : step);
+      if (axis.is_reversed) base += (axis.extent - 1) * step;
+    }
+    return walk.MovedBy(base);
   }
 };
+
+int64_t Dot(const Dims& origin, const Dims& steps) {
+  return std::inner_product(origin.begin(), origin.end(), steps.begin(), int64_t{0});
+}
 
 // A repeating axis brings no new memory nearer, so it counts as the furthest.
 int64_t DistanceOf(int64_t stride) {
   return stride == 0 ? std::numeric_limits<int64_t>::max() : std::abs(stride);
 }
 
-void SortByStride(Side& side) {
-  std::ranges::sort(side.axes, std::greater(), [](const Axis& axis) {
-    return std::pair(DistanceOf(axis.stride), std::abs(axis.weight));
+void SortByStride(AxisList& list) {
+  std::ranges::sort(list.axes, std::greater(), [](const Axis& axis) {
+    return std::pair(DistanceOf(axis.stride), axis.weight);
   });
-}
-
-std::pair<Side, Side> SplitAxes(const Plan& plan, const Layout& values, const Layout* mask,
-                                const Dims& origin) {
-  Side kept = {.offset = values.offset, .mask_offset = mask != nullptr ? mask->offset : 0};
-  Side reduced;
-  std::array<int64_t, 2> weights = {1, 1};
-  const bool is_empty = ElementCount(values.shape) == 0;  // Its strides need not make sense.
-  for (size_t axis = values.shape.size(); axis-- > 0;) {
-    Side& side = plan.reduced[axis] ? reduced : kept;
-    int64_t& weight = weights[plan.reduced[axis] ? 1 : 0];
-    const int64_t extent = values.shape[axis];
-    if (extent > 1) {
-      side.axes.insert(side.axes.begin(),
-                       {extent, is_empty ? 0 : values.strides[axis],
-                        is_empty || mask == nullptr ? 0 : mask->strides[axis], weight});
-    }
-    side.total *= extent;
-    side.weight_offset += origin[axis] * weight;
-    weight *= plan.shape[axis];
-  }
-  return {kept, reduced};
 }
 
 // Pieces of equal size, at most `limit`, and a multiple of `unit` where the limit allows.
@@ -101,25 +86,34 @@ Cuts EvenCuts(int64_t total, int64_t period, int64_t limit, int64_t unit) {
 class Shaper {
  public:
   // Positions are cut at least at each multiple of `ordered_period`.
-  Shaper(Tiling& tiling, const Program& program, bool has_mask, int64_t groups, int64_t positions,
-         int64_t ordered_period)
+  Shaper(Tiling& tiling, const Program& program, const TileLoad& load, int64_t groups,
+         int64_t positions, int64_t ordered_period)
       : tiling_(tiling),
-        size_(SizeOf(program.plan.dtype)),
-        working_size_(program.working_size),
-        reads_once_(program.reads_once && !has_mask),
+        lead_(tiling.tensors[load.lead]),
+        size_(load.widest_size),
+        working_size_(std::max(program.working_size, size_)),
+        reads_once_(load.is_read_once),
+        is_labelled_(program.plan.labels.has_value()),
+        keeps_whole_(program.plan.group_size <= program.whole_group_size),
+        most_groups_(MostGroupsPerTile(program)),
         groups_(groups),
         positions_(positions),
         ordered_period_(ordered_period),
-        group_run_(tiling.values.groups.run_length()),
-        position_run_(tiling.values.positions.run_length()) {}
+        group_run_(lead_.groups.run_length()),
+        position_run_(lead_.positions.run_length()) {}
 
   void Shape() {
     const bool positions_are_nearer =
-        groups_ == 1 || (positions_ > 1 && DistanceOf(tiling_.values.positions.step()) <
-                                               DistanceOf(tiling_.values.groups.step()));
-    const bool rows_are_short = positions_ * size_ < kShortBytes && groups_ >= 16;
-    if (positions_are_nearer && !rows_are_short) return ShapeRows();
-    if (!positions_are_nearer && group_run_ * size_ < kShortBytes && TryFolding()) return;
+        groups_ == 1 ||
+        (positions_ > 1 && DistanceOf(lead_.positions.step()) < DistanceOf(lead_.groups.step()));
+    const bool has_few_groups = std::min(groups_, most_groups_) < 16;
+    const bool may_fold = !is_labelled_ && !keeps_whole_;
+    if (positions_are_nearer && (positions_ * size_ >= kShortBytes || has_few_groups)) {
+      return ShapeRows();
+    }
+    if (may_fold && !positions_are_nearer && group_run_ * size_ < kShortBytes && TryFolding())
+      return;
+    if (has_few_groups && (!may_fold || most_groups_ < 16)) return ShapeRows();
     ShapeColumns(positions_are_nearer);
   }
 
@@ -129,22 +123,32 @@ class Shaper {
     return keep_to_runs ? std::gcd(position_run_, ordered_period_) : ordered_period_;
   }
 
+  [[nodiscard]] Cuts CutPositions(bool keep_to_runs, int64_t limit, int64_t unit) const {
+    if (keeps_whole_) return {positions_, positions_, positions_};
+    return EvenCuts(positions_, PositionPeriod(keep_to_runs), limit, unit);
+  }
+
   void ShapeRows() {
-    const int64_t elements = kRowTileBytes / size_;
-    tiling_.by_rows = true;
-    tiling_.positions = EvenCuts(positions_, PositionPeriod(position_run_ * size_ >= kShortBytes),
-                                 std::min(elements, simd::kMaxRowDepth), 128);
-    const int64_t depth = tiling_.positions.step;
     // A tile that is read once may outgrow the first-level cache, and so cost less per byte.
+    const int64_t elements =
+        (is_labelled_ ? kLabelledTileBytes : kRowTileBytes * (reads_once_ ? 4 : 1)) / size_;
+    const int64_t longest =
+        is_labelled_ ? elements / std::min(groups_, kLabelledRows) : kRowTileBytes / size_;
+    tiling_.by_rows = true;
+    tiling_.positions = CutPositions(position_run_ * size_ >= kShortBytes,
+                                     std::min(longest, simd::kMaxRowDepth), 128);
+    const int64_t depth = tiling_.positions.step;
     const bool keep_to_runs = group_run_ * depth * size_ >= kLineBytes;
-    tiling_.groups = EvenCuts(
-        groups_, keep_to_runs ? group_run_ : groups_,
-        std::min(elements * (reads_once_ ? 4 : 1) / depth, kRowTileBytes / kShortBytes), 1);
+    tiling_.groups =
+        EvenCuts(groups_, keep_to_runs ? group_run_ : groups_,
+                 std::clamp<int64_t>(elements / depth, 1,
+                                     std::min(kRowTileBytes / kShortBytes, most_groups_)),
+                 1);
   }
 
   bool TryFolding() {
     const int64_t line_bytes = group_run_ * size_;
-    const int64_t wanted = kFoldedLineBytes / line_bytes;
+    const int64_t wanted = std::min(kFoldedLineBytes / line_bytes, most_groups_ / group_run_);
     const int64_t period = PositionPeriod(position_run_ >= wanted * kFoldedDepth);
     int64_t fold = std::min(wanted, period / kFoldedDepth);
     if (fold < 2 || fold * line_bytes < 2 * simd::kVectorBytes) return false;
@@ -161,13 +165,17 @@ class Shaper {
     const bool keep_to_runs = group_run_ * size_ >= (transposed ? 1 : kShortBytes) &&
                               group_run_ * std::min(positions_, kLineBytes) * size_ >= 1024;
     const bool is_wide = reads_once_ && keep_to_runs && positions_ >= 64;
-    const bool is_lone = is_wide && tiling_.values.groups.step() == 1;
+    const bool is_lone = is_wide && lead_.groups.step() == 1;
     int64_t width = is_wide ? std::min(kLoneLineBytes / size_, simd::kMaxTileGroups)
                             : std::min<int64_t>(kLineBytes / size_, 1024);
     if (transposed) width = kTransposedBytes / (positions_ * size_ + kBytesPerGroup);
-    tiling_.groups = EvenCuts(groups_, keep_to_runs ? group_run_ : groups_, width, 64);
-    tiling_.positions = EvenCuts(positions_, PositionPeriod(!transposed && position_run_ >= 8),
-                                 DepthFor(tiling_.groups.step, is_lone), simd::kBandLines);
+    if (keeps_whole_) {
+      width = std::max<int64_t>(std::min(width, 2 * kColumnTileBytes / (positions_ * size_)), 16);
+    }
+    tiling_.groups = EvenCuts(groups_, keep_to_runs ? group_run_ : groups_,
+                              std::min(width, most_groups_), keeps_whole_ ? 16 : 64);
+    tiling_.positions = CutPositions(!transposed && position_run_ >= 8,
+                                     DepthFor(tiling_.groups.step, is_lone), simd::kBandLines);
   }
 
   [[nodiscard]] int64_t DepthFor(int64_t width, bool is_lone) const {
@@ -176,9 +184,13 @@ class Shaper {
   }
 
   Tiling& tiling_;
+  const expr::Addressing& lead_;
   int64_t size_;
   int64_t working_size_;
   bool reads_once_;
+  bool is_labelled_;
+  bool keeps_whole_;
+  int64_t most_groups_;
   int64_t groups_;
   int64_t positions_;
   int64_t ordered_period_;
@@ -188,42 +200,89 @@ class Shaper {
 
 }  // namespace
 
-Tiling MakeTiling(const Program& program, const Layout& values, const Layout* mask,
-                  const Dims& origin) {
-  auto [kept, reduced] = SplitAxes(program.plan, values, mask, origin);
+int64_t MostGroupsPerTile(const Program& program) {
+  const int64_t bytes =
+      SaturatingMultiply(program.bytes_per_group, program.plan.labels.value_or(1));
+  return std::clamp<int64_t>(kStateBytesPerTile / std::max<int64_t>(bytes, 1), 1,
+                             simd::kMaxTileGroups);
+}
+
+Dims IndexSteps(const Plan& plan) {
+  Dims steps(plan.shape.size(), 0);
+  int64_t step = 1;
+  for (size_t axis = steps.size(); axis-- > 0;) {
+    if (plan.reduced[axis]) steps[axis] = std::exchange(step, step * plan.shape[axis]);
+  }
+  return steps;
+}
+
+Dims PlaceSteps(const Plan& plan, const Dims& shape) {
+  const size_t rank = shape.size();
+  size_t label_axis = 0;
+  while (label_axis < rank && !plan.reduced[label_axis]) ++label_axis;
+  Dims steps(rank + 1, 0);
+  int64_t step = 1;
+  for (size_t axis = rank + 1; axis-- > 0;) {
+    if (axis == label_axis) steps[rank] = std::exchange(step, step * plan.labels.value_or(1));
+    if (axis < rank && !plan.reduced[axis]) steps[axis] = std::exchange(step, step * shape[axis]);
+  }
+  return steps;
+}
+
+Tiling MakeTiling(const Program& program, const TileLoad& load, const Dims& origin,
+                  bool is_in_parts) {
+  const Plan& plan = program.plan;
+  const Layout& lead = load.tensors[load.lead]->layout;
+  const Dims place_steps = PlaceSteps(plan, plan.shape);
+  const Dims index_steps = IndexSteps(plan);
+  const bool is_empty = ElementCount(lead.shape) == 0;  // Its strides need not make sense.
+  AxisList kept;
+  AxisList reduced;
+  for (size_t axis = 0; axis < lead.shape.size(); ++axis) {
+    AxisList& list = plan.reduced[axis] ? reduced : kept;
+    list.total *= lead.shape[axis];
+    if (lead.shape[axis] <= 1) continue;
+    list.axes.push_back({axis, lead.shape[axis], is_empty ? 0 : lead.strides[axis],
+                         place_steps[axis] + index_steps[axis]});
+  }
   kept.Flip();
   SortByStride(kept);
 
   // Index ops need indices to rise within a tile. Memory order allows that if tiles keep to the
-  // innermost axis, which is worth it if that is long. Otherwise the logical order stays.
+  // innermost axis, which is worth it if that is long. Otherwise the logical order stays, as it
+  // does where labels or whole groups bring the elements of several runs together.
   int64_t ordered_period = reduced.total;
-  Side sorted = reduced;
+  AxisList sorted = reduced;
   if (!program.needs_indices) sorted.Flip();
   SortByStride(sorted);
   if (!program.needs_indices) {
     reduced = sorted;
-  } else if (!std::ranges::is_sorted(sorted.axes, std::greater(), &Axis::weight)) {
-    const int64_t run = sorted.WalkOf(0, &Axis::weight).run_length();
+  } else if (!std::ranges::is_sorted(sorted.axes, std::greater(), &Axis::weight) && !plan.labels &&
+             plan.group_size > program.whole_group_size) {
+    const int64_t run = sorted.WalkOf(0, index_steps).run_length();
     if (run >= 64) {
       reduced = sorted;
       ordered_period = run;
     }
   }
 
-  Tiling tiling = {
-      .values = {kept.WalkOf(kept.offset, &Axis::stride),
-                 reduced.WalkOf(reduced.offset, &Axis::stride)},
-      .mask = {kept.WalkOf(kept.mask_offset, &Axis::mask_stride),
-               reduced.WalkOf(reduced.mask_offset, &Axis::mask_stride)},
-      .places = kept.WalkOf(kept.weight_offset, &Axis::weight),
-      .indices = reduced.WalkOf(reduced.weight_offset, &Axis::weight),
-  };
-  if (kept.total == 0) return tiling;
-  if (reduced.total == 0) {
-    tiling.groups = EvenCuts(kept.total, kept.total, simd::kMaxTileGroups, 1);
-  } else {
-    Shaper(tiling, program, mask != nullptr, kept.total, reduced.total, ordered_period).Shape();
+  Tiling tiling = {.places = kept.WalkOf(Dot(origin, place_steps), place_steps),
+                   .indices = reduced.WalkOf(Dot(origin, index_steps), index_steps),
+                   .label_step = place_steps.back()};
+  const Dims sink_steps = is_in_parts ? PlaceSteps(plan, lead.shape) : place_steps;
+  tiling.sink_places = is_in_parts ? kept.WalkOf(0, sink_steps) : tiling.places;
+  tiling.sink_label_step = sink_steps.back();
+  if (kept.total == 0 || plan.labels == 0) return tiling;
+  if (is_empty) {
+    tiling.groups = EvenCuts(kept.total, kept.total, MostGroupsPerTile(program), 1);
+    return tiling;
   }
+  for (const TensorView* tensor : load.tensors) {
+    const Layout& layout = tensor->layout;
+    tiling.tensors.push_back(
+        {kept.WalkOf(layout.offset, layout.strides), reduced.WalkOf(0, layout.strides)});
+  }
+  Shaper(tiling, program, load, kept.total, reduced.total, ordered_period).Shape();
   return tiling;
 }
 

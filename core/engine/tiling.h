@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tenfold/core/engine/program.h"
+#include "tenfold/core/expr/stage.h"
 
 namespace tenfold::engine {
 
@@ -26,18 +27,21 @@ struct Cuts {
   }
 };
 
-// An element lies at groups.At(group) + positions.At(position), counted in elements.
-struct Addressing {
-  Walk groups;
-  Walk positions;
+// What is read for each tile.
+struct TileLoad {
+  std::span<const TensorView* const> tensors;  // All of one shape.
+  size_t lead;                                 // The one whose order in memory is followed.
+  int64_t widest_size;                         // Of the elements of any step.
+  bool is_read_once;                           // A tile takes a single pass, as a rule.
 };
 
 struct Tiling {
-  Addressing values;
-  Addressing mask;
-  Walk places;   // From a group to its place in the result.
-  Walk indices;  // From a position to its row-major index within the whole group.
-
+  absl::InlinedVector<expr::Addressing, 2> tensors;
+  Walk places;             // From a group to its place in the result, if it has the first label.
+  Walk indices;            // From a position to its row-major index within the whole group.
+  int64_t label_step = 0;  // From one label's place to the next's.
+  Walk sink_places;        // Places again, as the sink wants them.
+  int64_t sink_label_step = 0;
   Cuts groups;
   Cuts positions;
   bool by_rows = false;
@@ -45,9 +49,17 @@ struct Tiling {
   int64_t fold = 1;
 };
 
-// `mask`, which may be null, has the shape of `values`. The block starts at `origin` of the plan's
-// tensor.
-Tiling MakeTiling(const Program& program, const Layout& values, const Layout* mask,
-                  const Dims& origin);
+// `origin` and `is_in_parts` are as for Sweep.
+Tiling MakeTiling(const Program& program, const TileLoad& load, const Dims& origin,
+                  bool is_in_parts);
+
+// The most groups in a tile, which keeps their states in the cache.
+int64_t MostGroupsPerTile(const Program& program);
+
+// The step in a group's row-major index for each axis.
+Dims IndexSteps(const Plan& plan);
+
+// The step in the result of a tensor of `shape` for each of its axes, and then that for a label.
+Dims PlaceSteps(const Plan& plan, const Dims& shape);
 
 }  // namespace tenfold::engine

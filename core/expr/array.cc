@@ -1,1 +1,162 @@
 #include "tenfold/core/expr/array.h"
+
+#include "absl/strings/str_format.h"
+#include "tenfold/core/expr/source.h"
+#include "tenfold/core/plan/missing.h"
+
+namespace tenfold {
+namespace {
+
+using expr::NodePtr;
+
+bool MovesOnOneAxis(const Layout& layout) {
+  int axes = 0;
+  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    axes += layout.shape[axis] > 1 && layout.strides[axis] != 0 ? 1 : 0;
+  }
+  return axes <= 1;
+}
+
+// Null for a reshape that strides cannot express, or that splits an axis of a window.
+NodePtr ViewInPlace(const NodePtr& array, const View& view, const Dims& shape) {
+  NodePtr viewed = expr::MapLayouts(
+      array, shape, [&](const Layout& layout) { return *ViewLayout(layout, {&view, 1}); });
+  bool is_split = false;
+  expr::ForEachNode({&viewed, 1}, [&](const NodePtr& node) {
+    const expr::Window* window = node->window();
+    is_split |= window != nullptr && !std::ranges::all_of(window->coordinates, MovesOnOneAxis);
+  });
+  return is_split && ElementCount(shape) > 0 ? nullptr : viewed;
+}
+
+}  // namespace
+
+Array::Array() {
+  static const NodePtr empty = expr::Filled(0.0, DType::kFloat32, {0});
+  node_ = empty;
+}
+
+Array::Array(TensorView tensor) : node_(expr::Leaf(std::move(tensor))) {}
+
+Array::Array(std::shared_ptr<const ChunkedArray> chunks)
+    : node_(expr::Leaf(expr::ChunksOf(std::move(chunks)))) {}
+
+Array Array::Number(const Scalar& value) {
+  constexpr std::array kByAlternative = {DType::kInt64, DType::kUint64, DType::kFloat64,
+                                         DType::kComplex128};
+  const bool is_signed = value.index() == 1 && ToElement(value, DType::kInt64);
+  expr::Node node = *expr::Filled(value, kByAlternative[is_signed ? 0 : value.index()], {});
+  node.is_number = true;
+  return Array(std::make_shared<const expr::Node>(std::move(node)));
+}
+
+DType Array::dtype() const { return node_->dtype; }
+const Dims& Array::shape() const { return node_->shape; }
+bool Array::may_miss() const { return expr::MissingOf(node_) != nullptr; }
+int64_t Array::source_elements() const { return expr::StoredElements({&node_, 1}); }
+const TensorView* Array::tensor() const { return node_->tensor(); }
+
+bool Array::is_slow() const {
+  bool slow = false;
+  expr::ForEachNode({&node_, 1}, [&](const NodePtr& node) {
+    const TensorView* tensor = node->tensor();
+    slow |= node->window() != nullptr ||
+            (tensor != nullptr && tensor->bytes != nullptr && tensor->bytes->may_block());
+  });
+  return slow;
+}
+
+absl::Status CheckArray(const Array& array, std::string_view field) {
+  const TensorView* tensor = array.tensor();
+  if (tensor == nullptr) return absl::OkStatus();
+  return CheckLayout(tensor->layout, tensor->bytes != nullptr ? tensor->bytes->size() : 0, field);
+}
+
+absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views) {
+  if (views.empty()) return array;
+  TENFOLD_RETURN_IF_ERROR(CheckArray(array, "tensor"));
+  TENFOLD_RETURN_IF_ERROR(
+      ViewLayout(Layout::RowMajor(array.dtype(), array.shape()), views).status());
+  NodePtr node = array.node();
+  int gathers = 0;
+  for (const View& view : views) {
+    const Dims shape = *ViewShape(node->shape, view, "");
+    NodePtr viewed = ViewInPlace(node, view, shape);
+    if (viewed == nullptr && ++gathers > kMaxGatheringReshapes) {
+      return InvalidField("views", absl::StrFormat("%d of them are reshapes that no strides "
+                                                   "express; the limit is %d",
+                                                   gathers, kMaxGatheringReshapes));
+    }
+    node = viewed != nullptr ? std::move(viewed) : expr::Leaf(expr::Reshaped(node, shape));
+  }
+  return Array(std::move(node));
+}
+
+absl::StatusOr<Array> BroadcastTo(const Array& array, const Dims& shape, std::string_view field) {
+  TENFOLD_RETURN_IF_ERROR(CheckArray(array, field));
+  if (array.shape() == shape) return array;
+  TENFOLD_RETURN_IF_ERROR(BroadcastLayout(Layout::RowMajor(array.dtype(), array.shape()), shape,
+                                          std::string(field) + ".shape")
+                              .status());
+  return Array(expr::Broadcast(array.node(), shape));
+}
+
+absl::StatusOr<Array> Concatenate(std::span<const Array> parts, int64_t axis,
+                                  std::string_view field) {
+  const std::string name(field);
+  if (parts.empty()) return InvalidField(name + ".parts", "there are none; give at least one");
+  Dims shape = parts[0].shape();
+  TENFOLD_ASSIGN_OR_RETURN(const int joined,
+                           NormalizeAxis(axis, std::ssize(shape), name + ".axis"));
+  DType dtype = parts[0].dtype();
+  shape[joined] = 0;
+  for (const Array& part : parts) {
+    const std::string entry = absl::StrFormat("%s.parts[%d]", field, &part - parts.data());
+    TENFOLD_RETURN_IF_ERROR(CheckArray(part, entry));
+    Dims others = part.shape();
+    if (others.size() == shape.size()) others[joined] = shape[joined];
+    if (others != shape ||
+        __builtin_add_overflow(shape[joined], part.shape()[joined], &shape[joined])) {
+      return InvalidField(
+          entry, absl::StrFormat("shape %s does not continue %s along axis %d; the "
+                                 "other extents must be equal",
+                                 FormatShape(part.shape()), FormatShape(parts[0].shape()), joined));
+    }
+    if (part.dtype() != dtype && (IsComplex(dtype) || IsComplex(part.dtype()))) {
+      return InvalidField(entry, absl::StrFormat("it is %s beside %s; complex parts need one dtype",
+                                                 NameOf(part.dtype()), NameOf(dtype)));
+    }
+    dtype = Promote(dtype, part.dtype());
+  }
+  TENFOLD_RETURN_IF_ERROR(CheckShape(shape, field));
+  if (parts.size() == 1) return parts[0];
+  expr::Nodes nodes;
+  for (const Array& part : parts) {
+    nodes.push_back(
+        expr::Masked(expr::Cast(expr::ValuesOf(part.node()), dtype), expr::MissingOf(part.node())));
+  }
+  return Array(expr::Leaf(expr::Joined(std::move(nodes), joined, std::move(shape))));
+}
+
+absl::StatusOr<Array> WithMask(const Array& array, const Array& mask, std::string_view field) {
+  if (mask.dtype() != DType::kBool) {
+    return InvalidField(std::string(field) + ".dtype",
+                        absl::StrFormat("it is %s; a mask must be bool", NameOf(mask.dtype())));
+  }
+  TENFOLD_RETURN_IF_ERROR(CheckArray(array, "tensor"));
+  TENFOLD_ASSIGN_OR_RETURN(const Array spread, BroadcastTo(mask, array.shape(), field));
+  const NodePtr more = expr::Either(expr::ValuesOf(spread.node()), expr::MissingOf(spread.node()));
+  return Array(expr::Masked(expr::ValuesOf(array.node()),
+                            expr::Either(expr::MissingOf(array.node()), more)));
+}
+
+absl::StatusOr<Array> WithMissing(const Array& array, const MissingSpec& missing) {
+  TENFOLD_RETURN_IF_ERROR(CheckArray(array, "tensor"));
+  TENFOLD_ASSIGN_OR_RETURN(const MissingPlan plan, PlanMissing(missing, array.dtype()));
+  const NodePtr& values = expr::ValuesOf(array.node());
+  const NodePtr more =
+      expr::Match(values, std::make_shared<expr::MissingRule>(plan, array.dtype()));
+  return Array(expr::Masked(values, expr::Either(expr::MissingOf(array.node()), more)));
+}
+
+}  // namespace tenfold

@@ -20,11 +20,14 @@ struct Node;
 
 // The most tensors, numbers and steps in one array.
 inline constexpr int kMaxExpressionNodes = 256;
+// The most reshapes in one list of views that no strides express. Each multiplies the cost of a
+// read.
+inline constexpr int kMaxGatheringReshapes = 2;
 
 class Array {
  public:
   Array();                   // Float32 of shape (0,).
-  Array(TensorView tensor);  // Implicit. Its layout is checked when it is reduced.
+  Array(TensorView tensor);  // Implicit. Its layout is checked where it is used.
   explicit Array(std::shared_ptr<const ChunkedArray> chunks);
   explicit Array(std::shared_ptr<const expr::Node> node) : node_(std::move(node)) {}
   // A number as Python has them: in a step, it takes the dtype of the tensor beside it.
@@ -41,11 +44,14 @@ class Array {
   // Null unless it is a plain tensor.
   [[nodiscard]] const TensorView* tensor() const;
 
-  [[nodiscard]] const expr::Node& node() const { return *node_; }
+  [[nodiscard]] const std::shared_ptr<const expr::Node>& node() const { return node_; }
 
  private:
   std::shared_ptr<const expr::Node> node_;
 };
+
+// Checks that a plain tensor lies inside its buffer. Any other array was checked as it was made.
+absl::Status CheckArray(const Array& array, std::string_view field);
 
 // Errors name "views[i]". Nothing is copied.
 absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views);

@@ -44,8 +44,7 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
     const Indices& indices = batch.indices();
     const int64_t* present = batch.Counts();
 
-    if (restart && present == nullptr && indices.fold == 1 &&
-        indices.walk->IsOneRun({indices.first, tile.depth()})) {
+    if (restart && present == nullptr && indices.AreEven(tile.depth())) {
       std::copy_n(found[0], groups, value_);
       return ToIndices(found[1], groups, indices.At(0, 0), indices.walk->step(), index_);
     }
@@ -118,7 +117,10 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
           kind == DTypeKind::kSigned ? T{bits} : T{static_cast<std::make_unsigned_t<Key>>(bits)});
       int64_t position = step > 0 ? 0 : tile.length - 1;
       if (!Wins(group, value, batch.indices().At(group, position))) continue;
-      while (tile.Cell<Key>(group, position) != bits) position += step;
+      // The search is bounded, since the caller's memory may have changed meanwhile.
+      for (int64_t left = tile.length; --left > 0 && tile.Cell<Key>(group, position) != bits;) {
+        position += step;
+      }
       Offer(group, value, batch.indices().At(group, position));
     }
   }
@@ -137,7 +139,10 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
       if (found[0][group] != worst || present[group] == 0) continue;
       if (!tile) tile = Staged(batch, best_);
       int64_t position = step > 0 ? 0 : tile->depth() - 1;
-      while (Flip(tile->At<T>(group, position)) != worst) position += step;
+      for (int64_t left = tile->depth();
+           --left > 0 && Flip(tile->At<T>(group, position)) != worst;) {
+        position += step;
+      }
       found[1][group] = std::bit_cast<T>(static_cast<Bits>(position));
     }
   }

@@ -34,18 +34,7 @@ struct Operands {
 absl::StatusOr<Dims> Unchanged(const Operands& in) { return in[0]; }
 
 absl::StatusOr<Dims> Broadcast(const Operands& in) {
-  const bool first_is_longer = in[0].size() >= in[1].size();
-  Dims shape = in[first_is_longer ? 0 : 1];
-  const Dims& shorter = in[first_is_longer ? 1 : 0];
-  for (size_t axis = 0; axis < shorter.size(); ++axis) {
-    int64_t& extent = shape[shape.size() - shorter.size() + axis];
-    if (extent == 1) {
-      extent = shorter[axis];
-    } else if (shorter[axis] != 1 && shorter[axis] != extent) {
-      return in.Mismatch("to broadcast, extents counted from the last axis must match or be 1");
-    }
-  }
-  return shape;
+  return CommonShape(in[0], in[1], in.field + ".inputs");
 }
 
 absl::StatusOr<Dims> Matrix(const Operands& in) {

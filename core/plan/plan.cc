@@ -124,6 +124,15 @@ absl::Status PlanRoles(const ReduceSpec& spec, const Roles& roles, Plan& plan) {
       return InvalidField(field, absl::StrFormat("it is %s; it must be real", NameOf(*dtype)));
     }
   }
+  // The plan holds them in the first input's dtype, where they may have been rounded.
+  const auto& missing = spec.missing;
+  if (roles.second.value_or(plan.dtype) != plan.dtype && missing &&
+      (!missing->fill_values.empty() || missing->valid_min || missing->valid_max)) {
+    return InvalidField("spec.missing",
+                        absl::StrFormat("fill values and bounds apply to both inputs, which are %s "
+                                        "and %s; give them one dtype, or each its own mask",
+                                        NameOf(plan.dtype), NameOf(*roles.second)));
+  }
   plan.second = roles.second;
   plan.weights = roles.weights;
   if (!roles.labels) {
@@ -323,7 +332,9 @@ int64_t ResultBytes(const Plan& plan) {
     per_group +=
         (SizeOf(output.dtype) + (output.has_index ? SizeOf(DType::kInt64) : 0)) * output.width;
   }
-  return SaturatingMultiply(plan.group_count, per_group);
+  const int64_t edges =
+      plan.bins ? std::ssize(plan.bins->edges) * SizeOf(plan.bins->edge_dtype) : 0;
+  return SaturatingAdd(SaturatingMultiply(plan.group_count, per_group), edges);
 }
 
 }  // namespace tenfold

@@ -1,152 +1,163 @@
 #include "tenfold/core/simd/elementwise.h"
 
+#include <array>
+#include <bit>
 #include <cmath>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd/elementwise.cc"
 #include "hwy/foreach_target.h"
+#include "tenfold/core/simd/map-inl.h"
 #include "tenfold/core/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
 namespace {
 
-using D = hn::ScalableTag<double>;
-using DBits = hn::RebindToUnsigned<D>;
-using V = hn::Vec<D>;
-constexpr int64_t kLanes = hn::MaxLanes(D());
-// Highway's emulated targets stop at the greatest float instead of overflowing.
-constexpr bool kDemotionFollowsIeee = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+using enum Function;
 
-HWY_INLINE V Set(double value) { return hn::Set(D(), value); }
-HWY_INLINE auto BitsOf(V v) { return hn::BitCast(DBits(), v); }
+template <Function kFunction>
+struct Arithmetic {
+  template <typename T, typename Bits>
+  static HWY_INLINE auto Of(T a, [[maybe_unused]] T b, [[maybe_unused]] Bits& lost) {
+    if constexpr (kFunction == kEqual) {
+      return static_cast<uint8_t>(a == b);
+    } else if constexpr (kFunction == kLess) {
+      return static_cast<uint8_t>(a < b);
+    } else if constexpr (kFunction == kLessEqual) {
+      return static_cast<uint8_t>(a <= b);
+    } else if constexpr (kFunction == kMinimum) {
+      return (a < b) | (a != a) ? a : b;  // NOLINT(misc-redundant-expression): NaN.
+    } else if constexpr (kFunction == kMaximum) {
+      return (a > b) | (a != a) ? a : b;  // NOLINT(misc-redundant-expression): NaN.
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return OfFloats(a, b);
+    } else if constexpr (sizeof(T) == 1) {
+      return static_cast<T>(kFunction == kAnd  ? (a != 0) & (b != 0)
+                            : kFunction == kOr ? (a | b) != 0
+                                               : a == 0);
+    } else {
+      return OfIntegers(a, b, lost);
+    }
+  }
 
-HWY_INLINE V Load(Operand operand, int64_t index) {
-  return hn::Load(D(), operand.values + (index & (operand.uniform ? 0 : -1)));
+  template <typename T>
+  static HWY_INLINE T OfFloats(T a, T b) {
+    if (kFunction == kAdd) return a + b;
+    if (kFunction == kSubtract) return a - b;
+    if (kFunction == kMultiply) return a * b;
+    if (kFunction == kDivide) return a / b;
+    if (kFunction == kWeigh) return a == 0 ? 0 : a * b;
+    if (kFunction == kSqrt) return std::sqrt(a);
+    return kFunction == kAbs ? std::abs(a) : -a;
+  }
+
+  template <typename T, typename Bits>
+  static HWY_INLINE T OfIntegers(T a, T b, Bits& lost) {
+    constexpr int kSign = 8 * sizeof(T) - 1;
+    const auto x = static_cast<Bits>(a);
+    const auto y = static_cast<Bits>(b);
+    if (kFunction == kAnd) return a & b;
+    if (kFunction == kOr) return a | b;
+    if (kFunction == kNot) return ~a;
+    if (kFunction == kNegate) return Arithmetic<kSubtract>::OfIntegers(T{0}, a, lost);
+    if (kFunction == kAbs) {
+      if (!std::is_signed_v<T>) return a;
+      const Bits magnitude = (x >> kSign) != 0 ? 0 - x : x;
+      lost |= magnitude >> kSign;
+      return static_cast<T>(magnitude);
+    }
+    if (kFunction == kMultiply) {
+      lost |= __builtin_mul_overflow(a, b, &a) ? 1 : 0;
+      return a;
+    }
+    const Bits z = kFunction == kAdd ? x + y : x - y;
+    if (std::is_signed_v<T>) {
+      lost |= ((x ^ z) & (kFunction == kAdd ? y ^ z : x ^ y)) >> kSign;
+    } else {
+      lost |= (kFunction == kAdd ? z < x : x < y) ? 1 : 0;
+    }
+    return static_cast<T>(z);
+  }
+};
+
+template <typename T, Function... kFunctions>
+bool ApplyOneOf(Function function, const Tile& a, const Tile& b, const StagedTile& out) {
+  bool fits = true;
+  (..., (function == kFunctions && (fits = MapElements<T, Arithmetic<kFunctions>>(a, b, out))));
+  return fits;
 }
 
-// Adding 2^52 leaves a small integer in the low bits.
-HWY_INLINE V PowerOfTwo(V exponent) {
-  return hn::BitCast(D(), hn::ShiftLeft<52>(BitsOf(hn::Add(exponent, Set(0x1p52 + 1023)))));
+template <typename T, Function... kMore>
+bool ApplyTo(Function function, const Tile& a, const Tile& b, const StagedTile& out) {
+  return ApplyOneOf<T, kAdd, kSubtract, kMultiply, kMinimum, kMaximum, kNegate, kAbs, kEqual, kLess,
+                    kLessEqual, kMore...>(function, a, b, out);
 }
 
-HWY_INLINE V ExponentOf(V v) {
-  const V field = hn::BitCast(D(), hn::ShiftRight<52>(BitsOf(hn::Abs(v))));
-  return hn::Sub(hn::Or(field, Set(0x1p52)), Set(0x1p52 + 1023));
+// An element of 16 bytes is chosen as two of 8.
+template <typename T, int kParts = 1>
+HWY_NOINLINE void Choose(const Tile conditions, const Tile yes, const Tile no,
+                         const StagedTile& out) {
+  const int64_t length = out.tile.length * kParts;
+  for (int64_t line = 0; line < out.tile.lines; ++line) {
+    T* __restrict results = out.Line<T>(line);
+#pragma GCC ivdep
+    for (int64_t i = 0; i < length; ++i) {
+      const T if_true = yes.Cell<T>(line, i);
+      const T if_false = no.Cell<T>(line, i);
+      results[i] = conditions.Cell<uint8_t>(line, i / kParts) != 0 ? if_true : if_false;
+    }
+  }
+}
+
+HWY_INLINE DoubleVector ExponentOf(DoubleVector v, DoubleVector /*unused*/) {
+  const auto field = hn::BitCast(Doubles(), hn::ShiftRight<52>(BitsOf(hn::Abs(v))));
+  return hn::Sub(hn::Or(field, Splat(0x1p52)), Splat(0x1p52 + 1023));
 }
 
 // Three factors reach from the least subnormal to beyond the greatest number.
-HWY_INLINE V Scale(V v, V exponent) {
-  exponent = hn::Min(hn::Max(exponent, Set(-3000)), Set(3000));
-  const V third = hn::Sub(hn::Add(hn::Mul(exponent, Set(1.0 / 3)), Set(0x1.8p52)), Set(0x1.8p52));
-  const V power = PowerOfTwo(third);
-  const V rest = PowerOfTwo(hn::Sub(exponent, hn::Add(third, third)));
+HWY_INLINE DoubleVector Scale(DoubleVector v, DoubleVector exponent) {
+  exponent = hn::Min(hn::Max(exponent, Splat(-3000)), Splat(3000));
+  const auto third =
+      hn::Sub(hn::Add(hn::Mul(exponent, Splat(1.0 / 3)), Splat(0x1.8p52)), Splat(0x1.8p52));
+  const auto power = PowerOfTwo(third);
+  const auto rest = PowerOfTwo(hn::Sub(exponent, hn::Add(third, third)));
   return hn::Mul(hn::Mul(hn::Mul(v, power), power), rest);
 }
 
 // Squaring e^(v / 2) carries the result through the subnormals to zero.
-HWY_INLINE V Exp(V v) {
-  const V root = ExpUpToEight(D(), hn::Mul(v, Set(0.5)));
+HWY_INLINE DoubleVector Exp(DoubleVector v, DoubleVector /*unused*/) {
+  const auto root = ExpUpToEight(Doubles(), hn::Mul(v, Splat(0.5)));
   return hn::IfThenElse(hn::Eq(v, v), hn::Mul(root, root), v);
 }
 
-template <Function kFunction>
-HWY_INLINE V Compute(V a, [[maybe_unused]] V b, [[maybe_unused]] V c) {
-  using enum Function;
-  if constexpr (kFunction == kAdd) return hn::Add(a, b);
-  if constexpr (kFunction == kSubtract) return hn::Sub(a, b);
-  if constexpr (kFunction == kMultiply) return hn::Mul(a, b);
-  if constexpr (kFunction == kDivide) return hn::Div(a, b);
-  if constexpr (kFunction == kWeigh) return hn::IfThenZeroElse(hn::Eq(a, Set(0)), hn::Mul(a, b));
-  if constexpr (kFunction == kEqual) return hn::IfThenElseZero(hn::Eq(a, b), Set(1));
-  if constexpr (kFunction == kLess) return hn::IfThenElseZero(hn::Lt(a, b), Set(1));
-  if constexpr (kFunction == kSelect) return hn::IfThenElse(hn::Eq(a, Set(0)), c, b);
-  if constexpr (kFunction == kExp) return Exp(a);
-  if constexpr (kFunction == kExponent) return ExponentOf(a);
-  if constexpr (kFunction == kScale) return Scale(a, b);
-}
-
-template <Function kFunction>
-void Map(const std::array<Operand, 3>& operands, int64_t count, double* out) {
-  const auto [a, b, c] = operands;
-  HWY_UNROLL(2)
-  for (int64_t index = 0; index < count; index += kLanes) {
-    hn::Store(Compute<kFunction>(Load(a, index), Load(b, index), Load(c, index)), D(), out + index);
+bool ApplyKernel(Function function, DType dtype, std::span<const Tile> operands,
+                 const StagedTile& out) {
+  const Tile& a = operands.front();
+  const Tile& b = operands.back();
+  if (function == kSelect) {
+    static constexpr std::array kBySize = {Choose<uint8_t>, Choose<uint16_t>, Choose<uint32_t>,
+                                           Choose<uint64_t>, Choose<uint64_t, 2>};
+    kBySize[std::countr_zero(static_cast<uint64_t>(SizeOf(dtype)))](a, operands[1], b, out);
+    return true;
   }
-}
-
-void ApplyKernel(Function function, const std::array<Operand, 3>& operands, int64_t count,
-                 double* out) {
-  using enum Function;
-  // In the order of the enum.
-  static constexpr std::array kMaps = {Map<kAdd>,   Map<kSubtract>, Map<kMultiply>, Map<kDivide>,
-                                       Map<kWeigh>, Map<kEqual>,    Map<kLess>,     Map<kSelect>,
-                                       Map<kExp>,   Map<kExponent>, Map<kScale>};
-  kMaps[static_cast<size_t>(function)](operands, count, out);
-}
-
-// The bits of the nearest float that has `kBits` bits, `kFraction` of them the fraction. Adding a
-// power of two, whose last place is the narrow float's, rounds and leaves the significand low down.
-template <int kBits, int kFraction>
-HWY_INLINE auto RoundedBits(V v) {
-  constexpr int kBias = (1 << (kBits - kFraction - 2)) - 1;
-  constexpr int kShift = 52 - kFraction;
-  const V least_normal = PowerOfTwo(Set(1 - kBias));
-  const V magnitude = hn::Min(hn::Abs(v), PowerOfTwo(Set(kBias + 1)));
-  const V power = hn::Max(hn::And(magnitude, Set(HUGE_VAL)), least_normal);
-  const V rounder = hn::Mul(power, Set(uint64_t{1} << kShift));
-  const auto significand = hn::Sub(BitsOf(hn::Add(magnitude, rounder)), BitsOf(rounder));
-  const auto field = hn::ShiftRight<kShift>(hn::Sub(BitsOf(power), BitsOf(least_normal)));
-  const auto sign = hn::ShiftLeft<kBits - 1>(hn::ShiftRight<63>(BitsOf(v)));
-  const auto nan = hn::Set(DBits(), uint64_t{4 * kBias + 3} << (kFraction - 1));
-  return hn::IfThenElse(hn::RebindMask(DBits(), hn::Eq(v, v)),
-                        hn::Or(hn::Add(field, significand), sign), nan);
-}
-
-template <DType kDType>
-HWY_INLINE void StoreNarrowed(V v, std::byte* out) {
-  using Word = hwy::UnsignedFromSize<SizeOf(kDType)>;
-  const hn::Rebind<Word, D> d_word;
-  Word* words = reinterpret_cast<Word*>(out);
-  if constexpr (kDType == DType::kFloat64) {
-    const V nan = Set(std::numeric_limits<double>::quiet_NaN());
-    hn::StoreU(BitsOf(hn::IfThenElse(hn::Eq(v, v), v, nan)), d_word, words);
-  } else if constexpr (kDType == DType::kFloat32 && kDemotionFollowsIeee) {
-    const hn::Rebind<float, D> d_float;
-    const auto floats = hn::DemoteTo(d_float, v);
-    const auto nan = hn::Set(d_float, std::numeric_limits<float>::quiet_NaN());
-    hn::StoreU(hn::BitCast(d_word, hn::IfThenElse(hn::Eq(floats, floats), floats, nan)), d_word,
-               words);
-  } else if constexpr (kDType == DType::kBool) {
-    const auto is_zero = hn::RebindMask(DBits(), hn::Eq(v, Set(0)));
-    hn::StoreU(hn::TruncateTo(d_word, hn::IfThenZeroElse(is_zero, hn::Set(DBits(), 1))), d_word,
-               words);
-  } else {
-    constexpr int kFraction = kDType == DType::kFloat32 ? 23 : kDType == DType::kFloat16 ? 10 : 7;
-    hn::StoreU(hn::TruncateTo(d_word, RoundedBits<8 * sizeof(Word), kFraction>(v)), d_word, words);
+  if (function == kExp) MapDoubles<double, Exp>(a, b, out);
+  if (function == kExponent) MapDoubles<double, ExponentOf>(a, b, out);
+  if (function == kScale) MapDoubles<double, Scale>(a, b, out);
+  switch (dtype) {
+    case DType::kBool:
+      return ApplyOneOf<uint8_t, kAnd, kOr, kNot>(function, a, b, out);
+    case DType::kInt32:
+      return ApplyTo<int32_t, kAnd, kOr, kNot>(function, a, b, out);
+    case DType::kInt64:
+      return ApplyTo<int64_t, kAnd, kOr, kNot>(function, a, b, out);
+    case DType::kUint64:
+      return ApplyTo<uint64_t, kAnd, kOr, kNot>(function, a, b, out);
+    case DType::kFloat32:
+      return ApplyTo<float, kDivide, kSqrt>(function, a, b, out);
+    default:
+      return ApplyTo<double, kDivide, kSqrt, kWeigh>(function, a, b, out);
   }
-}
-
-template <DType kDType>
-void NarrowTo(Operand operand, int64_t count, std::byte* out) {
-  constexpr int64_t kSize = SizeOf(kDType);
-  int64_t index = 0;
-  for (; index + kLanes <= count; index += kLanes) {
-    StoreNarrowed<kDType>(Load(operand, index), out + index * kSize);
-  }
-  if (index == count) return;
-  alignas(kVectorBytes) std::array<std::byte, kVectorBytes> last;
-  StoreNarrowed<kDType>(Load(operand, index), last.data());
-  std::copy_n(last.data(), (count - index) * kSize, out + index * kSize);
-}
-
-void NarrowKernel(Operand operand, int64_t count, DType dtype, std::byte* out) {
-  if (dtype == DType::kBool) return NarrowTo<DType::kBool>(operand, count, out);
-  if (dtype == DType::kFloat16) return NarrowTo<DType::kFloat16>(operand, count, out);
-  if (dtype == DType::kBfloat16) return NarrowTo<DType::kBfloat16>(operand, count, out);
-  if (dtype == DType::kFloat32) return NarrowTo<DType::kFloat32>(operand, count, out);
-  NarrowTo<DType::kFloat64>(operand, count, out);
 }
 
 }  // namespace
@@ -157,14 +168,9 @@ HWY_AFTER_NAMESPACE();
 namespace tenfold::simd {
 
 HWY_EXPORT(ApplyKernel);
-HWY_EXPORT(NarrowKernel);
 
-void Apply(Function function, const std::array<Operand, 3>& operands, int64_t count, double* out) {
-  HWY_DYNAMIC_DISPATCH(ApplyKernel)(function, operands, count, out);
-}
-
-void Narrow(Operand operand, int64_t count, DType dtype, std::byte* out) {
-  HWY_DYNAMIC_DISPATCH(NarrowKernel)(operand, count, dtype, out);
+bool Apply(Function function, DType dtype, std::span<const Tile> operands, const StagedTile& out) {
+  return HWY_DYNAMIC_DISPATCH(ApplyKernel)(function, dtype, operands, out);
 }
 
 }  // namespace tenfold::simd

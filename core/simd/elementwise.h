@@ -1,40 +1,56 @@
-// Kernels that compute each element from the same element of their operands, in float64.
+// Kernels that compute each element of a tile from the same element of others.
 #pragma once
 
-#include <array>
+#include <span>
 
 #include "tenfold/core/simd/tile.h"
 #include "tenfold/core/tensor/dtype.h"
 
 namespace tenfold::simd {
 
-inline constexpr int64_t kDoublesPerVector = kVectorBytes / sizeof(double);
-
 // Of operands a, b and c.
 enum class Function : uint8_t {
   kAdd,
   kSubtract,
   kMultiply,
+  kMinimum,  // NaN if either is.
+  kMaximum,
+  kNegate,
+  kAbs,
+  // Of floats.
   kDivide,
+  kSqrt,
+  // Of integers, bit by bit, and of bools.
+  kAnd,
+  kOr,
+  kNot,
+  // These give bools.
+  kEqual,
+  kLess,
+  kLessEqual,
+  // Of any dtype: b where the bool a is true, and otherwise c.
+  kSelect,
+  // Of float64 alone.
   kWeigh,     // a * b, but +0 where a is zero, whatever b is.
-  kEqual,     // 1 or 0.
-  kLess,      // 1 or 0.
-  kSelect,    // c where a is zero, and otherwise b.
   kExp,       // e^a, for a <= 0 or NaN.
   kExponent,  // The unbiased exponent field of a.
   kScale,     // a * 2^b, for an integer b of any size.
 };
 
-// Aligned to a vector, and padded to a whole one.
-struct Operand {
-  const double* values = nullptr;
-  bool uniform = false;  // There is one vector, of equal lanes, and it stands for all the others.
-};
+// The dtype in which arithmetic on `dtype` is done: int32, int64, uint64, float32 or float64.
+constexpr DType ComputedIn(DType dtype) {
+  if (IsFloat(dtype)) return SizeOf(dtype) < 4 ? DType::kFloat32 : dtype;
+  if (dtype == DType::kUint32) return DType::kInt64;
+  return SizeOf(dtype) < 4 ? DType::kInt32 : dtype;
+}
 
-// `out` is aligned and padded too. Operands that the function does not use must still be readable.
-void Apply(Function function, const std::array<Operand, 3>& operands, int64_t count, double* out);
+// `dtype` is that of the last operand: one that arithmetic is done in, or bool for logic. The
+// result is false if an integer wrapped.
+bool Apply(Function function, DType dtype, std::span<const Tile> operands, const StagedTile& out);
 
-// Rounds to a float dtype, with the canonical NaN, or to bool. `out` needs no padding or alignment.
-void Narrow(Operand operand, int64_t count, DType dtype, std::byte* out);
+// Converts as NumPy's astype does, with the canonical NaN. The result is false if an integer dtype
+// could not hold an element. Precondition: `from` is one that arithmetic is done in, and float64 if
+// `to` is a 16-bit float; or `to` is ComputedIn(from), and `from` is an integer dtype.
+bool Cast(const Tile& tile, DType from, DType to, const StagedTile& out);
 
 }  // namespace tenfold::simd

@@ -98,6 +98,29 @@ Tile RunFill(const Tile& tile, const MissingElements& missing, uint64_t filler, 
   return out.tile;
 }
 
+template <typename Bits>
+void Match(const Tile tile, std::span<const BitPattern> patterns, const StagedTile& out) {
+  for (int64_t line = 0; line < tile.lines; ++line) {
+    auto* __restrict matches = out.Line<uint8_t>(line);
+    std::fill_n(matches, tile.length, 0);
+    for (const BitPattern pattern : patterns) {
+      for (int64_t i = 0; i < tile.length; ++i) {
+        const auto kept = static_cast<Bits>(tile.Cell<Bits>(line, i) & pattern.keep);
+        matches[i] |= static_cast<Bits>(kept - static_cast<Bits>(pattern.first)) <=
+                      static_cast<Bits>(pattern.span);
+      }
+    }
+  }
+}
+
+void MatchKernel(const Tile& tile, int64_t size, std::span<const BitPattern> patterns,
+                 const StagedTile& out) {
+  if (size == 1) return Match<uint8_t>(tile, patterns, out);
+  if (size == 2) return Match<uint16_t>(tile, patterns, out);
+  if (size == 4) return Match<uint32_t>(tile, patterns, out);
+  Match<uint64_t>(tile, patterns, out);
+}
+
 Tile FillKernel(const Tile& tile, int64_t size, const MissingElements& missing, uint64_t filler,
                 Buffer& buffer, Buffer& scratch, int64_t* counts) {
   if (size == 1) return RunFill<int8_t>(tile, missing, filler, buffer, scratch, counts);
@@ -114,6 +137,12 @@ HWY_AFTER_NAMESPACE();
 namespace tenfold::simd {
 
 HWY_EXPORT(FillKernel);
+HWY_EXPORT(MatchKernel);
+
+void MatchPatterns(const Tile& tile, int64_t element_size, std::span<const BitPattern> patterns,
+                   const StagedTile& out) {
+  HWY_DYNAMIC_DISPATCH(MatchKernel)(tile, element_size, patterns, out);
+}
 
 Tile FillMissing(const Tile& tile, int64_t element_size, const MissingElements& missing,
                  uint64_t filler, Buffer& buffer, Buffer& scratch, int64_t* counts) {

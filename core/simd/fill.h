@@ -13,6 +13,8 @@ struct BitPattern {
   uint64_t keep;
   uint64_t first;
   uint64_t span;
+
+  bool operator==(const BitPattern&) const = default;
 };
 
 struct MissingElements {
@@ -24,5 +26,9 @@ struct MissingElements {
 // many of each group's elements are present.
 Tile FillMissing(const Tile& tile, int64_t element_size, const MissingElements& missing,
                  uint64_t filler, Buffer& buffer, Buffer& scratch, int64_t* counts);
+
+// Writes a bool for each element: whether any of the patterns matches it.
+void MatchPatterns(const Tile& tile, int64_t element_size, std::span<const BitPattern> patterns,
+                   const StagedTile& out);
 
 }  // namespace tenfold::simd

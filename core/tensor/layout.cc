@@ -120,6 +120,20 @@ absl::StatusOr<Layout> BroadcastLayout(const Layout& layout, const Dims& shape,
   return broadcast;
 }
 
+absl::StatusOr<Dims> CommonShape(const Dims& a, const Dims& b, std::string_view field) {
+  Dims shape = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  for (size_t axis = 0; axis < shorter.size(); ++axis) {
+    int64_t& extent = shape[shape.size() - shorter.size() + axis];
+    if (extent == 1) extent = shorter[axis];
+    if (shorter[axis] == 1 || shorter[axis] == extent) continue;
+    return InvalidField(field, absl::StrFormat("got %s and %s; to broadcast, extents counted from "
+                                               "the last axis must match or be 1",
+                                               FormatShape(a), FormatShape(b)));
+  }
+  return shape;
+}
+
 absl::StatusOr<int> NormalizeAxis(int64_t axis, int64_t rank, std::string_view field) {
   if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
   const std::string allowed =

@@ -40,6 +40,9 @@ absl::Status CheckLayout(const Layout& layout, int64_t buffer_bytes, std::string
 absl::StatusOr<Layout> BroadcastLayout(const Layout& layout, const Dims& shape,
                                        std::string_view field);
 
+// The shape that two broadcast to, by NumPy's rule, or an error naming `field`.
+absl::StatusOr<Dims> CommonShape(const Dims& a, const Dims& b, std::string_view field);
+
 // The axis in [0, rank), where a negative one counts from the end, or an error naming `field`.
 absl::StatusOr<int> NormalizeAxis(int64_t axis, int64_t rank, std::string_view field);
 

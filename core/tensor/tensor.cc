@@ -4,6 +4,8 @@
 
 #include <new>
 
+#include "tenfold/core/tensor/gather.h"
+
 namespace tenfold {
 namespace {
 
@@ -20,6 +22,35 @@ std::shared_ptr<std::byte> Allocate(size_t bytes) {
 }
 
 }  // namespace
+
+// The run is the end of a line, whole lines and the start of one.
+absl::Status CopyElements(const TensorView& view, int64_t first, std::span<std::byte> out) {
+  constexpr int64_t kLinesAtOnce = 1024;
+  if (out.empty()) return absl::OkStatus();
+  const Layout& layout = view.layout;
+  const int64_t size = SizeOf(layout.dtype);
+  Walk columns;
+  for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    columns.AddAxis(layout.shape[axis], layout.strides[axis]);
+  }
+  const int64_t length = columns.run_length();
+  Walk lines(layout.offset);
+  for (int64_t axis = 0, left = ElementCount(layout.shape); left > length; ++axis) {
+    lines.AddAxis(layout.shape[axis], layout.strides[axis]);
+    left /= layout.shape[axis];
+  }
+  Gatherer gatherer;
+  while (!out.empty()) {
+    const int64_t left = std::ssize(out) / size;
+    const Range run = {first % length, std::min(length - first % length, left)};
+    const int64_t count = run.count < length ? 1 : std::min(left / length, kLinesAtOnce);
+    TENFOLD_RETURN_IF_ERROR(gatherer.Copy(*view.bytes, size, lines, {first / length, count},
+                                          columns, run, out.data(), run.count * size));
+    first += count * run.count;
+    out = out.subspan(count * run.count * size);
+  }
+  return absl::OkStatus();
+}
 
 Tensor::Tensor(DType dtype, Dims shape)
     : dtype_(dtype), shape_(std::move(shape)), byte_count_(ElementCount(shape_) * SizeOf(dtype)) {

@@ -31,6 +31,12 @@ class Walk {
     }
   }
 
+  [[nodiscard]] Walk MovedBy(int64_t offset) const {
+    Walk moved = *this;
+    moved.base_ += offset;
+    return moved;
+  }
+
   // A run is a stretch of the innermost axis, over which values change by step().
   [[nodiscard]] int64_t run_length() const { return inner_.extent; }
   [[nodiscard]] int64_t step() const { return inner_.step; }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/admission/mutex.h"
+#include "tenfold/core/tensor/mutex.h"
 #include "tenfold/core/tensor/status.h"
 
 namespace tenfold::server {

@@ -13,9 +13,9 @@
 #include <list>
 #include <memory>
 
-#include "server/admission/mutex.h"
 #include "server/admission/options.h"
 #include "server/methods/memory.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::server {
 

@@ -7,8 +7,8 @@
 #include <list>
 #include <thread>
 
-#include "server/admission/mutex.h"
 #include "server/admission/options.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::server {
 

@@ -47,7 +47,7 @@ class DerivativeHandler final : public TypedHandler<Request> {
   absl::StatusOr<Step> Prepare() {
     TENFOLD_ASSIGN_OR_RETURN(input_.values, Open(scope_.resources, primal_));
     TENFOLD_ASSIGN_OR_RETURN(seed_values_, Open(scope_.resources, seed_));
-    const Layout& layout = input_.values.layout;
+    const Layout& layout = input_.values.tensor()->layout;
     TENFOLD_ASSIGN_OR_RETURN(plan_, PlanReduction(scope_, reduction_, layout));
     input_.mask = reduction_.mask;
 
@@ -60,7 +60,8 @@ class DerivativeHandler final : public TypedHandler<Request> {
     const Lane lane = primal_.is_slow() || seed_.is_slow()
                           ? Lane::kBulk
                           : LaneFor(WorkOf(plan_, ElementCount(layout.shape)) * kWorkFactor);
-    const int64_t working = (kForward ? JvpBytes : VjpBytes)(plan_, scope_.ThreadsFor(lane));
+    const int64_t working =
+        (kForward ? JvpBytes : VjpBytes)(plan_, input_, seed_values_, scope_.ThreadsFor(lane));
     return Step{SaturatingAdd(working, overhead), lane, [this, lane] { return Compute(lane); }};
   }
 

@@ -20,7 +20,12 @@ absl::StatusOr<int64_t> MemoryFor(const CallScope& scope, const Plan& plan,
   TENFOLD_ASSIGN_OR_RETURN(
       const int64_t outcome,
       OutcomeBytes(scope.resources.limits, plan, reduction.placement.has_value(), form));
-  return SaturatingAdd(outcome, WorkingBytes(plan, scope.ThreadsFor(lane)));
+  return SaturatingAdd(
+      outcome,
+      WorkingBytes(plan,
+                   {TensorView{{plan.dtype, plan.shape, Dims(plan.shape.size(), 0)},
+                               MemorySource({static_cast<const std::byte*>(nullptr), 16})}},
+                   scope.ThreadsFor(lane)));
 }
 
 // Reduces a tensor that is all there: in the request, in the store or in a file.
@@ -41,7 +46,7 @@ class WholeReduction {
  private:
   absl::StatusOr<Step> Prepare() {
     TENFOLD_ASSIGN_OR_RETURN(input_.values, Open(scope_.resources, operand_));
-    const Layout& layout = input_.values.layout;
+    const Layout& layout = input_.values.tensor()->layout;
     TENFOLD_ASSIGN_OR_RETURN(plan_, PlanReduction(scope_, reduction_, layout));
     input_.mask = reduction_.mask;
     const Lane lane =
@@ -57,7 +62,7 @@ class WholeReduction {
   }
 
   absl::StatusOr<Step> ComputeState(Lane lane) {
-    const Layout& layout = input_.values.layout;
+    const Layout& layout = input_.values.tensor()->layout;
     TENFOLD_ASSIGN_OR_RETURN(const Accumulation states,
                              Accumulate(scope_, reduction_, layout, plan_, lane, form_));
     TENFOLD_RETURN_IF_ERROR(states.update(input_, Dims(layout.shape.size(), 0)));
@@ -143,7 +148,7 @@ class StreamedReduction {
 
   absl::Status Consume(const Input& block, const Dims& origin) {
     // The header was judged by the size that it declares, and may declare far more than it sends.
-    consumed_elements_ += ElementCount(block.values.layout.shape);
+    consumed_elements_ += ElementCount(block.values.tensor()->layout.shape);
     TENFOLD_RETURN_IF_ERROR(CheckWork(layout_.dtype, {consumed_elements_}, received_bytes_,
                                       scope_.resources.limits.cost(), expansion_field_));
     return states_.update(block, origin);

@@ -219,7 +219,7 @@ TEST(DerivativeErrors, NameTheField) {
   const TensorView x = Make({1, 2}, {2});
   const TensorView integers = Make({1, 2}, {2}, kInt32);
   const auto jvp = [](const ReduceSpec& spec, const Input& input, const TensorView& tangent) {
-    const Layout& layout = input.values.layout;
+    const Layout& layout = input.values.tensor()->layout;
     return Jvp(MakePlan(spec, layout.dtype, layout.shape).value(), input, tangent, Ties::kShare);
   };
   const TensorView outside = {{kFloat64, {2}, {2}}, x.bytes};

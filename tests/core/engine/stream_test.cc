@@ -121,7 +121,7 @@ TEST(Stream, AWindowOfARowMajorTensorIsAFewBlocks) {
   auto stream = BlockStream::Create({Layout::RowMajor(DType::kUint8, shape), ElementCount(shape)},
                                     [&](const Input& block, const Dims&) {
                                       ++blocks;
-                                      elements += ElementCount(block.values.layout.shape);
+                                      elements += ElementCount(block.values.tensor()->layout.shape);
                                       return absl::OkStatus();
                                     });
   ASSERT_OK(stream->Append(Zeros(ElementCount(shape))));
@@ -134,7 +134,7 @@ TEST(Stream, ReadsLargePiecesInPlaceAndThenReleasesThem) {
   const SharedBytes piece = Zeros(kWindow);
   const std::byte* seen = nullptr;
   auto stream = BlockStream::Create(Bytes(2 * kWindow), [&](const Input& block, const Dims&) {
-    seen = block.values.bytes->InPlace(0, kWindow);
+    seen = block.values.tensor()->bytes->InPlace(0, kWindow);
     return absl::OkStatus();
   });
   EXPECT_FALSE(stream->ready());
@@ -152,7 +152,7 @@ TEST(Stream, JoinsTinyPiecesAndKeepsNone) {
   const SharedBytes piece = Zeros(1);
   bool contiguous = false;
   auto stream = BlockStream::Create(Bytes(kCount), [&](const Input& block, const Dims&) {
-    contiguous = block.values.bytes->InPlace(0, kCount) != nullptr;
+    contiguous = block.values.tensor()->bytes->InPlace(0, kCount) != nullptr;
     return absl::OkStatus();
   });
   for (int64_t i = 0; i < kCount; ++i) ASSERT_TRUE(stream->Append(piece).ok());
@@ -166,7 +166,7 @@ TEST(Stream, IndexesPastTwoToThe32) {
   int64_t next = 0;
   auto stream = BlockStream::Create(Bytes(kCount), [&](const Input& block, const Dims& origin) {
     EXPECT_EQ(origin[0], next);
-    next += block.values.layout.shape[0];
+    next += block.values.tensor()->layout.shape[0];
     return absl::OkStatus();
   });
   const SharedBytes piece = Zeros(kWindow);

@@ -6,7 +6,7 @@
 
 #include "absl/base/thread_annotations.h"
 
-namespace tenfold::server {
+namespace tenfold {
 
 class ABSL_LOCKABLE Mutex : public std::mutex {};
 
@@ -16,4 +16,4 @@ class ABSL_SCOPED_LOCKABLE Lock : public std::unique_lock<std::mutex> {
   ~Lock() ABSL_UNLOCK_FUNCTION() = default;
 };
 
-}  // namespace tenfold::server
+}  // namespace tenfold

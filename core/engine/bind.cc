@@ -1,0 +1,78 @@
+// Bind, of reduce.h.
+#include <cmath>
+
+#include "tenfold/core/engine/operands.h"
+#include "tenfold/core/plan/order.h"
+
+namespace tenfold {
+namespace {
+
+bool LacksRange(const ReduceSpec& spec) {
+  return spec.bins && spec.bins->edges.empty() && !spec.bins->range;
+}
+
+// The least and the greatest element, unless all are missing.
+absl::StatusOr<std::optional<std::pair<Scalar, Scalar>>> ExtremesOf(const Input& input,
+                                                                    MissingSpec missing, bool wrap,
+                                                                    const Context& context) {
+  missing.min_count = 1;
+  Context quiet = context;
+  quiet.on_progress = nullptr;
+  TENFOLD_ASSIGN_OR_RETURN(
+      const Result found,
+      Reduce({.ops = {Op::kMin, Op::kMax}, .wrap = wrap, .missing = missing}, input, quiet));
+  if (found.missing->DoubleAt(0) != 0) return std::nullopt;
+  return std::pair(found.outputs[0].values.ScalarAt(0), found.outputs[1].values.ScalarAt(0));
+}
+
+absl::StatusOr<int64_t> CountLabels(const Array& labels, bool wrap, const Context& context) {
+  TENFOLD_ASSIGN_OR_RETURN(const auto extremes, ExtremesOf({labels}, {}, wrap, context));
+  const double largest = extremes ? ToDouble(extremes->second) : -1;
+  if (largest < kMaxLabels) return static_cast<int64_t>(std::max(largest + 1, 0.0));
+  return InvalidField("labels",
+                      "a label is too large; each must be less than " + std::to_string(kMaxLabels));
+}
+
+absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, Input input, const Context& context) {
+  const Array values = input.values;
+  if (IsFloat(values.dtype())) {
+    TENFOLD_ASSIGN_OR_RETURN(
+        input.values, WithMissing(values, {.nan = true, .fill_values = {HUGE_VAL, -HUGE_VAL}}));
+  }
+  TENFOLD_ASSIGN_OR_RETURN(const auto extremes,
+                           ExtremesOf({input.values, input.mask, std::nullopt, input.weights},
+                                      spec.missing.value_or(MissingSpec{}), spec.wrap, context));
+  return BinsOverData(spec.bins->count, values.dtype(), extremes);
+}
+
+}  // namespace
+
+bool BindReads(const ReduceSpec& spec, const Input& input) {
+  return (input.labels && !spec.groups) || LacksRange(spec);
+}
+
+// Everything that can be checked without reading is checked first.
+absl::StatusOr<BoundReduction> Bind(const ReduceSpec& spec, const Input& input,
+                                    const Context& context) {
+  ReduceSpec settled = spec;
+  if (MayMiss(input) && !settled.missing) settled.missing.emplace();
+  if (input.labels && !spec.groups) settled.groups = 0;
+  TENFOLD_ASSIGN_OR_RETURN(const Dims shape, engine::ShapeOf(input));
+  const auto make_plan = [&] {
+    return MakePlan(settled, input.values.dtype(), shape, RolesOf(input));
+  };
+  BoundReduction bound;
+  TENFOLD_ASSIGN_OR_RETURN(bound.plan, make_plan());
+  TENFOLD_ASSIGN_OR_RETURN(bound.input, engine::BroadcastInput(input, shape));
+  if (!BindReads(spec, input)) return bound;
+  if (input.labels && !spec.groups) {
+    TENFOLD_ASSIGN_OR_RETURN(settled.groups, CountLabels(*input.labels, spec.wrap, context));
+  }
+  if (LacksRange(spec)) {
+    TENFOLD_ASSIGN_OR_RETURN(settled.bins, FindBins(spec, bound.input, context));
+  }
+  TENFOLD_ASSIGN_OR_RETURN(bound.plan, make_plan());
+  return bound;
+}
+
+}  // namespace tenfold

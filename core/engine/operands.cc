@@ -1,0 +1,103 @@
+#include "tenfold/core/engine/operands.h"
+
+#include "absl/strings/str_format.h"
+
+namespace tenfold {
+
+Roles RolesOf(const Input& input) {
+  const auto dtype = [](const std::optional<Array>& operand) {
+    return operand ? std::optional(operand->dtype()) : std::nullopt;
+  };
+  return {dtype(input.second), dtype(input.weights), dtype(input.labels)};
+}
+
+bool MayMiss(const Input& input) {
+  return input.mask || input.values.may_miss() || (input.second && input.second->may_miss()) ||
+         (input.weights && input.weights->may_miss());
+}
+
+namespace engine {
+namespace {
+
+using expr::NodePtr;
+
+NodePtr CodesOf(const NodePtr& labels) {
+  const NodePtr missing = expr::MissingOf(labels);
+  NodePtr codes = expr::ValuesOf(labels);
+  if (codes->dtype == DType::kUint64) {
+    // One too large stays so, even where integers wrap.
+    const NodePtr limit = expr::Filled(kMaxLabels, DType::kUint64, labels->shape);
+    codes = expr::Compute(simd::Function::kMinimum, {codes, limit});
+  }
+  codes = expr::Cast(codes, DType::kInt64);
+  if (missing == nullptr) return codes;
+  const NodePtr none = expr::Filled(int64_t{-1}, DType::kInt64, labels->shape);
+  return expr::Compute(simd::Function::kSelect, {missing, none, codes});
+}
+
+}  // namespace
+
+absl::StatusOr<Dims> ShapeOf(const Input& input) {
+  if (!input.second) return input.values.shape();
+  TENFOLD_RETURN_IF_ERROR(CheckShape(input.values.shape(), "tensor.shape"));
+  TENFOLD_RETURN_IF_ERROR(CheckShape(input.second->shape(), "second.shape"));
+  return CommonShape(input.values.shape(), input.second->shape(), "second.shape");
+}
+
+absl::StatusOr<Input> BroadcastInput(const Input& input, const Dims& shape) {
+  if (input.mask && input.mask->dtype() != DType::kBool) {
+    return InvalidField("mask.dtype", absl::StrFormat("it is %s; a mask must be bool",
+                                                      NameOf(input.mask->dtype())));
+  }
+  Input spread = input;
+  TENFOLD_ASSIGN_OR_RETURN(spread.values, BroadcastTo(input.values, shape, "tensor"));
+  for (const auto& [operand, field] :
+       {std::pair(&spread.mask, "mask"), std::pair(&spread.second, "second"),
+        std::pair(&spread.weights, "weights"), std::pair(&spread.labels, "labels")}) {
+    if (!*operand) continue;
+    TENFOLD_ASSIGN_OR_RETURN(*operand, BroadcastTo(**operand, shape, field));
+  }
+  return spread;
+}
+
+bool KernelsApplyRules(const Plan& plan) {
+  return !plan.second && !plan.weights && !IsComplex(plan.dtype);
+}
+
+absl::StatusOr<Operands> OperandsOf(const Program& program, const Input& input) {
+  const Plan& plan = program.plan;
+  if (MayMiss(input) && !plan.missing) {
+    return InvalidField("mask", "a mask needs missing data to be on; set spec.missing");
+  }
+  assert(input.values.dtype() == plan.dtype && RolesOf(input).second == plan.second &&
+         RolesOf(input).weights == plan.weights &&
+         input.labels.has_value() == plan.labels.has_value());
+  TENFOLD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(input));
+  TENFOLD_ASSIGN_OR_RETURN(const Input spread, BroadcastInput(input, shape));
+  Operands operands;
+  NodePtr& mask = operands.nodes[Operands::kMask];
+  const auto add = [&](Operands::Index index, const Array& array) {
+    const NodePtr& values = operands.nodes[index] = expr::ValuesOf(array.node());
+    mask = expr::Either(mask, expr::MissingOf(array.node()));
+    if (!plan.missing || KernelsApplyRules(plan)) return;
+    // Fill values and bounds describe the data, not its weights.
+    const bool is_data = index != Operands::kWeights && values->dtype == plan.dtype;
+    const MissingPlan rule =
+        is_data ? *plan.missing
+                : MissingPlan{.nan = plan.missing->nan && !IsInteger(values->dtype)};
+    mask = expr::Either(
+        mask, expr::Match(values, std::make_shared<expr::MissingRule>(rule, values->dtype)));
+  };
+  add(Operands::kValues, spread.values);
+  if (spread.second) add(Operands::kSecond, *spread.second);
+  if (spread.weights) add(Operands::kWeights, *spread.weights);
+  if (spread.mask) {
+    const NodePtr& given = spread.mask->node();
+    mask = expr::Either(mask, expr::Either(expr::ValuesOf(given), expr::MissingOf(given)));
+  }
+  if (spread.labels) operands.nodes[Operands::kLabels] = CodesOf(spread.labels->node());
+  return operands;
+}
+
+}  // namespace engine
+}  // namespace tenfold

@@ -1,0 +1,78 @@
+// Gives a sweep's tiles to its states: as they are, or with labels a group's share at a time. Each
+// object is used by one thread.
+#pragma once
+
+#include "tenfold/core/engine/tiling.h"
+
+namespace tenfold::engine {
+
+// What a thread keeps between sweeps, so that small ones allocate little.
+struct UpdateScratch {
+  ops::Workspace workspace;
+  // For each operand and the mask, or in buckets the positions in its place.
+  std::array<simd::Buffer, ops::kRoles + 1> padded;
+  std::array<simd::Buffer, ops::kRoles + 1> sorted;
+  std::array<simd::Buffer, ops::kRoles + 1> buckets;
+  std::vector<int64_t> order;
+  std::vector<uint32_t> targets;
+};
+
+// What stays the same over the tiles of one strip of groups.
+struct Strip {
+  const Program& program;
+  const ops::TileFormat& format;
+  const Tiling& tiling;
+  ops::Places places;
+  UpdateScratch& scratch;
+};
+
+// With `restart`, the tile replaces what the states held.
+void Update(const Strip& strip, const ops::Tiles& tiles, const expr::TileRequest& request,
+            bool is_whole, bool restart, StateSet& states);
+
+// Group g with label l is group l * strip.places.groups.count + g of the states. Kernels know
+// nothing of labels: the elements that share one are brought together and reduced in spare states,
+// which are then merged into their place.
+class LabelledUpdate {
+ public:
+  // The most that it allocates beside `labels` * `groups` states.
+  static int64_t MemoryFor(int64_t labels, int64_t groups);
+
+  // Precondition: the states are empty.
+  LabelledUpdate(const Strip& strip, StateSet& states, ops::Growth& growth);
+
+  // `codes` is one line, which holds for every group, or else has the shape of the tiles.
+  absl::Status Add(const ops::Tiles& tiles, const simd::Tile& codes, int64_t first_position);
+  void Finish();
+
+ private:
+  // A bucket's elements lie side by side in a segment of the scratch.
+  struct FullSegment {
+    int64_t bucket;
+    uint32_t start;
+  };
+
+  [[nodiscard]] absl::Status CheckCodes(const simd::Tile& codes) const;
+  void Merge(const ops::Tiles& tiles, const ops::Indices& indices, int64_t label, Range groups);
+
+  void AddRuns(const ops::Tiles& tiles, const int64_t* codes, const ops::Indices& indices);
+  bool TryToSort(const ops::Tiles& tiles, const int64_t* codes, int64_t first_position);
+
+  void StartBuckets(const ops::Tiles& tiles);
+  void AddToBuckets(const ops::Tiles& tiles, const simd::Tile& codes, int64_t first_position);
+  void EmptyBucket(int64_t bucket, uint32_t start, int64_t count);
+
+  const Strip& strip_;
+  const int64_t labels_;
+  const int64_t groups_;
+  StateSet& states_;
+  StateSet spare_;
+
+  uint32_t capacity_ = 0;          // Of a segment: a power of two.
+  std::vector<uint32_t> cursors_;  // Where each bucket's next element goes.
+  std::vector<uint32_t> free_segments_;
+  std::vector<FullSegment> full_segments_;
+  std::array<std::byte*, ops::kRoles + 1> planes_ = {};
+};
+
+}  // namespace tenfold::engine

@@ -1,0 +1,105 @@
+// Elements that have to be fetched, a box at a time, before tiles of them can be read: those of a
+// chunked array, of a concatenation, or of a reshape that no strides express. Sources are immutable
+// and thread-safe.
+#pragma once
+
+#include <functional>
+
+#include "tenfold/core/expr/node.h"
+#include "tenfold/core/tensor/walk.h"
+
+namespace tenfold::expr {
+
+// How some graphs' windows are best cut, and what fetching them takes.
+struct Grain {
+  Dims extents;  // Of a chunk. 0 where any cut is as good as another.
+  // For each element of a box: the bytes that are decoded, and those that are kept. Both are 0
+  // without windows.
+  double decoded_bytes = 0;
+  int64_t held_bytes = 0;
+  int64_t overhead_bytes = 0;  // Held as well, whatever the box.
+  bool is_remote = false;
+};
+
+// It outlives whatever is fetched with it.
+struct FetchOptions {
+  bool wrap = false;
+  std::function<absl::Status()> check_stop;
+};
+
+// Waits for what was fetched, and decodes it. The graphs that it gives have no windows.
+template <typename T>
+using Pending = std::function<absl::StatusOr<T>()>;
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] const Dims& shape() const { return shape_; }
+  [[nodiscard]] bool may_miss() const { return may_miss_; }
+  [[nodiscard]] const Grain& grain() const { return grain_; }
+
+  // The chunk that holds an index of an axis. It may reach past the end.
+  [[nodiscard]] virtual Range ChunkAt(size_t axis, int64_t index) const;
+  [[nodiscard]] virtual int64_t stored_elements() const = 0;
+  [[nodiscard]] virtual absl::Status CheckUnchanged() const = 0;
+
+  // Never waits. Preconditions: the box has elements and positive steps, and lies inside.
+  [[nodiscard]] Pending<NodePtr> Fetch(const Box& box, const FetchOptions& options) const;
+
+ protected:
+  Source(DType dtype, Dims shape, bool may_miss, Grain grain)
+      : dtype_(dtype), shape_(std::move(shape)), may_miss_(may_miss), grain_(std::move(grain)) {}
+
+  // A box is fetched in pieces, each inside one of these on every axis.
+  [[nodiscard]] virtual Range PieceAt(size_t axis, int64_t index) const {
+    return ChunkAt(axis, index);
+  }
+  [[nodiscard]] virtual std::vector<Pending<NodePtr>> FetchPieces(
+      std::span<const Box> pieces, const FetchOptions& options) const = 0;
+
+ private:
+  DType dtype_;
+  Dims shape_;
+  bool may_miss_;
+  Grain grain_;
+};
+
+std::shared_ptr<const Source> ChunksOf(std::shared_ptr<const ChunkedArray> chunks);
+// Precondition: the parts have one dtype, and their other extents agree.
+std::shared_ptr<const Source> Joined(Nodes parts, size_t axis, Dims shape);
+std::shared_ptr<const Source> Reshaped(NodePtr array, const Dims& shape);
+
+// These take graphs of `shape`, or of the rank that `axis` implies.
+Grain GrainOf(std::span<const NodePtr> roots, const Dims& shape);
+// As Source::ChunkAt, for the window with the largest chunks on that axis; else just the index.
+Range ChunkAt(std::span<const NodePtr> roots, size_t axis, int64_t index);
+// Those of its source, each counted once however often a broadcast repeats it.
+int64_t ElementsShown(const Window& window);
+int64_t StoredElements(std::span<const NodePtr> roots);
+absl::Status CheckUnchanged(std::span<const NodePtr> roots);
+
+// Starts to fetch every window, each distinct box once.
+Pending<Nodes> Fetch(Nodes roots, const Dims& shape, const FetchOptions& options);
+
+// Memory for an array and its mask, with the axes nested in `order`, outermost first.
+class Canvas {
+ public:
+  Canvas(DType dtype, const Dims& shape, const Dims& order, bool may_miss);
+
+  [[nodiscard]] const Dims& strides() const { return layout_.strides; }
+  // Evaluates `part` at `strides` from element `offset` on.
+  absl::Status Paint(const NodePtr& part, bool wrap, int64_t offset, const Dims& strides) const;
+  [[nodiscard]] NodePtr array() const;
+
+ private:
+  Layout layout_;
+  std::shared_ptr<std::byte> values_;
+  std::shared_ptr<std::byte> missing_;
+};
+
+// 0, 1, 2 and so on: the order of a row-major array's axes.
+Dims RowMajorOrder(size_t rank);
+
+}  // namespace tenfold::expr

@@ -1,0 +1,258 @@
+// ApplyStep: NumPy 2's elementwise functions, in terms of the kernels.
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "tenfold/core/expr/node.h"
+#include "tenfold/core/simd/float_environment.h"
+
+namespace tenfold {
+namespace {
+
+using expr::Cast;
+using expr::Compute;
+using expr::NodePtr;
+using enum simd::Function;
+
+// A step's inputs, broadcast together and without their masks.
+struct StepInputs {
+  expr::Nodes values;
+  NodePtr missing;  // Where any of them is.
+  std::string_view name;
+  std::string_view field;
+
+  [[nodiscard]] absl::Status Refuse(const std::string& cause) const {
+    return InvalidField(field, std::string(name) + " " + cause);
+  }
+};
+
+Scalar ValueOfNumber(const expr::Node& number) {
+  return LoadScalar(number.dtype, number.tensor()->bytes->InPlace(0, SizeOf(number.dtype)));
+}
+
+// A number gives way to a tensor of its own kind or a higher one.
+DType CommonDType(const expr::Node& a, const expr::Node& b) {
+  if (a.is_number == b.is_number) return Promote(a.dtype, b.dtype);
+  const DType number = a.is_number ? a.dtype : b.dtype;
+  const DType tensor = a.is_number ? b.dtype : a.dtype;
+  return IsFloat(tensor) || (IsInteger(number) && tensor != DType::kBool) ? tensor : number;
+}
+
+absl::StatusOr<NodePtr> As(const NodePtr& input, DType dtype, const StepInputs& in) {
+  if (!input->is_number) return Cast(input, dtype);
+  const Scalar value = ValueOfNumber(*input);
+  if (ToElement(value, dtype)) return expr::Filled(value, dtype, input->shape);
+  return in.Refuse(
+      absl::StrFormat("is given %s, which is not a value of %s; widen the tensor with "
+                      "astype",
+                      FormatScalar(value), NameOf(dtype)));
+}
+
+// Runs `function` in `dtype`, by way of the dtype that its kernel has.
+absl::StatusOr<NodePtr> ComputeIn(simd::Function function, DType dtype, const StepInputs& in) {
+  const bool is_logic = dtype == DType::kBool && function >= kAnd && function <= kNot;
+  expr::Nodes widened;
+  for (const NodePtr& input : in.values) {
+    TENFOLD_ASSIGN_OR_RETURN(NodePtr typed, As(input, dtype, in));
+    widened.push_back(Cast(std::move(typed), is_logic ? dtype : simd::ComputedIn(dtype)));
+  }
+  NodePtr result = Compute(function, std::move(widened), in.missing);
+  return result->dtype == DType::kBool ? result : Cast(result, dtype, in.missing);
+}
+
+DType CommonDType(const StepInputs& in) {
+  return CommonDType(*in.values.front(), *in.values.back());
+}
+
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> Arithmetic(const StepInputs& in) {
+  const DType dtype = CommonDType(in);
+  if (dtype != DType::kBool) return ComputeIn(kFunction, dtype, in);
+  if (kFunction == kAbs) return in.values[0];
+  if (kFunction == kSubtract || kFunction == kNegate) {
+    return in.Refuse("takes no bools; use astype, or a logical step");
+  }
+  return ComputeIn(kFunction == kAdd || kFunction == kMaximum ? kOr : kAnd, dtype, in);
+}
+
+absl::StatusOr<NodePtr> Square(const StepInputs& in) {
+  const DType dtype = CommonDType(in) == DType::kBool ? DType::kInt8 : CommonDType(in);
+  const NodePtr wide = Cast(in.values[0], simd::ComputedIn(dtype));
+  return Cast(Compute(kMultiply, {wide, wide}, in.missing), dtype, in.missing);
+}
+
+absl::StatusOr<NodePtr> Divide(const StepInputs& in) {
+  return ComputeIn(kDivide, IsFloat(CommonDType(in)) ? CommonDType(in) : DType::kFloat64, in);
+}
+
+absl::StatusOr<NodePtr> SquareRoot(const StepInputs& in) {
+  const DType dtype = CommonDType(in);
+  return ComputeIn(kSqrt, IsFloat(dtype) ? dtype : Promote(dtype, DType::kFloat16), in);
+}
+
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> Bitwise(const StepInputs& in) {
+  const DType dtype = CommonDType(in);
+  if (!IsInteger(dtype)) {
+    return in.Refuse(absl::StrFormat("takes bools or integers, not %s", NameOf(dtype)));
+  }
+  if (kFunction != kNot || KindOf(dtype) != DTypeKind::kUnsigned) {
+    return ComputeIn(kFunction, dtype, in);
+  }
+  // Inverting an unsigned integer in a wider dtype would set the bits above it.
+  const uint64_t ones = ~uint64_t{0} >> (64 - 8 * SizeOf(dtype));
+  const NodePtr& x = in.values[0];
+  return ComputeIn(kSubtract, dtype, {{expr::Filled(ones, dtype, x->shape), x}});
+}
+
+// Integers are compared exactly, even where no dtype holds both.
+absl::StatusOr<NodePtr> Compare(simd::Function function, StepInputs in) {
+  DType dtype = CommonDType(in);
+  const NodePtr a = in.values[0];
+  const NodePtr b = in.values[1];
+  if (!IsInteger(a->dtype) || !IsInteger(b->dtype)) return ComputeIn(function, dtype, in);
+  if (IsFloat(dtype) || !As(a, dtype, in).ok() || !As(b, dtype, in).ok()) {
+    dtype = Promote(a->dtype, b->dtype);
+  }
+  if (!IsFloat(dtype)) return ComputeIn(function, dtype, in);
+  const size_t signed_side = a->dtype == DType::kUint64 ? 1 : 0;
+  const NodePtr wide = Cast(in.values[signed_side], DType::kInt64);
+  const NodePtr zero = expr::Filled(int64_t{0}, DType::kInt64, a->shape);
+  in.values[signed_side] = Cast(Compute(kMaximum, {wide, zero}), DType::kUint64);
+  const NodePtr clamped = Compute(function, in.values);
+  if (signed_side == 0 && function != kEqual) {
+    return Compute(kOr, {Compute(kLess, {wide, zero}), clamped});
+  }
+  return Compute(kAnd, {Compute(kLessEqual, {zero, wide}), clamped});
+}
+
+template <simd::Function kFunction, bool kSwapped = false>
+absl::StatusOr<NodePtr> Comparison(const StepInputs& in) {
+  StepInputs ordered = in;
+  if (kSwapped) std::swap(ordered.values[0], ordered.values[1]);
+  return Compare(kFunction, std::move(ordered));
+}
+
+absl::StatusOr<NodePtr> NotEqual(const StepInputs& in) {
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr equal, Compare(kEqual, in));
+  return Compute(kNot, {std::move(equal)});
+}
+
+// Compares the magnitude with infinity. Only NaN is not at most that.
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> Classify(const StepInputs& in) {
+  const NodePtr& x = in.values[0];
+  if (!IsFloat(x->dtype)) return expr::Filled(int64_t{kFunction == kLess}, DType::kBool, x->shape);
+  const NodePtr size = Compute(kAbs, {Cast(x, simd::ComputedIn(x->dtype))});
+  const NodePtr compared =
+      Compute(kFunction, {size, expr::Filled(HUGE_VAL, size->dtype, x->shape)});
+  return kFunction == kLessEqual ? Compute(kNot, {compared}) : compared;
+}
+
+absl::StatusOr<NodePtr> Where(const StepInputs& in) {
+  const DType dtype = CommonDType(*in.values[1], *in.values[2]);
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr yes, As(in.values[1], dtype, in));
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr no, As(in.values[2], dtype, in));
+  return Compute(kSelect, {Cast(in.values[0], DType::kBool), std::move(yes), std::move(no)});
+}
+
+struct StepRule {
+  std::string_view name;
+  size_t input_count;
+  absl::StatusOr<NodePtr> (*build)(const StepInputs&);
+};
+
+constexpr auto kStepRules = std::to_array<StepRule>({
+    {"add", 2, Arithmetic<kAdd>},
+    {"subtract", 2, Arithmetic<kSubtract>},
+    {"multiply", 2, Arithmetic<kMultiply>},
+    {"divide", 2, Divide},
+    {"square", 1, Square},
+    {"negative", 1, Arithmetic<kNegate>},
+    {"abs", 1, Arithmetic<kAbs>},
+    {"sqrt", 1, SquareRoot},
+    {"minimum", 2, Arithmetic<kMinimum>},
+    {"maximum", 2, Arithmetic<kMaximum>},
+    {"equal", 2, Comparison<kEqual>},
+    {"not_equal", 2, NotEqual},
+    {"less", 2, Comparison<kLess>},
+    {"less_equal", 2, Comparison<kLessEqual>},
+    {"greater", 2, Comparison<kLess, true>},
+    {"greater_equal", 2, Comparison<kLessEqual, true>},
+    {"and", 2, Bitwise<kAnd>},
+    {"or", 2, Bitwise<kOr>},
+    {"not", 1, Bitwise<kNot>},
+    {"isnan", 1, Classify<kLessEqual>},
+    {"isinf", 1, Classify<kEqual>},
+    {"isfinite", 1, Classify<kLess>},
+    {"where", 3, Where},
+    {"astype", 1, nullptr},
+    {"masked", 2, nullptr},
+});
+
+// Of `where`, only the condition and the side that it chooses count.
+NodePtr MissingOfChoice(const expr::Nodes& arrays, const NodePtr& condition) {
+  NodePtr yes = expr::MissingOf(arrays[1]);
+  NodePtr no = expr::MissingOf(arrays[2]);
+  if (yes != nullptr) yes = Compute(kAnd, {condition, yes});
+  if (no != nullptr) no = Compute(kAnd, {Compute(kNot, {condition}), no});
+  return expr::Either(expr::MissingOf(arrays[0]), expr::Either(yes, no));
+}
+
+absl::StatusOr<Array> Bounded(NodePtr array, std::string_view field) {
+  // A step is a few kernels, with its casts and its mask.
+  constexpr int kMostNodes = 8 * kMaxExpressionNodes;
+  int nodes = 0;
+  expr::ForEachNode({&array, 1}, [&](const NodePtr&) { ++nodes; });
+  if (nodes <= kMostNodes) return Array(std::move(array));
+  return InvalidField(field,
+                      absl::StrFormat("the expression is too large; the limit is %d tensors, "
+                                      "numbers and steps",
+                                      kMaxExpressionNodes));
+}
+
+}  // namespace
+
+absl::StatusOr<Array> ApplyStep(std::string_view function, std::span<const Array> inputs,
+                                std::optional<DType> dtype, std::string_view field) {
+  const simd::DefaultFloatEnvironment environment;
+  const auto rule = std::ranges::find(kStepRules, function, &StepRule::name);
+  if (rule == kStepRules.end()) {
+    const auto add_name = [](std::string* out, const StepRule& known) { out->append(known.name); };
+    return InvalidField(field, Quoted(function) + " is unknown; the steps are " +
+                                   absl::StrJoin(kStepRules, ", ", add_name));
+  }
+  StepInputs in{.name = rule->name, .field = field};
+  if (inputs.size() != rule->input_count) {
+    return in.Refuse(absl::StrFormat("takes %d inputs, not %d", rule->input_count, inputs.size()));
+  }
+  if (dtype.has_value() != (function == "astype")) {
+    return in.Refuse(dtype ? "takes no dtype" : "needs a dtype");
+  }
+  if (function == "masked") {
+    TENFOLD_ASSIGN_OR_RETURN(const Array masked, WithMask(inputs[0], inputs[1], field));
+    return Bounded(masked.node(), field);
+  }
+  Dims shape;
+  for (const Array& input : inputs) {
+    if (IsComplex(input.dtype()) || IsComplex(dtype.value_or(DType::kBool))) {
+      return in.Refuse("takes real numbers alone; reduce a complex tensor as it is");
+    }
+    TENFOLD_RETURN_IF_ERROR(CheckArray(input, field));
+    TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, input.shape(), field));
+  }
+  TENFOLD_RETURN_IF_ERROR(CheckShape(shape, field));
+  expr::Nodes arrays;
+  for (const Array& input : inputs) {
+    arrays.push_back(expr::Broadcast(input.node(), shape));
+    in.values.push_back(expr::ValuesOf(arrays.back()));
+    in.missing = expr::Either(in.missing, expr::MissingOf(arrays.back()));
+  }
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr values,
+                           dtype ? Cast(in.values[0], *dtype, in.missing) : rule->build(in));
+  if (values->is_number) values = expr::Leaf(*values->tensor());
+  if (function == "where") in.missing = MissingOfChoice(arrays, values->step()->inputs[0]);
+  return Bounded(expr::Masked(std::move(values), std::move(in.missing)), field);
+}
+
+}  // namespace tenfold
