@@ -31,4 +31,5 @@ TENFOLD_OP(Median,       "median",         kQuantile,         kRealOnly,        
 TENFOLD_OP(Quantile,     "quantile",       kQuantile,         kRealOnly,                         QuantileRecipe)
 TENFOLD_OP(Histogram,    "histogram",      kHistogram,        kRealOnly | kWeighted,             HistogramRecipe)
 TENFOLD_OP(Topk,         "topk",           kTop,              kRealOnly | kIgnoresWeights,       TopRecipe)
+TENFOLD_OP(AbsMax,       "abs_max",        kMagnitudeTotal,   kRealOnly | kIgnoresWeights,       AbsMaxRecipe)
 // clang-format on
