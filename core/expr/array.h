@@ -28,6 +28,8 @@ class Array {
  public:
   Array();                   // Float32 of shape (0,).
   Array(TensorView tensor);  // Implicit. Its layout is checked where it is used.
+  Array(Layout layout, SharedBytes bytes)
+      : Array(TensorView{std::move(layout), std::move(bytes)}) {}
   explicit Array(std::shared_ptr<const ChunkedArray> chunks);
   explicit Array(std::shared_ptr<const expr::Node> node) : node_(std::move(node)) {}
   // A number as Python has them: in a step, it takes the dtype of the tensor beside it.

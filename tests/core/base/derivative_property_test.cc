@@ -77,7 +77,8 @@ TEST(DerivativeProperty, JvpAgreesWithFiniteDifferencesOfTheExactOracle) {
           const double x = p.values.values<double>()[index];
           return x == kFill ? x : x + step * tangent[index];
         });
-        return reference::Expect(p.spec, moved.view(), p.input.mask).tensors.at(0).values;
+        const auto mask = p.input.mask ? std::optional(*p.input.mask->tensor()) : std::nullopt;
+        return reference::Expect(p.spec, moved.view(), mask).tensors.at(0).values;
       };
       const auto above = exact_at(kStep);
       const auto below = exact_at(-kStep);
