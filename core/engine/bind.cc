@@ -7,6 +7,11 @@
 namespace tenfold {
 namespace {
 
+// With no groups there is no sweep to find the labels that are too large.
+bool CountsLabels(const ReduceSpec& spec, const Input& input) {
+  return input.labels && spec.groups.value_or(0) == 0;
+}
+
 bool LacksRange(const ReduceSpec& spec) {
   return spec.bins && spec.bins->edges.empty() && !spec.bins->range;
 }
@@ -25,12 +30,14 @@ absl::StatusOr<std::optional<std::pair<Scalar, Scalar>>> ExtremesOf(const Input&
   return std::pair(found.outputs[0].values.ScalarAt(0), found.outputs[1].values.ScalarAt(0));
 }
 
-absl::StatusOr<int64_t> CountLabels(const Array& labels, bool wrap, const Context& context) {
-  TENFOLD_ASSIGN_OR_RETURN(const auto extremes, ExtremesOf({labels}, {}, wrap, context));
+absl::StatusOr<int64_t> CountLabels(const Array& labels, const ReduceSpec& spec,
+                                    const Context& context) {
+  TENFOLD_ASSIGN_OR_RETURN(const auto extremes, ExtremesOf({labels}, {}, spec.wrap, context));
   const double largest = extremes ? ToDouble(extremes->second) : -1;
-  if (largest < kMaxLabels) return static_cast<int64_t>(std::max(largest + 1, 0.0));
+  const int64_t most = spec.groups.value_or(kMaxLabels);
+  if (largest < static_cast<double>(most)) return static_cast<int64_t>(std::max(largest + 1, 0.0));
   return InvalidField("labels",
-                      "a label is too large; each must be less than " + std::to_string(kMaxLabels));
+                      "a label is too large; each must be less than " + std::to_string(most));
 }
 
 absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, Input input, const Context& context) {
@@ -48,7 +55,7 @@ absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, Input input, const Context
 }  // namespace
 
 bool BindReads(const ReduceSpec& spec, const Input& input) {
-  return (input.labels && !spec.groups) || LacksRange(spec);
+  return CountsLabels(spec, input) || LacksRange(spec);
 }
 
 // Everything that can be checked without reading is checked first.
@@ -65,8 +72,8 @@ absl::StatusOr<BoundReduction> Bind(const ReduceSpec& spec, const Input& input,
   TENFOLD_ASSIGN_OR_RETURN(bound.plan, make_plan());
   TENFOLD_ASSIGN_OR_RETURN(bound.input, engine::BroadcastInput(input, shape));
   if (!BindReads(spec, input)) return bound;
-  if (input.labels && !spec.groups) {
-    TENFOLD_ASSIGN_OR_RETURN(settled.groups, CountLabels(*input.labels, spec.wrap, context));
+  if (CountsLabels(spec, input)) {
+    TENFOLD_ASSIGN_OR_RETURN(settled.groups, CountLabels(*input.labels, spec, context));
   }
   if (LacksRange(spec)) {
     TENFOLD_ASSIGN_OR_RETURN(settled.bins, FindBins(spec, bound.input, context));

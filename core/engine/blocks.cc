@@ -86,7 +86,8 @@ BlockGrid::BlockGrid(std::span<const NodePtr> roots, const Dims& shape, const Bl
   };
   const auto limit = static_cast<double>(context.block_bytes);
   const auto held = [&] { return Elements() * static_cast<double>(grain_.held_bytes); };
-  const double cost = std::max(grain_.decoded_bytes + static_cast<double>(tensor_bytes_), 1.0);
+  const double cost = std::max(grain_.decoded_bytes + static_cast<double>(tensor_bytes_),
+                               static_cast<double>(SizeOf(roots[0]->dtype)));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (use.keeps_groups_whole && use.reduced[axis]) extents_[axis] = shape[axis];
   }

@@ -61,7 +61,7 @@ class DerivativeHandler final : public TypedHandler<Request> {
                           ? Lane::kBulk
                           : LaneFor(WorkOf(plan_, ElementCount(layout.shape)) * kWorkFactor);
     const int64_t working =
-        (kForward ? JvpBytes : VjpBytes)(plan_, input_, seed_values_, scope_.ThreadsFor(lane));
+        (kForward ? JvpBytes : VjpBytes)(plan_, input_, seed_values_, scope_.ThreadsFor(lane), {});
     return Step{SaturatingAdd(working, overhead), lane, [this, lane] { return Compute(lane); }};
   }
 
