@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tenfold/core/aggregate/derivative_rule.h"
+#include "tenfold/core/aggregate/passes.h"
 #include "tenfold/core/aggregate/state.h"
 #include "tenfold/core/aggregate/writer.h"
 
@@ -39,6 +40,8 @@ struct Recipe {
   std::vector<StateSpec> states;
   void (*finish)(const Finished& groups, Writer& out);
   DerivativeRule derivative = {};
+  // Set if one pass may not be enough. A plan's ops that set it have one state between them.
+  PassesMaker make_passes = nullptr;
 };
 
 // `spec` for a real input, or one for each part of a complex one.

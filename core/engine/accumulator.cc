@@ -29,6 +29,13 @@ struct Accumulator::Impl {
     return tasks.status();
   }
 
+  [[nodiscard]] absl::Status CheckAccumulates() const {
+    if (program.make_passes == nullptr && program.whole_group_size == 0) return absl::OkStatus();
+    return InvalidField("spec.ops",
+                        "an exact median or quantile needs all of a group's elements, so it cannot "
+                        "be accumulated from blocks; reduce the whole tensor, or use a histogram");
+  }
+
   const Plan plan;
   const Context context;
   const engine::Program program;
@@ -49,6 +56,7 @@ Accumulator::~Accumulator() = default;
 const Plan& Accumulator::plan() const { return impl_->plan; }
 
 absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
+  TENFOLD_RETURN_IF_ERROR(impl_->CheckAccumulates());
   return engine::Scan(
       impl_->program, block, origin, impl_->context,
       [&](const engine::StateSet& states, int64_t first, const Walk& places, Range groups) {
@@ -65,6 +73,7 @@ absl::Status Accumulator::Merge(const Accumulator& other) {
 }
 
 absl::StatusOr<Result> Accumulator::Finish(std::optional<int64_t> group_size) const {
+  TENFOLD_RETURN_IF_ERROR(impl_->CheckAccumulates());
   TENFOLD_RETURN_IF_ERROR(impl_->growth.status());
   Plan plan = impl_->plan;
   plan.group_size = group_size.value_or(plan.group_size);

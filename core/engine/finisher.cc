@@ -85,7 +85,7 @@ Finisher::Finisher(const Program& program) : program_(program) {
 
 absl::Status Finisher::Write(const StateSet& states, int64_t first, const Walk& places,
                              Range groups) {
-  thread_local std::array<simd::Buffer, 4> buffers;
+  thread_local std::array<simd::Buffer, 2> buffers;
   const Plan& plan = program_.plan;
   const Destination counts(OrNull(result_.counts), places, groups, buffers[0]);
   const Destination missing(OrNull(result_.missing), places, groups, buffers[1]);
@@ -96,7 +96,29 @@ absl::Status Finisher::Write(const StateSet& states, int64_t first, const Walk& 
     std::transform(present, present + groups.count, missing.entries<bool>(),
                    [least = plan.missing->min_count](int64_t count) { return count < least; });
   }
+  return WriteOutputs(false, states, first, places, groups, present, missing.entries<bool>());
+}
+
+absl::Status Finisher::WriteLate(const StateSet& states, const Walk& places, Range groups) {
+  if (!result_.counts)
+    return WriteOutputs(true, states, groups.first, places, groups, nullptr, nullptr);
+  std::vector<int64_t> present(groups.count);
+  std::array<bool, simd::kMaxTileGroups> missing{};
+  for (int64_t i = 0; i < groups.count; ++i) {
+    const int64_t place = places.At(groups.first + i);
+    present[i] = result_.counts->values<int64_t>()[place];
+    missing[i] = result_.missing->values<bool>()[place];
+  }
+  return WriteOutputs(true, states, groups.first, places, groups, present.data(), missing.data());
+}
+
+absl::Status Finisher::WriteOutputs(bool late, const StateSet& states, int64_t first,
+                                    const Walk& places, Range groups, const int64_t* present,
+                                    const bool* missing) {
+  thread_local std::array<simd::Buffer, 2> buffers;
+  const Plan& plan = program_.plan;
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    if (program_.outputs[i].is_late != late) continue;
     Output& output = result_.outputs[i];
     const OutputPlan& planned = plan.outputs[i];
     const auto finish = program_.outputs[i].finish;
@@ -104,13 +126,13 @@ absl::Status Finisher::Write(const StateSet& states, int64_t first, const Walk& 
     for (const size_t state : program_.outputs[i].states)
       used.push_back(states.states()[state].get());
     const bool is_last = planned.axis == OutputPlan::Axis::kLast;
-    for (int64_t slot = 0; finish != nullptr && slot < planned.width; ++slot) {
+    for (int64_t slot = 0; slot < planned.width; ++slot) {
       const int64_t start = is_last ? slot : slot * plan.group_count;
       const int64_t step = is_last ? planned.width : 1;
-      const Destination values(&output.values, places, groups, buffers[2], start, step);
-      const Destination indices(OrNull(output.indices), places, groups, buffers[3], start, step);
+      const Destination values(&output.values, places, groups, buffers[0], start, step);
+      const Destination indices(OrNull(output.indices), places, groups, buffers[1], start, step);
       ops::Writer writer(planned, plan.wrap, groups.count, values.entries(),
-                         indices.entries<int64_t>(), missing.entries<bool>());
+                         indices.entries<int64_t>(), missing);
       finish({plan, output.op, {used.data(), used.size()}, first, groups.count, present, slot},
              writer);
       TENFOLD_RETURN_IF_ERROR(writer.status());

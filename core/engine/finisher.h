@@ -14,11 +14,17 @@ class Finisher {
   // Group first + i of `states` goes to places.At(groups.first + i). There are at most
   // kMaxTileGroups.
   absl::Status Write(const StateSet& states, int64_t first, const Walk& places, Range groups);
+  // That leaves out the late outputs. This writes them for groups that it has had, which `states`
+  // numbers as `places` does.
+  absl::Status WriteLate(const StateSet& states, const Walk& places, Range groups);
 
   // Precondition: every group was written.
   Result Take() && { return std::move(result_); }
 
  private:
+  absl::Status WriteOutputs(bool late, const StateSet& states, int64_t first, const Walk& places,
+                            Range groups, const int64_t* present, const bool* missing);
+
   const Program& program_;
   Result result_;
 };

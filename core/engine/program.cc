@@ -12,7 +12,8 @@ Program::Program(const Plan& plan, bool only_finishes)
   if (missing != nullptr && missing->is_empty()) missing = nullptr;
   for (const OutputPlan& output : plan.outputs) {
     ops::Recipe recipe = ops::RecipeFor(plan, output);
-    outputs.push_back({{}, recipe.finish});
+    outputs.push_back({{}, recipe.finish, recipe.make_passes != nullptr});
+    if (recipe.make_passes != nullptr) make_passes = recipe.make_passes;
     for (ops::StateSpec& spec : recipe.states) {
       spec.plan = &plan;
       const auto index = static_cast<size_t>(std::ranges::find(states, spec) - states.begin());

@@ -17,6 +17,7 @@ struct Program {
   struct Output {
     std::vector<size_t> states;  // Indices into Program::states.
     void (*finish)(const ops::Finished&, ops::Writer&);
+    bool is_late;  // It is finished after the last of several passes.
   };
 
   const Plan& plan;
@@ -29,6 +30,7 @@ struct Program {
   bool needs_indices = false;
   bool is_exact = true;          // No result depends on the order in which states are merged.
   int64_t whole_group_size = 0;  // The most that a state wants in one tile.
+  ops::PassesMaker make_passes = nullptr;  // Set if any output is late.
   int64_t bytes_per_group = 0;
   int64_t growth_per_group = 0;  // The most that a group may come to take beyond that.
 };

@@ -6,6 +6,7 @@
 
 #include "tenfold/core/engine/blocks.h"
 #include "tenfold/core/engine/finisher.h"
+#include "tenfold/core/engine/passes.h"
 #include "tenfold/core/engine/scan.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -54,13 +55,24 @@ const void* SlowSourceOf(const Array& values) {
 // The numbers of the reductions, in sets that share a scan.
 std::vector<std::vector<size_t>> Companies(std::span<const BoundReduction> reductions) {
   std::vector<std::vector<size_t>> companies;
-  std::map<std::tuple<const void*, Dims, bool>, size_t> known;
+  using Key = std::tuple<const void*, Dims, bool>;
+  std::map<Key, size_t> known;
+  std::map<Key, std::bitset<kMaxRank>> whole_axes;
   for (size_t i = 0; i < reductions.size(); ++i) {
     const auto& [plan, input] = reductions[i];
     const void* source = SlowSourceOf(input.values);
     size_t company = companies.size();
-    if (source != nullptr)
-      company = known.try_emplace({source, plan.shape, plan.wrap}, company).first->second;
+    if (source != nullptr) {
+      const Program program(plan);
+      const Key key = {source, plan.shape, plan.wrap};
+      // A scan's blocks can keep the groups of only one choice of axes whole.
+      const bool fits_blocks =
+          program.whole_group_size == 0 ||
+          whole_axes.try_emplace(key, plan.reduced).first->second == plan.reduced;
+      if (fits_blocks && program.make_passes == nullptr) {
+        company = known.try_emplace(key, company).first->second;
+      }
+    }
     if (company == companies.size()) companies.emplace_back();
     companies[company].push_back(i);
   }
@@ -96,6 +108,9 @@ NodePtr WithPlaceholders(const NodePtr& array) {
 absl::StatusOr<Result> Reduce(const Plan& plan, const Input& input, const Context& context) {
   WholeReduction reduction(plan);
   TENFOLD_ASSIGN_OR_RETURN(const Pass pass, reduction.PassOver(input));
+  if (pass.program.make_passes != nullptr) {
+    return engine::ReduceInPasses(pass.program, pass.operands, context);
+  }
   reduction.Allocate();
   TENFOLD_RETURN_IF_ERROR(engine::Scan({&pass, 1}, context));
   return reduction.Take();
@@ -144,7 +159,10 @@ absl::StatusOr<Result> Read(const Array& array, const Context& context, bool wra
 int64_t WorkingBytes(const Plan& plan, const Input& input, int threads, const Context& context) {
   WholeReduction reduction(plan);
   const absl::StatusOr<Pass> pass = reduction.PassOver(input);
-  return pass.ok() ? engine::ScanBytes({&*pass, 1}, threads, context) : 0;
+  if (!pass.ok()) return 0;
+  const int64_t bytes = engine::ScanBytes({&*pass, 1}, threads, context);
+  if (pass->program.make_passes == nullptr) return bytes;
+  return SaturatingAdd(bytes, engine::PassesBytes(pass->program, pass->operands, context));
 }
 
 int64_t WorkingBytes(std::span<const BoundReduction> reductions, int threads,

@@ -1,7 +1,251 @@
+// histogram: how many elements are in each bin, or the exact sum of their weights.
+
+#include <array>
+
+#include "tenfold/core/aggregate/exact_totals.h"
 #include "tenfold/core/ops/recipes.h"
+#include "tenfold/core/simd/bins.h"
+#include "tenfold/core/simd/convert.h"
 
 namespace tenfold::ops {
+namespace {
 
-Recipe HistogramRecipe(const Plan&, const OutputPlan&) { std::abort(); }
+int64_t BinsOf(const StateSpec& spec) { return std::ssize(spec.plan->bins->edges) - 1; }
+const simd::Binner& BinnerOf(const StateSpec& spec) {
+  return *static_cast<const simd::Binner*>(spec.shared.get());
+}
+
+// Missing elements have the cell of the dtype's lowest value.
+Tile CellsOf(const StateSpec& spec, Batch& batch) {
+  Workspace& workspace = batch.workspace();
+  return BinnerOf(spec).Cells(batch.Values(Part::kReal, BitsOfLowest(spec.dtype)),
+                              workspace.converted[0], workspace.summary);
+}
+
+// Calls add(group, cell, weight) for each element. Missing ones weigh 0.
+template <typename Weight, typename Add>
+void ForEachWeight(const Tile cells, const Tile weights, const Add& add) {
+  for (int64_t line = 0; line < cells.lines; ++line) {
+    for (int64_t column = 0; column < cells.length; ++column) {
+      add(cells.by_rows ? line : column, cells.Cell<int32_t>(line, column),
+          weights.Cell<Weight>(line, column));
+    }
+  }
+}
+
+// An integer for each cell of each group. The two cells outside the bins spare the loops a branch,
+// and mean nothing.
+template <typename Total>
+class IntegerBins : public State {
+ public:
+  IntegerBins(const StateSpec& spec, int64_t groups)
+      : State(spec, groups), bins_(BinsOf(spec)), totals_(groups * cells()) {}
+
+  void Merge(const State& other, MergeRange range) override {
+    for (int64_t i = 0; i < range.count; ++i) {
+      const Total* from = static_cast<const IntegerBins&>(other).Bins(range.from + i);
+      Total* to = Cells(range.to + i * range.to_step) + 1;
+      for (int64_t bin = 0, bins = bins_; bin < bins; ++bin) to[bin] += from[bin];
+    }
+  }
+  void Clear(int64_t groups) override { std::fill_n(totals_.begin(), groups * cells(), 0); }
+
+  void Save(std::string& out) const override {
+    for (int64_t group = 0; group < groups(); ++group) {
+      out.append(reinterpret_cast<const char*>(Bins(group)), bins_ * sizeof(Total));
+    }
+  }
+  bool Load(std::string_view& bytes, const LoadLimits& limits) override {
+    for (int64_t group = 0; group < groups(); ++group) {
+      if (!TakeBytes(bytes, Cells(group) + 1, bins_ * sizeof(Total))) return false;
+    }
+    return State::Load(bytes, limits);
+  }
+  [[nodiscard]] int64_t bytes_per_group() const override { return cells() * sizeof(Total); }
+
+  static void Finish(const Finished& groups, Writer& out) {
+    const auto& state = groups.state<IntegerBins>();
+    out.PutEachInteger([&](int64_t i) { return state.Bins(groups.first + i)[groups.slot]; });
+  }
+
+ protected:
+  [[nodiscard]] int64_t cells() const { return bins_ + 2; }
+  Total* Cells(int64_t group) { return &totals_[group * cells()]; }
+  [[nodiscard]] const Total* Bins(int64_t group) const { return &totals_[group * cells() + 1]; }
+
+  // Whether elements that each add from -most_below to most_above can give the group's totals.
+  [[nodiscard]] bool IsWithin(int64_t group, int64_t elements, uint64_t most_below,
+                              uint64_t most_above) const {
+    Int128 floor = -Int128{elements} * most_below;
+    Int128 ceiling = Int128{elements} * most_above;
+    for (const Total total : std::span(Bins(group), bins_)) {
+      if (total < floor || total > ceiling) return false;
+      (total < 0 ? floor : ceiling) -= total;
+    }
+    return true;
+  }
+
+ private:
+  int64_t bins_;
+  std::vector<Total> totals_;
+};
+
+class BinCounts final : public IntegerBins<int64_t> {
+ public:
+  using IntegerBins::IntegerBins;
+
+  void Update(Batch& batch, bool restart) override {
+    if (restart) Clear(batch.groups());
+    if (batch.depth() == 0) return;
+    const Tile tile = CellsOf(spec(), batch);
+    for (int64_t line = 0; line < tile.lines; ++line) {
+      const std::span found(reinterpret_cast<const int32_t*>(tile.data + line * tile.pitch),
+                            tile.length);
+      if (tile.by_rows) {
+        CountRow(found, Cells(line));
+        continue;
+      }
+      int64_t* counts = Cells(0);
+      for (const int64_t step = cells(); const int32_t cell : found) {
+        ++counts[cell];
+        counts += step;
+      }
+    }
+    if (const int64_t* present = batch.Counts()) TakeBackMissing(batch, present);
+  }
+
+ private:
+  // An increment waits for the last one of the same count, so long rows take turns among tables.
+  void CountRow(std::span<const int32_t> found, int64_t* counts) const {
+    constexpr size_t kTables = 4;
+    constexpr size_t kMostCells = 1026;
+    const size_t used = cells();
+    size_t i = 0;
+    if (used <= kMostCells && found.size() >= kTables * used) {
+      std::array<std::array<uint32_t, kMostCells>, kTables> tables;
+      for (auto& table : tables) std::fill_n(table.begin(), used, 0);
+      for (; i + 2 * kTables <= found.size(); i += 2 * kTables) {
+#pragma GCC unroll 8
+        for (size_t j = 0; j < 2 * kTables; ++j) ++tables[j % kTables][found[i + j]];
+      }
+      for (size_t cell = 0; cell < used; ++cell) {
+        counts[cell] += tables[0][cell] + tables[1][cell] + tables[2][cell] + tables[3][cell];
+      }
+    }
+    for (; i < found.size(); ++i) ++counts[found[i]];
+  }
+
+  void TakeBackMissing(Batch& batch, const int64_t* present) {
+    const std::array<uint64_t, simd::kVectorBytes / 8> lowest = {BitsOfLowest(spec().dtype)};
+    const Tile alone = {reinterpret_cast<const std::byte*>(lowest.data()), sizeof(lowest), 1, 1};
+    Workspace& workspace = batch.workspace();
+    const Tile cell = BinnerOf(spec()).Cells(alone, workspace.converted[0], workspace.summary);
+    for (int64_t group = 0; group < batch.groups(); ++group) {
+      Cells(group)[cell.Cell<int32_t>(0, 0)] -= batch.depth() - present[group];
+    }
+  }
+
+  [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {
+    return IsWithin(group, limits.elements, 0, 1);
+  }
+};
+
+class IntegerBinWeights final : public IntegerBins<Int128> {
+ public:
+  using IntegerBins::IntegerBins;
+
+  void Update(Batch& batch, bool restart) override {
+    if (restart) Clear(batch.groups());
+    if (batch.depth() == 0) return;
+    const Tile found = CellsOf(spec(), batch);
+    const Tile weights = batch.Values(Role::kWeights, Part::kReal, 0);
+    VisitDType(dtype_, [&]<typename T>(std::type_identity<T>) {
+      if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+        ForEachWeight<T>(found, weights, [&](int64_t group, int32_t cell, T weight) {
+          Cells(group)[cell] += weight;
+        });
+      }
+    });
+  }
+
+ private:
+  [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {
+    return IsWithin(group, limits.elements, BitsOfLowest(dtype_), BitsOfHighest(dtype_));
+  }
+
+  DType dtype_ = WorkingDType(*spec().plan->weights);
+};
+
+// Each bin is a group of an exact sum.
+class FloatBinWeights final : public State {
+ public:
+  FloatBinWeights(const StateSpec& spec, int64_t groups, Growth& growth)
+      : State(spec, groups),
+        bins_(BinsOf(spec)),
+        sums_(spec, groups * bins_, growth, FormatFor(*spec.plan->weights)) {}
+
+  void Update(Batch& batch, bool restart) override {
+    if (restart) Clear(batch.groups());
+    if (batch.depth() == 0) return;
+    const Tile found = CellsOf(spec(), batch);
+    const Tile weights =
+        simd::Convert(batch.Values(Role::kWeights, Part::kReal, 0), *spec().plan->weights,
+                      DType::kFloat64, batch.workspace().converted[0]);
+    ForEachWeight<double>(found, weights, [&](int64_t group, int32_t cell, double weight) {
+      if (cell > 0 && cell <= bins_) sums_.Add(group * bins_ + cell - 1, weight);
+    });
+  }
+  void Merge(const State& other, MergeRange range) override {
+    for (int64_t i = 0; i < range.count; ++i) {
+      sums_.Merge(static_cast<const FloatBinWeights&>(other).sums_,
+                  {(range.from + i) * bins_, (range.to + i * range.to_step) * bins_, 1, bins_});
+    }
+  }
+  void Clear(int64_t groups) override { sums_.Clear(groups * bins_); }
+  void Save(std::string& out) const override { sums_.Save(out); }
+  bool Load(std::string_view& bytes, const LoadLimits& limits) override {
+    return sums_.Load(bytes, limits);
+  }
+  [[nodiscard]] int64_t bytes_per_group() const override { return bins_ * sums_.bytes_per_group(); }
+  [[nodiscard]] int64_t growth_per_group() const override {
+    return bins_ * sums_.growth_per_group();
+  }
+
+  static void Finish(const Finished& groups, Writer& out) {
+    const auto& state = groups.state<FloatBinWeights>();
+    for (int64_t i = 0; i < groups.count; ++i) {
+      const int64_t bin = (groups.first + i) * state.bins_ + groups.slot;
+      if (state.sums_.IsFinite(bin)) {
+        out.Put(i, state.sums_.Total(bin));
+      } else {
+        out.Put(i, *state.sums_.Entries(0, bin));
+      }
+    }
+  }
+
+ private:
+  int64_t bins_;
+  ExactTotals sums_;
+};
+
+template <typename S>
+Recipe HistogramWith(const Plan& plan) {
+  const DType dtype = WorkingDType(plan.dtype);
+  const auto binner = std::make_shared<simd::Binner>(dtype, plan.bins->edges);
+  return {{{.make = MakeState<S>,
+            .dtype = dtype,
+            .working_size = plan.weights ? 8 : binner->working_size(),
+            .rereads = true,
+            .shared = binner}},
+          S::Finish};
+}
+
+}  // namespace
+
+Recipe HistogramRecipe(const Plan& plan, const OutputPlan& /*output*/) {
+  if (!plan.weights) return HistogramWith<BinCounts>(plan);
+  return IsFloat(*plan.weights) ? HistogramWith<FloatBinWeights>(plan)
+                                : HistogramWith<IntegerBinWeights>(plan);
+}
 
 }  // namespace tenfold::ops

@@ -1,7 +1,279 @@
+// median and quantile. Groups that fit in a tile are selected there, and others are searched.
+
+#include <cmath>
+#include <optional>
+
+#include "tenfold/core/ops/rank_search.h"
 #include "tenfold/core/ops/recipes.h"
+#include "tenfold/core/simd/select.h"
+#include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::ops {
+namespace {
 
-Recipe QuantileRecipe(const Plan&, const OutputPlan&) { std::abort(); }
+constexpr int64_t kLongestWholeGroup = 16384;
+
+// `keys_of(i, quantile, position)` gives the keys of group i at the position and after it.
+template <typename KeysOf>
+void PutQuantiles(const Finished& groups, std::span<const Quantile> quantiles, Writer& out,
+                  const KeysOf& keys_of) {
+  const simd::KeyOrder order{WorkingDType(groups.plan.dtype)};
+  const size_t quantile = groups.op == Op::kMedian
+                              ? 0
+                              : quantiles.size() - groups.plan.quantiles->q.size() + groups.slot;
+  for (int64_t i = 0; i < groups.count; ++i) {
+    const int64_t size = groups.SizeOfGroup(i);
+    if (size == 0) continue;  // It is marked as missing.
+    const QuantilePosition position = PositionOf(quantiles[quantile], size);
+    const auto [low, high] = keys_of(i, quantile, position);
+    if (position.fraction == 0 || low == high) {
+      out.PutScalar(i, order.ValueOf(low));
+    } else {
+      PutBetween(order.ValueOf(low), order.ValueOf(high), position.fraction, i, out);
+    }
+  }
+}
+
+// The two keys that each quantile of a group lies between. Missing elements are staged as the
+// highest value, where they change no rank.
+class WholeGroups final : public GroupwiseState<WholeGroups> {
+ public:
+  WholeGroups(const StateSpec& spec, int64_t groups)
+      : GroupwiseState(spec, groups),
+        quantiles_(QuantilesOf(*spec.plan)),
+        keys_(groups * quantiles_.size()) {}
+
+  void Update(Batch& batch, bool /*restart*/) override {
+    assert(batch.depth() == spec().plan->group_size);
+    if (batch.depth() == 0) return;
+    order_.key_size() == 4 ? Select<int32_t>(batch) : Select<int64_t>(batch);
+  }
+  // No group has two parts.
+  void MergeGroup(int64_t to, const WholeGroups& other, int64_t from) {
+    std::copy_n(&other.keys_[from * quantiles_.size()], quantiles_.size(), &KeysOf(to, 0));
+  }
+  [[nodiscard]] int64_t bytes_per_group() const override {
+    return std::ssize(quantiles_) * int64_t{sizeof(Keys)};
+  }
+
+  static void Finish(const Finished& groups, Writer& out) {
+    const auto& state = groups.state<WholeGroups>();
+    PutQuantiles(groups, state.quantiles_, out,
+                 [&](int64_t i, size_t quantile, QuantilePosition /*position*/) {
+                   return state.keys_[(groups.first + i) * state.quantiles_.size() + quantile];
+                 });
+  }
+
+ private:
+  using Keys = std::pair<int64_t, int64_t>;
+
+  Keys& KeysOf(int64_t group, size_t quantile) {
+    return keys_[group * quantiles_.size() + quantile];
+  }
+
+  // Lanes take a few dozen looks at each element for each quantile, but have no branches to
+  // mispredict, which is what short rows spend their time on.
+  template <typename Key>
+  void Select(Batch& batch) {
+    const Tile tile = batch.Values(Part::kReal, BitsOfHighest(order_.dtype));
+    const int64_t most_in_lanes = tile.by_rows ? 512 : 2048;
+    const bool by_rows = tile.groups() < 8 || quantiles_.size() > 4 ||
+                         tile.depth() * std::ssize(quantiles_) > most_in_lanes;
+    const Tile turned =
+        simd::Oriented(tile, SizeOf(order_.dtype), by_rows, batch.workspace().converted[0]);
+    by_rows ? SelectInRows<Key>(turned, batch) : SelectInLanes<Key>(turned, batch);
+  }
+
+  template <typename Key>
+  void SelectInLanes(const Tile& columns, Batch& batch) {
+    Workspace& workspace = batch.workspace();
+    const int64_t* present = batch.Counts();
+    const Tile keys = simd::ToKeys(columns, order_, workspace.converted[1], workspace.summary).tile;
+    const Summary<Key> fields(columns, 4, workspace.parameters);
+    for (size_t quantile = 0; quantile < quantiles_.size(); ++quantile) {
+      const QuantilePosition usual = PositionOf(quantiles_[quantile], columns.lines);
+      const bool needs_next = present != nullptr || usual.fraction > 0;
+      std::fill_n(fields[0], simd::RoundUp(columns.length, simd::kVectorBytes), usual.rank);
+      for (int64_t group = 0; present != nullptr && group < columns.length; ++group) {
+        fields[0][group] = static_cast<Key>(
+            PositionOf(quantiles_[quantile], std::max<int64_t>(present[group], 1)).rank);
+      }
+      simd::SelectKernels<Key>::Get().in_columns(
+          keys, {fields[0], fields[1], needs_next ? fields[2] : nullptr, fields[3]});
+      for (int64_t group = 0; group < columns.length; ++group) {
+        const Key greatest = fields[3][group];
+        KeysOf(group, quantile) = order_.IsNan(greatest)
+                                      ? Keys(greatest, greatest)
+                                      : Keys(fields[1][group], fields[needs_next ? 2 : 1][group]);
+      }
+    }
+  }
+
+  template <typename Key>
+  void SelectInRows(const Tile& rows, Batch& batch) {
+    Workspace& workspace = batch.workspace();
+    const int64_t* present = batch.Counts();
+    Key* scratch = workspace.parameters.Reserve<Key>(rows.length);
+    for (int64_t group = 0; group < rows.lines; ++group) {
+      const int64_t size = present != nullptr ? present[group] : rows.length;
+      if (size == 0) continue;
+      const simd::KeyTile keys =
+          simd::ToKeys(simd::RowOf(rows, group), order_, workspace.converted[1], workspace.summary);
+      if (order_.IsNan(keys.greatest)) {
+        std::fill_n(&KeysOf(group, 0), quantiles_.size(), Keys(keys.greatest, keys.greatest));
+        continue;
+      }
+      if (size != ranked_size_) SetRanks(size);
+      simd::SelectKernels<Key>::Get().at_ranks({keys.keys<Key>(), static_cast<size_t>(rows.length)},
+                                               scratch, ranks_, found_.data());
+      for (size_t quantile = 0; quantile < quantiles_.size(); ++quantile) {
+        const auto [low, high] = rank_numbers_[quantile];
+        KeysOf(group, quantile) = {found_[low], found_[high]};
+      }
+    }
+  }
+
+  void SetRanks(int64_t size) {
+    ranked_size_ = size;
+    ranks_ = RanksOf(quantiles_, size);
+    found_.resize(ranks_.size());
+    rank_numbers_.clear();
+    for (const Quantile quantile : quantiles_) {
+      const QuantilePosition position = PositionOf(quantile, size);
+      const int64_t number = std::ranges::lower_bound(ranks_, position.rank) - ranks_.begin();
+      rank_numbers_.emplace_back(number, number + position.upper_rank() - position.rank);
+    }
+  }
+
+  simd::KeyOrder order_{spec().dtype};
+  std::vector<Quantile> quantiles_;
+  std::vector<Keys> keys_;
+
+  // For the last size of row: the ranks that it needs, and which of them each quantile does.
+  int64_t ranked_size_ = 0;
+  Ranks ranks_;
+  std::vector<int64_t> found_;
+  std::vector<Keys> rank_numbers_;
+};
+
+// Shares memory out among the groups of a search.
+class QuantilePasses final : public Passes {
+ public:
+  QuantilePasses(const Plan& plan, const PassLimits& limits)
+      : dtype_(WorkingDType(plan.dtype)),
+        quantiles_(QuantilesOf(plan)),
+        is_slow_(limits.is_slow),
+        bytes_(limits.bytes),
+        key_bytes_(2 * simd::KeyOrder{dtype_}.key_size()),
+        group_bytes_(RankSearch::BytesPerGroup(std::ssize(quantiles_))),
+        usual_size_(
+            std::max<int64_t>(plan.group_size / std::max<int64_t>(plan.labels.value_or(1), 1), 1)),
+        // Labelled groups are seldom quite equal, and those that overflow take another pass.
+        whole_room_(std::min(SaturatingAdd(usual_size_, plan.labels ? usual_size_ / 4 + 8 : 0),
+                             std::max<int64_t>(plan.group_size, 1))),
+        most_room_(std::max(plan.group_size, RankSearch::kLeastSample)) {}
+
+  [[nodiscard]] int64_t ample_groups() const override {
+    return GroupsWithRoom(static_cast<int64_t>(std::pow(Spread(), 2.0 / 3)) + 1);
+  }
+  [[nodiscard]] int64_t most_groups() const override {
+    return std::max(GroupsWithRoom(4 * RankSearch::kLeastSample * std::ssize(quantiles_)),
+                    ample_groups());
+  }
+  [[nodiscard]] int64_t BytesFor(int64_t groups) const override {
+    return groups * group_bytes_ + RoomFor(groups) * key_bytes_;
+  }
+
+  void Begin(int64_t groups, std::function<int64_t(int64_t)> number_of) override {
+    const int64_t room = RoomFor(groups);
+    RankSearch::Sizes sizes = {groups, room, std::min(room / groups, whole_room_), 1};
+    // In memory, a pass that only samples costs less than keeping a long group does.
+    if (sizes.first_room < whole_room_ || (!is_slow_ && usual_size_ > kLongestWholeGroup)) {
+      const auto share = static_cast<double>(sizes.first_room);
+      const double quickest = std::pow(Spread() / 12, 2.0 / 3);
+      const double least_that_fits = std::pow(Spread() / share, 2);
+      sizes.first_room = static_cast<int64_t>(std::min(std::max(quickest, least_that_fits), share));
+      sizes.first_step = usual_size_ / std::max<int64_t>(sizes.first_room * 7 / 8, 1) + 1;
+    }
+    number_of_ = std::move(number_of);
+    search_.emplace(dtype_, quantiles_, sizes);
+  }
+  void EndPass(Range groups) override { search_->Narrow(groups); }
+  bool NeedsAnother() override { return search_->PrepareNextPass(); }
+
+  void Add(Batch& batch) {
+    search_->Add(batch, [&](int64_t group) { return number_of_(batch.Place(group)); });
+  }
+  void Finish(const Finished& groups, Writer& out) const {
+    PutQuantiles(groups, quantiles_, out,
+                 [&](int64_t i, size_t /*quantile*/, QuantilePosition position) {
+                   return std::pair(search_->KeyAt(groups.first + i, position.rank),
+                                    search_->KeyAt(groups.first + i, position.upper_rank()));
+                 });
+  }
+
+ private:
+  // A sample of s leaves about this over the root of s for the next pass to keep of a group.
+  [[nodiscard]] double Spread() const {
+    return 6 * static_cast<double>(quantiles_.size()) * static_cast<double>(usual_size_);
+  }
+  [[nodiscard]] int64_t GroupsWithRoom(int64_t room) const {
+    return std::max<int64_t>(bytes_ / (group_bytes_ + std::min(room, whole_room_) * key_bytes_), 1);
+  }
+  [[nodiscard]] int64_t RoomFor(int64_t groups) const {
+    const int64_t useful = std::max(SaturatingMultiply(groups, whole_room_), most_room_);
+    return std::max(std::min((bytes_ - groups * group_bytes_) / key_bytes_, useful),
+                    RankSearch::kLeastSample);
+  }
+
+  DType dtype_;
+  std::vector<Quantile> quantiles_;
+  bool is_slow_;
+  int64_t bytes_;
+  int64_t key_bytes_;
+  int64_t group_bytes_;
+  int64_t usual_size_;
+  int64_t whole_room_;
+  int64_t most_room_;
+  std::function<int64_t(int64_t)> number_of_;
+  std::optional<RankSearch> search_;
+};
+
+class SearchFeed final : public State {
+ public:
+  SearchFeed(const StateSpec& spec, int64_t groups) : State(spec, groups) {}
+
+  void Update(Batch& batch, bool /*restart*/) override { passes().Add(batch); }
+  void Merge(const State& /*other*/, MergeRange /*range*/) override {}
+
+  static void Finish(const Finished& groups, Writer& out) {
+    groups.state<SearchFeed>().passes().Finish(groups, out);
+  }
+
+ private:
+  [[nodiscard]] QuantilePasses& passes() const {
+    return static_cast<QuantilePasses&>(*static_cast<Passes*>(spec().shared.get()));
+  }
+};
+
+std::shared_ptr<Passes> MakeQuantilePasses(const Plan& plan, const PassLimits& limits) {
+  return std::make_shared<QuantilePasses>(plan, limits);
+}
+
+}  // namespace
+
+Recipe QuantileRecipe(const Plan& plan, const OutputPlan& /*output*/) {
+  const DType dtype = WorkingDType(plan.dtype);
+  StateSpec spec = {.make = MakeState<SearchFeed>,
+                    .dtype = dtype,
+                    .working_size = simd::KeyOrder{dtype}.key_size(),
+                    .rereads = true};
+  if (plan.labels || plan.group_size > kLongestWholeGroup) {
+    return {.states = {spec}, .finish = SearchFeed::Finish, .make_passes = MakeQuantilePasses};
+  }
+  spec.make = MakeState<WholeGroups>;
+  spec.wants_whole_groups = kLongestWholeGroup;
+  return {{spec}, WholeGroups::Finish};
+}
 
 }  // namespace tenfold::ops

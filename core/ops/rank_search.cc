@@ -1,0 +1,354 @@
+#include "tenfold/core/ops/rank_search.h"
+
+#include <bit>
+#include <cmath>
+#include <optional>
+
+#include "tenfold/core/simd/select.h"
+
+namespace tenfold::ops {
+namespace {
+
+enum Count : uint8_t { kBelowLow, kUpToLow, kBelowHigh, kUpToHigh };
+
+// One element of the group from each stretch of `step`, so that each has the same chance.
+Tile SampleOf(const Tile& tile, int64_t group, int64_t size, int64_t step, Buffer& buffer) {
+  simd::Dice& dice = simd::Dice::OfThisThread();
+  const simd::StagedTile sample({.lines = 1, .length = simd::CeilDiv(tile.depth(), step)}, size,
+                                buffer);
+  const std::byte* first = tile.data + group * (tile.by_rows ? tile.pitch : size);
+  const int64_t pitch = tile.by_rows ? size : tile.pitch;
+  Tile taken = sample.tile;
+  taken.length = 0;
+  for (int64_t start = 0; start < tile.depth(); start += step) {
+    const int64_t position = start + dice.Below(step);
+    if (position >= tile.depth()) break;
+    std::memcpy(sample.data + taken.length++ * size, first + position * pitch, size);
+  }
+  return taken;
+}
+
+}  // namespace
+
+// The steps that touch keys.
+template <typename Key>
+class RankSearch::Typed {
+ public:
+  explicit Typed(const RankSearch& search) : search_(search) {}
+
+  void Add(Group& group, const Tile& row, Workspace& workspace) const {
+    // Short pieces are sifted while the next ones arrive from memory.
+    constexpr int64_t kPiece = 4096 / sizeof(Key);
+    const std::span<Bracket> brackets(group.brackets.data(), group.brackets.size());
+    const int64_t copies = std::bit_width(brackets.size() - 1) + 1;
+    Key* spanned = workspace.converted[1].Reserve<Key>(copies * row.length);
+    simd::Sifted total = {0, 0};
+    for (int64_t start = 0; start < row.length;) {
+      const int64_t length = row.length - start < 2 * kPiece ? row.length - start : kPiece;
+      const Tile piece = {row.data + start * SizeOf(search_.order_.dtype), 0, 1, length, true};
+      const simd::KeyTile keys =
+          simd::ToKeys(piece, search_.order_, workspace.converted[0], workspace.summary);
+      if (search_.order_.IsNan(keys.greatest)) {
+        group.has_nan = true;
+        return;
+      }
+      const simd::Sifted sifted =
+          Sift({keys.keys<Key>(), static_cast<size_t>(length)}, brackets, spanned + total.kept);
+      total = {total.below + sifted.below, total.kept + sifted.kept};
+      start += length;
+    }
+    if (search_.survey_step_ == 1)
+      return Share(group, brackets, spanned, total, spanned + total.kept);
+    const Lock lock(search_.MutexOf(group));
+    Keep(brackets.front(), {spanned, static_cast<size_t>(total.kept)});
+  }
+
+  void Narrow(Group& group, Buffer& buffer) const {
+    Brackets next;
+    std::span<Target> rest(group.targets.data(), group.targets.size());
+    const auto take_below = [&](int64_t count) {
+      const auto end = std::ranges::lower_bound(rest, count, {}, &Target::rank);
+      const std::span<Target> taken(rest.begin(), end);
+      rest = {end, rest.end()};
+      return taken;
+    };
+    int64_t passed = 0;
+    int64_t low = search_.lowest_;
+    for (const Bracket& bracket : group.brackets) {
+      const auto& counts = bracket.counts;
+      if (const auto missed = take_below(counts[kBelowLow]); !missed.empty()) {
+        AskAgain(missed, low, bracket.low - 1, counts[kBelowLow] - passed, next);
+      }
+      for (Target& target : take_below(counts[kUpToLow])) target.low = target.high = bracket.low;
+      if (const auto inside = take_below(counts[kBelowHigh]); !inside.empty()) {
+        LookInside(bracket, inside, buffer, next);
+      }
+      for (Target& target : take_below(counts[kUpToHigh])) target.low = target.high = bracket.high;
+      passed = counts[kUpToHigh];
+      low = bracket.high + (bracket.high < search_.highest_ ? 1 : 0);
+    }
+    AskAgain(rest, low, search_.highest_, group.present - passed, next);
+    group.brackets = Brackets(next.begin(), next.end());
+  }
+
+ private:
+  [[nodiscard]] Key* KeptBy(const Bracket& bracket) const {
+    return reinterpret_cast<Key*>(search_.kept_) + bracket.start;
+  }
+
+  simd::Sifted Sift(std::span<const Key> keys, std::span<const Bracket> brackets, Key* out) const {
+    return kernels_.sift(keys, static_cast<Key>(brackets.front().low),
+                         static_cast<Key>(brackets.back().high), out);
+  }
+
+  // Shares the keys that the brackets span among halves of the brackets, and overwrites them.
+  void Share(Group& group, std::span<Bracket> brackets, Key* spanned, simd::Sifted total,
+             Key* scratch) const {
+    const std::span<const Key> keys(spanned, total.kept);
+    const int64_t below = total.below;
+    if (brackets.size() > 1) {
+      const std::span<Bracket> lower = brackets.first(brackets.size() / 2);
+      const std::span<Bracket> upper = brackets.subspan(lower.size());
+      simd::Sifted part = Sift(keys, lower, scratch);
+      Share(group, lower, scratch, {below + part.below, part.kept}, scratch + part.kept);
+      part = Sift(keys, upper, spanned);
+      return Share(group, upper, spanned, {below + part.below, part.kept}, scratch);
+    }
+    const auto low = static_cast<Key>(brackets.front().low);
+    const auto high = static_cast<Key>(brackets.front().high);
+    simd::Sifted inner = {total.kept, 0};
+    if (low < high) inner = kernels_.sift(keys, low + 1, high - 1, spanned);
+    const Lock lock(search_.MutexOf(group));
+    Bracket& bracket = brackets.front();
+    bracket.counts[kBelowLow] += below;
+    bracket.counts[kUpToLow] += below + inner.below;
+    bracket.counts[kBelowHigh] += below + inner.below + inner.kept;
+    bracket.counts[kUpToHigh] += below + total.kept;
+    Keep(bracket, keys.first(inner.kept));
+  }
+
+  // A bracket that is full drops half of its keys, and keeps half as many from then on.
+  void Keep(Bracket& bracket, std::span<const Key> keys) const {
+    Key* kept = KeptBy(bracket);
+    const int64_t count = std::ssize(keys);
+    if (bracket.step == 1 && bracket.kept + count <= bracket.room) {
+      std::ranges::copy(keys, kept + bracket.kept);
+      bracket.kept += count;
+      return;
+    }
+    if (bracket.room == 0) return;
+    simd::Dice& dice = simd::Dice::OfThisThread();
+    for (int64_t start = 0; start < count; start += bracket.step) {
+      if (bracket.kept == bracket.room) {
+        bracket.kept /= 2;
+        bracket.step *= 2;
+        for (int64_t i = 0; i < bracket.kept; ++i) kept[i] = kept[2 * i + dice.Below(2)];
+      }
+      const int64_t position = start + dice.Below(bracket.step);
+      if (position < count) kept[bracket.kept++] = keys[position];
+    }
+  }
+
+  // The targets are among `population` keys from `low` to `high`, of which nothing is known.
+  static void AskAgain(std::span<Target> targets, int64_t low, int64_t high, int64_t population,
+                       Brackets& next) {
+    for (Target& target : targets) {
+      if (target.low == target.high) continue;
+      target = {target.rank, std::max(target.low, low), std::min(target.high, high),
+                std::clamp<int64_t>(population, 1, target.population)};
+      const bool is_asked =
+          !next.empty() && next.back().low == target.low && next.back().high == target.high;
+      if (!is_asked && target.low < target.high) {
+        next.push_back({target.low, target.high, target.population});
+      }
+    }
+  }
+
+  void LookInside(const Bracket& bracket, std::span<Target> targets, Buffer& buffer,
+                  Brackets& next) const {
+    const int64_t skipped = bracket.counts[kUpToLow];
+    const int64_t population = bracket.counts[kBelowHigh] - skipped;
+    const bool is_survey = search_.survey_step_ > 1;
+    const int64_t low = is_survey ? bracket.low : bracket.low + 1;
+    const int64_t high = is_survey ? bracket.high : bracket.high - 1;
+    if (bracket.kept == 0 || low == high) return AskAgain(targets, low, high, population, next);
+
+    Ranks ranks;
+    if (bracket.kept == population) {
+      for (const Target& target : targets) ranks.push_back(target.rank - skipped);
+      const auto keys = KeysAt(bracket, ranks, buffer);
+      for (size_t i = 0; i < keys.size(); ++i) targets[i].low = targets[i].high = keys[i];
+      return;
+    }
+
+    // Each guess is a range of ranks in the sample, whose ends have -1 and `size`.
+    const int64_t size = bracket.kept;
+    absl::InlinedVector<std::pair<int64_t, int64_t>, 4> guesses;
+    for (int64_t guessed = -2; Target& target : targets) {
+      if (target.low == target.high) continue;
+      target = {target.rank, low, high, population};
+      if (target.rank == guessed + 1) continue;
+      guessed = target.rank;
+      const auto [from, to] = guesses.emplace_back(Guess(guessed - skipped, population, size));
+      ranks.insert(ranks.end(), {from, to});
+    }
+    std::ranges::sort(guesses);
+    std::ranges::sort(ranks);
+    const auto cuts = ranks;
+    for (int64_t& rank : ranks) rank = std::clamp<int64_t>(rank, 0, size - 1);
+    const auto keys = KeysAt(bracket, ranks, buffer);
+
+    // Guesses that overlap are cut at all their ends, so that each is sure to narrow.
+    auto guess = guesses.begin();
+    int64_t reach = -1;
+    for (size_t i = 0; i + 1 < cuts.size(); ++i) {
+      for (; guess != guesses.end() && guess->first <= cuts[i]; ++guess) {
+        reach = std::max(reach, guess->second);
+      }
+      if (cuts[i] == cuts[i + 1] || cuts[i + 1] > reach) continue;
+      const int64_t from = cuts[i] < 0 ? low : keys[i];
+      const int64_t to = cuts[i + 1] == size ? high : keys[i + 1];
+      if (from == to && !next.empty() && next.back().high == to) continue;
+      const auto sampled = static_cast<double>(cuts[i + 1] - cuts[i]);
+      const double share = (sampled + Doubt(sampled)) / static_cast<double>(size);
+      const auto most =
+          static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(population));
+      next.push_back({from, to, from == to ? 0 : most + 1});
+    }
+  }
+
+  // How far a random count with this variance may stray from its mean.
+  [[nodiscard]] double Doubt(double variance) const {
+    return search_.deviations_ * (std::sqrt(variance) + search_.deviations_ / 3);
+  }
+
+  [[nodiscard]] std::pair<int64_t, int64_t> Guess(int64_t rank, int64_t population,
+                                                  int64_t size) const {
+    const double share = (static_cast<double>(rank) + 0.5) / static_cast<double>(population);
+    const double centre = share * static_cast<double>(size);
+    const double doubt = std::min(Doubt(centre * (1 - share)), static_cast<double>(size) / 4);
+    return {std::max<int64_t>(static_cast<int64_t>(std::floor(centre - doubt)) - 1, -1),
+            std::min(static_cast<int64_t>(std::ceil(centre + doubt)), size)};
+  }
+
+  absl::InlinedVector<int64_t, 8> KeysAt(const Bracket& bracket, std::span<const int64_t> ranks,
+                                         Buffer& buffer) const {
+    absl::InlinedVector<int64_t, 8> keys(ranks.size());
+    kernels_.at_ranks({KeptBy(bracket), static_cast<size_t>(bracket.kept)},
+                      buffer.Reserve<Key>(bracket.kept), ranks, keys.data());
+    return keys;
+  }
+
+  const RankSearch& search_;
+  const simd::SelectKernels<Key>& kernels_ = simd::SelectKernels<Key>::Get();
+};
+
+int64_t RankSearch::BytesPerGroup(int64_t quantiles) {
+  const int64_t targets = quantiles > 1 ? 2 * quantiles : 0;
+  return int64_t{sizeof(Group)} + targets * int64_t{sizeof(Target)} +
+         (3 * quantiles - 1) * int64_t{sizeof(Bracket)};
+}
+
+RankSearch::RankSearch(DType dtype, std::span<const Quantile> quantiles, const Sizes& sizes)
+    : order_{dtype},
+      quantiles_(quantiles),
+      room_(sizes.room),
+      survey_step_(sizes.first_step),
+      // A guess that misses in any group costs a pass. This makes that less than one time in 100.
+      deviations_(std::sqrt(2 * std::log(100.0 * static_cast<double>(sizes.groups) *
+                                         static_cast<double>(quantiles.size())))),
+      lowest_(order_.KeyOf(BitsOfLowest(dtype))),
+      highest_(order_.KeyOf(BitsOfHighest(dtype))),
+      groups_(sizes.groups),
+      kept_(memory_.Reserve(sizes.groups * sizes.first_room * order_.key_size())) {
+  for (int64_t group = 0; group < sizes.groups; ++group) {
+    groups_[group].brackets = {{lowest_, highest_, sizes.first_room, group * sizes.first_room}};
+  }
+}
+
+void RankSearch::Add(Batch& batch, absl::FunctionRef<int64_t(int64_t)> number_of) {
+  Workspace& workspace = batch.workspace();
+  const int64_t size = SizeOf(order_.dtype);
+  const Tile tile = batch.Values(Part::kReal, BitsOfHighest(order_.dtype));
+  const int64_t* counts = batch.Counts();
+  std::optional<Tile> rows;
+  for (int64_t i = 0; i < tile.groups(); ++i) {
+    const int64_t number = number_of(i);
+    const int64_t present = counts != nullptr ? counts[i] : tile.depth();
+    if (number < 0 || number >= std::ssize(groups_) || present == 0) continue;
+    Group& group = groups_[number];
+    if (group.brackets.empty()) continue;
+    if (is_first_pass_) {
+      const Lock lock(MutexOf(group));
+      group.present += present;
+      if (survey_step_ > 1) group.brackets.front().counts[kBelowHigh] += tile.depth();
+    }
+    if (survey_step_ == 1 && !rows) rows = simd::Oriented(tile, size, true, workspace.parameters);
+    const Tile row =
+        rows ? simd::RowOf(*rows, i) : SampleOf(tile, i, size, survey_step_, workspace.parameters);
+    if (row.length == 0) continue;
+    order_.key_size() == 4 ? Typed<int32_t>(*this).Add(group, row, workspace)
+                           : Typed<int64_t>(*this).Add(group, row, workspace);
+  }
+}
+
+void RankSearch::SetTargets(Group& group) const {
+  const Ranks ranks = RanksOf(quantiles_, group.present);
+  group.targets.reserve(ranks.size());
+  for (const int64_t rank : ranks)
+    group.targets.push_back({rank, lowest_, highest_, group.present});
+}
+
+void RankSearch::Narrow(Range groups) {
+  Buffer buffer;
+  for (Group& group : std::span(groups_).subspan(groups.first, groups.count)) {
+    if (group.has_nan || group.present == 0) group.brackets.clear();
+    if (group.brackets.empty()) continue;
+    if (is_first_pass_) SetTargets(group);
+    order_.key_size() == 4 ? Typed<int32_t>(*this).Narrow(group, buffer)
+                           : Typed<int64_t>(*this).Narrow(group, buffer);
+  }
+}
+
+bool RankSearch::PrepareNextPass() {
+  is_first_pass_ = false;
+  survey_step_ = 1;
+  if (std::ranges::all_of(groups_, [](const Group& group) { return group.brackets.empty(); })) {
+    return false;
+  }
+  // Brackets get the room that they want, up to the highest level that all can have.
+  const auto fits = [&](int64_t level) {
+    int64_t left = room_;
+    for (const Group& group : groups_) {
+      for (const Bracket& bracket : group.brackets) left -= std::min(bracket.room, level);
+      if (left < 0) return false;
+    }
+    return true;
+  };
+  int64_t level = room_;
+  while (level > kLeastSample && !fits(level)) level = std::max(level * 7 / 8, kLeastSample);
+
+  // If even the least is too much, the last brackets only count, and have their turn later.
+  int64_t used = 0;
+  for (Group& group : groups_) {
+    for (Bracket& bracket : group.brackets) {
+      bracket.room = std::min(bracket.room, level);
+      if (used + bracket.room > room_) bracket.room = 0;
+      bracket.start = used;
+      used += bracket.room;
+    }
+  }
+  memory_ = {};
+  kept_ = memory_.Reserve(used * order_.key_size());
+  return true;
+}
+
+int64_t RankSearch::KeyAt(int64_t group, int64_t rank) const {
+  if (groups_[group].has_nan) return order_.greatest_key();
+  const auto& targets = groups_[group].targets;
+  const auto* target = std::ranges::lower_bound(targets, rank, {}, &Target::rank);
+  // The caller may have written to the input while it was counted.
+  return target != targets.end() ? target->low : highest_;
+}
+
+}  // namespace tenfold::ops
