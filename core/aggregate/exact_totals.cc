@@ -54,7 +54,7 @@ bool ExactTotals::Allocate(int column) {
 
 bool ExactTotals::Widen(int width) {
   if (width <= this->width()) return true;
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   for (int column = this->width(); column < width; ++column) {
     if (columns_[column] != nullptr) std::fill_n(columns_[column], groups(), 0);
     if (!Allocate(column)) return false;
@@ -65,7 +65,7 @@ bool ExactTotals::Widen(int width) {
 
 int64_t* ExactTotals::SpillOf(int64_t group) {
   if (spills_[group] != nullptr) return spills_[group];
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const int64_t per_chunk = std::min(kSpillsPerChunk, groups());
   if (spilled_ == std::ssize(pool_) * per_chunk) {
     if (!Reserve(per_chunk * format_.bytes())) return nullptr;
@@ -116,15 +116,22 @@ void ExactTotals::AddToEach(double* terms, Range groups, int first_column) {
   for (int64_t i = 0; i < groups.count; ++i) Spill(groups.first + i, terms[i]);
 }
 
-void ExactTotals::AddTerms(const Terms& terms, int64_t groups) {
-  int field = 0;
-  if (width() == 0) {
-    for (; field < terms.count && Allocate(field); ++field) {
-      std::copy_n(terms.fields[field], groups, columns_[field]);
-    }
-    width_.store(field, std::memory_order_relaxed);
+void ExactTotals::Assign(const simd::Addends& sums, int64_t groups) {
+  BeginRestart();
+  int width = 0;
+  for (; width < std::ssize(sums.columns) && Allocate(width); ++width) {
+    std::copy_n(sums.columns[width], groups, columns_[width]);
   }
-  for (; field < terms.count; ++field) {
+  width_.store(width, std::memory_order_relaxed);
+}
+
+void ExactTotals::AddTerms(const Terms& terms, int64_t groups) {
+  if (width() == 0 && spilled_ == 0) {
+    simd::Addends sums;
+    for (int field = 0; field < terms.count; ++field) sums.columns.push_back(terms.fields[field]);
+    return Assign(sums, groups);
+  }
+  for (int field = 0; field < terms.count; ++field) {
     if (groups > 2) {
       // A column is likely to hold terms of its own field's size, from the first tile.
       AddToEach(terms.fields[field], {0, groups}, terms.count <= width() ? field : 0);

@@ -6,12 +6,11 @@
 // which only such groups have. A total that is infinite or NaN is its first entry alone.
 #pragma once
 
-#include <mutex>
-
 #include "tenfold/core/aggregate/exact_terms.h"
 #include "tenfold/core/aggregate/state.h"
 #include "tenfold/core/aggregate/sum_source.h"
 #include "tenfold/core/numeric/superaccumulator.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::ops {
 
@@ -38,6 +37,8 @@ class ExactTotals : public State, public SumSource {
   // As Clear, but quicker where AddTerms comes next. Call EndRestart once all is added.
   void BeginRestart();
   void EndRestart() { Widen(1); }
+  // Restarts with these sums for the first groups. Precondition: there is room for the columns.
+  void Assign(const simd::Addends& sums, int64_t groups);
 
   void Add(int64_t group, double term);
   void AddRow(int64_t group, Tile rows, int64_t row);  // Of float64.
@@ -78,8 +79,8 @@ class ExactTotals : public State, public SumSource {
   std::vector<int64_t*> spills_;
   std::atomic<int64_t> spilled_ = 0;
 
-  std::mutex mutex_;  // Guards pool_, and is held to add a column.
-  std::vector<std::vector<int64_t>> pool_;
+  Mutex mutex_;  // Also held to add a column.
+  std::vector<std::vector<int64_t>> pool_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tenfold::ops

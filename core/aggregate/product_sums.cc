@@ -1,13 +1,14 @@
 #include "tenfold/core/aggregate/product_sums.h"
 
 #include "tenfold/core/aggregate/factors.h"
+#include "tenfold/core/aggregate/quick_sums.h"
 
 namespace tenfold::ops {
 namespace {
 
 enum Variable : uint8_t { kRealPart, kImagPart, kSecondInput, kWeight, kVariableCount };
 
-absl::InlinedVector<Variable, 3> VariablesOf(simd::Sum sum, const StateSpec& /*spec*/) {
+absl::InlinedVector<Variable, 3> VariablesOf(simd::Sum sum, const StateSpec& spec) {
   constexpr Variable kNone = kVariableCount;
   constexpr std::array<std::array<Variable, 2>, simd::kSumCount> kVariables = {{
       {kNone, kNone},
@@ -23,13 +24,19 @@ absl::InlinedVector<Variable, 3> VariablesOf(simd::Sum sum, const StateSpec& /*s
   for (const Variable variable : kVariables[sum]) {
     if (variable != kNone) variables.push_back(variable);
   }
-
+  if (spec.plan->weights) variables.push_back(kWeight);
   return variables;
 }
 
-DType DTypeOfVariable(Variable /*variable*/, const StateSpec& spec) { return spec.dtype; }
+DType DTypeOfVariable(Variable variable, const StateSpec& spec) {
+  if (variable == kSecondInput) return WorkingDType(*spec.plan->second);
+  if (variable == kWeight) return WorkingDType(*spec.plan->weights);
+  return spec.dtype;
+}
 
 Tile TileOfVariable(Variable variable, Batch& batch) {
+  if (variable == kSecondInput) return batch.Values(Role::kSecond, Part::kReal, 0);
+  if (variable == kWeight) return batch.Values(Role::kWeights, Part::kReal, 0);
   return batch.Values(variable == kImagPart ? Part::kImag : Part::kReal, 0);
 }
 
@@ -49,6 +56,10 @@ ProductSums::ProductSums(const StateSpec& spec, int64_t groups, Growth& growth)
 }
 
 void ProductSums::Update(Batch& batch, bool restart) {
+  if (const auto sums = QuickSums(spec(), batch)) {
+    for (const Sum sum : kept_) totals_[sum]->Assign((*sums)[sum], batch.groups());
+    return;
+  }
   thread_local std::array<Factor::Room, kVariableCount> rooms;
   std::array<std::optional<Factor>, kVariableCount> staged;
   for (const Sum sum : kept_) {

@@ -1,6 +1,7 @@
 // The state behind second moments, pairs and everything weighted: the exact sums of products of the
 // input x, its second y and the weights. One holds all the sums that a plan's ops need, so that
-// each operand is staged once.
+// each operand is staged once. After a batch that is whole, they may be just close enough to give
+// the results that the exact sums give.
 #pragma once
 
 #include <optional>

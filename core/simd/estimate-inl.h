@@ -26,6 +26,12 @@ template <class Mask>
 HWY_INLINE V KnownIf(Mask is_known, V radius) {
   return hn::IfThenElse(is_known, radius, All(kUnsettled));
 }
+// From 1 / |v| to twice that, without a division. Precondition: |v| is normal, and below 2^1023.
+HWY_INLINE V AboutInverse(V v) {
+  const hn::RebindToSigned<D> d_bits;
+  return hn::BitCast(
+      D(), hn::BitCast(d_bits, All(0x1p1023)) - hn::BitCast(d_bits, And(v, All(HUGE_VAL))));
+}
 // dividend - a * b, exactly if that product is close to the dividend.
 HWY_INLINE V Remainder(V dividend, V a, V b) {
   if constexpr (kHasFma) return hn::NegMulAdd(a, b, dividend);
@@ -77,7 +83,7 @@ HWY_INLINE Rough operator/(const Rough& a, const Rough& b) {
 
 HWY_INLINE Rough Root(const Rough& a) {
   const V root = hn::Sqrt(a.value);
-  const V radius = hn::MulAdd(All(Rough::kRounding), root, a.radius / root);
+  const V radius = hn::MulAdd(All(Rough::kRounding), root, a.radius * AboutInverse(root));
   return {root, hn::IfThenZeroElse(IsZero(a.reach()),
                                    KnownIf(hn::Lt(a.radius + a.radius, a.value), radius))};
 }
@@ -155,11 +161,12 @@ HWY_INLINE Fine operator/(const Fine& a, const Fine& b) {
   const V doubts = Abs(lost) + Abs(Remainder(rest, low, b.value)) + a_radius +
                    hn::IfThenZeroElse(IsZero(a.value), Abs(b.low) + b_radius);
   const V radius =
-      hn::MulAdd(hn::MulAdd(Abs(quotient), b_radius, a_radius), All(1.25) / Abs(b.value),
+      hn::MulAdd(hn::MulAdd(Abs(quotient), b_radius, a_radius), All(1.25) * AboutInverse(b.value),
                  hn::MulAdd(All(Fine::kRounding), Abs(quotient), All(Fine::kTiny)));
   return Fine::Of(
       quotient, low,
-      KnownIf(hn::Lt(All(8) * b_radius, Abs(b.value)), hn::IfThenZeroElse(IsZero(doubts), radius)));
+      KnownIf(And(hn::Lt(All(8) * b_radius, Abs(b.value)), hn::Lt(Abs(b.value), All(0x1p1000))),
+              hn::IfThenZeroElse(IsZero(doubts), radius)));
 }
 
 HWY_INLINE Fine Root(const Fine& a) {

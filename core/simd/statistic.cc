@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd/statistic.cc"
@@ -35,54 +36,83 @@ struct Reader {
   int64_t first;
 };
 
-// With `revisits`, it leaves alone the vectors that `out` has settled.
+constexpr int64_t kLanes = hn::MaxLanes(D());
+constexpr size_t kVectorsAtATime = 16;
+
+// Estimates the vectors of groups that start at `firsts`. Each step is taken for all of them before
+// the next, since one vector's steps would keep the processor waiting on each other.
 template <typename Number>
-HWY_NOINLINE bool EstimateAs(const Estimation& estimation, int64_t groups, bool revisits,
+HWY_NOINLINE void EstimateAs(const Estimation& estimation, std::span<const int64_t> firsts,
                              double* out) {
-  constexpr int64_t kLanes = hn::MaxLanes(D());
   const Formula formula = estimation.formula;
   const Grid grid = estimation.grid;
   const bool divides = formula.divisor != Formula::Divisor::kNone;
-  const double* leading = estimation.sums[formula.sum]->columns[0];
-  Number weight = Number::Of(All(1));
-  Number divisor = weight;
-  bool has_weight = !divides;
-  auto is_open = hn::FirstN(D(), 0);
-  for (int64_t first = 0; first < groups; first += kLanes) {
-    const auto is_inside = hn::FirstN(D(), std::min(groups - first, kLanes));
-    if (revisits &&
-        hn::AllFalse(D(), And(is_inside, hn::Eq(hn::LoadU(D(), out + first), All(kUnsettled))))) {
-      continue;
-    }
-    const Reader<Number> read = {estimation, first};
-    if (!has_weight) {
-      weight = Reader<Number>{estimation, estimation.same_weight ? 0 : first}(kOne);
-      divisor = DivisorOf(formula, weight, Number::Of(All(formula.ddof)));
-      has_weight = estimation.same_weight;
-    }
-    Number value = Dividend(formula, weight, read);
-    if (formula.divisor == Formula::Divisor::kNorms)
-      divisor = Root(SquaredNorms(formula, weight, read));
-    if (divides) value = value / divisor;
-    if (formula.is_root) value = Root(value);
-    // Groups without a value are common, and should not make their neighbours dearer.
-    const auto is_nan = hn::Or(IsZero(weight.reach()), hn::IsNaN(hn::LoadU(D(), leading + first)));
-    const V settled = hn::IfThenElse(is_nan, All(NAN), Settle(value, grid));
-    hn::StoreU(settled, D(), out + first);
-    is_open = hn::Or(is_open, And(is_inside, hn::Eq(settled, All(kUnsettled))));
+  const size_t count = firsts.size();
+  const size_t weights_mask = estimation.same_weight || !divides ? 0 : ~size_t{0};
+  size_t divisors_mask = weights_mask;
+  std::array<Number, kVectorsAtATime> weights;
+  std::array<Number, kVectorsAtATime> divisors;
+  std::array<Number, kVectorsAtATime> values;
+  weights[0] = Number::Of(All(1));
+  for (size_t i = 0; divides && i < (estimation.same_weight ? 1 : count); ++i) {
+    weights[i] = Reader<Number>{estimation, estimation.same_weight ? 0 : firsts[i]}(kOne);
+    divisors[i] = DivisorOf(formula, weights[i], Number::Of(All(formula.ddof)));
   }
-  return hn::AllFalse(D(), is_open);
+  for (size_t i = 0; i < count; ++i) {
+    values[i] = Dividend(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]});
+  }
+  for (size_t i = 0; formula.divisor == Formula::Divisor::kNorms && i < count; ++i) {
+    divisors[i] = Root(
+        SquaredNorms(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]}));
+    divisors_mask = ~size_t{0};
+  }
+  for (size_t i = 0; divides && i < count; ++i) values[i] = values[i] / divisors[i & divisors_mask];
+  for (size_t i = 0; formula.is_root && i < count; ++i) values[i] = Root(values[i]);
+  const double* leading = estimation.sums[formula.sum]->columns[0];
+  for (size_t i = 0; i < count; ++i) {
+    // Groups without a value are common, and should not make their neighbours dearer.
+    const auto is_nan = hn::Or(IsZero(weights[i & weights_mask].reach()),
+                               hn::IsNaN(hn::LoadU(D(), leading + firsts[i])));
+    hn::StoreU(hn::IfThenElse(is_nan, All(NAN), Settle(values[i], grid)), D(), out + firsts[i]);
+  }
+}
+
+// Returns how many vectors have a group that is not settled, and moves them to the front.
+HWY_INLINE size_t KeepUnsettled(std::span<int64_t> firsts, int64_t groups, const double* out) {
+  size_t kept = 0;
+  for (const int64_t first : firsts) {
+    const auto is_open = hn::Eq(hn::LoadU(D(), out + first), All(kUnsettled));
+    firsts[kept] = first;
+    kept +=
+        hn::AllFalse(D(), And(is_open, hn::FirstN(D(), std::min(groups - first, kLanes)))) ? 0 : 1;
+  }
+  return kept;
+}
+
+bool EstimateAll(const Estimation& estimation, int64_t groups, double* out) {
+  bool all_settled = true;
+  std::array<int64_t, kVectorsAtATime> room;
+  for (int64_t first = 0; first < groups;) {
+    size_t count = 0;
+    for (; count < room.size() && first < groups; first += kLanes) room[count++] = first;
+    if (!estimation.grid.is_float64()) {
+      EstimateAs<Rough>(estimation, std::span(room).first(count), out);
+      count = KeepUnsettled(std::span(room).first(count), groups, out);
+    }
+    if (count > 0 && estimation.is_thorough) {
+      EstimateAs<Fine>(estimation, std::span(room).first(count), out);
+      count = KeepUnsettled(std::span(room).first(count), groups, out);
+    }
+    all_settled &= count == 0;
+  }
+  return all_settled;
 }
 
 }  // namespace
 }  // namespace estimate
 
 bool EstimateKernel(const Estimation& estimation, int64_t groups, double* out) {
-  const bool starts_rough = !estimation.grid.is_float64();
-  if (starts_rough && estimate::EstimateAs<estimate::Rough>(estimation, groups, false, out))
-    return true;
-  return estimation.is_thorough &&
-         estimate::EstimateAs<estimate::Fine>(estimation, groups, starts_rough, out);
+  return estimate::EstimateAll(estimation, groups, out);
 }
 
 }  // namespace tenfold::simd::HWY_NAMESPACE

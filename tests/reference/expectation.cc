@@ -219,8 +219,9 @@ Expectation Expect(ReduceSpec spec, const TensorView& tensor, const std::optiona
   const auto labels = Broadcast(companions.labels, shape);
   const auto is_missing = [&](int64_t at) {
     if (!spec.missing) return false;
-    const bool has_nan = (second && (*second)[at].is_nan()) || (weights && (*weights)[at].is_nan());
+    const bool has_nan = weights && (*weights)[at].is_nan();
     return (masked && (*masked)[at].real != 0) || (labels && (*labels)[at].real < 0) ||
+           (second && IsMissing((*second)[at], *spec.missing, *request)) ||
            (has_nan && IsMissing(kNan, *spec.missing, *request)) ||
            IsMissing(numbers[at], *spec.missing, *request);
   };

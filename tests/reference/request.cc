@@ -148,6 +148,12 @@ absl::StatusOr<Request> ReadRequest(const ReduceSpec& spec, DType dtype, const D
               "a second input goes with an op on pairs"));
   TENFOLD_RETURN_IF_ERROR(ReadAxes(spec, shape, request));
   if (spec.missing) TENFOLD_RETURN_IF_ERROR(ReadMissing(*spec.missing, dtype, request));
+  if (spec.missing && roles.second.value_or(dtype) != dtype) {
+    const MissingSpec& missing = *spec.missing;
+    TENFOLD_RETURN_IF_ERROR(
+        Require(missing.fill_values.empty() && !missing.valid_min && !missing.valid_max,
+                "values that are missing in a pair need one dtype"));
+  }
   if (spec.initial) {
     TENFOLD_RETURN_IF_ERROR(
         Require(std::ranges::any_of(spec.ops, IsPlainExtreme), "initial is for min and max"));

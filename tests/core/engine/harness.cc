@@ -21,7 +21,7 @@ const testing::TestInfo& CurrentTest() {
 }
 
 // `tensor` broadcasts to a shape that holds `part`.
-TensorView PartOf(TensorView tensor, const Region& part) {
+TensorView PartOfOperand(TensorView tensor, const Region& part) {
   Layout& layout = tensor.layout;
   const size_t skipped = part.shape.size() - layout.shape.size();
   for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
@@ -31,6 +31,22 @@ TensorView PartOf(TensorView tensor, const Region& part) {
     layout.shape[axis] = std::min(layout.shape[axis], part.shape[skipped + axis]);
   }
   return tensor;
+}
+
+// Cuts the reduced axes at random, into about `count` parts; some are empty.
+std::vector<Region> RandomParts(Random& random, const Plan& plan, int64_t count) {
+  std::vector<Region> parts = {{Dims(plan.shape.size(), 0), plan.shape}};
+  for (int64_t cut = 0; cut < count && !plan.shape.empty(); ++cut) {
+    const int64_t axis = random.Between(0, std::ssize(plan.shape) - 1);
+    if (!plan.reduced[axis]) continue;
+    Region& first = parts[random.Between(0, std::ssize(parts) - 1)];
+    Region second = first;
+    first.shape[axis] = random.Between(0, first.shape[axis]);
+    second.origin[axis] += first.shape[axis];
+    second.shape[axis] -= first.shape[axis];
+    parts.push_back(std::move(second));
+  }
+  return parts;
 }
 
 }  // namespace
@@ -95,14 +111,51 @@ absl::StatusOr<Result> ReduceStreamed(const Case& request, const std::vector<Sha
   return accumulator.Finish();
 }
 
-absl::StatusOr<Partial> PartialOf(const Case& request, const Region& part, const Context& context) {
+Input InputOf(const Case& request) {
+  const reference::Companions& companions = request.companions;
+  return {request.tensor, request.mask, companions.second, companions.weights, companions.labels};
+}
+
+Case PartOf(Case request, const Region& part) {
+  request.tensor = PartOfOperand(request.tensor, part);
+  auto& [second, weights, labels] = request.companions;
+  for (std::optional<TensorView>* operand : {&request.mask, &second, &weights, &labels}) {
+    if (*operand) *operand = PartOfOperand(**operand, part);
+  }
+  return request;
+}
+
+absl::StatusOr<Partial> PartialOf(const Case& request, const Region& part, const Context& context,
+                                  std::optional<Dims> full_shape) {
   const Layout& layout = request.tensor.layout;
-  TENFOLD_ASSIGN_OR_RETURN(Partial partial, Partial::Create(request.spec, layout.dtype, part.shape,
-                                                            {layout.shape, part.origin}, context));
-  Input block{PartOf(request.tensor, part)};
-  if (request.mask) block.mask = PartOf(*request.mask, part);
-  TENFOLD_RETURN_IF_ERROR(partial.Update(block, Dims(part.shape.size(), 0)));
+  TENFOLD_ASSIGN_OR_RETURN(
+      Partial partial, Partial::Create(request.spec, layout.dtype, part.shape,
+                                       {full_shape.value_or(layout.shape), part.origin}, context,
+                                       request.companions.roles()));
+  TENFOLD_RETURN_IF_ERROR(
+      partial.Update(InputOf(PartOf(request, part)), Dims(part.shape.size(), 0)));
   return partial;
+}
+
+absl::StatusOr<Result> MergeAtRandom(Random& random, const Case& request) {
+  const Layout& layout = request.tensor.layout;
+  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, MakePlan(request.spec, layout.dtype, layout.shape,
+                                                     request.companions.roles()));
+  std::vector<std::string> states;
+  for (const Region& part : RandomParts(random, plan, random.LogUniform(24))) {
+    TENFOLD_ASSIGN_OR_RETURN(const Partial partial, PartialOf(request, part));
+    states.push_back(partial.Serialize());
+  }
+  while (states.size() > 1) {
+    random.Shuffle(states);
+    TENFOLD_ASSIGN_OR_RETURN(Partial merged, Partial::Parse(states.front(), {}));
+    TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(states.back(), {}));
+    TENFOLD_RETURN_IF_ERROR(merged.Merge(other));
+    states.front() = merged.Serialize();
+    states.pop_back();
+  }
+  TENFOLD_ASSIGN_OR_RETURN(const Partial whole, Partial::Parse(states.front(), {}));
+  return whole.Finish();
 }
 
 Case CaseOf(ReduceSpec spec, DType dtype, const Dims& shape, const std::vector<Number>& numbers) {

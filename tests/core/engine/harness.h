@@ -38,8 +38,10 @@ inline Expectation Expect(const Case& request) {
   return reference::Expect(request.spec, request.tensor, request.mask, request.companions);
 }
 
+Input InputOf(const Case& request);
+
 inline absl::StatusOr<Result> Reduce(const Case& request, const Context& context = {}) {
-  return Reduce(request.spec, {request.tensor, request.mask}, context);
+  return Reduce(request.spec, InputOf(request), context);
 }
 
 // On every target the result is as expected, with the same bits on 1, 2 and 7 threads.
@@ -52,9 +54,16 @@ inline void ExpectRightEverywhere(const Case& request) {
 absl::StatusOr<Result> ReduceStreamed(const Case& request, const std::vector<SharedBytes>& pieces,
                                       const Context& context = {});
 
-// The state of one part of the tensor.
+// The same request, of one part of each operand.
+Case PartOf(Case request, const Region& part);
+
+// The state of one part of the tensor, whose shape is the default `full_shape`.
 absl::StatusOr<Partial> PartialOf(const Case& request, const Region& part,
-                                  const Context& context = {});
+                                  const Context& context = {}, std::optional<Dims> full_shape = {});
+
+// Cuts the tensor into parts and merges their states in a random tree, with each state on its way
+// there written and read again.
+absl::StatusOr<Result> MergeAtRandom(Random& random, const Case& request);
 
 Case CaseOf(ReduceSpec spec, DType dtype, const Dims& shape, const std::vector<Number>& numbers);
 

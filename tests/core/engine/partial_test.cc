@@ -7,43 +7,6 @@
 namespace tenfold {
 namespace {
 
-// Cuts the reduced axes at random, into about `count` parts; some are empty.
-std::vector<Region> RandomParts(Random& random, const Plan& plan, int64_t count) {
-  std::vector<Region> parts = {{Dims(plan.shape.size(), 0), plan.shape}};
-  for (int64_t cut = 0; cut < count && !plan.shape.empty(); ++cut) {
-    const int64_t axis = random.Between(0, std::ssize(plan.shape) - 1);
-    if (!plan.reduced[axis]) continue;
-    Region& first = parts[random.Between(0, std::ssize(parts) - 1)];
-    Region second = first;
-    first.shape[axis] = random.Between(0, first.shape[axis]);
-    second.origin[axis] += first.shape[axis];
-    second.shape[axis] -= first.shape[axis];
-    parts.push_back(std::move(second));
-  }
-  return parts;
-}
-
-// Merges in a random tree, with each state on its way there written and read again.
-absl::StatusOr<Result> MergeAtRandom(Random& random, const Case& request) {
-  const Layout& layout = request.tensor.layout;
-  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, MakePlan(request.spec, layout.dtype, layout.shape));
-  std::vector<std::string> states;
-  for (const Region& part : RandomParts(random, plan, random.LogUniform(24))) {
-    TENFOLD_ASSIGN_OR_RETURN(const Partial partial, PartialOf(request, part));
-    states.push_back(partial.Serialize());
-  }
-  while (states.size() > 1) {
-    random.Shuffle(states);
-    TENFOLD_ASSIGN_OR_RETURN(Partial merged, Partial::Parse(states.front(), {}));
-    TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(states.back(), {}));
-    TENFOLD_RETURN_IF_ERROR(merged.Merge(other));
-    states.front() = merged.Serialize();
-    states.pop_back();
-  }
-  TENFOLD_ASSIGN_OR_RETURN(const Partial whole, Partial::Parse(states.front(), {}));
-  return whole.Finish();
-}
-
 Partial StateOfZeros(const ReduceSpec& spec, const Dims& full_shape, const Region& part,
                      DType dtype = DType::kFloat32) {
   const Tensor zero = reference::TensorOf(dtype, {}, std::vector<Number>(1));
