@@ -160,7 +160,7 @@ class Hdf5 final : public Container {
   }
 
   std::shared_ptr<const File> file_;
-  mutable Dimensions dimensions_;  // Guarded by Lock().
+  mutable Dimensions dimensions_;  // Guarded by LockLibrary().
 };
 
 }  // namespace

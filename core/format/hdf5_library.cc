@@ -28,7 +28,7 @@ struct Session {
   std::optional<ByteRange> wanted;  // The first remote bytes that were not there.
   ChunkPlace* finding = nullptr;    // A read into this only notes where it would read.
 };
-Session* current_session = nullptr;  // Guarded by Lock().
+Session* current_session = nullptr;  // Guarded by LockLibrary().
 
 bool CopyFromBlocks(const File::Blocks& blocks, int64_t offset, std::span<std::byte> out) {
   while (!out.empty()) {
@@ -164,7 +164,7 @@ absl::Status Damaged(const Cause& cause) {
 
 }  // namespace
 
-std::unique_lock<std::mutex> Lock() {
+std::unique_lock<std::mutex> LockLibrary() {
   static std::mutex mutex;
   [[maybe_unused]] static const int registered =
       pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
@@ -172,7 +172,7 @@ std::unique_lock<std::mutex> Lock() {
 }
 
 absl::Status File::With(absl::FunctionRef<absl::Status(hid_t)> work) const {
-  std::unique_lock lock = Lock();
+  std::unique_lock lock = LockLibrary();
   // Each attempt adds to its own blocks, so it cannot lose them to another thread's.
   Blocks blocks = blocks_;
   while (true) {

@@ -1,6 +1,6 @@
 // The way into the HDF5 library. It reads through a driver of ours, which serves one StoredFile and
-// nothing else, so no name in a file leads anywhere. File and Lock are thread-safe; the rest may be
-// called only within File::With.
+// nothing else, so no name in a file leads anywhere. File and LockLibrary are thread-safe; the rest
+// may be called only within File::With.
 #pragma once
 
 #include <hdf5.h>
@@ -15,7 +15,7 @@
 namespace tenfold::format::hdf5 {
 
 // One for the process. It is never held while waiting for a network, nor across a fork.
-std::unique_lock<std::mutex> Lock();
+std::unique_lock<std::mutex> LockLibrary();
 
 class File {
  public:
@@ -32,7 +32,7 @@ class File {
 
  private:
   StoredFile stored_;
-  mutable Blocks blocks_;  // A remote file's metadata. Guarded by Lock().
+  mutable Blocks blocks_;  // A remote file's metadata. Guarded by LockLibrary().
 };
 
 // Whether a read has failed, so that what `work` finds from now on must not be kept.

@@ -135,7 +135,7 @@ class Hdf5Chunks final : public StoredChunks {
   }
 
   [[nodiscard]] std::optional<absl::StatusOr<ChunkPlace>> Known(int64_t number) const {
-    const std::unique_lock lock = Lock();
+    const std::unique_lock lock = LockLibrary();
     const auto page = pages_.find(number / kPageChunks);
     if (page == pages_.end()) return std::nullopt;
     return page->second[number % kPageChunks];
@@ -186,7 +186,7 @@ class Hdf5Chunks final : public StoredChunks {
   codec::Chain chain_;
   bool edges_are_plain_;
   Dims grid_;
-  mutable std::map<int64_t, Page> pages_;  // Guarded by Lock().
+  mutable std::map<int64_t, Page> pages_;  // Guarded by LockLibrary().
 };
 
 }  // namespace

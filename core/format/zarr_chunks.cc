@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "tenfold/core/format/names.h"
 #include "tenfold/core/format/stored_chunks.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::format {
 namespace {
@@ -100,7 +101,7 @@ class ShardedChunks final : public ZarrChunks {
 
   // Starts to read its index, if that is new.
   [[nodiscard]] std::shared_ptr<Shard> ShardAt(const Dims& position) const {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (const auto found = shards_.find(position); found != shards_.end()) return found->second;
     const int64_t bytes = sharding().index.stored_bound();
     if (std::ssize(arrivals_) > std::max<int64_t>(1, kShardIndexBytes / (bytes + 1024))) {
@@ -146,9 +147,9 @@ class ShardedChunks final : public ZarrChunks {
     return FormatShape(inner) + " of shard " + Quoted(ObjectName(outer));
   }
 
-  mutable std::mutex mutex_;  // Guards these two.
-  mutable std::map<Dims, std::shared_ptr<Shard>> shards_;
-  mutable std::deque<Dims> arrivals_;
+  mutable Mutex mutex_;
+  mutable std::map<Dims, std::shared_ptr<Shard>> shards_ ABSL_GUARDED_BY(mutex_);
+  mutable std::deque<Dims> arrivals_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
