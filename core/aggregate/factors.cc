@@ -94,14 +94,20 @@ class Adder {
 
   void Add(const Piece& a) {
     const DType dtype = a.floats.dtype();
-    if (const auto terms = DirectTerms(dtype, a.floats.tile, false, workspace_)) {
-      totals_.AddTerms(*terms, shape_.groups());
-    } else if (const auto levels = Levels::For(a.range, shape_.depth())) {
-      simd::SumByLevels(dtype, a.floats.tile, *levels, sums_);
-      totals_.AddTerms({sums_, levels->count}, shape_.groups());
-    } else {
-      totals_.AddElements(a.floats.tile, workspace_.converted[0]);
+    Tile tile = a.floats.tile;
+    if (tile.by_rows && tile.pitch == 0) tile.lines = 1;  // All the rows are the same.
+    const bool is_direct = DirectTerms(dtype, tile, false, workspace_).has_value();
+    const auto levels = is_direct ? std::nullopt : Levels::For(a.range, tile.depth());
+    if (levels) {
+      simd::SumByLevels(dtype, tile, *levels, sums_);
+    } else if (!is_direct) {
+      return totals_.AddElements(a.floats.tile, workspace_.converted[0]);
     }
+    const int fields = levels ? levels->count : 1;  // A direct sum has the same first field.
+    for (int field = 0; field < fields; ++field) {
+      std::fill(sums_[field] + tile.groups(), sums_[field] + shape_.groups(), sums_[field][0]);
+    }
+    totals_.AddTerms({sums_, fields}, shape_.groups());
   }
 
   void Add(const Piece& a, const Piece& b) {
@@ -188,7 +194,7 @@ Factor::Factor(const Tile& tile, DType dtype, bool is_weight, Room& room)
     if (pieces.empty() || pieces[0].range.high <= precision.digits) return;
     AddPiece(HalfOfIntegers<uint64_t, &Pair::low>(tile, room[1]), precision, pieces);
   } else {
-    FloatTile floats = {.is_wide = SizeOf(dtype) > 2 && dtype != DType::kFloat32};
+    FloatTile floats = {.is_wide = !FitsFloat32(dtype)};
     floats.tile = simd::Convert(tile, dtype, floats.dtype(), room[0]);
     is_finite = AddPiece(floats, precision, pieces);
     if (is_finite) return;

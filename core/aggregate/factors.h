@@ -7,6 +7,8 @@
 
 namespace tenfold::ops {
 
+constexpr bool FitsFloat32(DType dtype) { return SizeOf(dtype) <= 2 || dtype == DType::kFloat32; }
+
 // Finite floats, with what is known of their bits.
 struct Piece {
   simd::FloatTile floats;

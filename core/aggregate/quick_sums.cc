@@ -1,5 +1,6 @@
 #include "tenfold/core/aggregate/quick_sums.h"
 
+#include "tenfold/core/aggregate/factors.h"
 #include "tenfold/core/aggregate/statistic.h"
 #include "tenfold/core/simd/convert.h"
 
@@ -11,24 +12,9 @@ using simd::RoughSums;
 
 constexpr int64_t kLeastQuickDepth = 32;  // Shorter groups cost more to check than to sum exactly.
 
-bool FitsFloat32(DType dtype) { return SizeOf(dtype) <= 2 || dtype == DType::kFloat32; }
-
 Tile AsFloat32(Batch& batch, Role role, Buffer& buffer) {
   return simd::Convert(batch.Values(role, Part::kReal, 0), batch.dtype(role), DType::kFloat32,
                        buffer);
-}
-
-// Weights stand in for a second input, so they can be part of no product of three.
-bool Applies(const StateSpec& spec) {
-  const Plan& plan = *spec.plan;
-  const std::optional<DType> other = plan.weights ? plan.weights : plan.second;
-  if (IsComplex(plan.dtype) || (plan.weights && (spec.flags & ~(1U << kOne | 1U << kX)) != 0))
-    return false;
-  if (plan.dtype == DType::kFloat64) return !other;
-  return FitsFloat32(plan.dtype) && FitsFloat32(other.value_or(plan.dtype)) &&
-         std::ranges::none_of(plan.outputs, [&](const OutputPlan& output) {
-           return FormulaOf(output.op, plan) && GridOf(output.dtype).is_float64();
-         });
 }
 
 std::optional<RoughSums> Measure(const Plan& plan, Batch& batch) {
@@ -86,11 +72,24 @@ bool Settles(RoughSums& sums, const StateSpec& spec, Batch& batch) {
 
 }  // namespace
 
+// Weights stand in for a second input, so they can be part of no product of three.
+bool HasQuickSums(const Plan& plan, unsigned sums) {
+  const std::optional<DType> other = plan.weights ? plan.weights : plan.second;
+  if (IsComplex(plan.dtype) || (plan.weights && (sums & ~(1U << kOne | 1U << kX)) != 0))
+    return false;
+  if (plan.dtype == DType::kFloat64) return !other;
+  return FitsFloat32(plan.dtype) && FitsFloat32(other.value_or(plan.dtype)) &&
+         std::ranges::none_of(plan.outputs, [&](const OutputPlan& output) {
+           return FormulaOf(output.op, plan) && GridOf(output.dtype).is_float64();
+         });
+}
+
 // After failures in a row, it is tried less and less often.
 std::optional<RoughSums> QuickSums(const StateSpec& spec, Batch& batch) {
   thread_local int failures = 0;
   thread_local int pause = 0;
-  if (!batch.is_whole() || batch.depth() < kLeastQuickDepth || !Applies(spec) || --pause >= 0) {
+  if (!batch.is_whole() || batch.depth() < kLeastQuickDepth ||
+      !HasQuickSums(*spec.plan, spec.flags) || --pause >= 0) {
     return std::nullopt;
   }
   std::optional<RoughSums> sums = Measure(*spec.plan, batch);

@@ -8,6 +8,9 @@
 
 namespace tenfold::ops {
 
+// Whether the short cut exists for these sums, which have a bit each.
+bool HasQuickSums(const Plan& plan, unsigned sums);
+
 // The sums that `spec.flags` has a bit for, in the workspace; or nothing if they do not settle
 // every output of `spec.plan` that follows from them.
 std::optional<simd::RoughSums> QuickSums(const StateSpec& spec, Batch& batch);

@@ -49,7 +49,8 @@ struct StateSpec {
   // The size of the widest type that it converts a tile to, which limits the tile's size.
   int64_t working_size = 1;
   bool rereads = false;  // It makes several passes over a tile, even one that needs no conversion.
-  bool skips_nan = false;  // It needs no filled tile where NaNs alone are missing.
+  bool skips_nan = false;         // It needs no filled tile where NaNs alone are missing.
+  bool suits_whole_rows = false;  // Though it rereads, it does best on large tiles of whole groups.
   Role role = Role::kValues;
   // Groups of up to this many elements reach it in one tile, however deep, unless they are
   // labelled.

@@ -73,7 +73,10 @@ class BlockReader {
                               (format_.patterns.empty() || (format_.only_nan && state.skips_nan)) &&
                               plan.dtype == ops::WorkingDType(plan.dtype) &&
                               program.working_size == SizeOf(plan.dtype);
-    load_ = {tensors_, expr::LeadOf(operands_.tensors()), operands_.widest_size(), is_read_once};
+    const bool suits_whole_rows = state.suits_whole_rows && !operands_.has_steps() &&
+                                  program.states.size() == (plan.missing ? 2 : 1);
+    load_ = {tensors_, expr::LeadOf(operands_.tensors()), operands_.widest_size(), is_read_once,
+             suits_whole_rows};
     for (const TensorView* tensor : labels_.tensors()) {
       for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
         const Layout& layout = tensor->layout;

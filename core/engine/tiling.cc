@@ -93,6 +93,7 @@ class Shaper {
         size_(load.widest_size),
         working_size_(std::max(program.working_size, size_)),
         reads_once_(load.is_read_once),
+        suits_whole_rows_(load.suits_whole_rows),
         is_labelled_(program.plan.labels.has_value()),
         keeps_whole_(program.plan.group_size <= program.whole_group_size),
         most_groups_(MostGroupsPerTile(program)),
@@ -130,10 +131,14 @@ class Shaper {
 
   void ShapeRows() {
     // A tile that is read once may outgrow the first-level cache, and so cost less per byte.
-    const int64_t elements =
+    int64_t elements =
         (is_labelled_ ? kLabelledTileBytes : kRowTileBytes * (reads_once_ ? 4 : 1)) / size_;
-    const int64_t longest =
+    int64_t longest =
         is_labelled_ ? elements / std::min(groups_, kLabelledRows) : kRowTileBytes / size_;
+    if (suits_whole_rows_ && !is_labelled_ && positions_ <= simd::kMaxRowDepth) {
+      elements = 4 * kRowTileBytes / working_size_;
+      longest = positions_;
+    }
     tiling_.by_rows = true;
     tiling_.positions = CutPositions(position_run_ * size_ >= kShortBytes,
                                      std::min(longest, simd::kMaxRowDepth), 128);
@@ -188,6 +193,7 @@ class Shaper {
   int64_t size_;
   int64_t working_size_;
   bool reads_once_;
+  bool suits_whole_rows_;
   bool is_labelled_;
   bool keeps_whole_;
   int64_t most_groups_;

@@ -33,6 +33,7 @@ struct TileLoad {
   size_t lead;                                 // The one whose order in memory is followed.
   int64_t widest_size;                         // Of the elements of any step.
   bool is_read_once;                           // A tile takes a single pass, as a rule.
+  bool suits_whole_rows;                       // As in StateSpec, of all the states.
 };
 
 struct Tiling {

@@ -1,7 +1,9 @@
 // The ops that follow from exact sums of products: var, std, l2, sum_square and rms; dot, cov, corr
 // and cosine of a pair; and weighted sums and means.
 
+#include "tenfold/core/aggregate/factors.h"
 #include "tenfold/core/aggregate/product_sums.h"
+#include "tenfold/core/aggregate/quick_sums.h"
 #include "tenfold/core/aggregate/statistic.h"
 #include "tenfold/core/ops/moments_derivative.h"
 #include "tenfold/core/ops/recipes.h"
@@ -42,9 +44,11 @@ Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
   StateSpec spec = {
       .make = MakeState<ProductSums>, .dtype = WorkingDType(plan.dtype), .rereads = true};
   for (const OutputPlan& any : plan.outputs) spec.flags |= SumsFor(any.op, plan);
-  const auto is_narrow = [](DType dtype) { return SizeOf(dtype) <= 2 || dtype == DType::kFloat32; };
-  const bool all_narrow = is_narrow(spec.dtype) && is_narrow(plan.second.value_or(spec.dtype));
-  spec.working_size = all_narrow && !plan.weights ? 4 : 8;
+  const bool is_quick = HasQuickSums(plan, spec.flags);
+  const bool all_narrow = FitsFloat32(spec.dtype) && FitsFloat32(plan.second.value_or(spec.dtype));
+  spec.working_size = all_narrow && (is_quick || !plan.weights) ? 4 : 8;
+  // Rows often share their weights, which a tile then adds up once.
+  spec.suits_whole_rows = is_quick || plan.weights;
   return {{spec}, FinishMoments, MomentsDerivativeRule(output.op)};
 }
 

@@ -18,17 +18,22 @@ Tile ConvertHalves(const Tile tile, Buffer& buffer) {
   constexpr int64_t kLanes = hn::MaxLanes(d);
   const StagedTile out(tile, sizeof(To), buffer);
   const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
+  Lookahead& lookahead = Lookahead::OfThisThread();
+  const Prefetcher start = lookahead.StartPass(tile, sizeof(Half));
+  Prefetcher prefetcher = start;
   for (int64_t line = 0; line < tile.lines; ++line) {
     const auto* halves = reinterpret_cast<const uint16_t*>(tile.data + line * tile.pitch);
     To* converted = out.Line<To>(line);
     for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
       const int64_t column = std::min(slot, last_column);
+      if (slot % 32 == 0) prefetcher.Advance<32 * sizeof(Half)>();
       const auto bits = hn::LoadU(d_bits, halves + column);
       const auto floats =
           std::is_same_v<Half, Float16> ? FromFloat16(d_float, bits) : FromBfloat16(d_float, bits);
       hn::StoreU(Widen(d, floats), d, converted + column);
     }
   }
+  lookahead.EndPass(Prefetcher(prefetcher));
   return out.tile;
 }
 

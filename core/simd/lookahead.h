@@ -30,6 +30,24 @@ struct Prefetcher {
   }
 };
 
+// A kernel's second tile, which has no Prefetcher. The next one most likely starts where it ends.
+struct SecondTile {
+  SecondTile(const Tile& tile, int64_t element_size)
+      : tile(tile), ahead(tile.lines > 1 ? tile.lines * tile.pitch : tile.length * element_size) {}
+
+  template <typename T>
+  [[nodiscard, gnu::always_inline]] const T* At(int64_t line, int64_t column) const {
+    const T* element = reinterpret_cast<const T*>(tile.data + line * tile.pitch) + column;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(element) + ahead),
+                       0, 2);
+    return element;
+  }
+
+  Tile tile;
+  int64_t ahead;
+};
+
 // One thread's plan for the tile that it is working on.
 class Lookahead {
  public:

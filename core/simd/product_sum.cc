@@ -65,7 +65,9 @@ struct ProductSum : LaneKernel<A, double, std::is_same_v<B, double> ? 2 * kLevel
   static constexpr int kChains = kIsWide ? 1 : 2;
 
   ProductSum(const Tile& second, Levels levels, Levels error_levels)
-      : second(second), products(levels), errors(error_levels) {}
+      : second(second, kIsWide ? sizeof(double) : sizeof(float)),
+        products(levels),
+        errors(error_levels) {}
 
   HWY_INLINE Fields Start() const {
     Fields sums;
@@ -77,7 +79,9 @@ struct ProductSum : LaneKernel<A, double, std::is_same_v<B, double> ? 2 * kLevel
                       [[maybe_unused]] const typename Base::Step& step) const {
     const V a = Widen(D(), x);
     V b = a;
-    if constexpr (!std::is_void_v<B>) b = LoadWidened<B>(second, step.line, step.column);
+    if constexpr (!std::is_void_v<B>) {
+      b = Widen(D(), hn::LoadU(hn::Rebind<B, D>(), second.At<B>(step.line, step.column)));
+    }
     if constexpr (kIsWide) {
       const V product = hn::Mul(a, b);
       products.Add(sums.data(), product);
@@ -95,7 +99,7 @@ struct ProductSum : LaneKernel<A, double, std::is_same_v<B, double> ? 2 * kLevel
     if constexpr (kIsWide) errors.Finish(&sums[kLevels]);
   }
 
-  Tile second;
+  SecondTile second;
   LevelCutter<kLevels> products;
   LevelCutter<kLevels> errors;
 };

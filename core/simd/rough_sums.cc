@@ -30,7 +30,7 @@ struct PlainSums : LaneKernel<float, double, kFields> {
       sums[2] = AddWhere(is_number, sums[2], hn::Set(d, 1));
     } else if constexpr (kFields == 5) {
       const auto y = hn::PromoteTo(
-          d, LoadInput<PlainSums>(second.data + step.line * second.pitch, step.column));
+          d, hn::LoadU(typename Base::DIn(), second.At<float>(step.line, step.column)));
       sums[2] = hn::Add(sums[2], y);
       sums[3] = hn::MulAdd(y, y, sums[3]);
       sums[4] = hn::MulAdd(x, y, sums[4]);
@@ -43,7 +43,7 @@ struct PlainSums : LaneKernel<float, double, kFields> {
     for (size_t f = 0; f < kFields; ++f) sums[f] = hn::Add(sums[f], other[f]);
   }
 
-  Tile second;
+  SecondTile second = {{}, 0};
 };
 
 // Fields 0 and 2 start at offsets that put them on fixed grids, as the levels of an exact sum do.
@@ -89,7 +89,7 @@ std::optional<RoughSums> RoughNarrowKernel(const Tile& x, const Tile* y, bool sk
   RoughSums& sums = *result;
   if (y != nullptr) {
     PlainSums<5> kernel;
-    kernel.second = *y;
+    kernel.second = {*y, sizeof(float)};
     Run(kernel, x, fields);
   } else if (skip_nan) {
     Run(PlainSums<3>(), x, fields);
