@@ -237,6 +237,7 @@ absl::Status Evaluate(const NodePtr& array, bool wrap, const Dims& strides, std:
                       std::byte* missing) {
   constexpr int64_t kLeastLine = 64;
   constexpr int64_t kTileElements = 4096;
+  constexpr int64_t kCrossedTileBytes = 128 << 10;
   const Dims& shape = array->shape;
   if (ElementCount(shape) == 0) return absl::OkStatus();
   NodePtr mask = missing != nullptr ? MissingOf(array) : nullptr;
@@ -274,7 +275,8 @@ absl::Status Evaluate(const NodePtr& array, bool wrap, const Dims& strides, std:
   const int64_t lines = ElementCount(shape) / length;
   const int64_t width =
       simd::CeilDiv(length, simd::CeilDiv(length, is_crossed && lines > 8 ? 128 : kTileElements));
-  const int64_t height = kTileElements / width;
+  const int64_t height =
+      (is_crossed ? kCrossedTileBytes / stage.widest_size() : kTileElements) / width;
   for (int64_t line = 0; line < lines; line += height) {
     for (int64_t column = 0; column < length; column += width) {
       const TileRequest request = {
