@@ -3,11 +3,17 @@ project(tenfold VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENFOLD_BUILD_SERVER "Build the core engine, the server and the CLI" ${PROJECT_IS_TOP_LEVEL})
 option(TENFOLD_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TENFOLD_ENGINE_ONLY "Build only tenfold::core and its tests, with their few dependencies" OFF)
 option(TENFOLD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/settings.cmake)
 
 add_subdirectory(core)
+if(TENFOLD_ENGINE_ONLY)
+  enable_testing()
+  add_subdirectory(tests)
+  return()
+endif()
 add_subdirectory(proto)
 add_subdirectory(client/cpp)
 if(TENFOLD_BUILD_SERVER)

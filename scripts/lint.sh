@@ -18,6 +18,7 @@ if (($#)); then
   exit
 fi
 files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+python scripts/check_layers.py
 buf lint proto
 ruff check
 ruff format --check

@@ -23,12 +23,12 @@ conda_prefix() {
   echo "$prefix"
 }
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
 apt_install() {
   dpkg -s "$@" &>/dev/null && return
-  local sudo=()
-  ((EUID == 0)) || sudo=(sudo)
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
 }
 
 use_build_stack() {
@@ -38,13 +38,20 @@ use_build_stack() {
     export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CC=$prefix/bin/gcc CXX=$prefix/bin/g++
   else
     apt_install g++ cmake ninja-build ccache pkg-config libgrpc++-dev protobuf-compiler-grpc \
-      libprotobuf-dev protobuf-compiler libabsl-dev libssl-dev zlib1g-dev libtbb-dev libhwy-dev \
+      libprotobuf-dev protobuf-compiler libabsl-dev libssl-dev zlib1g-dev libhwy-dev \
       prometheus-cpp-dev libcurl4-openssl-dev libcli11-dev libspdlog-dev nlohmann-json3-dev \
       libjemalloc-dev libgtest-dev libgmock-dev libgmp-dev libmpfr-dev libpugixml-dev libhdf5-dev \
       libblosc-dev libzstd-dev liblz4-dev libdeflate-dev libaec-dev liblzf-dev libbz2-dev libisal-dev
   fi
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros
+}
+
+use_aarch64_stack() {
+  stack=debian && use_build_stack
+  dpkg --print-foreign-architectures | grep -qx arm64 || as_root dpkg --add-architecture arm64
+  apt_install g++-aarch64-linux-gnu qemu-user \
+    {libhwy,libabsl,libprotobuf,zlib1g,libgtest,libgmock,libgmp,libmpfr}-dev:arm64
 }
 
 # Makes $1's programs win over the system's but not over the build stack's.

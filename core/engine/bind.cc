@@ -3,6 +3,7 @@
 
 #include "tenfold/core/engine/operands.h"
 #include "tenfold/core/plan/order.h"
+#include "tenfold/core/tensor/float_modes.h"
 
 namespace tenfold {
 namespace {
@@ -41,6 +42,7 @@ absl::StatusOr<int64_t> CountLabels(const Array& labels, const ReduceSpec& spec,
 }
 
 absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, Input input, const Context& context) {
+  const DefaultFloatEnvironment environment;
   const Array values = input.values;
   if (IsFloat(values.dtype())) {
     TENFOLD_ASSIGN_OR_RETURN(

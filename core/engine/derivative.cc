@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "tenfold/core/engine/blocks.h"
 #include "tenfold/core/engine/input_point.h"
-#include "tenfold/core/simd/float_environment.h"
+#include "tenfold/core/tensor/float_modes.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold {
@@ -91,7 +91,7 @@ absl::StatusOr<Expression> Terms(InputPoint& point, const Expression& seed) {
 absl::StatusOr<Result> Jvp(const Plan& plan, const Input& input, const Array& tangent, Ties ties,
                            const Context& context) {
   TENFOLD_RETURN_IF_ERROR(CheckPlan(plan));
-  const simd::DefaultFloatEnvironment environment;
+  const DefaultFloatEnvironment environment;
   TENFOLD_ASSIGN_OR_RETURN(InputPoint point, InputPoint::Create(plan, input, ties, context));
   TENFOLD_RETURN_IF_ERROR(CheckSeed(tangent, "tangent", plan.shape, plan.shape));
 
@@ -109,7 +109,7 @@ absl::StatusOr<Result> Jvp(const Plan& plan, const Input& input, const Array& ta
 absl::StatusOr<Tensor> Vjp(const Plan& plan, const Input& input, const Array& cotangent, Ties ties,
                            const Context& context) {
   TENFOLD_RETURN_IF_ERROR(CheckPlan(plan));
-  const simd::DefaultFloatEnvironment environment;
+  const DefaultFloatEnvironment environment;
   TENFOLD_ASSIGN_OR_RETURN(InputPoint point, InputPoint::Create(plan, input, ties, context));
   TENFOLD_RETURN_IF_ERROR(
       CheckSeed(cotangent, "cotangent", ResultShape(plan, false), ResultShape(plan, true)));

@@ -1,6 +1,7 @@
 #include "tenfold/core/engine/finisher.h"
 
 #include "tenfold/core/aggregate/count.h"
+#include "tenfold/core/tensor/float_modes.h"
 #include "tenfold/core/tensor/gather.h"
 
 namespace tenfold::engine {
@@ -55,6 +56,7 @@ class Destination {
 };
 
 Tensor EdgesOf(const Bins& bins) {
+  const DefaultFloatEnvironment environment;
   Tensor edges(bins.edge_dtype, {std::ssize(bins.edges)});
   const int64_t size = SizeOf(bins.edge_dtype);
   for (size_t i = 0; i < bins.edges.size(); ++i) {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/engine/partial_version1.h"
 #include "tenfold/core/engine/program.h"
-#include "tenfold/core/simd/float_environment.h"
+#include "tenfold/core/tensor/float_modes.h"
 
 // The fields. Stored states depend on these numbers: a new member gets a new one, and its zero has
 // to mean what its absence meant.
@@ -234,7 +234,7 @@ absl::StatusOr<RegionSet> ReadRegions(const ParsedPartial& parsed, const Dims& r
 }
 
 absl::Status ReadStates(const ParsedPartial& parsed, int64_t elements, Accumulator& accumulator) {
-  const simd::DefaultFloatEnvironment environment;
+  const DefaultFloatEnvironment environment;
   const ops::LoadLimits limits = {elements, accumulator.plan().group_size};
   const bool loaded = parsed.version == 1
                           ? LoadVersion1States(parsed.states[0].bytes, limits, accumulator)

@@ -1,12 +1,12 @@
 #include "tenfold/core/engine/tasks.h"
 
-#include "tenfold/core/simd/float_environment.h"
+#include "tenfold/core/tensor/float_modes.h"
 
 namespace tenfold::engine {
 
 void Tasks::ForEach(int64_t count, absl::FunctionRef<absl::Status(int64_t)> task) {
   const auto run = [&](int64_t index) {
-    const simd::DefaultFloatEnvironment environment;
+    const DefaultFloatEnvironment environment;
     absl::Status status = CheckStop();
     if (status.ok()) status = task(index);
     if (status.ok()) return;

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "tenfold/core/expr/source.h"
 #include "tenfold/core/plan/missing.h"
+#include "tenfold/core/tensor/float_modes.h"
 
 namespace tenfold {
 namespace {
@@ -151,6 +152,7 @@ absl::StatusOr<Array> WithMask(const Array& array, const Array& mask, std::strin
 }
 
 absl::StatusOr<Array> WithMissing(const Array& array, const MissingSpec& missing) {
+  const DefaultFloatEnvironment environment;
   TENFOLD_RETURN_IF_ERROR(CheckArray(array, "tensor"));
   TENFOLD_ASSIGN_OR_RETURN(const MissingPlan plan, PlanMissing(missing, array.dtype()));
   const NodePtr& values = expr::ValuesOf(array.node());

@@ -4,7 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tenfold/core/expr/node.h"
-#include "tenfold/core/simd/float_environment.h"
+#include "tenfold/core/tensor/float_modes.h"
 
 namespace tenfold {
 namespace {
@@ -215,7 +215,7 @@ absl::StatusOr<Array> Bounded(NodePtr array, std::string_view field) {
 
 absl::StatusOr<Array> ApplyStep(std::string_view function, std::span<const Array> inputs,
                                 std::optional<DType> dtype, std::string_view field) {
-  const simd::DefaultFloatEnvironment environment;
+  const DefaultFloatEnvironment environment;
   const auto rule = std::ranges::find(kStepRules, function, &StepRule::name);
   if (rule == kStepRules.end()) {
     const auto add_name = [](std::string* out, const StepRule& known) { out->append(known.name); };

@@ -10,25 +10,19 @@
 namespace tenfold {
 namespace {
 
-// Bounds are compared and rounded in a type that holds every int64, uint64 and double exactly.
-using Exact = long double;
-static_assert(std::numeric_limits<Exact>::digits >= 64);
-
-Exact ExactValue(const Scalar& value) {
-  if (const auto* number = std::get_if<int64_t>(&value)) return *number;
-  if (const auto* number = std::get_if<uint64_t>(&value)) return *number;
-  return ToDouble(value);
+std::pair<Scalar, Scalar> IntegerLimits(DType dtype) {
+  const uint64_t ones = ~uint64_t{0} >> (dtype == DType::kBool ? 63 : 64 - 8 * SizeOf(dtype));
+  if (KindOf(dtype) != DTypeKind::kSigned) return {uint64_t{0}, ones};
+  return {static_cast<int64_t>(~(ones >> 1)), ones >> 1};
 }
 
-Scalar IntegerScalar(Exact value) {
-  return value < 0 ? Scalar(static_cast<int64_t>(value)) : Scalar(static_cast<uint64_t>(value));
-}
+bool IsAbove(const Scalar& a, const Scalar& b) { return std::is_gt(CompareReal(a, b)); }
 
-std::pair<Exact, Exact> IntegerLimits(DType dtype) {
-  if (dtype == DType::kBool) return {0, 1};
-  const Exact values = std::ldexp(Exact{1}, static_cast<int>(8 * SizeOf(dtype)));
-  if (KindOf(dtype) == DTypeKind::kUnsigned) return {0, values - 1};
-  return {-values / 2, values / 2 - 1};
+// The nearest whole number on one side. Integers are whole already.
+Scalar Whole(const Scalar& value, bool up) {
+  if (std::holds_alternative<int64_t>(value) || std::holds_alternative<uint64_t>(value))
+    return value;
+  return up ? std::ceil(ToDouble(value)) : std::floor(ToDouble(value));
 }
 
 // Whether rounding made a part of a finite number infinite, or a part of a nonzero one zero.
@@ -61,8 +55,8 @@ Element BoundElement(const Scalar& bound, DType dtype, bool is_lower) {
 
 bool IsEmptyRange(const MissingPlan& plan, DType dtype) {
   return plan.valid_min && plan.valid_max &&
-         ExactValue(LoadScalar(dtype, plan.valid_min->data())) >
-             ExactValue(LoadScalar(dtype, plan.valid_max->data()));
+         IsAbove(LoadScalar(dtype, plan.valid_min->data()),
+                 LoadScalar(dtype, plan.valid_max->data()));
 }
 
 // As both bounds, these keep no value. Float64 has no empty range, since it holds every bound.
@@ -84,8 +78,7 @@ absl::Status CheckBound(const std::optional<Scalar>& bound, DType dtype, std::st
 absl::Status PlanRange(const MissingSpec& spec, DType dtype, MissingPlan& plan) {
   TENFOLD_RETURN_IF_ERROR(CheckBound(spec.valid_min, dtype, "spec.missing.valid_min"));
   TENFOLD_RETURN_IF_ERROR(CheckBound(spec.valid_max, dtype, "spec.missing.valid_max"));
-  if (spec.valid_min && spec.valid_max &&
-      ExactValue(*spec.valid_min) > ExactValue(*spec.valid_max)) {
+  if (spec.valid_min && spec.valid_max && IsAbove(*spec.valid_min, *spec.valid_max)) {
     return InvalidField(
         "spec.missing.valid_min",
         absl::StrFormat("%s is above valid_max, %s; it must be at most that",
@@ -95,11 +88,11 @@ absl::Status PlanRange(const MissingSpec& spec, DType dtype, MissingPlan& plan) 
   std::optional<Scalar> high = spec.valid_max;
   if (IsInteger(dtype)) {
     auto [first, last] = IntegerLimits(dtype);
-    if (low) first = std::max(first, std::ceil(ExactValue(*low)));
-    if (high) last = std::min(last, std::floor(ExactValue(*high)));
-    const bool empty = first > last;
-    if (low || empty) low = IntegerScalar(empty ? 1 : first);
-    if (high || empty) high = IntegerScalar(empty ? 0 : last);
+    if (low && IsAbove(*low, first)) first = Whole(*low, /*up=*/true);
+    if (high && IsAbove(last, *high)) last = Whole(*high, /*up=*/false);
+    const bool empty = IsAbove(first, last);
+    if (low || empty) low = empty ? int64_t{1} : first;
+    if (high || empty) high = empty ? int64_t{0} : last;
   }
   if (low) plan.valid_min = BoundElement(*low, dtype, true);
   if (high) plan.valid_max = BoundElement(*high, dtype, false);
@@ -138,7 +131,7 @@ absl::StatusOr<Element> PlanElement(const Scalar& value, DType dtype, std::strin
   std::string allowed = "a real number";
   if (IsInteger(dtype)) {
     const auto [first, last] = IntegerLimits(dtype);
-    allowed = absl::StrFormat("an integer from %.0f to %.0f", first, last);
+    allowed = absl::StrFormat("an integer from %s to %s", FormatScalar(first), FormatScalar(last));
   }
   return InvalidField(field, absl::StrFormat("%s is not a value of the input's dtype, %s; give %s",
                                              FormatScalar(value), NameOf(dtype), allowed));

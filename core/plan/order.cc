@@ -112,10 +112,8 @@ absl::StatusOr<Bins> BinsFor(DType dtype, std::vector<double> edges) {
 // The nearest double on the side of `direction`, for a long integer must stay inside its range.
 double RoundToward(const Scalar& value, double direction) {
   const double rounded = ToDouble(value);
-  long double exact = rounded;
-  if (const auto* integer = std::get_if<int64_t>(&value)) exact = *integer;
-  if (const auto* integer = std::get_if<uint64_t>(&value)) exact = *integer;
-  const bool is_inside = direction < 0 ? rounded > exact : rounded < exact;
+  const std::partial_ordering order = CompareReal(rounded, value);
+  const bool is_inside = direction < 0 ? std::is_gt(order) : std::is_lt(order);
   return is_inside ? std::nextafter(rounded, direction) : rounded;
 }
 

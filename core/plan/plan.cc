@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "tenfold/core/plan/missing.h"
 #include "tenfold/core/plan/order.h"
+#include "tenfold/core/tensor/float_modes.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold {
@@ -249,6 +250,7 @@ absl::Status CheckEmptyGroups(const Plan& plan) {
 
 absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& shape,
                               const Roles& roles) {
+  const DefaultFloatEnvironment environment;
   if (!IsKnown(dtype)) return UnknownDType(dtype, "tensor.dtype");
   if (spec.dtype && !IsKnown(*spec.dtype)) return UnknownDType(*spec.dtype, "spec.dtype");
   TENFOLD_RETURN_IF_ERROR(CheckShape(shape, "tensor.shape"));
@@ -299,6 +301,7 @@ Roles RolesOf(const Plan& plan) {
 }
 
 ReduceSpec SpecOf(const Plan& plan) {
+  const DefaultFloatEnvironment environment;
   ReduceSpec spec{.keepdims = plan.keepdims,
                   .wrap = plan.wrap,
                   .last = plan.last,

@@ -1,5 +1,7 @@
 #include "tenfold/core/simd/float_environment.h"
 
+#include <cfenv>
+
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif

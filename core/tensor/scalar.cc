@@ -66,6 +66,9 @@ std::optional<Element> ExactInteger(const Scalar& value) {
   return real < 0 ? pack(static_cast<int64_t>(real)) : pack(static_cast<uint64_t>(real));
 }
 
+double RealPart(Complex number) { return number.real(); }
+auto RealPart(auto number) { return number; }
+
 double ImaginaryPart(const Scalar& value) {
   const auto* number = std::get_if<Complex>(&value);
   return number != nullptr ? number->imag() : 0.0;
@@ -118,6 +121,16 @@ std::optional<Element> ToElement(const Scalar& value, DType dtype) {
 
 double ToDouble(const Scalar& value) {
   return std::visit([](auto number) -> double { return std::real(number); }, value);
+}
+
+// Rounding keeps the order, so only numbers that round alike need their own digits. Then they are
+// whole numbers, or both floats.
+std::partial_ordering CompareReal(const Scalar& a, const Scalar& b) {
+  const double rounded = ToDouble(a);
+  if (rounded != ToDouble(b) || std::abs(rounded) > 0x1p64) return rounded <=> ToDouble(b);
+  __extension__ using Whole = __int128;
+  const auto whole = [](auto number) { return static_cast<Whole>(RealPart(number)); };
+  return std::visit(whole, a) <=> std::visit(whole, b);
 }
 
 bool IsNan(const Scalar& value) {

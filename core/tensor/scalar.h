@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -29,6 +30,9 @@ std::optional<Element> ToElement(const Scalar& value, DType dtype);
 
 // The real part, rounded.
 double ToDouble(const Scalar& value);
+
+// Compares the real parts exactly, even an integer's with a float's.
+std::partial_ordering CompareReal(const Scalar& a, const Scalar& b);
 
 // Whether either part is NaN.
 bool IsNan(const Scalar& value);
