@@ -1,4 +1,4 @@
-"""Fails if a source file includes a header from a layer that its folder's CMake targets do not link.
+"""Fails if a source file includes a header from a layer that its own folder does not link.
 
 A layer is a folder with a CMakeLists.txt. Usage: check_layers.py [ROOT]
 """
@@ -54,7 +54,7 @@ def wrong_includes(root: Path) -> Iterator[str]:
             path = Path(INSTALLED_AS.get(prefix, "") + header.removeprefix(prefix))
             layer = GRPC if header.startswith("grpcpp/") else layer_of(path)
             if layer is not None and layer != own and layer not in below[own]:
-                yield f"{source.relative_to(root)}: {header} is in {layer}, which {own} does not link"
+                yield f"{source.relative_to(root)}: {header} is in {layer}, not linked by {own}"
 
 
 if __name__ == "__main__":
