@@ -6,6 +6,7 @@
 #include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/bins.h"
 #include "tenfold/core/simd/convert.h"
+#include "tenfold/core/simd/pieces.h"
 
 namespace tenfold::ops {
 namespace {
@@ -16,10 +17,11 @@ const simd::Binner& BinnerOf(const StateSpec& spec) {
 }
 
 // Missing elements have the cell of the dtype's lowest value.
-Tile CellsOf(const StateSpec& spec, Batch& batch) {
-  Workspace& workspace = batch.workspace();
-  return BinnerOf(spec).Cells(batch.Values(Part::kReal, BitsOfLowest(spec.dtype)),
-                              workspace.converted[0], workspace.summary);
+Tile ValuesOf(const StateSpec& spec, Batch& batch) {
+  return batch.Values(Part::kReal, BitsOfLowest(spec.dtype));
+}
+Tile CellsOf(const StateSpec& spec, const Tile& values, Batch& batch) {
+  return BinnerOf(spec).Cells(values, batch.workspace().converted[0], batch.workspace().summary);
 }
 
 // Calls add(group, cell, weight) for each element. Missing ones weigh 0.
@@ -97,51 +99,58 @@ class BinCounts final : public IntegerBins<int64_t> {
   void Update(Batch& batch, bool restart) override {
     if (restart) Clear(batch.groups());
     if (batch.depth() == 0) return;
-    const Tile tile = CellsOf(spec(), batch);
-    for (int64_t line = 0; line < tile.lines; ++line) {
-      const std::span found(reinterpret_cast<const int32_t*>(tile.data + line * tile.pitch),
-                            tile.length);
-      if (tile.by_rows) {
-        CountRow(found, Cells(line));
-        continue;
+    const Tile values = ValuesOf(spec(), batch);
+    if (values.by_rows && cells() <= kMostCells && values.length >= kTables * cells()) {
+      for (int64_t row = 0; row < values.lines; ++row) {
+        CountLongRow(simd::RowOf(values, row), batch, Cells(row));
       }
-      int64_t* counts = Cells(0);
-      for (const int64_t step = cells(); const int32_t cell : found) {
-        ++counts[cell];
-        counts += step;
+    } else {
+      const Tile found = CellsOf(spec(), values, batch);
+      const int64_t step = found.by_rows ? 0 : cells();
+      for (int64_t line = 0; line < found.lines; ++line) {
+        int64_t* counts = Cells(found.by_rows ? line : 0);
+        for (int64_t i = 0; i < found.length; ++i)
+          ++counts[i * step + found.Cell<int32_t>(line, i)];
       }
     }
     if (const int64_t* present = batch.Counts()) TakeBackMissing(batch, present);
   }
 
  private:
-  // An increment waits for the last one of the same count, so long rows take turns among tables.
-  void CountRow(std::span<const int32_t> found, int64_t* counts) const {
-    constexpr size_t kTables = 4;
-    constexpr size_t kMostCells = 1026;
-    const size_t used = cells();
-    size_t i = 0;
-    if (used <= kMostCells && found.size() >= kTables * used) {
-      std::array<std::array<uint32_t, kMostCells>, kTables> tables;
-      for (auto& table : tables) std::fill_n(table.begin(), used, 0);
-      for (; i + 2 * kTables <= found.size(); i += 2 * kTables) {
-#pragma GCC unroll 8
-        for (size_t j = 0; j < 2 * kTables; ++j) ++tables[j % kTables][found[i + j]];
+  static constexpr int64_t kTables = 4;
+  static constexpr int64_t kMostCells =
+      1040;  // No two tables then share the low bits of addresses.
+
+  // An increment waits for the last one of the same count, so elements take turns among tables.
+  void CountLongRow(const Tile& row, Batch& batch, int64_t* counts) const {
+    const int64_t used = cells();
+    std::array<std::array<uint32_t, kMostCells>, kTables> tables;
+    for (auto& table : tables) std::fill_n(table.begin(), used, 0);
+    for (int64_t start = 0; start < row.length;) {
+      const Tile found = CellsOf(spec(), simd::PieceOf(row, SizeOf(spec().dtype), start), batch);
+      int64_t i = 0;
+      for (; i + 2 * kTables <= found.length; i += 2 * kTables) {
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < 2 * kTables; j += 2) {
+          const auto pair = found.Cell<uint64_t>(0, (i + j) / 2);
+          ++tables[j % kTables][static_cast<uint32_t>(pair)];
+          ++tables[j % kTables + 1][pair >> 32];
+        }
       }
-      for (size_t cell = 0; cell < used; ++cell) {
-        counts[cell] += tables[0][cell] + tables[1][cell] + tables[2][cell] + tables[3][cell];
-      }
+      for (; i < found.length; ++i) ++tables[0][found.Cell<int32_t>(0, i)];
+      start += found.length;
     }
-    for (; i < found.size(); ++i) ++counts[found[i]];
+    for (int64_t cell = 0; cell < used; ++cell) {
+      counts[cell] += tables[0][cell] + tables[1][cell] + tables[2][cell] + tables[3][cell];
+    }
   }
 
   void TakeBackMissing(Batch& batch, const int64_t* present) {
     const std::array<uint64_t, simd::kVectorBytes / 8> lowest = {BitsOfLowest(spec().dtype)};
     const Tile alone = {reinterpret_cast<const std::byte*>(lowest.data()), sizeof(lowest), 1, 1};
-    Workspace& workspace = batch.workspace();
-    const Tile cell = BinnerOf(spec()).Cells(alone, workspace.converted[0], workspace.summary);
+    const auto cell = CellsOf(spec(), alone, batch).Cell<int32_t>(0, 0);
     for (int64_t group = 0; group < batch.groups(); ++group) {
-      Cells(group)[cell.Cell<int32_t>(0, 0)] -= batch.depth() - present[group];
+      Cells(group)[cell] -= batch.depth() - present[group];
     }
   }
 
@@ -157,7 +166,7 @@ class IntegerBinWeights final : public IntegerBins<Int128> {
   void Update(Batch& batch, bool restart) override {
     if (restart) Clear(batch.groups());
     if (batch.depth() == 0) return;
-    const Tile found = CellsOf(spec(), batch);
+    const Tile found = CellsOf(spec(), ValuesOf(spec(), batch), batch);
     const Tile weights = batch.Values(Role::kWeights, Part::kReal, 0);
     VisitDType(dtype_, [&]<typename T>(std::type_identity<T>) {
       if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
@@ -187,7 +196,7 @@ class FloatBinWeights final : public State {
   void Update(Batch& batch, bool restart) override {
     if (restart) Clear(batch.groups());
     if (batch.depth() == 0) return;
-    const Tile found = CellsOf(spec(), batch);
+    const Tile found = CellsOf(spec(), ValuesOf(spec(), batch), batch);
     const Tile weights =
         simd::Convert(batch.Values(Role::kWeights, Part::kReal, 0), *spec().plan->weights,
                       DType::kFloat64, batch.workspace().converted[0]);

@@ -190,7 +190,7 @@ class QuantilePasses final : public Passes {
     // In memory, a pass that only samples costs less than keeping a long group does.
     if (sizes.first_room < whole_room_ || (!is_slow_ && usual_size_ > kLongestWholeGroup)) {
       const auto share = static_cast<double>(sizes.first_room);
-      const double quickest = std::pow(Spread() / 12, 2.0 / 3);
+      const double quickest = std::pow(Spread() / 24, 2.0 / 3);
       const double least_that_fits = std::pow(Spread() / share, 2);
       sizes.first_room = static_cast<int64_t>(std::min(std::max(quickest, least_that_fits), share));
       sizes.first_step = usual_size_ / std::max<int64_t>(sizes.first_room * 7 / 8, 1) + 1;

@@ -46,6 +46,9 @@ Real SumOf(std::array<Dyadic, 3> terms) {
 
 // The value as Writer::Put wants it for a float dtype, or NaN if a few doubles cannot give that.
 double QuicklyBetween(double low, double high, double fraction, bool is_wide) {
+  if (const Pair sum = TwoSum(low, high); fraction == 0.5 && std::isnormal(sum.high / 4)) {
+    return (is_wide ? sum.high : ToOddDouble(sum)) / 2;
+  }
   const Pair gap = TwoSum(high, -low);
   if (gap.low != 0) return kNan;
   if (is_wide) return std::fma(fraction, gap.high, low);

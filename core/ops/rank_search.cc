@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tenfold/core/simd/select.h"
+#include "tenfold/core/tensor/gather.h"
 
 namespace tenfold::ops {
 namespace {
@@ -16,15 +17,14 @@ Tile SampleOf(const Tile& tile, int64_t group, int64_t size, int64_t step, Buffe
   simd::Dice& dice = simd::Dice::OfThisThread();
   const simd::StagedTile sample({.lines = 1, .length = simd::CeilDiv(tile.depth(), step)}, size,
                                 buffer);
-  const std::byte* first = tile.data + group * (tile.by_rows ? tile.pitch : size);
-  const int64_t pitch = tile.by_rows ? size : tile.pitch;
   Tile taken = sample.tile;
   taken.length = 0;
-  for (int64_t start = 0; start < tile.depth(); start += step) {
-    const int64_t position = start + dice.Below(step);
-    if (position >= tile.depth()) break;
-    std::memcpy(sample.data + taken.length++ * size, first + position * pitch, size);
-  }
+  VisitSize(size, [&]<typename T>(std::type_identity<T>) {
+    for (int64_t start = 0; start < tile.depth(); start += step) {
+      const int64_t position = start + dice.Below(step);
+      if (position < tile.depth()) sample.Line<T>(0)[taken.length++] = tile.At<T>(group, position);
+    }
+  });
   return taken;
 }
 
@@ -37,25 +37,22 @@ class RankSearch::Typed {
   explicit Typed(const RankSearch& search) : search_(search) {}
 
   void Add(Group& group, const Tile& row, Workspace& workspace) const {
-    // Short pieces are sifted while the next ones arrive from memory.
-    constexpr int64_t kPiece = 4096 / sizeof(Key);
     const std::span<Bracket> brackets(group.brackets.data(), group.brackets.size());
     const int64_t copies = std::bit_width(brackets.size() - 1) + 1;
     Key* spanned = workspace.converted[1].Reserve<Key>(copies * row.length);
     simd::Sifted total = {0, 0};
     for (int64_t start = 0; start < row.length;) {
-      const int64_t length = row.length - start < 2 * kPiece ? row.length - start : kPiece;
-      const Tile piece = {row.data + start * SizeOf(search_.order_.dtype), 0, 1, length, true};
+      const Tile piece = simd::PieceOf(row, SizeOf(search_.order_.dtype), start);
       const simd::KeyTile keys =
           simd::ToKeys(piece, search_.order_, workspace.converted[0], workspace.summary);
       if (search_.order_.IsNan(keys.greatest)) {
         group.has_nan = true;
         return;
       }
-      const simd::Sifted sifted =
-          Sift({keys.keys<Key>(), static_cast<size_t>(length)}, brackets, spanned + total.kept);
+      const simd::Sifted sifted = Sift({keys.keys<Key>(), static_cast<size_t>(piece.length)},
+                                       brackets, spanned + total.kept);
       total = {total.below + sifted.below, total.kept + sifted.kept};
-      start += length;
+      start += piece.length;
     }
     if (search_.survey_step_ == 1)
       return Share(group, brackets, spanned, total, spanned + total.kept);
@@ -117,7 +114,11 @@ class RankSearch::Typed {
     const auto low = static_cast<Key>(brackets.front().low);
     const auto high = static_cast<Key>(brackets.front().high);
     simd::Sifted inner = {total.kept, 0};
-    if (low < high) inner = kernels_.sift(keys, low + 1, high - 1, spanned);
+    if (low < high && low + 1 < high) {
+      inner = kernels_.sift(keys, low + 1, high - 1, spanned);
+    } else if (low < high) {
+      inner.below = kernels_.sift(keys, high, high, spanned).below;
+    }
     const Lock lock(search_.MutexOf(group));
     Bracket& bracket = brackets.front();
     bracket.counts[kBelowLow] += below;

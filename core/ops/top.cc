@@ -188,12 +188,17 @@ class TopLists final : public GroupwiseState<TopLists> {
     int64_t old = sizes_[group];
     int64_t fresh = std::min(std::ssize(added), k_);
     sizes_[group] = std::min(old + fresh, k_);
-    while (fresh > 0) {
-      const int64_t place = old + fresh - 1;
-      const bool old_is_worse = old > 0 && added[fresh - 1].Beats(list[old - 1]);
-      const Ranked worse = old_is_worse ? list[--old] : added[--fresh];
-      if (place < k_) list[place] = worse;
+    for (; fresh > 0 && old > 0; --fresh) {
+      const Ranked entry = added[fresh - 1];
+      const int64_t better =
+          std::partition_point(list, list + old, [&](Ranked other) { return other.Beats(entry); }) -
+          list;
+      const int64_t end = std::min(old, k_ - fresh);
+      if (better < end) std::copy_backward(list + better, list + end, list + end + fresh);
+      if (better + fresh <= k_) list[better + fresh - 1] = entry;
+      old = better;
     }
+    std::copy_n(added.begin(), fresh, list);
   }
 
   [[nodiscard]] bool IsValid(int64_t group, const LoadLimits& limits) const override {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tenfold/core/simd/convert.h"
+#include "tenfold/core/simd/pieces.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd/bins.cc"
@@ -33,11 +34,13 @@ void PlaceOnLine(const Tile tile, const Binner::Line& line, const T* thresholds,
   const auto after = hn::Set(d, static_cast<T>(bins) + T{0.375});
   const auto rounder = hn::Set(d, T{1.5} / std::numeric_limits<T>::epsilon());
   const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
+  const int64_t ahead = BytesAhead(tile);
   for (int64_t row = 0; row < tile.lines; ++row) {
     const auto* values = reinterpret_cast<const T*>(tile.data + row * tile.pitch);
     auto* cells = out.Line<uint32_t>(row);
     for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
       const int64_t column = std::min(slot, last_column);
+      PrefetchAt(values + column, ahead);
       const auto x = hn::LoadU(d, values + column);
       auto position = hn::Mul(hn::Sub(x, low), scale);
       position = hn::Min(hn::IfThenElse(hn::Gt(position, before), position, before), after);

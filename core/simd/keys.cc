@@ -34,15 +34,13 @@ KeyTile MapToKeys(const Tile tile, const KeyOrder& order, Buffer& buffer) {
 
   const StagedTile out(tile, sizeof(Key), buffer);
   const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
-  const int64_t ahead = tile.lines > 1 ? kBandLines * tile.pitch : 6 << 10;
+  const int64_t ahead = BytesAhead(tile);
   auto greatest = hn::Set(d, Limits::min());
   for (int64_t line = 0; line < tile.lines; ++line) {
     const auto* bits = reinterpret_cast<const Key*>(tile.data + line * tile.pitch);
     Key* keys = out.Line<Key>(line);
     const auto map = [&](int64_t column) HWY_ATTR {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(
-          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(bits + column) + ahead));
+      PrefetchAt(bits + column, ahead);
       auto key = hn::Xor(hn::LoadU(d, bits + column), flip);
       if constexpr (kIsFloat) {
         const auto sign = hn::BroadcastSignBit(key);

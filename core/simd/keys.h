@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "tenfold/core/simd/tile.h"
+#include "tenfold/core/simd/pieces.h"
 #include "tenfold/core/tensor/scalar.h"
 
 namespace tenfold::simd {
@@ -39,11 +39,6 @@ struct KeyTile {
 
 // The keys lie in `buffer`. Precondition: the tile has an element.
 KeyTile ToKeys(const Tile& tile, const KeyOrder& order, Buffer& scratch, Buffer& buffer);
-
-// One group of a tile by rows.
-inline Tile RowOf(const Tile& rows, int64_t row) {
-  return {rows.data + row * rows.pitch, rows.pitch, 1, rows.length, true};
-}
 
 // The same groups by rows or by columns: the tile itself, or a transposed one in `buffer`.
 Tile Oriented(const Tile& tile, int64_t element_size, bool by_rows, Buffer& buffer);

@@ -41,15 +41,20 @@ struct Kernels {
 
   static Sifted Sift(std::span<const Key> keys, Key low, Key high, Key* kept) {
     const V lows = hn::Set(d, low);
-    const V highs = hn::Set(d, high);
+    const auto span = hn::BitCast(d_unsigned, hn::Sub(hn::Set(d, high), lows));
     const int64_t size = std::ssize(keys);
     Sifted sifted = {0, 0};
     int64_t i = 0;
-    for (; i + kLanes <= size; i += kLanes) {
-      const V key = hn::LoadU(d, &keys[i]);
-      const Mask is_below = hn::Lt(key, lows);
-      sifted.below += static_cast<int64_t>(hn::CountTrue(d, is_below));
-      sifted.kept += Append(key, hn::Not(hn::Or(is_below, hn::Gt(key, highs))), kept + sifted.kept);
+    if (size >= kLanes) {
+      V below = hn::Zero(d);
+      HWY_UNROLL(4)
+      for (; i + kLanes <= size; i += kLanes) {
+        const V key = hn::LoadU(d, &keys[i]);
+        const auto is_outside = hn::Gt(hn::BitCast(d_unsigned, hn::Sub(key, lows)), span);
+        below = Tally(below, hn::Lt(key, lows));
+        sifted.kept += Append(key, hn::Not(hn::RebindMask(d, is_outside)), kept + sifted.kept);
+      }
+      sifted.below = hn::GetLane(hn::SumOfLanes(d, below));
     }
     for (; i < size; ++i) {
       const Key key = keys[i];
@@ -80,10 +85,47 @@ struct Kernels {
     return {less, more};
   }
 
+  // Counts the keys below each of a few, with no branch that depends on them.
+  template <int64_t kVectors>
+  static void SelectByCounting(const Key* keys, int64_t size, int64_t skipped,
+                               std::span<const int64_t> ranks, int64_t* found) {
+    // Vectors step back to stay among the keys. A key that is in two lanes does no harm.
+    std::array<V, kVectors> held;
+    std::array<V, kVectors> below;
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) {
+      held[v] = hn::LoadU(d, keys + std::min(v * kLanes, size - kLanes));
+      below[v] = hn::Zero(d);
+    }
+    for (int64_t i = 0; i < size; ++i) {
+      HWY_UNROLL(4)
+      for (int64_t v = 0; v < kVectors; ++v) {
+        below[v] = Tally(below[v], hn::Gt(held[v], hn::Set(d, keys[i])));
+      }
+    }
+    for (const int64_t rank : ranks) {
+      V most = hn::Set(d, Limits::min());
+      HWY_UNROLL(4)
+      for (int64_t v = 0; v < kVectors; ++v) {
+        const Mask is_past = hn::Gt(below[v], hn::Set(d, static_cast<Key>(rank - skipped)));
+        most = hn::IfThenElse(is_past, most, hn::Max(most, held[v]));
+      }
+      *found++ = hn::GetLane(hn::MaxOfLanes(d, most));
+    }
+  }
+
   // Quickselect, which drops the keys that equal a pivot. `skipped` keys rank below these.
   static void Select(Key* keys, int64_t size, Key* scratch, int64_t skipped,
                      std::span<const int64_t> ranks, int64_t* found, Dice& dice) {
     while (!ranks.empty()) {
+      if (size < kLanes) {
+        std::array<Key, kLanes> padded;
+        padded.fill(Limits::max());
+        std::copy_n(keys, size, padded.begin());
+        return SelectByCounting<1>(padded.data(), kLanes, skipped, ranks, found);
+      }
+      if (size <= 2 * kLanes) return SelectByCounting<2>(keys, size, skipped, ranks, found);
+      if (size <= 4 * kLanes) return SelectByCounting<4>(keys, size, skipped, ranks, found);
       if (ranks.back() == skipped || ranks.front() == skipped + size - 1) {
         Key least = keys[0];
         Key most = keys[0];

@@ -43,7 +43,7 @@ struct SelectKernels {
   static const SelectKernels& Get();  // Those of the SIMD target in use.
 
   // Copies the keys from `low` to `high`, both included, and counts the lesser ones. `kept` has
-  // room for all the keys, and may be where they are.
+  // room for all the keys, and may be where they are. Precondition: low <= high.
   Sifted (*sift)(std::span<const Key> keys, Key low, Key high, Key* kept);
 
   // Writes the key that sorting would put at each of `ranks`, which do not fall. Overwrites `keys`,
