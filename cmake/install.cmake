@@ -23,6 +23,8 @@ if(TENFOLD_BUILD_SERVER)
   install(TARGETS tenfold tenfold-server)
   tenfold_install_component(core tenfold_core tenfold_ops tenfold_aggregate tenfold_expr
                             tenfold_simd tenfold_numeric tenfold_io)
+  tenfold_install_component(source tenfold_source tenfold_format tenfold_codec tenfold_store)
+  install(FILES core/source/source.h DESTINATION ${header_dir}/core/source)
   foreach(name accumulator context derivative partial partial_regions reduce stream)
     install(FILES core/engine/${name}.h DESTINATION ${header_dir}/core/engine)
   endforeach()

@@ -1,12 +1,17 @@
-# find_package(tenfold [COMPONENTS client core]). Without components it loads all that are installed.
+# find_package(tenfold [COMPONENTS client core source]). Without components it loads all that are installed.
 #   client: tenfold::client
 #   core:   tenfold::core and tenfold::io
+#   source: tenfold::source, which opens every format and place, and with it core
 include(CMakeFindDependencyMacro)
 
 set(_tenfold_dir ${CMAKE_CURRENT_LIST_DIR})
 set(_tenfold_components ${tenfold_FIND_COMPONENTS})
 if(NOT _tenfold_components)
-  set(_tenfold_components client core)
+  set(_tenfold_components client core source)
+endif()
+if("source" IN_LIST _tenfold_components)
+  list(PREPEND _tenfold_components core)
+  list(REMOVE_DUPLICATES _tenfold_components)
 endif()
 
 find_dependency(Threads)
@@ -29,6 +34,13 @@ foreach(_tenfold_component IN LISTS _tenfold_components)
   elseif(_tenfold_component STREQUAL core)
     find_dependency(hwy CONFIG)
     find_dependency(ZLIB)
+  elseif(_tenfold_component STREQUAL source)
+    find_dependency(BZip2)
+    find_dependency(CURL)
+    find_dependency(pugixml CONFIG)
+    find_dependency(PkgConfig)
+    pkg_check_modules(codecs REQUIRED QUIET IMPORTED_TARGET
+                      blosc libdeflate libisal liblz4 liblzf libzstd)
   endif()
   include(${_tenfold_dir}/tenfold-${_tenfold_component}.cmake)
   set(tenfold_${_tenfold_component}_FOUND TRUE)

@@ -1,0 +1,57 @@
+// What lies at one place, opened for one call: named arrays of any format. Thread-safe.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "tenfold/core/format/container.h"
+#include "tenfold/core/io/safetensors.h"
+#include "tenfold/core/source/checkpoint_index.h"
+#include "tenfold/core/source/version.h"
+#include "tenfold/core/source/zip.h"
+#include "tenfold/core/store/lru_cache.h"
+
+namespace tenfold::source {
+
+struct Found {
+  format::Variable variable;
+  Version version;
+};
+
+// As format::Container. A file of one array has one entry, named "".
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  [[nodiscard]] virtual absl::StatusOr<format::Listing> List() const = 0;
+  [[nodiscard]] virtual absl::StatusOr<Found> Open(const std::string& name,
+                                                   std::optional<bool> decode) const = 0;
+};
+
+using SharedDataset = std::shared_ptr<const Dataset>;
+
+// What is worth keeping of one version of a file. It holds the file neither open nor mapped.
+struct FileHeader {
+  std::string object_version;
+  Version version;
+  std::variant<StoredTensor, SafetensorsHeader, ZipDirectory, CheckpointIndex,
+               format::SharedContainer>
+      content;
+};
+
+using HeaderCache = LruCache<FileHeader>;
+
+// The cache outlives the results. NOT_FOUND if there is no such file.
+absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache);
+absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat& raw);
+
+// Tensors in files of one directory.
+SharedDataset CheckpointDataset(const Place& directory,
+                                std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache);
+
+// A file, a Zarr store, or a directory that holds a checkpoint.
+absl::StatusOr<SharedDataset> OpenDataset(const Place& place, HeaderCache& cache);
+
+}  // namespace tenfold::source

@@ -1,0 +1,158 @@
+// The formats that are a directory: Zarr, and checkpoints in shards.
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "absl/base/thread_annotations.h"
+#include "tenfold/core/format/zarr.h"
+#include "tenfold/core/source/dataset.h"
+
+namespace tenfold::source {
+namespace {
+
+constexpr size_t kMaxShardsWithoutIndex = 1000;
+
+class ZarrDataset final : public Dataset {
+ public:
+  explicit ZarrDataset(const Place& place)
+      : place_(place), container_(format::OpenZarr(place.store, place.key)) {}
+
+  [[nodiscard]] absl::StatusOr<format::Listing> List() const override { return container_->List(); }
+
+  [[nodiscard]] absl::StatusOr<Found> Open(const std::string& name,
+                                           std::optional<bool> decode) const override {
+    Found found;
+    TENFOLD_ASSIGN_OR_RETURN(found.variable, container_->Open(name, decode));
+    found.version.AddStamp(place_, found.variable.version);
+    return found;
+  }
+
+ private:
+  Place place_;
+  format::SharedContainer container_;
+};
+
+absl::Status InShard(const std::string& shard, const absl::Status& error) {
+  // The tensor is not absent: the checkpoint is incomplete.
+  return {absl::IsNotFound(error) ? absl::StatusCode::kDataLoss : error.code(),
+          "shard " + Quoted(shard) + ": " + CauseOf(error)};
+}
+
+class Checkpoint final : public Dataset {
+ public:
+  Checkpoint(Place directory, std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache)
+      : directory_(std::move(directory)), index_(std::move(index)), cache_(cache) {}
+
+  [[nodiscard]] absl::StatusOr<format::Listing> List() const override {
+    format::Listing listing;
+    for (const auto& entry : *index_) listing.entries.push_back({entry.first});
+    return listing;
+  }
+
+  [[nodiscard]] absl::StatusOr<Found> Open(const std::string& name,
+                                           std::optional<bool> decode) const override {
+    const auto entry = index_->find(name);
+    if (entry == index_->end()) return absl::NotFoundError("it has no such tensor");
+    const absl::StatusOr<SharedDataset> shard = Shard(entry->second);
+    absl::StatusOr<Found> found = shard.ok() ? (*shard)->Open(name, decode) : shard.status();
+    return found.ok() ? found : InShard(entry->second, found.status());
+  }
+
+ private:
+  [[nodiscard]] absl::StatusOr<SharedDataset> Shard(const std::string& name) const {
+    const std::scoped_lock lock(mutex_);
+    const auto [shard, is_new] = shards_.try_emplace(name);
+    if (is_new) shard->second = OpenFileDataset(directory_.Child(name), cache_);
+    if (shard->second.ok() && dynamic_cast<const Checkpoint*>(shard->second->get()) != nullptr) {
+      return absl::InvalidArgumentError("it is another index");
+    }
+    return shard->second;
+  }
+
+  Place directory_;
+  std::shared_ptr<const CheckpointIndex> index_;
+  HeaderCache& cache_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, absl::StatusOr<SharedDataset>> shards_ ABSL_GUARDED_BY(mutex_);
+};
+
+// By its one index of any name, or else by all its .safetensors files. Null if it has neither.
+absl::StatusOr<SharedDataset> OpenListedCheckpoint(const Place& directory, HeaderCache& cache) {
+  const auto entries = directory.store->List(directory.key);
+  if (absl::IsUnimplemented(entries.status())) return nullptr;
+  TENFOLD_RETURN_IF_ERROR(entries.status());
+  std::vector<std::string> indexes;
+  std::vector<std::string> shards;
+  for (const StoreEntry& entry : *entries) {
+    if (entry.name.ends_with(".safetensors.index.json")) indexes.push_back(entry.name);
+    if (entry.name.ends_with(".safetensors")) shards.push_back(entry.name);
+  }
+  if (indexes.size() == 1) return OpenFileDataset(directory.Child(indexes[0]), cache);
+  if (shards.empty()) return nullptr;
+  if (!indexes.empty() || shards.size() > kMaxShardsWithoutIndex) {
+    return absl::InvalidArgumentError("it holds several checkpoints; give the path of one index");
+  }
+  auto index = std::make_shared<CheckpointIndex>();
+  for (const std::string& shard : shards) {
+    const absl::StatusOr<SharedDataset> file = OpenFileDataset(directory.Child(shard), cache);
+    const absl::StatusOr<format::Listing> listing = file.ok() ? (*file)->List() : file.status();
+    if (!listing.ok()) return InShard(shard, listing.status());
+    for (const format::Listing::Entry& entry : listing->entries) {
+      const auto [other, is_new] = index->emplace(entry.name, shard);
+      if (is_new) continue;
+      return absl::InvalidArgumentError("it has no index, and both " + Quoted(other->second) +
+                                        " and " + Quoted(shard) + " hold " + Quoted(entry.name) +
+                                        "; give the path of one file");
+    }
+  }
+  return CheckpointDataset(directory, std::move(index), cache);
+}
+
+// Null if it is of no known format.
+absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, HeaderCache& cache) {
+  // These are found without a listing, which a web server has not and a bucket may refuse.
+  constexpr std::array kMarks = {"zarr.json", ".zarray", ".zgroup", "model.safetensors.index.json"};
+  std::vector<ObjectRead> reads;
+  reads.reserve(kMarks.size());
+  for (const char* mark : kMarks) reads.push_back({JoinKey(place.key, mark), ByteRange::First(0)});
+  const std::vector<PendingRead> pending = place.store->Start(reads);
+  absl::Status failure;
+  for (size_t index = 0; index < kMarks.size(); ++index) {
+    const absl::Status status = pending[index]().status();
+    if (status.ok() && index + 1 < kMarks.size()) return std::make_shared<ZarrDataset>(place);
+    if (status.ok()) return OpenFileDataset(place.Child(kMarks[index]), cache);
+    if (!absl::IsNotFound(status)) failure.Update(status);
+  }
+  TENFOLD_RETURN_IF_ERROR(failure);
+  return OpenListedCheckpoint(place, cache);
+}
+
+}  // namespace
+
+SharedDataset CheckpointDataset(const Place& directory,
+                                std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache) {
+  return std::make_shared<Checkpoint>(directory, std::move(index), cache);
+}
+
+absl::StatusOr<SharedDataset> OpenDataset(const Place& place, HeaderCache& cache) {
+  const bool is_remote = place.store->is_remote();
+  absl::StatusOr<SharedDataset> file = absl::NotFoundError("there is no such object");
+  if (!is_remote || !(place.key.empty() || place.key.ends_with(".zarr"))) {
+    file = OpenFileDataset(place, cache);
+  }
+  // For a directory, a server may give a refusal or a page.
+  const absl::Status& error = file.status();
+  const bool may_be_directory =
+      absl::IsNotFound(error) ||
+      (is_remote && (absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error)));
+  if (!may_be_directory) return file;
+  absl::StatusOr<SharedDataset> directory = OpenDirectory(place, cache);
+  if (directory.ok() && *directory != nullptr) return directory;
+  if (!absl::IsNotFound(error)) return file;
+  if (!directory.ok()) return directory;
+  if (is_remote || !absl::IsInvalidArgument(place.store->Read({place.key}).status())) return file;
+  return absl::InvalidArgumentError(
+      "it is a directory that is neither a Zarr store nor a checkpoint; give a regular file");
+}
+
+}  // namespace tenfold::source

@@ -1,0 +1,195 @@
+// The formats that are one file.
+#include "absl/strings/str_cat.h"
+#include "tenfold/core/format/hdf5.h"
+#include "tenfold/core/format/netcdf3.h"
+#include "tenfold/core/io/npy.h"
+#include "tenfold/core/io/tensor_file.h"
+#include "tenfold/core/source/dataset.h"
+#include "tenfold/core/source/slabs.h"
+#include "tenfold/core/store/object_source.h"
+
+namespace tenfold::source {
+namespace {
+
+constexpr std::string_view kMemberSuffix = ".npy";
+
+absl::StatusOr<format::SharedContainer> OpenContainer(FileFormat format, const Place& place,
+                                                      const Store::Object& object) {
+  const format::StoredFile file{place.store, place.key, object};
+  return format == FileFormat::kHdf5 ? format::OpenHdf5(file) : format::OpenNetcdf3(file);
+}
+
+absl::Status ReadContent(const Place& place, Store::Object object, FileHeader& header) {
+  const ByteSource& file = *object.bytes;
+  TENFOLD_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(file));
+  if (format == FileFormat::kNpy) {
+    TENFOLD_ASSIGN_OR_RETURN(header.content, DescribeNpy(file));
+  } else if (format == FileFormat::kSafetensors) {
+    TENFOLD_ASSIGN_OR_RETURN(header.content, DescribeSafetensors(file));
+  } else if (format == FileFormat::kZip) {
+    TENFOLD_ASSIGN_OR_RETURN(ZipDirectory members, ReadZipDirectory(file));
+    std::erase_if(members, [](const auto& entry) { return !entry.first.ends_with(kMemberSuffix); });
+    if (members.empty()) {
+      return absl::InvalidArgumentError(
+          "it is a zip archive without .npy files, such as a PyTorch checkpoint; save the tensors "
+          "as .npz or .safetensors");
+    }
+    header.content = std::move(members);
+  } else if (format == FileFormat::kHdf5 || format == FileFormat::kNetcdf3) {
+    if (object.version_tells && !place.store->is_remote()) {
+      object.bytes = ObjectSource(place.store, place.key, object.info);
+    }
+    TENFOLD_ASSIGN_OR_RETURN(header.content, OpenContainer(format, place, object));
+  } else if (format == FileFormat::kUnknown && place.key.ends_with(".json")) {
+    TENFOLD_ASSIGN_OR_RETURN(header.content, ReadCheckpointIndex(file));
+  } else {
+    return UnreadFormat(format);
+  }
+  return absl::OkStatus();
+}
+
+int64_t WeightOf(const FileHeader& header, int64_t file_bytes) {
+  int64_t weight = sizeof(header);
+  if (const auto* tensors = std::get_if<SafetensorsHeader>(&header.content)) {
+    weight += std::ssize(tensors->metadata_json);
+    for (const auto& entry : tensors->tensors) weight += std::ssize(entry.first) + 200;
+  } else if (const auto* members = std::get_if<ZipDirectory>(&header.content)) {
+    for (const auto& entry : *members) weight += std::ssize(entry.first) + 200;
+  } else if (const auto* index = std::get_if<CheckpointIndex>(&header.content)) {
+    for (const auto& [name, shard] : *index) weight += std::ssize(name) + std::ssize(shard) + 112;
+  } else if (std::holds_alternative<format::SharedContainer>(header.content)) {
+    // A guess at its attributes and its tables of chunks.
+    weight += (16 << 10) + std::min<int64_t>(file_bytes >> 12, 4 << 20);
+  }
+  return weight;
+}
+
+class FileDataset final : public Dataset {
+ public:
+  FileDataset(Place place, Store::Object object, std::shared_ptr<const FileHeader> header)
+      : place_(std::move(place)), object_(std::move(object)), header_(std::move(header)) {}
+
+  [[nodiscard]] absl::StatusOr<format::Listing> List() const override {
+    if (const auto* container = If<format::SharedContainer>()) return (*container)->List();
+    format::Listing listing;
+    if (const auto* header = If<SafetensorsHeader>()) {
+      for (const auto& entry : header->tensors) listing.entries.push_back({entry.first});
+      listing.attrs_json = header->metadata_json;
+    } else if (const auto* members = If<ZipDirectory>()) {
+      for (const auto& [name, entry] : *members) {
+        listing.entries.push_back({name.substr(0, name.size() - kMemberSuffix.size())});
+      }
+      std::ranges::sort(listing.entries, {}, &format::Listing::Entry::name);
+    } else {
+      listing.entries.emplace_back();
+    }
+    return listing;
+  }
+
+  [[nodiscard]] absl::StatusOr<Found> Open(const std::string& name,
+                                           std::optional<bool> decode) const override {
+    Found found{.version = header_->version};
+    if (const auto* container = If<format::SharedContainer>()) {
+      TENFOLD_ASSIGN_OR_RETURN(found.variable, OpenVariable(**container, name, decode));
+    } else {
+      TENFOLD_ASSIGN_OR_RETURN(found.variable.array, OpenTensor(name));
+    }
+    return found;
+  }
+
+ private:
+  template <typename Content>
+  [[nodiscard]] const Content* If() const {
+    return std::get_if<Content>(&header_->content);
+  }
+
+  [[nodiscard]] absl::StatusOr<format::Variable> OpenVariable(const format::Container& cached,
+                                                              const std::string& name,
+                                                              std::optional<bool> decode) const {
+    TENFOLD_ASSIGN_OR_RETURN(format::Variable variable, cached.Open(name, decode));
+    if (place_.store->is_remote() || !object_.version_tells || !variable.chunks.empty() ||
+        ElementCount(variable.array.shape()) < 1 << 18) {
+      return variable;
+    }
+    // A large array in one piece gains more by being mapped than by its cached header.
+    TENFOLD_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(*object_.bytes));
+    TENFOLD_ASSIGN_OR_RETURN(const auto mapped, OpenContainer(format, place_, object_));
+    return mapped->Open(name, decode);
+  }
+
+  [[nodiscard]] absl::StatusOr<Array> OpenTensor(const std::string& name) const {
+    if (const auto* stored = If<StoredTensor>()) {
+      return name.empty() ? ArrayAt(*stored, object_.bytes, 0) : UnusedName(name);
+    }
+    if (const auto* header = If<SafetensorsHeader>()) {
+      const auto tensor = header->tensors.find(name);
+      if (tensor == header->tensors.end()) return absl::NotFoundError("it has no such tensor");
+      TENFOLD_RETURN_IF_ERROR(tensor->second.status());
+      return ArrayAt(*tensor->second, object_.bytes, 0);
+    }
+    const auto& members = std::get<ZipDirectory>(header_->content);
+    const auto member = members.find(name + std::string(kMemberSuffix));
+    if (member == members.end()) return absl::NotFoundError("it has no such tensor");
+    const ZipEntry& entry = member->second;
+    TENFOLD_ASSIGN_OR_RETURN(const int64_t start, ZipDataOffset(*object_.bytes, entry));
+    const SharedBytes bytes = ZipMember(object_.bytes, entry, start);
+    TENFOLD_ASSIGN_OR_RETURN(const StoredTensor stored, DescribeNpy(*bytes));
+    if (entry.is_stored()) return ArrayAt(stored, bytes, start);
+    return SlabsOf(stored, {bytes, {}, std::min(kZipScratchBytes, 2 * entry.size + (64 << 10))});
+  }
+
+  // `bytes` are those of the object from `start` on.
+  [[nodiscard]] absl::StatusOr<Array> ArrayAt(const StoredTensor& stored, const SharedBytes& bytes,
+                                              int64_t start) const {
+    if (!place_.store->is_remote()) {
+      TENFOLD_ASSIGN_OR_RETURN(TensorView tensor, ViewOf(bytes, stored));
+      return Array(std::move(tensor));
+    }
+    const auto fetch = [store = place_.store, key = place_.key, version = object_.info.version,
+                        start](std::span<const ByteRange> ranges) {
+      std::vector<ObjectRead> reads;
+      for (const ByteRange& range : ranges) {
+        reads.push_back({key, ByteRange::Exact(start + range.offset, range.length), version});
+      }
+      return store->Start(reads);
+    };
+    return SlabsOf(stored, {bytes, fetch});
+  }
+
+  Place place_;
+  Store::Object object_;
+  std::shared_ptr<const FileHeader> header_;
+};
+
+}  // namespace
+
+absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache) {
+  TENFOLD_ASSIGN_OR_RETURN(Store::Object object, place.store->Open(place.key));
+  const std::string id = absl::StrCat(place.root, "\n", place.login, "\n", place.key);
+  std::shared_ptr<const FileHeader> header = object.version_tells ? cache.Find(id) : nullptr;
+  if (header == nullptr || header->object_version != object.info.version) {
+    FileHeader fresh{.object_version = object.info.version};
+    TENFOLD_RETURN_IF_ERROR(ReadContent(place, object, fresh));
+    TENFOLD_ASSIGN_OR_RETURN(fresh.version, Version::OfFile(place, object));
+    header = std::make_shared<const FileHeader>(std::move(fresh));
+    if (object.version_tells) cache.Put(id, header, WeightOf(*header, object.info.size));
+  }
+  if (const auto* index = std::get_if<CheckpointIndex>(&header->content)) {
+    Place directory = place;
+    directory.key.resize(place.key.rfind('/') + 1);
+    return CheckpointDataset(directory, {header, index}, cache);
+  }
+  return std::make_shared<FileDataset>(place, std::move(object), std::move(header));
+}
+
+absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat& raw) {
+  TENFOLD_ASSIGN_OR_RETURN(Store::Object object, place.store->Open(place.key));
+  TENFOLD_RETURN_IF_ERROR(CheckRawStart(*object.bytes, raw));
+  TENFOLD_RETURN_IF_ERROR(ParseRaw(object.bytes, raw).status());
+  TENFOLD_ASSIGN_OR_RETURN(const Version version, Version::OfFile(place, object));
+  return std::make_shared<FileDataset>(
+      place, std::move(object),
+      std::make_shared<FileHeader>(FileHeader{.version = version, .content = StoredTensor{raw}}));
+}
+
+}  // namespace tenfold::source

@@ -1,0 +1,161 @@
+#include "tenfold/core/source/place.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "tenfold/core/store/http.h"
+#include "tenfold/core/store/local.h"
+#include "tenfold/core/store/remote.h"
+
+namespace tenfold::source {
+namespace {
+
+bool IsMountName(const std::string& text) {
+  return !text.empty() && std::ranges::all_of(text, [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '_' || letter == '-';
+  });
+}
+
+bool IsUrl(const std::string& text) {
+  const size_t end = text.find("://");
+  return end != std::string::npos && IsMountName(text.substr(0, end));
+}
+
+std::string LocalRoot(const std::string& directory) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  struct stat info{};
+  stat(directory.c_str(), &info);
+  return absl::StrCat(host.data(), " ", info.st_dev, " ", info.st_ino);
+}
+
+absl::StatusOr<Place> PlaceAt(const std::string& location, bool roams) {
+  if (location.starts_with("s3://")) {
+    const S3Settings settings = S3Settings::FromEnvironment();
+    TENFOLD_ASSIGN_OR_RETURN(SharedStore store, S3Store(location, settings));
+    return Place{std::move(store), settings.endpoint + " " + location, settings.access_key};
+  }
+  if (location.starts_with("http://") || location.starts_with("https://")) {
+    TENFOLD_ASSIGN_OR_RETURN(SharedStore store, WebStore(location, roams));
+    return Place{std::move(store), location};
+  }
+  if (IsUrl(location)) {
+    return absl::InvalidArgumentError("the schemes that are read are s3, http and https");
+  }
+  TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(location));
+  return Place{std::move(store), LocalRoot(location)};
+}
+
+// A bucket and a web server would each take "." and "//" in a way of their own.
+absl::StatusOr<std::string> RemoteKey(const std::string& path) {
+  std::vector<std::string> parts = absl::StrSplit(path, '/', absl::SkipEmpty());
+  std::erase(parts, ".");
+  if (path.size() < PATH_MAX && path.find('\\') == std::string::npos)
+    return absl::StrJoin(parts, "/");
+  return absl::InvalidArgumentError("it is too long, or holds a backslash");
+}
+
+absl::StatusOr<Place> PlaceOfUrl(const std::string& url) {
+  const bool is_bucket = url.starts_with("s3://");
+  const size_t query = is_bucket ? url.size() : std::min(url.find('?'), url.size());
+  const std::string address =
+      url.substr(0, query) + (url.find('/', url.find("//") + 2) < query ? "" : "/");
+  // A web address is left as it was written, up to its last name.
+  const size_t key =
+      1 + (is_bucket ? address.find('/', address.find("//") + 2) : address.rfind('/'));
+  TENFOLD_ASSIGN_OR_RETURN(Place place,
+                           PlaceAt(address.substr(0, key) + url.substr(query), /*roams=*/true));
+  TENFOLD_ASSIGN_OR_RETURN(
+      place.key, RemoteKey(is_bucket ? address.substr(key) : UrlDecoded(address.substr(key))));
+  place.shown = address;
+  return place;
+}
+
+absl::StatusOr<Place> Inside(Place place, const std::string& path) {
+  place.key = path;
+  if (place.store->is_remote()) {
+    TENFOLD_RETURN_IF_ERROR(CheckStaysInside(path));
+    TENFOLD_ASSIGN_OR_RETURN(place.key, RemoteKey(path));
+    return place;
+  }
+  if (path.empty()) place.key = ".";
+  // The store confines the path, but lets Zarr's reader have its hidden files.
+  const std::string name = path.substr(path.rfind('/') + 1);
+  if (name != "..") TENFOLD_RETURN_IF_ERROR(CheckStaysInside(name.substr(0, 2)));
+  return place;
+}
+
+}  // namespace
+
+Place Place::Child(std::string_view name) const {
+  return {store, root, login, JoinKey(key, name),
+          shown.ends_with(':') ? shown + std::string(name) : JoinKey(shown, name)};
+}
+
+absl::StatusOr<Places> Places::Create(const SourceOptions& options) {
+  Places places;
+  places.trusted_ = options.trusted;
+  if (!options.data_root.empty()) {
+    TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(options.data_root));
+    places.unmounted_ = Place{std::move(store), LocalRoot(options.data_root)};
+  } else if (options.trusted) {
+    places.unmounted_ = Place{FileSystemStore(), LocalRoot("/"), "unconfined"};
+    places.confined_ = false;
+  }
+  for (const std::string& mount : options.mounts) {
+    const std::string name = mount.substr(0, mount.find('='));
+    if (!IsMountName(name) || name.size() + 1 >= mount.size()) {
+      return absl::InvalidArgumentError(
+          "a mount is NAME=LOCATION, and its name has only letters, digits, '_' and '-'");
+    }
+    const absl::StatusOr<Place> place = PlaceAt(mount.substr(name.size() + 1), /*roams=*/false);
+    if (!place.ok()) {
+      return absl::Status(place.status().code(),
+                          "mount " + Quoted(name) + ": " + CauseOf(place.status()));
+    }
+    if (!places.mounts_.emplace(name, *place).second) {
+      return absl::InvalidArgumentError("two mounts are named " + Quoted(name));
+    }
+  }
+  return places;
+}
+
+std::vector<std::string> Places::mount_names() const {
+  std::vector<std::string> names;
+  names.reserve(mounts_.size());
+  for (const auto& mount : mounts_) names.push_back(mount.first);
+  return names;
+}
+
+absl::StatusOr<Place> Places::Find(const std::string& path) const {
+  if (path.empty()) return absl::InvalidArgumentError("it has 0 bytes; give a path");
+  if (IsUrl(path)) {
+    if (trusted_) return PlaceOfUrl(path);
+    return absl::PermissionDeniedError(
+        "a server fetches no URL that a caller gives; start it with --mount NAME=LOCATION, and "
+        "write NAME:path");
+  }
+  const size_t colon = path.find(':');
+  const auto mount = colon < path.size() ? mounts_.find(path.substr(0, colon)) : mounts_.end();
+  if (mount == mounts_.end() && !unmounted_) {
+    return absl::FailedPreconditionError(
+        "the server has no --data-root; write NAME:path, where NAME is one of its mounts: " +
+        absl::StrJoin(mount_names(), ", "));
+  }
+  Place place = mount != mounts_.end() ? mount->second : *unmounted_;
+  place.shown = path;
+  if (mount != mounts_.end()) return Inside(std::move(place), path.substr(colon + 1));
+  if (confined_) return Inside(std::move(place), path);
+  place.key = path;
+  return place;
+}
+
+}  // namespace tenfold::source

@@ -1,0 +1,103 @@
+#include "tenfold/core/source/slabs.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "tenfold/core/tensor/buffer_pool.h"
+
+namespace tenfold::source {
+namespace {
+
+constexpr int64_t kSlabBytes = 2 << 20;
+
+// Whole along the axes that vary fastest, part of the next, and 1 along the rest.
+Dims SlabShape(const StoredTensor& stored) {
+  Dims slab = stored.raw.shape;
+  int64_t room = kSlabBytes / SizeOf(stored.raw.dtype);
+  for (size_t step = 0; step < slab.size(); ++step) {
+    int64_t& extent = slab[stored.fortran_order ? step : slab.size() - 1 - step];
+    extent = std::min(extent, room);
+    room /= extent;
+  }
+  return slab;
+}
+
+absl::StatusOr<TensorView> DecodeSlab(const Blob& blob, const StoredTensor& slab) {
+  TENFOLD_ASSIGN_OR_RETURN(TensorView view, ViewOf(MemorySource(blob.bytes, blob.owner), slab));
+  const int64_t size = view.bytes->size();
+  if (view.bytes->InPlace(0, size) != nullptr) return view;
+  const std::shared_ptr<std::byte> buffer = PooledBuffer(size);
+  const std::span<std::byte> converted(buffer.get(), size);
+  TENFOLD_RETURN_IF_ERROR(view.bytes->CopyTo(0, converted));
+  return TensorView{view.layout, MemorySource(converted, buffer)};
+}
+
+class Slabs final : public ChunkedArray {
+ public:
+  Slabs(const StoredTensor& stored, Dims strides, SlabSource source)
+      : ChunkedArray(stored.dtype(), stored.raw.shape, SlabShape(stored)),
+        stored_(stored),
+        strides_(std::move(strides)),
+        source_(std::move(source)) {}
+
+  [[nodiscard]] std::vector<PendingChunk> Fetch(std::span<const Dims> positions) const override {
+    const int64_t size = SizeOf(stored_.raw.dtype);
+    std::vector<StoredTensor> slabs(positions.size(), stored_);
+    std::vector<ByteRange> ranges;
+    for (size_t index = 0; index < positions.size(); ++index) {
+      RawFormat& slab = slabs[index].raw;
+      int64_t offset = std::exchange(slab.byte_offset, 0);
+      for (size_t axis = 0; axis < shape().size(); ++axis) {
+        const int64_t first = positions[index][axis] * chunk_shape()[axis];
+        slab.shape[axis] = std::min(chunk_shape()[axis], shape()[axis] - first);
+        offset += first * strides_[axis] * size;
+      }
+      ranges.push_back(ByteRange::Exact(offset, ElementCount(slab.shape) * size));
+    }
+    std::vector<PendingRead> reads(ranges.size());
+    if (source_.start) reads = source_.start(ranges);
+    std::vector<PendingChunk> chunks;
+    chunks.reserve(reads.size());
+    for (size_t index = 0; index < reads.size(); ++index) {
+      chunks.emplace_back([this, read = std::move(reads[index]), range = ranges[index],
+                           slab = slabs[index]]() -> absl::StatusOr<TensorView> {
+        const absl::StatusOr<Blob> blob = read ? read() : Copy(range);
+        if (blob.ok()) return DecodeSlab(*blob, slab);
+        return absl::Status(blob.status().code(),
+                            absl::StrFormat("bytes %d to %d: %s", range.offset,
+                                            range.offset + range.length, CauseOf(blob.status())));
+      });
+    }
+    return chunks;
+  }
+
+  [[nodiscard]] int64_t decoding_bytes() const override {
+    return ElementCount(chunk_shape()) * SizeOf(stored_.raw.dtype) + source_.scratch_bytes;
+  }
+  [[nodiscard]] bool is_remote() const override { return source_.start != nullptr; }
+  [[nodiscard]] absl::Status CheckUnchanged() const override {
+    return source_.bytes->CheckUnchanged();
+  }
+
+ private:
+  [[nodiscard]] absl::StatusOr<Blob> Copy(const ByteRange& range) const {
+    const std::shared_ptr<std::byte> buffer = PooledBuffer(range.length);
+    const std::span<std::byte> bytes(buffer.get(), range.length);
+    TENFOLD_RETURN_IF_ERROR(source_.bytes->CopyTo(range.offset, bytes));
+    return Blob{bytes, buffer};
+  }
+
+  StoredTensor stored_;
+  Dims strides_;
+  SlabSource source_;
+};
+
+}  // namespace
+
+absl::StatusOr<Array> SlabsOf(const StoredTensor& stored, SlabSource source) {
+  TENFOLD_ASSIGN_OR_RETURN(const TensorView whole, ViewOf(source.bytes, stored));
+  if (whole.bytes->size() <= 16) return Array(whole);  // Such as an empty one, or one of rank 0.
+  return Array(std::make_shared<const Slabs>(stored, whole.layout.strides, std::move(source)));
+}
+
+}  // namespace tenfold::source

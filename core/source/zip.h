@@ -1,0 +1,39 @@
+// The members of a zip archive, as .npz files hold them. The archive is untrusted. Thread-safe.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "tenfold/core/tensor/byte_source.h"
+#include "tenfold/core/tensor/status.h"
+
+namespace tenfold::source {
+
+struct ZipEntry {
+  [[nodiscard]] bool is_stored() const { return method == 0; }
+
+  uint16_t flags = 0;
+  uint16_t method = 0;
+  uint32_t crc = 0;
+  int64_t packed_size = 0;
+  int64_t size = 0;
+  int64_t header_offset = 0;
+  // Set once its checksum has been found right, so that a cached entry is checked only once.
+  std::shared_ptr<std::atomic<bool>> verified = std::make_shared<std::atomic<bool>>();
+};
+
+using ZipDirectory = std::map<std::string, ZipEntry, std::less<>>;
+absl::StatusOr<ZipDirectory> ReadZipDirectory(const ByteSource& archive);
+
+// Where the member's packed bytes start. Refuses one that is neither stored nor deflated.
+absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry& entry);
+
+// The most that reading a member takes, however large it is.
+inline constexpr int64_t kZipScratchBytes = 10 << 20;
+
+// The member's unpacked bytes. CheckUnchanged verifies its checksum, reading what it must for that.
+SharedBytes ZipMember(SharedBytes archive, const ZipEntry& entry, int64_t data_offset);
+
+}  // namespace tenfold::source
