@@ -12,3 +12,16 @@ dependencies:
   - onnxruntime=1.*=*cpu*
   - onnx=1
   - ml_dtypes
+  - grpcio
+  - protobuf
+  - polars
+  - python-duckdb
+  - numbagg
+  - bottleneck
+  - flox
+  - xarray
+  - dask-core
+  - zarr=3
+  - netcdf4
+  - h5py
+  - safetensors
