@@ -1,11 +1,10 @@
 // The formats that are a directory: Zarr, and checkpoints in shards.
 #include <algorithm>
 #include <array>
-#include <mutex>
 
-#include "absl/base/thread_annotations.h"
 #include "tenfold/core/format/zarr.h"
 #include "tenfold/core/source/dataset.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::source {
 namespace {
@@ -60,7 +59,7 @@ class Checkpoint final : public Dataset {
 
  private:
   [[nodiscard]] absl::StatusOr<SharedDataset> Shard(const std::string& name) const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto [shard, is_new] = shards_.try_emplace(name);
     if (is_new) shard->second = OpenFileDataset(directory_.Child(name), cache_);
     if (shard->second.ok() && dynamic_cast<const Checkpoint*>(shard->second->get()) != nullptr) {
@@ -72,7 +71,7 @@ class Checkpoint final : public Dataset {
   Place directory_;
   std::shared_ptr<const CheckpointIndex> index_;
   HeaderCache& cache_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::map<std::string, absl::StatusOr<SharedDataset>> shards_ ABSL_GUARDED_BY(mutex_);
 };
 

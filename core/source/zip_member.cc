@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <deque>
-#include <mutex>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "tenfold/core/source/zip.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::source {
 namespace {
@@ -92,7 +91,7 @@ class DeflatedMember final : public Member {
   }
 
   absl::Status CopyTo(int64_t offset, std::span<std::byte> out) const override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto after = cursors_.upper_bound(offset);
     InflateCursor cursor = after == cursors_.begin() ? InflateCursor() : std::prev(after)->second;
     std::vector<std::byte> skipped;
@@ -159,7 +158,7 @@ class DeflatedMember final : public Member {
     }
   }
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::map<int64_t, InflateCursor> cursors_ ABSL_GUARDED_BY(mutex_);
   mutable std::deque<int64_t> recent_ ABSL_GUARDED_BY(mutex_);
   mutable int64_t last_spread_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -10,14 +10,13 @@
 #include <future>
 #include <list>
 #include <map>
-#include <mutex>
 #include <random>
 #include <thread>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold {
 namespace {
@@ -179,7 +178,7 @@ class HttpLoop {
 
   void Add(Transfer transfer) {
     {
-      const std::scoped_lock lock(mutex_);
+      const Lock lock(mutex_);
       arrived_.push_back(std::move(transfer));
     }
     curl_multi_wakeup(multi_.get());
@@ -225,7 +224,7 @@ class HttpLoop {
   // Returns how long the loop may sleep.
   HttpClock::duration StartAttempts() {
     {
-      const std::scoped_lock lock(mutex_);
+      const Lock lock(mutex_);
       waiting_.splice(waiting_.end(), arrived_);
     }
     const HttpClock::time_point now = HttpClock::now();
@@ -249,7 +248,7 @@ class HttpLoop {
 
   pid_t process_ = getpid();
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{curl_multi_init(), curl_multi_cleanup};
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Transfer> arrived_ ABSL_GUARDED_BY(mutex_);
 
   std::list<Transfer> waiting_;

@@ -4,12 +4,11 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
-#include "absl/base/thread_annotations.h"
+#include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold {
 
@@ -19,7 +18,7 @@ class LruCache {
   explicit LruCache(int64_t capacity) : room_(capacity), capacity_(capacity) {}
 
   std::shared_ptr<const Value> Find(const std::string& key) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
     items_.splice(items_.begin(), items_, found->second);
@@ -28,7 +27,7 @@ class LruCache {
 
   void Put(const std::string& key, std::shared_ptr<const Value> value, int64_t weight) {
     weight += std::ssize(key) + 256;
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (const auto found = index_.find(key); found != index_.end()) Erase(found->second);
     if (weight > capacity_) return;
     while (room_ < weight) Erase(std::prev(items_.end()));
@@ -51,7 +50,7 @@ class LruCache {
     items_.erase(item);
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Item> items_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<std::string_view, Position> index_ ABSL_GUARDED_BY(mutex_);
   int64_t room_ ABSL_GUARDED_BY(mutex_);

@@ -24,6 +24,7 @@ target_link_libraries(tenfold_fuzz_call PUBLIC tenfold::admission tenfold::catal
 
 tenfold_fuzzer(file tenfold::io)
 tenfold_fuzzer(response tenfold::store)
+tenfold_fuzzer(archive tenfold::source)
 tenfold_fuzzer(zarr tenfold::format tenfold::core)
 tenfold_fuzzer(netcdf3 tenfold::format tenfold::core)
 tenfold_fuzzer(partial tenfold::core tenfold_reference ZLIB::ZLIB)
