@@ -30,7 +30,7 @@ class StoredObject final : public ByteSource {
     while (!out.empty()) {
       int64_t start = offset;
       std::shared_ptr<const Blob> piece;
-      if (store_->is_remote() && std::ssize(out) < kObjectBlockBytes) {
+      if (store_->is_remote() && std::ssize(out) <= kObjectBlockBytes) {
         start -= offset % kObjectBlockBytes;
         TENFOLD_ASSIGN_OR_RETURN(piece, Block(start));
       } else {

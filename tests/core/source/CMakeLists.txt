@@ -1,1 +1,1 @@
-tenfold_test(store_test SOURCES store_test.cc LIBRARIES tenfold::store)
+tenfold_test(store_test SOURCES source_test.cc store_test.cc LIBRARIES tenfold::source)
