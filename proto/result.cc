@@ -143,6 +143,7 @@ absl::Status PieceReader::Add(const WireBytes& message) {
 }
 
 absl::Status PieceReader::Add(const v1::ReduceStreamResponse& piece, const Payloads& payloads) {
+  if (piece.has_progress()) return absl::OkStatus();
   if (piece.has_header() == outcome_.has_value()) {
     return absl::DataLossError("the reply's first message, and no other, must have the header");
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "tenfold/proto/tensor.h"
+
 namespace tenfold::proto {
 namespace {
 
@@ -27,21 +29,27 @@ std::optional<std::string> CauseOf(const std::string& message, const std::string
   return message.substr(field.size() + 2);
 }
 
-void Pack(const char* url, const google::protobuf::Message& detail, v1::ErrorStatus& error) {
+void Pack(const char* url, const google::protobuf::Message& detail, v1::ErrorStatus& error,
+          Payloads* payloads) {
   v1::ErrorStatus::Detail& packed = *error.add_details();
   packed.set_type_url(url);
-  packed.set_value(detail.SerializeAsString());
+  packed.set_value(*EncodeBytes(ShareText(detail.SerializeAsString()), payloads));
 }
 
-bool Unpack(const char* url, const v1::ErrorStatus& error, google::protobuf::Message& detail) {
+bool Unpack(const char* url, const v1::ErrorStatus& error, const Payloads* payloads,
+            google::protobuf::Message& detail) {
   return std::ranges::any_of(error.details(), [&](const v1::ErrorStatus::Detail& packed) {
-    return packed.type_url() == url && detail.ParseFromString(packed.value());
+    if (packed.type_url() != url) return false;
+    const SharedBytes bytes = DecodeBytes(packed.value(), payloads);
+    std::string value(bytes->size(), '\0');
+    return bytes->CopyTo(0, std::as_writable_bytes(std::span(value))).ok() &&
+           detail.ParseFromString(value);
   });
 }
 
 }  // namespace
 
-v1::ErrorStatus EncodeStatus(const absl::Status& status) {
+v1::ErrorStatus EncodeStatus(const absl::Status& status, Payloads* payloads) {
   v1::ErrorStatus error;
   error.set_code(static_cast<int>(status.code()));
   error.set_message(Shortened(std::string(status.message())));
@@ -50,29 +58,30 @@ v1::ErrorStatus EncodeStatus(const absl::Status& status) {
     v1::BadRequest::FieldViolation& violation = *detail.add_field_violations();
     violation.set_field(Shortened(*field));
     violation.set_description(CauseOf(error.message(), *field).value_or(error.message()));
-    Pack(kBadRequestUrl, detail, error);
+    Pack(kBadRequestUrl, detail, error, payloads);
   }
   if (const auto delay = RetryDelayOf(status)) {
     v1::RetryInfo detail;
     detail.mutable_retry_delay()->set_seconds(delay->count() / 1000);
     detail.mutable_retry_delay()->set_nanos(static_cast<int>(delay->count() % 1000 * 1'000'000));
-    Pack(kRetryInfoUrl, detail, error);
+    Pack(kRetryInfoUrl, detail, error, payloads);
   }
   return error;
 }
 
-absl::Status DecodeStatus(const v1::ErrorStatus& error) {
+absl::Status DecodeStatus(const v1::ErrorStatus& error, const Payloads* payloads) {
   const auto code = static_cast<absl::StatusCode>(error.code());
   absl::Status result(code, error.message());
   if (result.ok()) return result;
 
-  if (v1::BadRequest bad; Unpack(kBadRequestUrl, error, bad) && !bad.field_violations().empty()) {
+  if (v1::BadRequest bad;
+      Unpack(kBadRequestUrl, error, payloads, bad) && !bad.field_violations().empty()) {
     const std::string& field = bad.field_violations(0).field();
     if (const auto cause = CauseOf(error.message(), field)) {
       result = FieldError(code, field, *cause);
     }
   }
-  if (v1::RetryInfo retry; Unpack(kRetryInfoUrl, error, retry)) {
+  if (v1::RetryInfo retry; Unpack(kRetryInfoUrl, error, payloads, retry)) {
     const int64_t seconds = std::clamp<int64_t>(retry.retry_delay().seconds(), 0, kMaxRetrySeconds);
     const std::chrono::milliseconds delay(seconds * 1000 + retry.retry_delay().nanos() / 1'000'000);
     result = WithRetryDelay(std::move(result), delay);

@@ -142,6 +142,8 @@ void Declare(Flags flags, Options& options) {
              "The largest result; a quarter of the memory by default");
   flags.Count("--max-expanded-elements", limits.max_expanded_elements, kAny,
               "The most elements that strides or views may repeat a buffer to");
+  flags.Count("--max-elements", limits.max_elements, kAny,
+              "The most elements that one call may read");
   flags.Size("--store-limit", limits.store_bytes, "For stored tensors; half the memory by default");
   flags.Time("--store-idle-timeout", limits.store_idle_timeout,
              "How long an unused stored tensor lives");

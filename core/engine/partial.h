@@ -27,6 +27,7 @@ class Partial {
   static absl::StatusOr<Partial> Parse(std::string_view bytes, Context context);
 
   [[nodiscard]] const Plan& plan() const { return accumulator_.plan(); }
+  [[nodiscard]] int64_t region_count() const { return regions_.size(); }
 
   // Adds the block that starts at `origin` of the part. Precondition: the blocks given since
   // Create tile the part before anything else is called.

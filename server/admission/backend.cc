@@ -19,25 +19,27 @@ MethodLimits ForMethods(const Limits& limits) {
           .max_metadata_bytes = limits.max_metadata_bytes,
           .max_result_bytes = limits.max_result_bytes,
           .max_expanded_elements = limits.max_expanded_elements,
+          .max_elements = limits.max_elements,
           .store_bytes = limits.store_bytes,
           .store_idle_timeout = limits.store_idle_timeout};
 }
 
 }  // namespace
 
-Backend::Backend(const Limits& resolved, int threads, std::optional<DataRoot> root)
-    : limits(resolved), budget(limits), resources(ForMethods(limits), threads, std::move(root)) {}
+Backend::Backend(const Limits& resolved, int threads, Sources sources)
+    : limits(resolved),
+      budget(limits),
+      resources(ForMethods(limits), threads, std::move(sources)) {}
 
 absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(const Options& options) {
   TENFOLD_ASSIGN_OR_RETURN(const Limits limits, Resolve(options.limits));
-  std::optional<DataRoot> data_root;
-  if (!options.data_root.empty()) {
-    absl::StatusOr<DataRoot> opened = DataRoot::Open(options.data_root);
-    if (!opened.ok()) return InvalidField("--data-root", std::string(opened.status().message()));
-    data_root.emplace(*std::move(opened));
-  }
+  TENFOLD_ASSIGN_OR_RETURN(Sources sources,
+                           Sources::Create({.data_root = options.data_root,
+                                            .mounts = options.mounts,
+                                            .cache_bytes = std::min(limits.memory_bytes / 32,
+                                                                    SourceOptions().cache_bytes)}));
   const int threads = options.threads > 0 ? options.threads : DefaultThreads(limits);
-  return std::make_unique<Backend>(limits, threads, std::move(data_root));
+  return std::make_unique<Backend>(limits, threads, std::move(sources));
 }
 
 }  // namespace tenfold::server

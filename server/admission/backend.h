@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "server/admission/budget.h"
 #include "server/admission/options.h"
@@ -11,10 +10,10 @@
 namespace tenfold::server {
 
 struct Backend {
-  // Uses the options' threads, data root and limits.
+  // Uses the options' threads, data root, mounts and limits.
   static absl::StatusOr<std::unique_ptr<Backend>> Create(const Options& options);
 
-  Backend(const Limits& resolved, int threads, std::optional<DataRoot> root);
+  Backend(const Limits& resolved, int threads, Sources sources);
 
   const Limits limits;
   MemoryBudget budget;

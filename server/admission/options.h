@@ -26,6 +26,7 @@ struct Limits {
   int64_t max_metadata_bytes = kAutomatic;
   int64_t max_result_bytes = kAutomatic;
   int64_t max_expanded_elements = CostLimits().max_expanded_elements;
+  int64_t max_elements = int64_t{1} << 42;
   int64_t store_bytes = kAutomatic;
   int64_t receive_window_bytes = kAutomatic;
   int64_t max_queued_calls = kAutomatic;

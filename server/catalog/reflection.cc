@@ -1,9 +1,11 @@
 #include <set>
 
 #include "google/protobuf/descriptor.pb.h"
+#include "google/protobuf/duration.pb.h"
 #include "grpc/reflection/v1/reflection.pb.h"
 #include "server/catalog/standard_handlers.h"
 #include "server/methods/typed_handler.h"
+#include "tenfold/v1/errors.pb.h"
 
 namespace tenfold::server {
 namespace {
@@ -12,6 +14,38 @@ using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
 using grpc::reflection::v1::ServerReflectionRequest;
 using grpc::reflection::v1::ServerReflectionResponse;
+
+// The error details under the names that they travel by. They have a pool of their own, because a
+// second google.rpc in the generated pool would abort a program that links googleapis.
+const DescriptorPool& ErrorDetailsPool() {
+  static const DescriptorPool* const pool = [] {
+    auto* const built = new DescriptorPool();
+    google::protobuf::FileDescriptorProto duration;
+    google::protobuf::Duration::descriptor()->file()->CopyTo(&duration);
+    built->BuildFile(duration);
+
+    google::protobuf::FileDescriptorProto details;
+    details.set_name("google/rpc/error_details.proto");
+    details.set_package("google.rpc");
+    details.set_syntax("proto3");
+    details.add_dependency(duration.name());
+    const auto add = [&](const google::protobuf::Descriptor& own, const char* first_field_type) {
+      own.CopyTo(details.add_message_type());
+      details.mutable_message_type()->rbegin()->mutable_field(0)->set_type_name(first_field_type);
+    };
+    add(*v1::BadRequest::descriptor(), ".google.rpc.BadRequest.FieldViolation");
+    add(*v1::RetryInfo::descriptor(), ".google.protobuf.Duration");
+    built->BuildFile(details);
+    return built;
+  }();
+  return *pool;
+}
+
+const FileDescriptor* FindFile(const DescriptorPool& pool, const ServerReflectionRequest& request) {
+  if (request.has_file_by_filename()) return pool.FindFileByName(request.file_by_filename());
+  if (!request.has_file_containing_symbol()) return nullptr;
+  return pool.FindFileContainingSymbol(request.file_containing_symbol());
+}
 
 // gRPC's own reflection service would run outside the gate: without credentials or admission, and
 // on a thread for each stream.
@@ -35,10 +69,8 @@ class ReflectionHandler final : public TypedHandler<ServerReflectionRequest> {
     ServerReflectionResponse reply;
     reply.set_valid_host(request.host());
     *reply.mutable_original_request() = request;
-    const FileDescriptor* file = nullptr;
-    if (request.has_file_by_filename()) file = pool.FindFileByName(request.file_by_filename());
-    if (request.has_file_containing_symbol())
-      file = pool.FindFileContainingSymbol(request.file_containing_symbol());
+    const FileDescriptor* file = FindFile(pool, request);
+    if (file == nullptr) file = FindFile(ErrorDetailsPool(), request);
 
     if (file != nullptr) {
       std::set<const FileDescriptor*> sent;

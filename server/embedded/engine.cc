@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <new>
 #include <set>
@@ -18,9 +17,10 @@ using server::Resources;
 using server::Step;
 
 struct Call::Impl {
-  Impl(Resources& resources, const server::Method& method, Hooks hooks)
-      : is_unary(method.kind == server::MethodKind::kUnary),
-        scope(resources, memory, hooks.check_stop ? std::move(hooks.check_stop) : absl::OkStatus,
+  Impl(std::shared_ptr<Resources> shared, const server::Method& method, Hooks hooks)
+      : resources(std::move(shared)),
+        is_unary(method.kind == server::MethodKind::kUnary),
+        scope(*resources, memory, hooks.check_stop ? std::move(hooks.check_stop) : absl::OkStatus,
               [this](proto::Parcel reply) {
                 replies.push_back(std::move(reply));
                 return absl::OkStatus();
@@ -42,6 +42,7 @@ struct Call::Impl {
     return status;
   }
 
+  const std::shared_ptr<Resources> resources;
   const bool is_unary;
   int64_t requests = 0;
   absl::Status status;
@@ -116,13 +117,13 @@ struct Engine::Impl {
     void After(bool in_child) {
       held_.clear();
       if (in_child) {
-        for (Impl* engine : engines) abandoned_.push_back(engine->resources.exchange(nullptr));
+        for (Impl* engine : engines) abandoned_.push_back(std::move(engine->resources));
       }
       mutex.unlock();
     }
 
     std::vector<std::unique_lock<std::mutex>> held_;
-    std::vector<Resources*> abandoned_;
+    std::vector<std::shared_ptr<Resources>> abandoned_;
   };
 
   explicit Impl(Options given) : options(std::move(given)) {
@@ -131,27 +132,31 @@ struct Engine::Impl {
   }
 
   ~Impl() {
-    delete resources.exchange(nullptr);
     const std::lock_guard lock(ForkGuard::Get().mutex);
     ForkGuard::Get().engines.erase(this);
   }
 
-  absl::StatusOr<Resources*> Current() {
-    if (Resources* current = resources) return current;
-    std::optional<DataRoot> root;
-    if (!options.data_root.empty()) {
-      TENFOLD_ASSIGN_OR_RETURN(root, DataRoot::Open(options.data_root));
+  absl::StatusOr<std::shared_ptr<Resources>> Current() {
+    std::unique_lock lock(ForkGuard::Get().mutex);
+    if (resources != nullptr) return resources;
+    lock.unlock();  // What this starts may have its own guard against a fork.
+    TENFOLD_ASSIGN_OR_RETURN(Sources sources, Sources::Create({.data_root = options.data_root,
+                                                               .mounts = options.mounts,
+                                                               .trusted = true}));
+    lock.lock();
+    if (resources == nullptr) {
+      resources = std::make_shared<Resources>(server::MethodLimits{.in_process = true}, threads,
+                                              sources, store);
     }
-    auto made = std::make_unique<Resources>(server::MethodLimits{.in_process = true},
-                                            options.threads, std::move(root), store);
-    Resources* other = nullptr;
-    return resources.compare_exchange_strong(other, made.get()) ? made.release() : other;
+    return resources;
   }
 
   const Options options;
   const std::shared_ptr<server::TensorStore> store =
       std::make_shared<server::TensorStore>(server::kNoLimit, server::Duration());
-  std::atomic<Resources*> resources = nullptr;  // Owned.
+  // These need the ForkGuard's lock.
+  int threads = options.threads;
+  std::shared_ptr<Resources> resources;  // Null until a call needs them.
 };
 
 Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -163,14 +168,21 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(Options options) {
   return std::unique_ptr<Engine>(new Engine(std::move(impl)));
 }
 
+void Engine::SetThreads(int threads) {
+  std::shared_ptr<Resources> old;  // Its threads end once the lock is released.
+  const std::lock_guard lock(Impl::ForkGuard::Get().mutex);
+  impl_->threads = threads;
+  old.swap(impl_->resources);
+}
+
 absl::StatusOr<Call> Engine::Start(std::string_view method, Hooks hooks) {
   const std::span<const server::Method> methods = server::TenfoldMethods();
   const auto found = std::ranges::find(methods, method, &server::Method::name);
   if (found == methods.end()) {
     return absl::UnimplementedError(absl::StrCat("there is no method ", Quoted(method)));
   }
-  TENFOLD_ASSIGN_OR_RETURN(Resources* const resources, impl_->Current());
-  return Call(std::make_unique<Call::Impl>(*resources, *found, std::move(hooks)));
+  TENFOLD_ASSIGN_OR_RETURN(std::shared_ptr<Resources> resources, impl_->Current());
+  return Call(std::make_unique<Call::Impl>(std::move(resources), *found, std::move(hooks)));
 }
 
 absl::StatusOr<Replies> Engine::Run(std::string_view method, proto::Parcel request, Hooks hooks) {

@@ -55,12 +55,15 @@ class Call {
 };
 
 // Thread-safe. In a forked child it starts new threads, and keeps the stored tensors, which never
-// expire. It must outlive its calls, but not their replies.
+// expire. Calls and their replies may outlive it.
 class Engine {
  public:
   // Starts no thread until a call needs one.
   static absl::StatusOr<std::unique_ptr<Engine>> Create(Options options = {});
   ~Engine();
+
+  // For calls that start later. 0 is as in Options.
+  void SetThreads(int threads);
 
   // `method` is a name such as "Reduce" or "Put".
   absl::StatusOr<Call> Start(std::string_view method, Hooks hooks = {});

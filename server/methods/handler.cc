@@ -22,6 +22,10 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
     return true;
   };
   Context context{lane == Lane::kBulk ? &resources.pool : nullptr, std::ref(check_stop), reserve};
+  // So that a few calls that decode at once still fit.
+  const int64_t share = resources.limits.memory_bytes / 16;
+  context.block_bytes = std::min(context.block_bytes, share / resources.pool.threads());
+  context.read_ahead_bytes = std::min(context.read_ahead_bytes, share);
   if (on_progress) {
     context.on_progress = [this](int64_t read) {
       on_progress(std::min(elements_done_ += read, elements), elements);
@@ -30,15 +34,22 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
   return context;
 }
 
-int CallScope::ThreadsFor(Lane lane) const {
-  return lane == Lane::kBulk ? resources.pool.threads() : 1;
-}
-
 absl::StatusOr<Step> CallScope::Run(const Step& step) {
   TENFOLD_RETURN_IF_ERROR(check_stop());
   absl::StatusOr<Step> next = step.run();
-  if (absl::IsResourceExhausted(next.status()) && !refusal_.ok()) return refusal_;
+  if (!next.ok()) return Explain(next.status());
   return next;
+}
+
+absl::Status CallScope::Explain(const absl::Status& status) {
+  const std::lock_guard lock(refusal_mutex_);
+  if (!absl::IsResourceExhausted(status) || refusal_.ok()) return status;
+  return std::exchange(refusal_, absl::OkStatus());
+}
+
+void CallScope::Label(std::span<const Op> ops, DType input) {
+  if (!ops.empty()) op = ops.size() == 1 ? NameOf(ops[0]) : "multiple";
+  dtype = NameOf(input);
 }
 
 absl::StatusOr<proto::Parcel> Handler::Parse(const proto::WireBytes& message, int64_t limit) const {

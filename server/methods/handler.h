@@ -33,6 +33,10 @@ inline absl::StatusOr<Step> Done(absl::Status status) {
   return Step{};
 }
 
+inline int ThreadsOf(const Context& context) {
+  return context.pool != nullptr ? context.pool->threads() : 1;
+}
+
 // A handler's view of its call.
 class CallScope {
  public:
@@ -44,11 +48,15 @@ class CallScope {
 
   // For work on `lane`. What the core reserves is added to the account, and to `reserved` if given.
   Context ContextFor(Lane lane, std::atomic<int64_t>* reserved = nullptr);
-  [[nodiscard]] int ThreadsFor(Lane lane) const;
 
-  // Runs a step whose memory was granted. The core only learns that memory was refused; here its
-  // error becomes the budget's, which says why and whether to retry.
+  // Runs a step whose memory was granted, and explains its error.
   absl::StatusOr<Step> Run(const Step& step);
+  // The core only learns that memory was refused. This turns its error into the budget's, which
+  // says why and whether to retry.
+  absl::Status Explain(const absl::Status& status);
+
+  // Sets `op` and `dtype`.
+  void Label(std::span<const Op> ops, DType input);
 
   Resources& resources;
   Memory& memory;
@@ -56,6 +64,9 @@ class CallScope {
   const Send
       send;  // Called from within the handler and its steps. It does not wait for the caller.
 
+  // May be empty. It sends a message ahead of the replies, from any thread, or drops it if the
+  // caller has yet to read another.
+  std::function<void(const google::protobuf::Message&)> send_notice;
   // May be empty. A method adds to `elements` what it is about to read.
   std::function<void(int64_t done, int64_t elements)> on_progress;
   int64_t elements = 0;

@@ -2,15 +2,15 @@
 #pragma once
 
 #include <atomic>
+#include <limits>
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include "server/methods/lane.h"
 #include "server/store/store.h"
 #include "tenfold/core/engine/context.h"
-#include "tenfold/core/io/data_root.h"
 #include "tenfold/core/plan/cost.h"
+#include "tenfold/core/source/source.h"
 
 namespace tenfold::server {
 
@@ -25,6 +25,7 @@ struct MethodLimits {
   int64_t max_metadata_bytes = kNoLimit;
   int64_t max_result_bytes = kNoLimit;
   int64_t max_expanded_elements = kNoLimit;
+  int64_t max_elements = std::numeric_limits<int64_t>::max();
   int64_t store_bytes = kNoLimit;
   Duration store_idle_timeout = {};
   bool in_process = false;  // Replies are never encoded, so they need not be cut to fit messages.
@@ -34,17 +35,17 @@ struct MethodLimits {
 
 struct Resources {
   // It makes its own store unless it is given one.
-  Resources(const MethodLimits& method_limits, int threads, std::optional<DataRoot> root,
+  Resources(const MethodLimits& method_limits, int threads, Sources places,
             std::shared_ptr<TensorStore> shared = nullptr)
       : limits(method_limits),
-        data_root(std::move(root)),
+        sources(std::move(places)),
         pool(threads),
         store_owner(shared ? std::move(shared)
                            : std::make_shared<TensorStore>(limits.store_bytes,
                                                            limits.store_idle_timeout)) {}
 
   const MethodLimits limits;
-  const std::optional<DataRoot> data_root;
+  const Sources sources;
   ThreadPool pool;
   const std::shared_ptr<TensorStore> store_owner;
   TensorStore& store = *store_owner;

@@ -1,10 +1,9 @@
 // A Handler whose requests and replies have their own types.
 #pragma once
 
-#include <memory>
 #include <utility>
 
-#include "server/methods/handler.h"
+#include "server/methods/reply.h"
 
 namespace tenfold::server {
 
@@ -19,7 +18,7 @@ class TypedHandler : public Handler {
 
   template <typename Response>
   absl::StatusOr<Step> Reply(Response reply, proto::Payloads payloads = {}) {
-    return Done(scope_.send({std::make_unique<Response>(std::move(reply)), std::move(payloads)}));
+    return Done(Send(scope_, std::move(reply), std::move(payloads)));
   }
 
  private:

@@ -7,12 +7,14 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/tensor/retry.h"
 
 namespace tenfold::server {
 namespace {
 
 constexpr size_t kSecretBytes = 16;
 constexpr size_t kRememberedFates = 16384;
+constexpr Duration kUploadRetryDelay(200);
 
 }  // namespace
 
@@ -22,29 +24,32 @@ std::string RandomHex(size_t bytes) {
   return absl::BytesToHexString(random);
 }
 
-absl::StatusOr<std::shared_ptr<const void>> TensorStore::Reserve(int64_t buffer_bytes) {
+absl::StatusOr<TensorStore::Room> TensorStore::Reserve(int64_t buffer_bytes) {
   const std::lock_guard lock(mutex_);
-  if (const int64_t used = reserved_; buffer_bytes > capacity_ - used - kEntryBytes) {
-    return FieldError(
+  const int64_t used = reserved_;
+  if (const int64_t left = capacity_ - used - kEntryBytes; buffer_bytes > left) {
+    const absl::Status full = FieldError(
         absl::StatusCode::kResourceExhausted, "tensor",
         absl::StrCat("the store has no room for ", buffer_bytes, " bytes: ", used, " of its ",
                      capacity_,
                      " are in use; delete a tensor, or raise the server's --store-limit"));
+    return buffer_bytes > left + uploading_ ? full : WithRetryDelay(full, kUploadRetryDelay);
   }
-  const int64_t bytes = buffer_bytes + kEntryBytes;
-  reserved_ += bytes;
-  return std::shared_ptr<const void>(this,
-                                     [bytes](TensorStore* store) { store->reserved_ -= bytes; });
+  const auto take = [bytes = buffer_bytes + kEntryBytes](std::atomic<int64_t>& total) {
+    total += bytes;
+    return std::shared_ptr<const void>(&total, [bytes](auto* taken) { *taken -= bytes; });
+  };
+  return Room{take(reserved_), take(uploading_)};
 }
 
-std::string TensorStore::Add(TensorView tensor) {
+std::string TensorStore::Add(HeldTensor tensor) {
   std::string handle = prefix_ + RandomHex(kSecretBytes);
   const std::lock_guard lock(mutex_);
   by_handle_[handle] = entries_.insert(entries_.end(), {handle, std::move(tensor), Clock::now()});
   return handle;
 }
 
-absl::StatusOr<TensorView> TensorStore::Find(const std::string& handle, std::string_view field) {
+absl::StatusOr<HeldTensor> TensorStore::Find(const std::string& handle, std::string_view field) {
   const std::lock_guard lock(mutex_);
   const auto found = by_handle_.find(handle);
   if (found == by_handle_.end()) return NotFound(handle, field);
@@ -66,7 +71,7 @@ void TensorStore::Expire(Clock::time_point now) {
   Entries removed;
   const std::lock_guard lock(mutex_);
   while (!entries_.empty() && now - entries_.front().last_used >= idle_timeout_) {
-    if (entries_.front().tensor.bytes.use_count() > 1) {
+    if (entries_.front().tensor.values.bytes.use_count() > 1) {
       entries_.front().last_used = now;
       entries_.splice(entries_.end(), entries_, entries_.begin());
     } else {

@@ -8,7 +8,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "server/store/units.h"
 #include "tenfold/core/tensor/tensor.h"
@@ -17,6 +19,13 @@ namespace tenfold::server {
 
 // That many bytes from the system's secure generator, in hexadecimal.
 std::string RandomHex(size_t bytes);
+
+struct HeldTensor {
+  TensorView values;
+  std::optional<TensorView> mask;  // Bool, and it broadcasts to the values.
+  std::vector<std::string> dims;
+  std::string attrs_json;
+};
 
 // It must outlive every reservation and every view that it gave out.
 class TensorStore {
@@ -33,15 +42,20 @@ class TensorStore {
   TensorStore(int64_t capacity_bytes, Duration idle_timeout)
       : capacity_(capacity_bytes), idle_timeout_(idle_timeout) {}
 
-  // Takes room for a tensor with such a buffer, for as long as the result lives.
-  absl::StatusOr<std::shared_ptr<const void>> Reserve(int64_t buffer_bytes);
+  struct Room {
+    std::shared_ptr<const void> kept;       // The room is taken for as long as this lives.
+    std::shared_ptr<const void> uploading;  // And while this does, it may well come free again.
+  };
+
+  // Takes room for a tensor of that size. A refusal has a retry hint if uploads are in the way.
+  absl::StatusOr<Room> Reserve(int64_t buffer_bytes);
 
   // Returns the handle. The tensor's bytes should own their reservation.
-  std::string Add(TensorView tensor);
+  std::string Add(HeldTensor tensor);
 
   // Restarts the tensor's idle time. The view stays valid whatever happens to the handle.
   // NOT_FOUND says why there is no such tensor, but never repeats the handle, which is a secret.
-  absl::StatusOr<TensorView> Find(const std::string& handle, std::string_view field);
+  absl::StatusOr<HeldTensor> Find(const std::string& handle, std::string_view field);
 
   absl::Status Delete(const std::string& handle, std::string_view field);
 
@@ -56,7 +70,7 @@ class TensorStore {
  private:
   struct Entry {
     std::string handle;
-    TensorView tensor;
+    HeldTensor tensor;
     Clock::time_point last_used;
   };
   using Entries = std::list<Entry>;
@@ -69,6 +83,7 @@ class TensorStore {
   const Duration idle_timeout_;
   const std::string prefix_ = RandomHex(4) + "-";  // Tells this run's handles from any other's.
   std::atomic<int64_t> reserved_ = 0;
+  std::atomic<int64_t> uploading_ = 0;  // Of those.
 
   mutable std::mutex mutex_;
   Entries entries_;  // The longest idle first.

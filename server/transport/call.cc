@@ -56,7 +56,14 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
             return absl::OkStatus();
           }),
       charge_(services.backend.limits, method, promised),
-      pace_(services.backend.limits, method) {}
+      pace_(services.backend.limits, method) {
+  scope_.send_notice = [this](const google::protobuf::Message& notice) {
+    const Lock lock(mutex_);
+    if (ending_ || !outbox_.empty()) return;
+    outbox_.push_back(proto::Serialize(notice));
+    StartOperations();
+  };
+}
 
 Call::~Call() {
   if (!delivered_ && scope_.undo) scope_.undo();

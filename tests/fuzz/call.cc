@@ -55,6 +55,10 @@ void CheckOutcome(const v1::ReduceRequest& request, const proto::Outcome& outcom
     Check(request.has_partial() && parsed.ok(), parsed.ToString());
     return;
   }
+  if (request.has_mask_operand() || request.has_second() || request.has_weights() ||
+      request.has_labels()) {
+    return;  // The oracle takes one input.
+  }
   const absl::StatusOr<TensorView> tensor =
       proto::DecodeTensor(request.tensor(), nullptr, "tensor");
   if (!tensor.ok()) return;  // A stream's buffer may be longer than its tensor.

@@ -8,14 +8,15 @@
 namespace tenfold {
 
 bool Fuzz(std::string_view input) {
-  constexpr std::array kMethods = {"Reduce", "Jvp", "Vjp", "InferShapes", "Stat", "Delete"};
+  constexpr std::array kMethods = {"Reduce", "Jvp",   "Vjp",  "InferShapes", "Stat",
+                                   "Delete", "Batch", "Read", "List"};
   if (input.size() < 2) return false;
   const std::string method = kMethods[static_cast<uint8_t>(input[0]) % kMethods.size()];
   const std::string_view message = input.substr(2);
   const auto replies = Call("/tenfold.v1.TenfoldService/" + method, {&message, 1},
                             1 + static_cast<uint8_t>(input[1]));
   if (!replies) return false;
-  Check(replies->size() == 1);
+  Check(replies->size() == 1 || method == "Batch" || method == "Read");
   if (method != "Reduce") return true;
 
   // Protobuf's own parser must accept whatever the server's did.

@@ -93,7 +93,7 @@ TEST_F(Api, ErrorsNameTheFieldAndTheValue) {
        "int8"},
       {matrix("spec { ops: OP_SUM } mask { dtype: DTYPE_BOOL shape: 3 data: 'abc' }"), "mask.shape",
        "(3,)"},
-      {"spec { ops: OP_SUM }", "tensor", "set tensor, handle or file"},
+      {"spec { ops: OP_SUM }", "tensor", "set tensor, handle, file"},
       {sum_of("shape: 0"), "tensor.dtype", "not set"},
       {sum_of("dtype: 42"), "tensor.dtype", "42"},
       {sum_of("dtype: DTYPE_INT8 shape: [2, -3]"), "tensor.shape[1]", "-3"},
@@ -272,7 +272,7 @@ TEST_F(Api, ReflectionDescribesEveryServiceThatItLists) {
       const auto reply = ask("file_containing_symbol: '" + service.name() + "'");
       files[service.name()] = reply.file_descriptor_response().file_descriptor_proto_size();
     }
-    EXPECT_EQ(files["tenfold.v1.TenfoldService"], 4);  // With its imports.
+    EXPECT_EQ(files["tenfold.v1.TenfoldService"], 5);  // With its imports.
     EXPECT_EQ(files["grpc.health.v1.Health"], 1);
     EXPECT_TRUE(ask("file_containing_symbol: 'grpc.health.v1.Health.Check'")
                     .has_file_descriptor_response());

@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/methods/handlers.h"
-#include "server/methods/request.h"
+#include "server/methods/reduction.h"
 #include "server/methods/typed_handler.h"
 #include "tenfold/core/engine/partial.h"
 
@@ -20,13 +19,10 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
   absl::StatusOr<Step> Close() override {
     TENFOLD_RETURN_IF_ERROR(CheckStateIsWhole());
     if (!merged_) return InvalidField("state_bytes", "the stream has no state; send at least one");
-    TENFOLD_ASSIGN_OR_RETURN(
-        const int64_t memory,
-        OutcomeBytes(scope_.resources.limits, merged_->plan(), partial_, ReplyForm::kPieces));
-    const Plan& plan = merged_->plan();
-    const int64_t grown = partial_ ? merged_reserved_ - Accumulator::MemoryFor(plan) : 0;
-    return Replying(scope_, SaturatingAdd(memory, grown), LaneFor(WorkOf(plan, 0)),
-                    ReplyForm::kPieces, [this] { return Finish(); });
+    TENFOLD_ASSIGN_OR_RETURN(const Cost cost, OutcomeCost(scope_.resources.limits, merged_->plan(),
+                                                          partial_, ReplyForm::kPieces));
+    return StepFor<proto::Outcome>(
+        scope_, Job<proto::Outcome>{cost, [this](proto::Payloads&) { return Finish(); }});
   }
 
  private:
@@ -67,10 +63,7 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
     TENFOLD_RETURN_IF_ERROR(
         data.CopyTo(0, std::as_writable_bytes(std::span(incoming_).last(data.size()))));
     if (std::ssize(incoming_) < declared_) return Step{};
-    total_bytes_ += declared_;
-    // Every group takes a byte or more. A region takes two, and is compared with every other.
-    const int64_t regions = std::min(total_bytes_ / 2, RegionSet::kMaxRegions);
-    const Lane lane = LaneFor(SaturatingMultiply(declared_, kWorkPerStateByte + regions));
+    const Lane lane = LaneFor(SaturatingMultiply(declared_, kWorkPerStateByte));
     return Step{
         0, lane, [this, lane]() -> absl::StatusOr<Step> {
           if (const absl::Status status = MergeIncoming(lane); !status.ok())
@@ -86,11 +79,17 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
     if (merged_) {
       const Context context = scope_.ContextFor(lane, &incoming_reserved_);
       TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(incoming_, context));
+      const int64_t regions = RegionSet::BytesFor(merged_->region_count() + other.region_count(),
+                                                  other.plan().reduced.count());
+      if (regions > region_bytes_) {
+        TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(regions - region_bytes_));
+        region_bytes_ = regions;
+      }
       return merged_->Merge(other);
     }
     TENFOLD_ASSIGN_OR_RETURN(merged_,
                              Partial::Parse(incoming_, scope_.ContextFor(lane, &merged_reserved_)));
-    Label(scope_, merged_->plan());
+    scope_.Label(SpecOf(merged_->plan()).ops, merged_->plan().dtype);
     return absl::OkStatus();
   }
 
@@ -111,15 +110,17 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
   }
 
   [[nodiscard]] absl::StatusOr<proto::Outcome> Finish() const {
-    if (partial_) return proto::Outcome(merged_->Serialize());
-    return merged_->Finish();
+    if (!partial_) return merged_->Finish();
+    const int64_t grown =
+        std::max<int64_t>(merged_reserved_ - Accumulator::MemoryFor(merged_->plan()), 0);
+    return SaveState(scope_, *merged_, grown + region_bytes_, ReplyForm::kPieces);
   }
 
   bool is_first_ = true;
   bool partial_ = false;
   int64_t states_ = 0;
-  int64_t total_bytes_ = 0;  // Of the states that have arrived whole.
-  int64_t declared_ = 0;     // The incoming state's size; 0 between states.
+  int64_t region_bytes_ = 0;  // Held for the regions that merging adds.
+  int64_t declared_ = 0;      // The incoming state's size; 0 between states.
   std::string incoming_;
   std::atomic<int64_t> incoming_reserved_ = 0;
   std::atomic<int64_t> merged_reserved_ = 0;

@@ -1,0 +1,30 @@
+// The job of each method that takes one request, and the handler of each that takes more.
+#pragma once
+
+#include <memory>
+
+#include "server/methods/job.h"
+#include "server/methods/opener.h"
+#include "tenfold/proto/result.h"
+
+namespace tenfold::server {
+
+template <typename Reply>
+using JobOr = absl::StatusOr<Job<Reply>>;
+
+JobOr<v1::ReduceResponse> MakeJob(Opener& opener, const v1::ReduceRequest& request);
+JobOr<v1::JvpResponse> MakeJob(Opener& opener, const v1::JvpRequest& request);
+JobOr<v1::VjpResponse> MakeJob(Opener& opener, const v1::VjpRequest& request);
+JobOr<proto::Outcome> MakeJob(Opener& opener, const v1::ReadRequest& request);
+JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request);
+JobOr<v1::ListResponse> MakeJob(Opener& opener, const v1::ListRequest& request);
+JobOr<v1::DeleteResponse> MakeJob(Opener& opener, const v1::DeleteRequest& request);
+JobOr<v1::DescribeResponse> MakeJob(Opener& opener, const v1::DescribeRequest& request);
+JobOr<v1::InferShapesResponse> MakeJob(Opener& opener, const v1::InferShapesRequest& request);
+
+std::unique_ptr<Handler> MakeReduceStreamHandler(CallScope& scope);
+std::unique_ptr<Handler> MakeMergeHandler(CallScope& scope);
+std::unique_ptr<Handler> MakePutHandler(CallScope& scope);
+std::unique_ptr<Handler> MakeBatchHandler(CallScope& scope);
+
+}  // namespace tenfold::server

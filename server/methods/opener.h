@@ -1,0 +1,78 @@
+// Turns the tensors that a request holds, names or computes into Arrays. Every method goes through
+// here, so all of them take the same sources and hold them to the same limits.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "server/methods/handler.h"
+#include "tenfold/core/source/source.h"
+#include "tenfold/v1/tenfold.pb.h"
+
+namespace tenfold::server {
+
+// The most parts in one concatenation.
+inline constexpr int kMaxParts = 10'000;
+
+// A stored tensor or a file is opened once, however many operands or jobs name it. One thread at a
+// time may use it. The scope and the payloads must outlive it.
+class Opener {
+ public:
+  Opener(CallScope& scope, const proto::Payloads& payloads) : scope_(scope), payloads_(payloads) {}
+
+  [[nodiscard]] CallScope& scope() const { return scope_; }
+
+  // The tensor after its views. `prefix` is that of its fields in errors: "" or "weights.".
+  absl::StatusOr<OpenedArray> Open(const v1::ReduceRequest& request);
+  absl::StatusOr<OpenedArray> Open(const v1::Operand& operand, const std::string& prefix);
+
+  absl::StatusOr<OpenedArray> OpenTensor(const v1::Tensor& tensor, const std::string& field);
+  absl::StatusOr<OpenedArray> OpenStored(const std::string& handle, const std::string& field);
+  absl::StatusOr<OpenedArray> OpenFile(const v1::FileTensor& file, const std::string& field);
+
+  // The rest is about what has been opened since NextJob, or else since construction.
+  void NextJob();
+  // Counts a buffer that is not in the request, such as a stream's.
+  void Hold(int64_t elements);
+
+  // Refuses to read `shape` if that is over the limit, or far more than the sources hold.
+  [[nodiscard]] absl::Status CheckWork(const Dims& shape, std::string_view field) const;
+  // Roughly what reading that many elements of each operand costs, in LaneFor's units.
+  [[nodiscard]] int64_t WorkOf(int64_t elements) const;
+  // Tells one file from another. It is null if there was none.
+  [[nodiscard]] const void* first_file() const { return job_.first_file; }
+
+ private:
+  struct Source {
+    OpenedArray opened;
+    int64_t counted_in_job = -1;
+  };
+  struct JobTotals {
+    int64_t number = 0;
+    int64_t held_elements = 0;
+    int64_t reads_and_steps = 0;
+    bool is_slow = false;
+    const void* first_file = nullptr;
+  };
+
+  template <typename Message>
+  absl::StatusOr<OpenedArray> OpenSource(const Message& message, const std::string& prefix);
+  template <typename Message>
+  absl::StatusOr<OpenedArray> OpenViewed(const Message& message, const std::string& prefix);
+  absl::StatusOr<OpenedArray> OpenExpression(const v1::Expression& expression,
+                                             const std::string& field);
+  absl::StatusOr<OpenedArray> OpenConcatenation(const v1::Concatenation& concatenation,
+                                                const std::string& field);
+  absl::StatusOr<OpenedArray> Shared(std::string key,
+                                     absl::FunctionRef<absl::StatusOr<OpenedArray>()> open);
+
+  CallScope& scope_;
+  const proto::Payloads& payloads_;
+  std::map<std::string, Source> sources_;
+  JobTotals job_;
+};
+
+absl::StatusOr<SourceSpec> DecodeFile(const v1::FileTensor& file, const std::string& field);
+
+}  // namespace tenfold::server

@@ -1,0 +1,113 @@
+// The methods that touch no tensor's elements: Describe, InferShapes, Stat, List and Delete.
+#include <algorithm>
+#include <utility>
+
+#include "server/methods/jobs.h"
+#include "tenfold/core/simd/target.h"
+#include "tenfold/proto/inference.h"
+#include "tenfold/proto/spec.h"
+
+namespace tenfold::server {
+namespace {
+
+constexpr int64_t kBytesPerNode = 2 * kKiB;
+constexpr int64_t kWorkPerNode = 1024;
+// A reply is held parsed, and twice while it is encoded.
+constexpr int64_t kAnswerExpansion = 8;
+
+// The job of a request that preparing has answered.
+template <typename Reply>
+Job<Reply> Answered(Reply reply) {
+  const auto bytes = static_cast<int64_t>(reply.ByteSizeLong());
+  return {{.reply_bytes = bytes * kAnswerExpansion, .work = bytes},
+          [reply = std::move(reply)](proto::Payloads&) mutable { return std::move(reply); }};
+}
+
+v1::StatResponse EncodeStat(const OpenedArray& opened) {
+  v1::StatResponse out;
+  out.set_dtype(proto::EncodeDType(opened.array.dtype()));
+  proto::EncodeDims(opened.array.shape(), *out.mutable_shape());
+  out.mutable_dims()->Assign(opened.dims.begin(), opened.dims.end());
+  out.set_attrs_json(opened.attrs_json);
+  proto::EncodeDims(opened.chunks, *out.mutable_chunks());
+  out.set_may_miss(opened.array.may_miss());
+  out.set_version(opened.version);
+  return out;
+}
+
+absl::StatusOr<OpenedArray> OpenSubject(Opener& opener, const v1::StatRequest& request) {
+  if (request.has_handle()) return opener.OpenStored(request.handle(), "handle");
+  if (request.has_file()) return opener.OpenFile(request.file(), "file");
+  if (request.has_operand()) return opener.Open(request.operand(), "operand.");
+  return InvalidField("handle", "there is no tensor; set handle, file or operand");
+}
+
+}  // namespace
+
+JobOr<v1::DescribeResponse> MakeJob(Opener& opener, const v1::DescribeRequest& /*request*/) {
+  const Resources& resources = opener.scope().resources;
+  v1::DescribeResponse reply;
+  reply.set_version(TENFOLD_VERSION);
+  reply.set_simd_target(std::string(SimdTarget()));
+  reply.set_threads(resources.pool.threads());
+  reply.set_files_enabled(resources.sources.enabled());
+  v1::Limits& limits = *reply.mutable_limits();
+  limits.set_max_message_bytes(resources.limits.max_message_bytes);
+  limits.set_max_metadata_bytes(resources.limits.max_metadata_bytes);
+  limits.set_max_result_bytes(resources.limits.max_result_bytes);
+  limits.set_max_expanded_elements(resources.limits.max_expanded_elements);
+  limits.set_max_rank(kMaxRank);
+  limits.set_max_inference_nodes(kMaxInferenceNodes);
+  limits.set_memory_limit_bytes(resources.limits.memory_bytes);
+  limits.set_store_idle_seconds(resources.limits.store_idle_timeout / std::chrono::seconds(1));
+  return Answered(std::move(reply));
+}
+
+JobOr<v1::InferShapesResponse> MakeJob(Opener& /*opener*/, const v1::InferShapesRequest& request) {
+  const int64_t size = std::min(request.inputs_size(), kMaxInferenceNodes) +
+                       std::min(request.nodes_size(), kMaxInferenceNodes);
+  return Job<v1::InferShapesResponse>{
+      {.reply_bytes = size * kBytesPerNode, .work = size * kWorkPerNode},
+      [&request](proto::Payloads&) -> absl::StatusOr<v1::InferShapesResponse> {
+        TENFOLD_ASSIGN_OR_RETURN(const proto::Graph graph, proto::DecodeGraph(request));
+        TENFOLD_ASSIGN_OR_RETURN(const std::vector<InferredNode> inferred,
+                                 InferShapes(graph.inputs, graph.nodes));
+        return proto::EncodeInferred(inferred);
+      }};
+}
+
+JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request) {
+  TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, OpenSubject(opener, request));
+  return Answered(EncodeStat(opened));
+}
+
+JobOr<v1::ListResponse> MakeJob(Opener& opener, const v1::ListRequest& request) {
+  TENFOLD_ASSIGN_OR_RETURN(const SourceSpec spec, DecodeFile(request.file(), "file"));
+  TENFOLD_ASSIGN_OR_RETURN(const SourceListing listing,
+                           opener.scope().resources.sources.List(spec, "file"));
+  v1::ListResponse reply;
+  reply.set_attrs_json(listing.attrs_json);
+  for (const auto& [name, opened] : listing.entries) {
+    v1::ListResponse::Entry& entry = *reply.add_entries();
+    entry.set_name(name);
+    if (opened.ok()) {
+      *entry.mutable_stat() = EncodeStat(*opened);
+    } else {
+      entry.set_refusal(CauseOf(opened.status()));
+    }
+  }
+  return Answered(std::move(reply));
+}
+
+JobOr<v1::DeleteResponse> MakeJob(Opener& opener, const v1::DeleteRequest& request) {
+  constexpr int64_t kFreeingWork = 100'000;  // Giving a large buffer back to the system takes time.
+  return Job<v1::DeleteResponse>{
+      {.work = kFreeingWork},
+      [&request, &store = opener.scope().resources.store](
+          proto::Payloads&) -> absl::StatusOr<v1::DeleteResponse> {
+        TENFOLD_RETURN_IF_ERROR(store.Delete(request.handle(), "handle"));
+        return v1::DeleteResponse();
+      }};
+}
+
+}  // namespace tenfold::server

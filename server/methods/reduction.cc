@@ -1,0 +1,244 @@
+#include "server/methods/reduction.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/methods/axis_names.h"
+#include "tenfold/core/plan/order.h"
+#include "tenfold/proto/spec.h"
+
+namespace tenfold::server {
+namespace {
+
+constexpr int64_t kWorkPerValue = 32;
+// A plan's edges and the tables that search them, which exist before the cost is known.
+constexpr int64_t kBytesPerBin = 64;
+constexpr int64_t kBinTableBytes = 64 * kKiB;
+
+absl::Status OpenRole(Opener& opener, const v1::Operand& operand, const char* prefix,
+                      const AxisNames& names, std::optional<Array>& role) {
+  TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, opener.Open(operand, prefix));
+  TENFOLD_ASSIGN_OR_RETURN(
+      role, ApplyViews(opened.array, AligningViews(opened.dims, opened.array.shape(), names)));
+  return absl::OkStatus();
+}
+
+absl::Status OpenRoles(Opener& opener, const v1::ReduceRequest& request, const AxisNames& names,
+                       Input& input) {
+  if (request.has_mask()) {
+    if (request.has_mask_operand()) {
+      return InvalidField("mask_operand", "mask is set too; set only one of them");
+    }
+    TENFOLD_ASSIGN_OR_RETURN(const OpenedArray mask, opener.OpenTensor(request.mask(), "mask"));
+    input.mask = mask.array;
+  }
+  if (request.has_mask_operand()) {
+    TENFOLD_RETURN_IF_ERROR(
+        OpenRole(opener, request.mask_operand(), "mask_operand.", names, input.mask));
+  }
+  if (request.has_second()) {
+    TENFOLD_RETURN_IF_ERROR(OpenRole(opener, request.second(), "second.", names, input.second));
+  }
+  if (request.has_weights()) {
+    TENFOLD_RETURN_IF_ERROR(OpenRole(opener, request.weights(), "weights.", names, input.weights));
+  }
+  if (request.has_labels()) {
+    TENFOLD_RETURN_IF_ERROR(OpenRole(opener, request.labels(), "labels.", names, input.labels));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest& request,
+                                        const OpenedArray& values, ReplyForm form) {
+  Reduction out{.form = form};
+  TENFOLD_ASSIGN_OR_RETURN(out.spec, proto::DecodeSpec(request.spec()));
+  opener.scope().Label(out.spec.ops, values.array.dtype());
+  if (request.has_partial()) out.placement = proto::DecodePlacement(request.partial());
+  if (!request.has_tensor()) {
+    out.shape_field = request.GetDescriptor()->FindFieldByNumber(request.source_case())->name();
+  }
+  if (!request.views().empty()) out.shape_field = "views";
+
+  Input& input = out.bound.input;
+  input.values = values.array;
+  TENFOLD_RETURN_IF_ERROR(OpenRoles(opener, request, values.dims, input));
+  Dims& shape = out.shape = input.values.shape();
+  if (input.second) {
+    TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, input.second->shape(), "second.shape"));
+  }
+  TENFOLD_RETURN_IF_ERROR(opener.CheckWork(shape, out.shape_field));
+
+  for (int i = 0; i < request.spec().axis_names_size(); ++i) {
+    TENFOLD_RETURN_IF_ERROR(AddNamedAxis(CommonNames({&values.dims, 1}, shape.size()),
+                                         request.spec().axis_names(i), out.spec,
+                                         absl::StrCat("spec.axis_names[", i, "]")));
+  }
+  return out;
+}
+
+absl::Status MakePlanFor(const Opener& opener, Reduction& reduction) {
+  CallScope& scope = opener.scope();
+  auto& [plan, input] = reduction.bound;
+  if (const std::optional<Bins>& bins = reduction.spec.bins) {
+    const int64_t count =
+        std::clamp<int64_t>(std::max(bins->count, std::ssize(bins->edges)), 0, kMaxBins);
+    TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(kBinTableBytes + count * kBytesPerBin));
+  }
+  if (reduction.placement) {
+    if (MayMiss(input) && !reduction.spec.missing) reduction.spec.missing = MissingSpec{};
+    TENFOLD_ASSIGN_OR_RETURN(plan,
+                             Partial::PlanFor(reduction.spec, input.values.dtype(), reduction.shape,
+                                              *reduction.placement, RolesOf(input)));
+    return absl::OkStatus();
+  }
+  Context context;
+  int64_t scratch = 0;
+  if (BindReads(reduction.spec, input)) {
+    context = scope.ContextFor(LaneFor(opener.WorkOf(reduction.elements())));
+    scratch = WorkingBytes(input.values, ThreadsOf(context), context);
+    for (const std::optional<Array>* other : {&input.mask, &input.weights, &input.labels}) {
+      if (*other)
+        scratch = SaturatingAdd(scratch, WorkingBytes(**other, ThreadsOf(context), context));
+    }
+    TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(scratch));
+  }
+  absl::StatusOr<BoundReduction> bound = Bind(reduction.spec, input, context);
+  if (scratch > 0) scope.memory.Release(scratch);
+  TENFOLD_ASSIGN_OR_RETURN(reduction.bound, std::move(bound));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Reduction> PlanReduction(Opener& opener, const v1::ReduceRequest& request,
+                                        ReplyForm form) {
+  TENFOLD_ASSIGN_OR_RETURN(const OpenedArray values, opener.Open(request));
+  absl::StatusOr<Reduction> reduction = OpenReduction(opener, request, values, form);
+  if (!reduction.ok()) return reduction;
+  opener.scope().elements = SaturatingAdd(opener.scope().elements, reduction->elements());
+  if (absl::Status status = MakePlanFor(opener, *reduction); !status.ok()) reduction = status;
+  return reduction;
+}
+
+int64_t WorkOf(const Plan& plan, int64_t reading) {
+  int64_t work = 0;
+  for (const OutputPlan& output : plan.outputs) {
+    const int64_t values = std::min(SaturatingMultiply(plan.group_count, output.width), kSlowWork);
+    work += reading + values * kWorkPerValue;
+  }
+  return work;
+}
+
+absl::StatusOr<Cost> OutcomeCost(const MethodLimits& limits, const Plan& plan, bool partial,
+                                 ReplyForm form) {
+  TENFOLD_ASSIGN_OR_RETURN(const int64_t result,
+                           ReplyBytes(limits, ResultBytes(plan), form, "spec.axes"));
+  // A saved state is no larger than a live one, but its string moves as it grows.
+  return Cost{.reply_bytes = partial ? SaturatingMultiply(Accumulator::MemoryFor(plan), 2) : result,
+              .work = WorkOf(plan, 0)};
+}
+
+absl::StatusOr<Cost> CostOf(const Opener& opener, const Reduction& reduction) {
+  CallScope& scope = opener.scope();
+  const auto& [plan, input] = reduction.bound;
+  const bool partial = reduction.placement.has_value();
+  TENFOLD_ASSIGN_OR_RETURN(Cost cost,
+                           OutcomeCost(scope.resources.limits, plan, partial, reduction.form));
+  cost.work = WorkOf(plan, opener.WorkOf(reduction.elements()));
+  if (scope.resources.limits.in_process) return cost;  // Nobody is counting.
+  const Context context = scope.ContextFor(cost.lane());
+  cost.working_bytes = SaturatingAdd(WorkingBytes(plan, input, ThreadsOf(context), context),
+                                     partial ? Accumulator::MemoryFor(plan) : 0);
+  return cost;
+}
+
+absl::StatusOr<proto::Outcome> RunReduction(CallScope& scope, const Reduction& reduction,
+                                            Lane lane) {
+  const auto& [plan, input] = reduction.bound;
+  if (!reduction.placement) return Reduce(plan, input, scope.ContextFor(lane));
+  States states(scope, reduction);
+  TENFOLD_RETURN_IF_ERROR(states.Allocate(lane));
+  TENFOLD_RETURN_IF_ERROR(states.Update(input, Dims(reduction.shape.size(), 0)));
+  return states.Finish();
+}
+
+absl::StatusOr<proto::Outcome> SaveState(CallScope& scope, const Partial& partial,
+                                         int64_t grown_bytes, ReplyForm form) {
+  TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(grown_bytes));
+  std::string state = partial.Serialize();
+  TENFOLD_RETURN_IF_ERROR(
+      ReplyBytes(scope.resources.limits, std::ssize(state), form, "partial").status());
+  return proto::Outcome(std::move(state));
+}
+
+absl::Status States::Allocate(Lane lane) {
+  const auto& [plan, input] = reduction_.bound;
+  Context context = scope_.ContextFor(lane, &grown_bytes_);
+  if (!reduction_.placement) {
+    whole_.emplace(plan, std::move(context));
+    return absl::OkStatus();
+  }
+  TENFOLD_ASSIGN_OR_RETURN(
+      partial_, Partial::Create(reduction_.spec, input.values.dtype(), reduction_.shape,
+                                *reduction_.placement, std::move(context), RolesOf(input)));
+  return absl::OkStatus();
+}
+
+absl::Status States::Update(const Input& block, const Dims& origin) {
+  return whole_ ? whole_->Update(block, origin) : partial_->Update(block, origin);
+}
+
+absl::StatusOr<proto::Outcome> States::Finish() {
+  if (whole_) return whole_->Finish();
+  return SaveState(scope_, *partial_, grown_bytes_, reduction_.form);
+}
+
+Array Placeholder(const Layout& layout) {
+  static constexpr std::array<std::byte, 16> kZero = {};
+  return TensorView{{layout.dtype, layout.shape, Dims(layout.shape.size(), 0)},
+                    MemorySource(std::span(kZero).first(SizeOf(layout.dtype)))};
+}
+
+Job<v1::ReduceResponse> ReductionJob(CallScope& scope, Reduction planned, const Cost& cost) {
+  return {cost,
+          [&scope, lane = cost.lane(), reduction = std::move(planned)](
+              proto::Payloads& payloads) -> absl::StatusOr<v1::ReduceResponse> {
+            TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, RunReduction(scope, reduction, lane));
+            return Encode(std::move(outcome), reduction.form, payloads);
+          }};
+}
+
+JobOr<v1::ReduceResponse> MakeJob(Opener& opener, const v1::ReduceRequest& request) {
+  TENFOLD_ASSIGN_OR_RETURN(Reduction planned,
+                           PlanReduction(opener, request, UnaryReplyForm(request)));
+  TENFOLD_ASSIGN_OR_RETURN(const Cost cost, CostOf(opener, planned));
+  return ReductionJob(opener.scope(), std::move(planned), cost);
+}
+
+JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view field) {
+  CallScope& scope = opener.scope();
+  TENFOLD_RETURN_IF_ERROR(opener.CheckWork(array.shape(), field));
+  const int64_t elements = ElementCount(array.shape());
+  scope.elements = SaturatingAdd(scope.elements, elements);
+  Cost cost{.reply_bytes =
+                SaturatingMultiply(elements, SizeOf(array.dtype()) + (array.may_miss() ? 1 : 0)),
+            .work = opener.WorkOf(elements)};
+  const Context context = scope.ContextFor(cost.lane());
+  cost.working_bytes = WorkingBytes(array, ThreadsOf(context), context);
+  return Job<Result>{
+      cost, [context, array = std::move(array)](proto::Payloads&) { return Read(array, context); }};
+}
+
+JobOr<proto::Outcome> MakeJob(Opener& opener, const v1::ReadRequest& request) {
+  TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, opener.Open(request.operand(), "operand."));
+  opener.scope().Label({}, opened.array.dtype());
+  TENFOLD_ASSIGN_OR_RETURN(Job<Result> job, ReadingJob(opener, opened.array, "operand"));
+  TENFOLD_RETURN_IF_ERROR(ReplyBytes(opener.scope().resources.limits, job.cost.reply_bytes,
+                                     ReplyForm::kPieces, "operand")
+                              .status());
+  return Job<proto::Outcome>{job.cost, std::move(job.run)};
+}
+
+}  // namespace tenfold::server

@@ -1,0 +1,81 @@
+// Decodes, opens, plans and costs a reduction. Every method that holds a ReduceRequest goes through
+// here, so all of them refuse the same requests.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string_view>
+
+#include "server/methods/jobs.h"
+#include "server/methods/reply.h"
+#include "tenfold/core/engine/partial.h"
+
+namespace tenfold::server {
+
+struct Reduction {
+  ReduceSpec spec;
+  std::optional<Placement> placement;  // Set if a partial state is wanted.
+  ReplyForm form = ReplyForm::kBytes;
+  std::string_view shape_field = "tensor.shape";  // What gave the input its shape.
+  Dims shape;  // Of the input and its second together. A partial state's plan has another.
+  BoundReduction bound;
+
+  [[nodiscard]] int64_t elements() const { return ElementCount(shape); }
+};
+
+// Opens the operands beside `values`. There is no plan yet.
+absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest& request,
+                                        const OpenedArray& values, ReplyForm form);
+
+// Gives it its plan, and labels the call. That reads the input if the spec leaves something to it.
+absl::Status MakePlanFor(const Opener& opener, Reduction& reduction);
+
+// Both of those, for the request's own tensor.
+absl::StatusOr<Reduction> PlanReduction(Opener& opener, const v1::ReduceRequest& request,
+                                        ReplyForm form);
+
+absl::StatusOr<Cost> CostOf(const Opener& opener, const Reduction& reduction);
+
+// What it costs to turn the states of `plan` into a result or a saved state, and send that.
+absl::StatusOr<Cost> OutcomeCost(const MethodLimits& limits, const Plan& plan, bool partial,
+                                 ReplyForm form);
+
+// Roughly what a plan costs, in LaneFor's units, where reading its input costs `reading`.
+int64_t WorkOf(const Plan& plan, int64_t reading);
+
+// Precondition: the call holds what CostOf gave.
+absl::StatusOr<proto::Outcome> RunReduction(CallScope& scope, const Reduction& reduction,
+                                            Lane lane);
+
+Job<v1::ReduceResponse> ReductionJob(CallScope& scope, Reduction planned, const Cost& cost);
+
+// Refuses a state that is over the result limit. The call holds OutcomeCost, and is charged here
+// for `grown_bytes` more: what the states have taken beyond their first size.
+absl::StatusOr<proto::Outcome> SaveState(CallScope& scope, const Partial& partial,
+                                         int64_t grown_bytes, ReplyForm form);
+
+// A planned reduction that takes its input in blocks. The call holds Accumulator::MemoryFor it.
+class States {
+ public:
+  // The arguments must outlive it.
+  States(CallScope& scope, const Reduction& reduction) : scope_(scope), reduction_(reduction) {}
+
+  absl::Status Allocate(Lane lane);
+  absl::Status Update(const Input& block, const Dims& origin);
+  absl::StatusOr<proto::Outcome> Finish();
+
+ private:
+  CallScope& scope_;
+  const Reduction& reduction_;
+  std::atomic<int64_t> grown_bytes_ = 0;
+  std::optional<Accumulator> whole_;
+  std::optional<Partial> partial_;
+};
+
+// A tensor of zeros, which stands for one whose elements have not arrived.
+Array Placeholder(const Layout& layout);
+
+// Reads all of an array into memory. Errors name `field`.
+JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view field);
+
+}  // namespace tenfold::server
