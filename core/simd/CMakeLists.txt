@@ -11,8 +11,9 @@ set_target_properties(tenfold_simd PROPERTIES UNITY_BUILD OFF)
 # to keep the build short.
 target_compile_definitions(tenfold_simd PRIVATE
   "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
-# Every aarch64 processor has NEON, and GCC cannot put its vectors in a std::array under a pragma
-# that names another target.
+# Every aarch64 processor has NEON, and GCC cannot put its vectors in a std::array under a pragma that
+# names another target. The last two turn that pragma off, in new versions of Highway and in old ones.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  target_compile_definitions(tenfold_simd PRIVATE HWY_COMPILE_ONLY_STATIC)
+  target_compile_definitions(tenfold_simd PRIVATE
+    HWY_COMPILE_ONLY_STATIC HWY_DISABLE_ATTR TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()

@@ -8,7 +8,10 @@ namespace tenfold {
 namespace {
 
 const std::vector<int64_t>& Targets() {
-  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  // Old versions of Highway count NEON as supported only beside AES, which no kernel uses.
+  static const std::vector<int64_t> targets = HWY_TARGETS == HWY_STATIC_TARGET
+                                                  ? std::vector<int64_t>{HWY_STATIC_TARGET}
+                                                  : hwy::SupportedAndGeneratedTargets();
   return targets;
 }
 
