@@ -78,17 +78,24 @@ absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views
   TENFOLD_RETURN_IF_ERROR(CheckArray(array, "tensor"));
   TENFOLD_RETURN_IF_ERROR(
       ViewLayout(Layout::RowMajor(array.dtype(), array.shape()), views).status());
-  NodePtr node = array.node();
+  // Once gathered, and in chunks, the elements count as lying in row-major order.
+  Layout layout = array.tensor() != nullptr ? array.tensor()->layout
+                                            : Layout::RowMajor(array.dtype(), array.shape());
   int gathers = 0;
+  NodePtr node = array.node();
+  NodePtr before_reshapes = node;
   for (const View& view : views) {
     const Dims shape = *ViewShape(node->shape, view, "");
-    NodePtr viewed = ViewInPlace(node, view, shape);
-    if (viewed == nullptr && ++gathers > kMaxGatheringReshapes) {
+    const std::optional<Layout> strided = *ViewLayout(layout, {&view, 1});
+    layout = strided.value_or(Layout::RowMajor(array.dtype(), shape));
+    if (!strided && ++gathers > kMaxGatheringReshapes) {
       return InvalidField("views", absl::StrFormat("%d of them are reshapes that no strides "
                                                    "express; the limit is %d",
                                                    gathers, kMaxGatheringReshapes));
     }
-    node = viewed != nullptr ? std::move(viewed) : expr::Leaf(expr::Reshaped(node, shape));
+    node = ViewInPlace(node, view, shape);
+    if (node == nullptr) node = expr::Leaf(expr::Reshaped(before_reshapes, shape));
+    if (!std::holds_alternative<ReshapeView>(view)) before_reshapes = node;
   }
   return Array(std::move(node));
 }
