@@ -5,6 +5,7 @@ option(TENFOLD_BUILD_SERVER "Build the core engine, the server and the CLI" ${PR
 option(TENFOLD_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TENFOLD_ENGINE_ONLY "Build only tenfold::core and its tests, with their few dependencies" OFF)
 option(TENFOLD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(TENFOLD_PYTHON "" CACHE FILEPATH "A Python with nanobind, for which to build tenfold_engine")
 
 include(cmake/settings.cmake)
 
@@ -19,6 +20,9 @@ add_subdirectory(client/cpp)
 if(TENFOLD_BUILD_SERVER)
   add_subdirectory(server)
   add_subdirectory(client/cli)
+  if(TENFOLD_PYTHON)
+    add_subdirectory(client/python/engine)
+  endif()
 endif()
 if(TENFOLD_BUILD_TESTS)
   enable_testing()

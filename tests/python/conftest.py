@@ -5,6 +5,47 @@ from tests.support.servers import Server
 
 
 @pytest.fixture(scope="session")
+def remote(server):
+    with tenfold.Client(server.address, timeout=120) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def embedded():
+    return tenfold.Client("embedded", timeout=120)
+
+
+@pytest.fixture(scope="session", params=["embedded", "remote"])
+def way(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def client(request, way):
+    """Every test that uses it runs in this process, and again on a server."""
+    return request.getfixturevalue(way)
+
+
+@pytest.fixture(scope="session")
+def target(request, way):
+    """What `client` is a client of."""
+    return way if way == "embedded" else request.getfixturevalue("server").address
+
+
+@pytest.fixture
+def files(data_root, monkeypatch):
+    """A directory in which relative paths mean the same to the server and to this process."""
+    monkeypatch.chdir(data_root)
+    return data_root
+
+
+@pytest.fixture(scope="session", params=["embedded", "remote", "narrow_client"])
+def any_client(request):
+    """As `client`, and once more with every array of some size in pieces or stored."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
 def narrow_server():
     """A server whose messages are so small that modest arrays need many pieces."""
     with Server("--max-message-size", "16KiB") as started:

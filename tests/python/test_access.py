@@ -119,6 +119,7 @@ def test_a_token_stays_off_the_network_unless_allowed():
     ("target", "is_loopback"),
     [
         ("localhost:1", True),
+        ("localhost", True),
         ("[::1]:1", True),
         ("dns:///127.0.0.2:1", True),
         ("unix:/run/tenfold.sock", True),
@@ -136,7 +137,7 @@ def test_what_counts_as_loopback(target, is_loopback):
 
 def test_bad_settings_are_refused_at_once(pki):
     for options, message in (
-        ({"target": "localhost"}, "is not HOST:PORT"),
+        ({"target": "localhost:port"}, "is not HOST:PORT"),
         ({"target": "http://localhost:50051"}, "is not HOST:PORT"),
         ({"target": []}, "is not HOST:PORT"),
         ({"retries": -1}, "0 or more"),

@@ -8,11 +8,12 @@ import dask.array as da
 import distributed
 import numpy as np
 import pytest
+import xarray as xr
 
 import tenfold
-from tenfold._proto import OPS
 from tests.python import exact
 from tests.python.exact import assert_same_bits
+from tests.python.test_reduce import ON_1_8_8_3
 from tests.support.servers import ROOT, Server
 
 X = exact.sample((13, 7, 9))
@@ -39,7 +40,7 @@ def cluster():
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
-            env={"PYTHONPATH": str(ROOT / "client" / "python")},
+            env={"PYTHONPATH": f"{ROOT}/client/python:{ROOT}/build/python"},
         ) as local,
         distributed.Client(local, set_as_default=False) as connected,
     ):
@@ -53,8 +54,8 @@ def beside_the_worker(servers):
 
 
 @pytest.mark.parametrize("axis", [None, 0, (0, 2), -1, ()], ids=str)
-def test_any_chunking_gives_the_bits_of_one_call(client, cluster, beside_the_worker, axis):
-    whole = client.reduce(X, EXACT_OPS, axis)
+def test_any_chunking_gives_the_bits_of_one_call(embedded, cluster, beside_the_worker, axis):
+    whole = embedded.reduce(X, EXACT_OPS, axis)
     assert_same_bits(whole["sum"], exact.total(X, axis))
     rng = np.random.default_rng(5)
     for chunks in (X.shape, (2, 7, 4), *(random_chunks(rng, X.shape) for _ in range(3))):
@@ -64,7 +65,7 @@ def test_any_chunking_gives_the_bits_of_one_call(client, cluster, beside_the_wor
             assert_same_bits(actual, whole[op])
 
 
-def test_a_worker_is_killed_midway(client, cluster, servers, beside_the_worker, tmp_path):
+def test_a_worker_is_killed_midway(embedded, cluster, servers, beside_the_worker, tmp_path):
     killed, loads = tmp_path / "killed", tmp_path / "loads"
     loads.touch()
 
@@ -88,20 +89,24 @@ def test_a_worker_is_killed_midway(client, cluster, servers, beside_the_worker, 
     assert killed.exists()
     assert len(loads.read_text().split()) > darr.npartitions
     assert all('method="ReduceStream"' in server.metrics() for server in servers)
-    assert_same_bits(actual, client.mean(x, axis=0))
+    assert_same_bits(actual, embedded.mean(x, axis=0))
     assert_same_bits(actual, exact.total(x, 0, mean=True))
 
 
 @pytest.mark.parametrize("dtype", exact.DTYPES, ids=str)
 def test_lazy_dtypes_are_the_servers(client, dtype):
-    ops = [op for op in OPS.numbers if not (dtype.kind == "c" and op.startswith("log"))]
+    ops = [
+        op
+        for op in ON_1_8_8_3
+        if op != "median" and not (dtype.kind == "c" and op.startswith(("log", "abs")))
+    ]
     lazy = tenfold.dask.reduce(da.zeros(4, dtype=dtype, chunks=2), ops)
     inferred = client.infer_shapes({"x": np.zeros(4, dtype)}, [tenfold.Node("y", ops, "x")])["y"]
     assert tuple(getattr(lazy[op], "values", lazy[op]).dtype for op in ops) == inferred.dtypes
 
 
-def test_options(server):
-    options = {"batch_rank": 1, "keepdims": True, "dtype": "float64", "target": server.address}
+def test_options(target):
+    options = {"batch_rank": 1, "keepdims": True, "dtype": "float64", "target": target}
     lazy = tenfold.dask.reduce(da.from_array(X, 4), ["max_with_index", "sum"], 0, **options)
     values, indices = lazy["max_with_index"]
     assert (values.shape, values.dtype, lazy.batch_rank) == ((13, 1, 9), np.float64, 1)
@@ -110,16 +115,16 @@ def test_options(server):
     assert_same_bits(lazy["sum"].compute()[:, 0], exact.total(X.astype(np.float64), 1))
 
 
-@pytest.mark.parametrize("way", ["masked array", "mask", "NaN"])
-def test_missing_data(server, way):
+@pytest.mark.parametrize("kind", ["masked array", "mask", "NaN"])
+def test_missing_data(target, kind):
     x = np.ma.array(X, mask=X < 1)
     source, options = {
         "masked array": (x, {}),
         "mask": (X, {"mask": da.from_array(x.mask, 5)}),
         "NaN": (x.filled(np.nan), {"skip_nan": True}),
-    }[way]
+    }[kind]
     darr = da.from_array(source, 4, asarray=False)
-    lazy = tenfold.dask.reduce(darr, ["sum"], 1, target=server.address, **options)
+    lazy = tenfold.dask.reduce(darr, ["sum"], 1, target=target, **options)
     total, counts = dask.compute(lazy["sum"], lazy.counts)
     assert total.mask.any()
     assert_same_bits(total.mask, x.mask.all(axis=1))
@@ -132,6 +137,59 @@ def test_bad_requests_fail_before_any_computing():
     with pytest.raises(np.exceptions.AxisError):
         tenfold.dask.reduce(darr, "sum", axis=2)
     with pytest.raises(ValueError, match="unknown op"):
-        tenfold.dask.reduce(darr, "median")
+        tenfold.dask.reduce(darr, "mode")
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         tenfold.dask.reduce(darr[darr > 0], "sum")
+
+
+def test_workers_reduce_in_their_own_process(cluster):
+    total = tenfold.dask.reduce(da.from_array(X, 4), "sum", axis=0, target="embedded")
+    assert_same_bits(total.compute(scheduler=cluster), exact.total(X, 0))
+
+
+def test_compute_fills_the_dict_of_several_ops(target):
+    darr = da.from_array(np.array([[1, np.nan], [3, 5]]), 1)
+    lazy = tenfold.dask.reduce(darr, ["sum", "max_with_index"], 0, skip_nan=True, target=target)
+    (result,) = dask.compute(lazy)
+    assert isinstance(result, tenfold.Result)
+    assert (result["sum"].tolist(), result.counts.tolist()) == ([4, 5], [2, 1])
+    assert result["max_with_index"].indices.tolist() == [1, 1]
+
+
+def test_options_are_fixed_when_the_graph_is_built(target):
+    darr = da.from_array(np.array([1, 2, 3, 4]), 1)
+    in_a_list, in_an_array = [1], np.array([1])
+    totals = [
+        tenfold.dask.reduce(darr, "sum", fill_values=fills, target=target)
+        for fills in (iter([1]), in_a_list, in_an_array)
+    ]
+    in_a_list[0] = in_an_array[0] = 7
+    assert dask.compute(*totals) == (9, 9, 9)
+
+
+def test_chunks_that_are_masked_only_where_they_have_gaps(target):
+    def mask_gaps(chunk):
+        return np.ma.masked_less(chunk, 0) if (chunk < 0).any() else chunk
+
+    x = np.array([[1, -9, 5], [2, -9, 6], [-9, -9, 7]])
+    darr = da.from_array(x, 1).map_blocks(mask_gaps, meta=x[:0, :0])
+    mean = tenfold.dask.reduce(darr, "mean", axis=0, target=target)
+    assert mean.compute().tolist() == [1.5, None, 6]
+    assert type(mean[2:].compute()) is np.ndarray
+
+
+@pytest.mark.parametrize("chunks", [1, 3])
+@pytest.mark.parametrize("x", [np.float32([1, 2, 4]), np.ma.masked_equal([1, 2, 4], 2)], ids=repr)
+def test_a_result_of_rank_0_has_the_type_of_dasks_own(target, x, chunks):
+    darr = da.from_array(x, chunks, asarray=False)
+    ours, theirs = dask.compute(tenfold.dask.reduce(darr, "sum", target=target), darr.sum())
+    assert (type(ours), ours) == (type(theirs), theirs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_a_missing_result_of_rank_0_never_becomes_a_number(target, dtype):
+    darr = da.full(4, -999, dtype=dtype, chunks=2)
+    options = {"op": "max", "fill_values": -999, "target": target}
+    through_xarray = xr.DataArray(darr, dims="time").reduce(tenfold.dask.reduce, **options)
+    for v in (tenfold.dask.reduce(darr, **options), through_xarray):
+        assert np.isnan([float(v), float(v - 273.15), float(v.compute() - 273.15)]).all()

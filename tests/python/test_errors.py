@@ -12,7 +12,7 @@ NumpyAxisError = getattr(np, "exceptions", np).AxisError
 
 
 @pytest.mark.parametrize("columns", [3, 3_000_000], ids=["unary", "streamed"])
-def test_a_bad_axis_is_numpys_axis_error(client, columns):
+def test_a_bad_axis_is_numpys_axis_error(client, way, columns):
     with pytest.raises(NumpyAxisError, match="axis 5 is out of range for rank 2") as raised:
         client.sum(np.ones((2, columns), np.float32), axis=(0, 5))
     # Dask sends exceptions between processes.
@@ -20,7 +20,7 @@ def test_a_bad_axis_is_numpys_axis_error(client, columns):
         assert isinstance(error, tenfold.Error)
         assert (error.code, error.field) == ("INVALID_ARGUMENT", "spec.axes[1]")
         assert (error.axis, error.ndim) == (5, 2)
-        assert error.request_id
+        assert bool(error.request_id) == (way == "remote")
 
 
 def test_a_repeated_axis(client):
@@ -39,15 +39,15 @@ def test_overflow(client):
         client.sum([2**62, 2**62])
 
 
-def test_huge_work_is_refused_without_retries(client):
+def test_huge_work_is_refused_without_retries(remote):
     with pytest.raises(tenfold.Error, match="elements") as raised:
-        client.sum(np.broadcast_to(1.0, (2**25, 2**25)))
+        remote.sum(np.broadcast_to(1.0, (2**25, 2**25)))
     assert raised.value.retry_after is None
 
 
 def test_mistakes_in_the_call(client):
-    with pytest.raises(ValueError, match="unknown op 'median'; use one of sum, mean"):
-        client.reduce([1], "median")
+    with pytest.raises(ValueError, match="unknown op 'mode'; use one of sum, mean"):
+        client.reduce([1], "mode")
     with pytest.raises(TypeError, match="keepdim"):
         client.sum([1], keepdim=True)
     with pytest.raises(TypeError, match="integer"):
@@ -71,8 +71,8 @@ def test_a_stopped_server(start_server):
     assert server.address in str(pickle.loads(pickle.dumps(raised.value)))
 
 
-def test_a_closed_client(server):
-    client = tenfold.Client(server.address)
+def test_a_closed_client(target):
+    client = tenfold.Client(target)
     client.close()
     with pytest.raises(ValueError, match="closed"):
         client.sum([1])
@@ -85,20 +85,6 @@ def test_extreme_timeouts(client):
             client.sum([1, 2], timeout=timeout)
     with pytest.raises(ValueError, match="timeout is nan"):
         client.sum([1, 2], timeout=np.nan)
-
-
-def test_a_mask_that_cannot_be_streamed_must_fit_a_message(narrow_client):
-    x = np.ones(20_000)
-    mask = np.arange(x.size) % 2 == 0
-    with narrow_client.put(x) as stored:
-        assert narrow_client.sum(stored[:15_000], mask=mask[:15_000]) == 7500
-        for call in (
-            lambda: narrow_client.sum(stored, mask=mask),
-            lambda: narrow_client.vjp(x, "sum", 1, mask=mask),
-        ):
-            with pytest.raises(tenfold.ResourceExhaustedError, match="its 20000 bytes") as raised:
-                call()
-            assert raised.value.field == "mask"
 
 
 def test_an_unknown_option_is_named(client):

@@ -31,11 +31,10 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("way", ["client", "narrow_client"])
 @pytest.mark.parametrize("axis", [1, (0, 2)], ids=str)
-def test_any_layout(request, way, layout, axis):
+def test_any_layout(any_client, layout, axis):
     x = LAYOUTS[layout](exact.sample((7, 5, 293), np.float64))
-    result = request.getfixturevalue(way).reduce(x, ["sum", "argmax"], axis)
+    result = any_client.reduce(x, ["sum", "argmax"], axis)
     assert_same_bits(result["sum"], exact.total(x, axis))
     assert_same_bits(result["argmax"], exact.argmax(x, axis))
 

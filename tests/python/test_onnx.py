@@ -96,3 +96,10 @@ def test_bad_nodes(client):
         run(client, "ArgMax", [1.0], [0])
     with pytest.raises(tenfold.AxisError):
         run(client, "ArgMax", [1.0], axis=1)
+
+
+def test_an_integer_mean_of_an_empty_set_names_the_cause(client):
+    node = onnx.helper.make_node("ReduceMean", ["data", "axes"], ["reduced"])
+    with pytest.raises(tenfold.OutOfRangeError, match="empty set has no value in int32: axis 1"):
+        tenfold.onnx.run_node(client, node, [np.empty((2, 0), np.int32), [1]])
+    assert tenfold.onnx.run_node(client, node, [np.empty((0, 2), np.int32), [1]])[0].shape == (0, 1)

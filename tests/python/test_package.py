@@ -11,6 +11,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from safetensors.numpy import save_file
 
+from tests.python.test_datasets import write_era5
 from tests.support.servers import ROOT
 
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -86,12 +87,14 @@ def test_the_pages_with_examples_are_found():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(server, data_root, tmp_path, monkeypatch, page):
+def test_a_pages_examples_run_in_order(server, data_root, monkeypatch, page):
     (data_root / "run7").mkdir(exist_ok=True)
     np.save(data_root / "run7" / "acts.npy", np.ones((4, 8), np.float32))
     save_file({"lm_head.weight": np.ones((2, 2), np.float16)}, data_root / "model.safetensors")
     (data_root / "capture.bin").write_bytes(bytes(4044))
-    monkeypatch.chdir(tmp_path)
+    (data_root / "era5").mkdir(exist_ok=True)
+    write_era5(data_root / "era5")
+    monkeypatch.chdir(data_root)
 
     text = page.read_text().replace("127.0.0.1:50051", server.address)
     names = {}

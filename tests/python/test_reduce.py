@@ -1,5 +1,6 @@
 """The ops and their options."""
 
+import builtins
 import math
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,10 +33,13 @@ ON_1_8_8_3 = {
     "any": True,
     "all": True,
     "count": 4,
+    "abs_max": 8,
+    "rms": math.sqrt(34.5),
+    "median": 5.5,
 }
 
 
-@pytest.mark.parametrize("op", OPS.numbers)
+@pytest.mark.parametrize("op", ON_1_8_8_3)
 def test_each_op_is_a_method(client, op):
     expected = ON_1_8_8_3[op]
     if isinstance(expected, float):
@@ -97,6 +101,17 @@ def test_last_and_ddof(client):
     assert client.var(np.float32([1, 3]), ddof=1) == 2
 
 
+def test_ddof_may_be_a_float(client):
+    assert [client.var([1, 3], ddof=ddof) for ddof in (1.0, 1.5, np.float32(0.5))] == [2, 4, 4 / 3]
+    with pytest.raises(tenfold.InvalidArgumentError, match="ddof"):
+        client.var([1, 3], ddof=np.nan)
+
+
+def test_options_that_are_equal_but_differ_are_not_confused(client):
+    for zero in (0.0, -0.0, 0.0):
+        assert_same_bits(client.max(np.empty(0), initial=zero), np.float64(zero))
+
+
 @pytest.mark.parametrize(
     ("options", "axes", "batch_rank"),
     [
@@ -118,15 +133,36 @@ def test_empty_groups_and_no_groups(client):
     assert client.max(np.empty((0, 3)), axis=1).shape == (0,)
 
 
+def test_progress_is_reported_and_can_end_the_call(way, start_server):
+    def stop(done, elements):
+        raise InterruptedError(done, elements)
+
+    flags = ("--max-expanded-elements", 1 << 40, "--max-elements", 1 << 40)
+    target = way if way == "embedded" else start_server(*flags).address
+    with tenfold.Client(target) as client, client.put(np.ones(1 << 20)) as t:
+        with pytest.raises(InterruptedError) as raised:
+            client.logsumexp(t.broadcast_to((1 << 20, 1 << 20)), progress=stop)
+        assert raised.value.args[0] < raised.value.args[1] == 1 << 40
+        assert client.sum(t, progress=lambda *_: None) == 1 << 20
+
+
 def test_threads_share_a_client(client):
     with ThreadPoolExecutor(8) as pool:
         sums = list(pool.map(lambda n: client.sum(np.arange(n)), range(0, 400_000, 10_000)))
     assert sums == [n * (n - 1) // 2 for n in range(0, 400_000, 10_000)]
 
 
-def test_describe(client, narrow_client):
-    info = client.describe()
+def test_describe(remote, embedded, narrow_client):
+    info = remote.describe()
+    assert embedded.describe()[:2] == info[:2]
     assert info.version == tenfold.__version__
     assert info.files_enabled
     assert info.limits.max_message_bytes == 64 << 20
     assert narrow_client.describe().limits.max_message_bytes == 16 << 10
+
+
+def test_every_method_has_a_twin_in_the_module():
+    names = {name for name in dir(tenfold.Client) if not name.startswith("_")} - {"close"}
+    assert {*OPS.numbers, "open", "batch"} <= names <= set(dir(tenfold))
+    assert tenfold.std(np.float32([[1, 5], [3, 5]]), axis=0).tolist() == [1, 0]
+    assert not set(tenfold.__all__) & set(dir(builtins))

@@ -94,8 +94,24 @@ def test_a_stored_masked_array_keeps_its_mask_through_views(client):
         assert_same_bits(client.sum(t.T[::2], axis=(1, 2)), expected)
 
 
-def test_a_handle_is_shared_until_the_block_ends(client, server):
-    with tenfold.Client(server.address) as other:
+def test_the_mask_belongs_with_the_stored_tensor(client, target):
+    with client.put(np.ma.masked_equal([1, 2, -9999], -9999)) as t, tenfold.Client(target) as other:
+        same = other.stored(t.handle)
+        assert same.may_miss
+        assert other.mean(same) == 1.5
+        assert same.read().tolist() == [1, 2, None]
+
+
+def test_a_stored_tensor_is_a_copy(client):
+    x = np.ones(5000)
+    with client.put(x) as t:
+        x[:] = 2
+        t.read()[:] = 3
+        assert client.sum(t) == 5000
+
+
+def test_a_handle_is_shared_until_the_block_ends(client, target):
+    with tenfold.Client(target) as other:
         with client.put(X) as t:
             same = other.stored(t.handle)
             assert_same_bits(elements(other, same), X)
@@ -110,28 +126,39 @@ def test_a_block_may_delete_early(client):
             t.delete()
 
 
-def test_npy(client, data_root):
-    np.save(data_root / "column-major.npy", np.asfortranarray(X))
+def test_npy(client, files):
+    np.save(files / "column-major.npy", np.asfortranarray(X))
     t = client.open("column-major.npy")
     assert (t.shape, t.dtype, t.handle) == (X.shape, X.dtype, None)
     assert_same_bits(client.sum(t[1:, 2], axis=0), exact.total(X[1:, 2], 0))
 
 
-def test_safetensors(client, data_root):
+@pytest.mark.parametrize("new", [np.ones((2, 3), np.int8), X + 1], ids=["other type", "same type"])
+def test_a_file_that_was_replaced_says_so(client, files, new):
+    np.save(files / "replaced.npy", X)
+    t = client.open("replaced.npy")
+    np.save(files / "next.npy", new)
+    (files / "next.npy").replace(files / "replaced.npy")
+    with pytest.raises(tenfold.Error, match="changed"):
+        client.sum(t[0])
+    assert_same_bits(client.open("replaced.npy").read(), new)
+
+
+def test_safetensors(client, files):
     from safetensors.numpy import save_file
 
-    save_file({"a": X, "b": X + 1}, data_root / "two.safetensors")
+    save_file({"a": X, "b": X + 1}, files / "two.safetensors")
     assert_same_bits(elements(client, client.open("two.safetensors", "b")), X + 1)
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4"])
-def test_raw(client, data_root, dtype):
-    (data_root / "raw.bin").write_bytes(b"abc" + X.astype(dtype).tobytes())
+def test_raw(client, files, dtype):
+    (files / "raw.bin").write_bytes(b"abc" + X.astype(dtype).tobytes())
     t = client.open("raw.bin", dtype=dtype, shape=X.shape, offset=3)
     assert_same_bits(elements(client, t), X)
 
 
-def test_bad_files(client):
+def test_bad_files(client, files):
     with pytest.raises(tenfold.NotFoundError, match=r"absent\.npy"):
         client.open("absent.npy")
     with pytest.raises(TypeError, match="both dtype and shape"):

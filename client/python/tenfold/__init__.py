@@ -1,15 +1,18 @@
-"""The client of Tenfold, a service that reduces tensors exactly.
+"""Tenfold reduces tensors exactly, in this process or on a server.
 
-`Client` is the way in. `tenfold.onnx` and `tenfold.dask` are imported on first use.
+`Client` reaches either. Each of its methods is also a function here, which runs in this process:
+`tenfold.mean(x, axis=0)`. `tenfold.onnx` and `tenfold.dask` are imported on first use.
 """
 
 from __future__ import annotations
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tenfold._client import Client, Limits, ServerInfo
+from tenfold._batch import Batch, Pending
+from tenfold._calls import Tensors
+from tenfold._client import Client
+from tenfold._embedded import set_threads
 from tenfold._errors import (
     AccessError,
     AxisError,
@@ -22,8 +25,10 @@ from tenfold._errors import (
     UnavailableError,
 )
 from tenfold._inference import Inferred, Node, TensorType
-from tenfold._remote import RemoteTensor
-from tenfold._results import Result, ValueAndIndex
+from tenfold._methods import Limits, ServerInfo
+from tenfold._results import Histogram, Result, ValueAndIndex
+from tenfold._steps import concatenate, isfinite, isinf, isnan, maximum, minimum, sqrt, where
+from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 
 if TYPE_CHECKING:
     from tenfold import dask as dask
@@ -34,26 +39,45 @@ __version__ = "0.1.0"
 __all__ = [
     "AccessError",
     "AxisError",
+    "Batch",
     "Client",
     "DeadlineError",
     "Error",
+    "Histogram",
     "Inferred",
     "InvalidArgumentError",
+    "LazyTensor",
     "Limits",
     "Node",
     "NotFoundError",
     "OutOfRangeError",
+    "Pending",
     "RemoteTensor",
     "ResourceExhaustedError",
     "Result",
     "ServerInfo",
     "TensorType",
+    "Tensors",
     "UnavailableError",
     "ValueAndIndex",
+    "concatenate",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "lazy",
+    "maximum",
+    "minimum",
+    "set_threads",
+    "sqrt",
+    "where",
 ]
 
+# These stay out of __all__, where `sum` and `open` would hide Python's own.
+_in_process = Client("embedded")
+globals().update({n: getattr(_in_process, n) for n in dir(Client) if n[0] != "_" and n != "close"})
 
-def __getattr__(name: str) -> ModuleType:
+
+def __getattr__(name: str) -> Any:
     if name in ("dask", "onnx"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

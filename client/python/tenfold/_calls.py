@@ -1,238 +1,345 @@
-"""Fits a request to the server's limits: in one message, as a stream, or through the store."""
+"""Each kind of call: its request, and what it makes of the reply. None knows how it travels."""
 
 from __future__ import annotations
 
-import contextlib
+import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 import numpy as np
 
-from tenfold._arrays import Array, Payload, as_array, own_mask
-from tenfold._errors import ResourceExhaustedError
-from tenfold._proto import Message, frame, pb
-from tenfold._remote import RemoteTensor
-from tenfold._results import Result, decode_result, receive_result, receive_state
-from tenfold._spec import Ints, Ops, encode_spec, reduced_axes
-from tenfold._transport import PIECE_BYTES, Transport, Upload
+from tenfold._dtypes import BY_NUMBER
+from tenfold._errors import from_status, make_error
+from tenfold._proto import TIES, Message, field, pb, serialize
+from tenfold._results import Fetch, Outline, ValueAndIndex, slot
+from tenfold._sources import Local, Pack, Place
+from tenfold._spec import Axes, Ops, make_spec, reduced_axes
+from tenfold._steps import align_all, aligned
+from tenfold._tensor import LazyTensor, RemoteTensor, lazy
+from tenfold._transport import Transport
 
-T = TypeVar("T")
-
-# The most that one op adds to a group's result: a complex128 and an index. It also covers the
-# count and the missing mark.
-_MAX_OUTPUT_BYTES = 24
-# The most that tags and lengths add to a piece.
-_FRAMING_BYTES = 32
-# Room for the spec, shapes, views and handles of a request.
-_USUAL_HEADER_BYTES = 1024
+_MISSING_DATA_ON = serialize("ReduceRequest", spec={"missing": {}})
+# The options that are tensors, and their fields in a ReduceRequest.
+_OPERAND_FIELDS = {"other": "second", "mask": "mask_operand", "weights": "weights", "by": "labels"}
+_NOT_IN_SPEC = frozenset([*_OPERAND_FIELDS, "timeout", "progress"])
 
 
-class Reduction:
-    """What a caller asked to have reduced, and how."""
+class Call:
+    """One call of the service."""
 
-    def __init__(self, x: Any, ops: Ops, axis: Ints | None, options: Mapping[str, Any]) -> None:
-        options = dict(options)
-        self.timeout: float | None = options.pop("timeout", None)
-        self.tensor = as_tensor(x)
-        self.mask = _joint_mask(x, options.pop("mask", None), self.tensor.shape)
-        self.spec = encode_spec(ops, axis, **options)
-        if self.mask is not None:
-            self.spec.missing.SetInParent()
-            if self.mask.size == 1 and not self.mask.any():
-                self.mask = None
+    method: str
+    #: Its field in the items of a batch, if it can be one.
+    item = ""
+    timeout: float | None = None
+    progress: Callable[[int, int], object] | None = None
 
-    def max_result_bytes(self) -> int:
-        reduced = reduced_axes(self.spec, self.tensor.ndim)
-        groups: int = math.prod(
-            n for axis, n in enumerate(self.tensor.shape) if axis not in reduced
-        )
-        return groups * (len(self.spec.ops) + 1) * _MAX_OUTPUT_BYTES
+    def encode(self, pack: Pack) -> bytes:
+        """The request."""
+        raise NotImplementedError
+
+    def decode(self, reply: Message, fetch: Fetch) -> Any:
+        """The call's value."""
+        raise NotImplementedError
 
 
-def as_tensor(x: Any) -> Array | RemoteTensor:
-    return x if isinstance(x, RemoteTensor) else as_array(x)
+class Query(Call):
+    """A call that carries no tensor, either way."""
+
+    def __init__(
+        self, method: str, request: Message, decode: Callable[[Message], Any], timeout: float | None
+    ) -> None:
+        self.method, self.timeout, self._request, self._decode = method, timeout, request, decode
+        self.item = "infer_shapes" if method == "InferShapes" else ""
+
+    def encode(self, pack: Pack) -> bytes:
+        serialized: bytes = self._request.SerializeToString()
+        return serialized
+
+    def decode(self, reply: Message, fetch: Fetch) -> Any:
+        return self._decode(reply)
 
 
-def _joint_mask(x: Any, given: Any, shape: tuple[int, ...]) -> Array | None:
-    own = x.mask if isinstance(x, RemoteTensor) else own_mask(x)
-    if given is None:
-        return own
-    mask = as_array(given)
+class Delete(Query):
+    def __init__(self, handle: str) -> None:
+        super().__init__("Delete", pb.DeleteRequest(handle=handle), lambda _: None, None)
+
+
+class Reducing(Call):
+    """A call whose reply is a ReduceResponse, whole or in pieces."""
+
+    def finish(self, outline: Outline, fetch: Fetch) -> Any:
+        raise NotImplementedError
+
+    def decode(self, reply: Message, fetch: Fetch) -> Any:
+        return self.finish(Outline(reply), fetch)
+
+
+class Reduce(Reducing):
+    """What a caller asked to have reduced, and how. It takes `options` for its own."""
+
+    method, item = "Reduce", "reduce"
+    #: The serialized `partial` of the request, if a state is wanted.
+    placement = b""
+
+    def __init__(
+        self, x: Any, ops: Ops, axis: Axes, options: Any, gives_scalars: bool = False
+    ) -> None:
+        #: The input. A local one has its mask among the operands instead.
+        self.values = values = lazy(x)
+        #: The other tensors, by their fields.
+        self.operands: dict[str, LazyTensor] = {}
+        self._op = ops if isinstance(ops, str) else None
+        self._gives_scalars = gives_scalars
+        self._more = b""
+        local = values.local
+        if (local and local.mask is not None) or not _NOT_IN_SPEC.isdisjoint(options):
+            self.timeout = options.pop("timeout", None)
+            self.progress = options.pop("progress", None)
+            self._take_operands({name: options.pop(name, None) for name in _OPERAND_FIELDS})
+        self.spec = make_spec(ops, axis, self.values.dims, options)
+
+    def _take_operands(self, given: dict[str, Any]) -> None:
+        values = self.values
+        if given["other"] is not None:
+            (values, given["other"]), _ = align_all([values, lazy(given["other"])], "other")
+            shape = np.broadcast_shapes(values.shape, given["other"].shape)
+            if shape != values.shape:
+                values = values.broadcast_to(shape)
+            if values.dims is None and given["other"].ndim == values.ndim:
+                values = values.with_dims(given["other"].dims)
+        operands = {
+            name: aligned(lazy(tensor), values.dims, values.labels, name)
+            for name, tensor in given.items()
+            if tensor is not None
+        }
+        if "mask" in operands:
+            _check_mask(operands["mask"], values.shape)
+        if (local := values.local) and local.mask is not None:
+            values = values.with_source(Local(local.data))
+            if local.mask.ndim or local.mask:
+                operands["mask"] = _either(lazy(local.mask), operands.get("mask"))
+            self._more = _MISSING_DATA_ON
+        self.values = values
+        self.operands = {_OPERAND_FIELDS[name]: tensor for name, tensor in operands.items()}
+
+    def encode(self, pack: Pack) -> bytes:
+        return self.values.encode(pack, "ReduceRequest") + self.encode_rest(pack)
+
+    def encode_rest(self, pack: Pack, without: str | None = None) -> bytes:
+        """The request but for its input, and the operand in the field `without`."""
+        request = self.spec.field + self._more + self.placement
+        for name, tensor in self.operands.items():
+            if name != without:
+                request += field("ReduceRequest", name, tensor.encode(pack))
+        return request
+
+    def finish(self, outline: Outline, fetch: Fetch) -> Any:
+        if self.placement:
+            return outline.state(fetch)
+        result = outline.result(fetch)
+        if self._op is None:
+            return result
+        output = result[self._op]
+        if self._gives_scalars and isinstance(output, np.ndarray):
+            return output if output.ndim else output[()]
+        if self._gives_scalars and isinstance(output, ValueAndIndex) and not output.values.ndim:
+            return ValueAndIndex(output.values[()], output.indices[()])
+        return output
+
+    def max_result_values(self) -> float:
+        """A bound on the number of values in the result, with its counts."""
+        spec = self.spec.message
+        if self.placement or ("labels" in self.operands and not spec.HasField("groups")):
+            return math.inf
+        reduced = reduced_axes(spec, self.values.ndim)
+        groups = math.prod(n for axis, n in enumerate(self.values.shape) if axis not in reduced)
+        more = len(spec.quantiles.q) + spec.bins.count + len(spec.bins.edges) + spec.top.k
+        return float(groups * max(spec.groups, 1) * (len(spec.ops) + 1 + more))
+
+
+def _check_mask(mask: LazyTensor, shape: tuple[int, ...]) -> None:
     if mask.dtype != np.bool_:
         raise TypeError(f"mask has dtype {mask.dtype}; it must be bool, with True for missing")
-    try:
-        mask = np.broadcast_to(mask, shape)
-    except ValueError:
-        raise ValueError(f"mask of shape {mask.shape} does not broadcast to {shape}") from None
-    return mask if own is None else np.asarray(mask | own)
+    extents = zip(mask.shape[::-1], shape[::-1], strict=False)
+    if mask.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in extents):
+        raise ValueError(f"mask of shape {mask.shape} does not broadcast to {shape}")
 
 
-def _is_stored(tensor: Array | RemoteTensor) -> bool:
-    return isinstance(tensor, RemoteTensor) and tensor.handle is not None
+def _either(own: LazyTensor, given: LazyTensor | None) -> LazyTensor:
+    return own if given is None else own | given
 
 
-def _source(tensor: Array | RemoteTensor) -> dict[str, Any]:
-    """The fields that give a ReduceRequest or an Operand this tensor, elements included."""
-    if isinstance(tensor, RemoteTensor):
-        return tensor.request_fields()
-    return {"tensor": Payload(tensor).whole()}
+class Derivative(Call):
+    """Jvp or Vjp."""
+
+    def __init__(self, method: str, job: Reduce, seed: Any, ties: str) -> None:
+        self.method, self.item, self.timeout, self._job = method, method.lower(), job.timeout, job
+        self._ties = serialize(f"{method}Request", ties=TIES.number(ties))
+        self.progress = job.progress
+        self._role = "tangent" if method == "Jvp" else "cotangent"
+        dims, tensor = job.values.dims, _as_seed(seed)
+        if dims and method == "Vjp":
+            reduced = reduced_axes(job.spec.message, len(dims))
+            kept = tuple(name for axis, name in enumerate(dims) if axis not in reduced)
+            dims = None if "labels" in job.operands else dims if tensor.ndim == len(dims) else kept
+        self._seed = aligned(tensor, dims, job.values.labels, self._role)
+
+    def encode(self, pack: Pack) -> bytes:
+        message = f"{self.method}Request"
+        request = field(message, "request", self._job.encode(pack))
+        return request + field(message, self._role, self._seed.encode(pack)) + self._ties
+
+    def decode(self, reply: Message, fetch: Fetch) -> Any:
+        if self.method == "Jvp":
+            return self._job.decode(reply.tangent, fetch)
+        return fetch(*slot(reply.cotangent))
 
 
-def _message_bytes(tensor: Array | RemoteTensor | None) -> int:
-    return Payload(tensor).nbytes if isinstance(tensor, np.ndarray) else 0
-
-
-def _request(
-    job: Reduction, source: Mapping[str, Any], mask: Array | None, **fields: Any
-) -> Message:
-    whole_mask = None if mask is None else Payload(mask).whole()
-    return pb.ReduceRequest(spec=job.spec, mask=whole_mask, **source, **fields)
-
-
-class Calls:
-    """The calls that carry tensors. Thread-safe."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._max_message_bytes = 0
-
-    def _room(self, timeout: float | None) -> int:
-        """How much tensor data fits in a message, beside everything else in it."""
-        if not self._max_message_bytes:
-            reply = self._transport.call("Describe", pb.DescribeRequest(), timeout=timeout)
-            self._max_message_bytes = reply.limits.max_message_bytes
-        return self._max_message_bytes * 3 // 4
-
-    def _piece_bytes(self, timeout: float | None) -> int:
-        return min(PIECE_BYTES, self._room(timeout))
-
-    def _check_whole_mask(self, job: Reduction) -> None:
-        """Refuses a mask that cannot be streamed and does not fit a message either."""
-        most = max(self._room(job.timeout), self._max_message_bytes - _USUAL_HEADER_BYTES)
-        if (size := _message_bytes(job.mask)) > most:
-            error = ResourceExhaustedError(
-                f"mask: its {size} bytes must fit in one message of at most "
-                f"{self._max_message_bytes}; only the mask of a local tensor's reduction can be "
-                "streamed"
-            )
-            error.code, error.field = "RESOURCE_EXHAUSTED", "mask"
-            raise error
-
-    def reduce(self, job: Reduction) -> Result:
-        request_bytes = _message_bytes(job.tensor) + _message_bytes(job.mask)
-        if max(request_bytes, job.max_result_bytes()) > self._piece_bytes(job.timeout):
-            return self._stream(job, receive_result)
-        request = _request(job, _source(job.tensor), job.mask)
-        pinned = _is_stored(job.tensor)
-        return decode_result(
-            self._transport.call("Reduce", request, pinned=pinned, timeout=job.timeout)
-        )
-
-    def partial(self, job: Reduction, placement: Message) -> bytes:
-        return self._stream(job, receive_state, partial=placement)
-
-    def _stream(
-        self, job: Reduction, receive: Callable[[Iterator[Message]], T], **fields: Any
-    ) -> T:
-        piece_bytes = self._piece_bytes(job.timeout)
-        payload = None
-        if isinstance(job.tensor, RemoteTensor):
-            self._check_whole_mask(job)
-            header = {"request": _request(job, _source(job.tensor), job.mask, **fields)}
-        else:
-            streams_mask = _message_bytes(job.mask) > piece_bytes
-            payload = Payload(job.tensor, job.mask if streams_mask else None)
-            source = {"tensor": payload.header()}
-            header = {
-                "request": _request(job, source, None if streams_mask else job.mask, **fields),
-                "buffer_bytes": payload.nbytes,
-                "mask_is_streamed": streams_mask,
-            }
-        upload = _upload(pb.ReduceStreamRequest, header, payload, piece_bytes)
-        return self._transport.stream(
-            "ReduceStream", upload, receive, pinned=_is_stored(job.tensor), timeout=job.timeout
-        )
-
-    def merge(
-        self, states: Sequence[memoryview], partial: bool, timeout: float | None
-    ) -> Result | bytes:
-        piece_bytes = self._piece_bytes(timeout)
-
-        def messages() -> Iterator[bytes]:
-            for number, state in enumerate(states):
-                start = pb.MergeRequest(partial=partial and number == 0, state_bytes=len(state))
-                prefix = start.SerializeToString()
-                for at in range(0, len(state) or 1, piece_bytes):
-                    yield prefix + frame(pb.MergeRequest, data=state[at : at + piece_bytes])
-                    prefix = b""
-
-        largest = min(piece_bytes, max(map(len, states), default=0))
-        upload = Upload(messages, largest + _FRAMING_BYTES)
-        if partial:
-            return self._transport.stream("Merge", upload, receive_state, timeout=timeout)
-        return self._transport.stream("Merge", upload, receive_result, timeout=timeout)
-
-    def put(self, array: Array, mask: Array | None, timeout: float | None) -> RemoteTensor:
-        payload = Payload(array)
-        header = {"tensor": payload.header(), "buffer_bytes": payload.nbytes}
-        piece_bytes = self._piece_bytes(timeout)
-        upload = _upload(pb.PutRequest, header, payload, piece_bytes)
-        (reply,) = self._transport.stream("Put", upload, list, pinned=True, timeout=timeout)
-        marks = np.broadcast_to(False if mask is None else mask.copy(), array.shape)
-        dtype = np.dtype(array.dtype.type)
-        return RemoteTensor(
-            dtype, self._transport, {"handle": reply.handle}, marks, mask is not None
-        )
-
-    def derivative(self, method: str, job: Reduction, name: str, seed: Any, ties: int) -> Message:
-        """Calls Jvp or Vjp with `seed` in the field `name`. What does not fit is stored first."""
-        self._check_whole_mask(job)
-        room = self._room(job.timeout) - _message_bytes(job.mask)
-        with contextlib.ExitStack() as stored:
-            tensors: list[Array | RemoteTensor] = []
-            for tensor in (job.tensor, _as_seed(seed)):
-                if isinstance(tensor, np.ndarray) and _message_bytes(tensor) > room:
-                    temporary = self.put(tensor, None, job.timeout)
-                    stored.callback(_discard, temporary)
-                    tensors.append(temporary)
-                else:
-                    tensors.append(tensor)
-                    room -= _message_bytes(tensor)
-            request = getattr(pb, f"{method}Request")(
-                request=_request(job, _source(tensors[0]), job.mask),
-                ties=ties,
-                **{name: _source(tensors[1])},
-            )
-            pinned = any(map(_is_stored, tensors))
-            return self._transport.call(method, request, pinned=pinned, timeout=job.timeout)
-
-
-def _discard(temporary: RemoteTensor) -> None:
-    """What cannot be deleted expires, which is no reason to lose the call's outcome."""
-    with contextlib.suppress(Exception):
-        temporary.delete()
-
-
-def _as_seed(seed: Any) -> Array | RemoteTensor:
+def _as_seed(seed: Any) -> LazyTensor:
     """A tangent or cotangent. Masked elements count as 0, and integers such as 1 as floats."""
-    tensor = as_tensor(seed.filled(0) if isinstance(seed, np.ma.MaskedArray) else seed)
-    if isinstance(tensor, RemoteTensor):
-        if tensor.mask is not None:
-            raise TypeError("a stored tangent or cotangent cannot be masked; store filled(0)")
-        return tensor
+    tensor = lazy(seed)
+    if (local := tensor.local) and local.mask is not None:
+        filled = np.where(local.mask, np.zeros((), tensor.dtype), local.data)
+        tensor = tensor.with_source(Local(filled))
     return tensor.astype(np.float64) if tensor.dtype.kind in "biu" else tensor
 
 
-def _upload(
-    message_class: Any, header: Mapping[str, Any], payload: Payload | None, piece_bytes: int
-) -> Upload:
-    first = message_class(header=header).SerializeToString()
+class Merge(Reducing):
+    method = "Merge"
 
-    def messages() -> Iterator[bytes]:
-        yield first
-        if payload is not None:
-            yield from payload.pieces(message_class, piece_bytes)
+    def __init__(self, states: Iterable[bytes], partial: bool, timeout: float | None) -> None:
+        self.states = [memoryview(state).cast("B") for state in states]
+        self.partial, self.timeout = partial, timeout
 
-    largest = 0 if payload is None else min(piece_bytes, payload.nbytes)
-    return Upload(messages, max(len(first), largest + _FRAMING_BYTES))
+    def start(self, number: int) -> bytes:
+        """The fields that start a state."""
+        size = len(self.states[number])
+        return serialize("MergeRequest", partial=self.partial and number == 0, state_bytes=size)
+
+    def finish(self, outline: Outline, fetch: Fetch) -> Any:
+        return outline.state(fetch) if self.partial else outline.result(fetch)
+
+
+class Read(Reducing):
+    method = "Read"
+
+    def __init__(self, tensor: LazyTensor, timeout: float | None) -> None:
+        self._tensor, self.timeout = tensor, timeout
+
+    def encode(self, pack: Pack) -> bytes:
+        return field("ReadRequest", "operand", self._tensor.encode(pack))
+
+    def finish(self, outline: Outline, fetch: Fetch) -> Any:
+        return outline.result(fetch)[""]
+
+
+class Put(Call):
+    method = "Put"
+
+    def __init__(self, transport: Transport, tensor: LazyTensor, timeout: float | None) -> None:
+        self._transport, self.tensor, self.timeout = transport, tensor, timeout
+
+    def encode(self, pack: Pack) -> bytes:
+        operand = field("PutRequest.Header", "operand", self.tensor.encode(pack))
+        return field("PutRequest", "header", operand)
+
+    def decode(self, reply: Message, fetch: Fetch) -> RemoteTensor:
+        tensor = self.tensor
+        place = Place(self._transport, serialize("Operand", handle=reply.handle), reply.handle)
+        dtype, attrs = np.dtype(tensor.dtype.type), getattr(tensor, "attrs", None)
+        stored = RemoteTensor(place, tensor.shape, dtype, tensor.may_miss, tensor.dims, attrs)
+        stored.labels = tensor.labels
+        return stored
+
+
+class Stat(Call):
+    """Describes a `handle` or a `file`."""
+
+    method, item = "Stat", "stat"
+
+    def __init__(self, transport: Transport, timeout: float | None, **source: Any) -> None:
+        self._transport, self.timeout, self._request = transport, timeout, pb.StatRequest(**source)
+
+    def encode(self, pack: Pack) -> bytes:
+        if self._request.HasField("handle"):
+            pack.place(Place(self._transport, b"", self._request.handle))
+        serialized: bytes = self._request.SerializeToString()
+        return serialized
+
+    def decode(self, reply: Message, fetch: Fetch) -> RemoteTensor:
+        return _described(self._transport, self._request, reply)
+
+
+class Tensors(dict[str, RemoteTensor]):
+    """The arrays of a file, a store or a checkpoint, by name."""
+
+    #: The attributes of the file, or of its root group.
+    attrs: dict[str, Any]
+    #: Why each of the others cannot be read, by name.
+    refused: dict[str, str]
+
+    def __missing__(self, name: str) -> NoReturn:
+        if name in self.refused:
+            raise make_error("INVALID_ARGUMENT", self.refused[name], "file.name")
+        raise KeyError(name)
+
+
+class List(Query):
+    def __init__(self, transport: Transport, file: Message, timeout: float | None) -> None:
+        super().__init__("List", pb.ListRequest(file=file), self._tensors, timeout)
+        self._transport = transport
+
+    def _tensors(self, reply: Message) -> Tensors:
+        tensors = Tensors()
+        tensors.attrs, tensors.refused = json.loads(reply.attrs_json or "{}"), {}
+        for entry in reply.entries:
+            if entry.HasField("stat"):
+                request = pb.StatRequest(file=self._request.file)
+                request.file.name = entry.name
+                tensors[entry.name] = _described(self._transport, request, entry.stat)
+            else:
+                tensors.refused[entry.name] = entry.refusal
+        if tensors.refused:
+            name, cause = next(iter(tensors.refused.items()))
+            warnings.warn(
+                f"{len(tensors.refused)} of the arrays cannot be read (see `refused`); "
+                f"the first is {name!r}: {cause}",
+                stacklevel=5,
+            )
+        return tensors
+
+
+def _described(transport: Transport, request: Message, stat: Message) -> RemoteTensor:
+    if request.HasField("handle"):
+        place = Place(transport, serialize("Operand", handle=request.handle), request.handle)
+    else:
+        # With the version, a later call fails if the file is no longer the one described here.
+        operand = pb.Operand(file=request.file)
+        operand.file.version = stat.version
+        place = Place(transport, operand.SerializeToString())
+    return RemoteTensor(
+        place,
+        tuple(stat.shape),
+        BY_NUMBER[stat.dtype],
+        stat.may_miss,
+        tuple(name or None for name in stat.dims) or None,
+        json.loads(stat.attrs_json or "{}"),
+        tuple(stat.chunks) or None,
+    )
+
+
+def encode_item(call: Call, pack: Pack) -> bytes:
+    """The call as one of a BatchRequest's items."""
+    return field("BatchRequest", "items", field("BatchRequest.Item", call.item, call.encode(pack)))
+
+
+def decode_item(call: Call, item: Message, fetch: Fetch) -> Any:
+    """The value of one of a BatchResponse's items, or else its exception."""
+    kind = item.WhichOneof("outcome")
+    if kind != "error":
+        return call.decode(getattr(item, kind), fetch)
+    for detail in item.error.details:
+        detail.value = fetch(np.dtype(np.uint8), None, detail.value).tobytes()
+    return from_status(item.error)

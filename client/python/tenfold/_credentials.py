@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
-import grpc
-
 FilePath: TypeAlias = str | os.PathLike[str]
 Metadata: TypeAlias = tuple[tuple[str, str], ...]
 T = TypeVar("T")
@@ -44,8 +42,8 @@ class Reloading(Generic[T]):
         return [(s.st_ino, s.st_ctime_ns, s.st_size) for s in map(Path.stat, self._paths)]
 
 
-def load_tls(ca: FilePath | None, cert: FilePath | None, key: FilePath | None) -> Any:
-    """gRPC channel credentials. The files are checked here, as gRPC would only fail to connect."""
+def load_tls(ca: FilePath | None, cert: FilePath | None, key: FilePath | None) -> list[Any]:
+    """The CA, key and certificate, checked here because gRPC would only fail to connect."""
     checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     contents = [None if path is None else _read(path) for path in (ca, key, cert)]
     try:
@@ -61,7 +59,7 @@ def load_tls(ca: FilePath | None, cert: FilePath | None, key: FilePath | None) -
             f"tls_cert {cert} and tls_key {key} are not a certificate and its unencrypted key, "
             f"in PEM: {error}"
         ) from None
-    return grpc.ssl_channel_credentials(*contents)
+    return contents
 
 
 def load_token(token: str | None, token_file: FilePath | None) -> Metadata:

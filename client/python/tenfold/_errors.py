@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from tenfold._proto import pb
+from tenfold._proto import Message, pb
 
 if TYPE_CHECKING:
     from numpy.exceptions import AxisError as _NumpyAxisError
@@ -85,16 +85,42 @@ _BY_CODE: dict[str, type[Error]] = {
     "UNAVAILABLE": UnavailableError,
     "DEADLINE_EXCEEDED": DeadlineError,
 }
-_AXIS_FIELD = re.compile(r"(axes\[\d+\]|permutation.*\[\d+\]|\.axis)$")
+_AXIS_FIELD = re.compile(r"(axes\[\d+\]|axis_names\[\d+\]|permutation.*\[\d+\]|\.axis)$")
+#: gRPC's status codes, by number.
+CODES = [
+    "OK",
+    "CANCELLED",
+    "UNKNOWN",
+    "INVALID_ARGUMENT",
+    "DEADLINE_EXCEEDED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "FAILED_PRECONDITION",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNIMPLEMENTED",
+    "INTERNAL",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+    "UNAUTHENTICATED",
+]
 
 
-def from_rpc_error(rpc_error: Any) -> Error:
-    code = rpc_error.code().name
-    trailers = dict(rpc_error.trailing_metadata() or ())
+def make_error(code: str, message: str, field: str | None = None) -> Error:
+    kind = AxisError if field and _AXIS_FIELD.search(field) else _BY_CODE.get(code, Error)
+    error = kind(message or code)
+    error.code = code
+    error.field = field
+    return error
+
+
+def from_status(status: Message) -> Error:
+    """The exception for an ErrorStatus."""
     field = retry_after = None
     # Details that do not parse, as from a proxy, must not hide the status itself.
     with contextlib.suppress(DecodeError):
-        status = pb.ErrorStatus.FromString(trailers.get("grpc-status-details-bin", b""))
         for detail in status.details:
             if detail.type_url.endswith("/google.rpc.BadRequest"):
                 violations = pb.BadRequest.FromString(detail.value).field_violations
@@ -102,10 +128,17 @@ def from_rpc_error(rpc_error: Any) -> Error:
             elif detail.type_url.endswith("/google.rpc.RetryInfo"):
                 delay = pb.RetryInfo.FromString(detail.value).retry_delay
                 retry_after = delay.seconds + delay.nanos / 1e9
-    kind = AxisError if field and _AXIS_FIELD.search(field) else _BY_CODE.get(code, Error)
-    error = kind(rpc_error.details() or code)
-    error.code = code
-    error.field = field
+    error = make_error(CODES[status.code], status.message, field)
     error.retry_after = retry_after
+    return error
+
+
+def from_rpc_error(rpc_error: Any) -> Error:
+    trailers = dict(rpc_error.trailing_metadata() or ())
+    status = pb.ErrorStatus()
+    with contextlib.suppress(DecodeError):
+        status.ParseFromString(trailers.get("grpc-status-details-bin", b""))
+    status.code, status.message = rpc_error.code().value[0], rpc_error.details() or ""
+    error = from_status(status)
     error.request_id = trailers.get("x-request-id")
     return error

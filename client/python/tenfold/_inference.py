@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tenfold import _remote
-from tenfold._arrays import decode_dtype, encode_dtype
+from tenfold import _views
+from tenfold._dtypes import BY_NUMBER, encode_dtype
 from tenfold._proto import OPS, Message, pb
 from tenfold._spec import Ops, encode_spec, int_list
 
 _VIEWS: dict[str, Callable[..., Message]] = {
-    "reshape": _remote.reshape_view,
-    "transpose": _remote.transpose_view,
-    "broadcast": _remote.broadcast_view,
-    "narrow": _remote.narrow_view,
-    "slice": _remote.slice_view,
+    "reshape": _views.reshape_view,
+    "transpose": _views.transpose_view,
+    "broadcast": _views.broadcast_view,
+    "narrow": _views.narrow_view,
+    "slice": _views.slice_view,
 }
 
 
@@ -32,13 +32,15 @@ class TensorType(NamedTuple):
 class Node:
     """One op on declared inputs or earlier nodes: `Node("y", "softmax", "x", axis=1)`.
 
-    A reduction (one op or a list) takes `axis` and the options of `Client.reduce`. The views take
+    A reduction (one op or a list) takes `axis` and the options of `Client.reduce`, where `weights`
+    and `by` are names, and a pair has two inputs. The views take
     `shape` (reshape, broadcast), `permutation`, `axis, start, length` (narrow) or `slices`.
     """
 
     def __init__(self, name: str, op: Ops, inputs: str | Sequence[str], **parameters: Any) -> None:
         if not isinstance(op, str) or op in OPS.numbers:
-            kind = {"reduce": encode_spec(op, **parameters)}
+            weights, labels = parameters.pop("weights", None), parameters.pop("by", None)
+            kind = {"reduce": encode_spec(op, **parameters), "weights": weights, "labels": labels}
         elif op in _VIEWS:
             kind = {"view": _VIEWS[op](**parameters)}
         else:
@@ -70,5 +72,10 @@ def encode_input(name: str, declared: Any) -> Message:
     )
 
 
-def decode_inferred(node: Message) -> Inferred:
-    return Inferred(tuple(node.shape), tuple(map(decode_dtype, node.dtypes)), node.batch_rank)
+def decode_inferred(reply: Message) -> dict[str, Inferred]:
+    return {
+        node.name: Inferred(
+            tuple(node.shape), tuple(BY_NUMBER[dtype] for dtype in node.dtypes), node.batch_rank
+        )
+        for node in reply.nodes
+    }

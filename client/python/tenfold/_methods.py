@@ -1,106 +1,222 @@
-"""A method for each op, in NumPy's spelling."""
+"""The calls that a Client and a Batch share, in NumPy's spelling."""
 
 from __future__ import annotations
 
-import abc
-from typing import TYPE_CHECKING, Any
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from tenfold._results import ValueAndIndex
-from tenfold._spec import Ints, Ops, Options
+from tenfold import _calls
+from tenfold._calls import Call, Derivative, Query, Reduce
+from tenfold._dtypes import as_dtype, encode_dtype, is_big_endian
+from tenfold._inference import Node, decode_inferred, encode_input
+from tenfold._ops import OpMethods
+from tenfold._proto import Message, pb, serialize
+from tenfold._spec import AllOptions, Axes, Ints, Ops, int_list, one_or_many
+from tenfold._tensor import lazy
+from tenfold._transport import Transport
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-
-class OpMethods(abc.ABC):
-    """Each method is `reduce` with one op, but gives a scalar for rank 0, as NumPy does."""
-
-    @abc.abstractmethod
-    def reduce(self, x: Any, op: Ops, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """Reduces `x` with one op or several."""
-
-    def _one(self, x: Any, op: str, axis: Ints | None, options: Options) -> Any:
-        result = self.reduce(x, op, axis, **options)
-        if isinstance(result, ValueAndIndex):
-            return ValueAndIndex(*map(_scalar_if_rank_0, result))
-        return _scalar_if_rank_0(result)
-
-    def sum(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The true sum, rounded once."""
-        return self._one(x, "sum", axis, options)
-
-    def mean(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The true mean, rounded once."""
-        return self._one(x, "mean", axis, options)
-
-    def prod(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The product."""
-        return self._one(x, "prod", axis, options)
-
-    def min(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The least value; `initial` gives empty groups one."""
-        return self._one(x, "min", axis, options)
-
-    def max(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The greatest value; `initial` gives empty groups one."""
-        return self._one(x, "max", axis, options)
-
-    def argmin(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The index of the first least value, or with `last` of the last."""
-        return self._one(x, "argmin", axis, options)
-
-    def argmax(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The index of the first greatest value, or with `last` of the last."""
-        return self._one(x, "argmax", axis, options)
-
-    def min_with_index(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The least value and its index, as a ValueAndIndex."""
-        return self._one(x, "min_with_index", axis, options)
-
-    def max_with_index(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The greatest value and its index, as a ValueAndIndex."""
-        return self._one(x, "max_with_index", axis, options)
-
-    def var(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The variance, dividing by the count less `ddof`."""
-        return self._one(x, "var", axis, options)
-
-    def std(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The standard deviation, dividing by the count less `ddof`."""
-        return self._one(x, "std", axis, options)
-
-    def l1(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The sum of magnitudes."""
-        return self._one(x, "l1", axis, options)
-
-    def l2(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The square root of the sum of squared magnitudes."""
-        return self._one(x, "l2", axis, options)
-
-    def sum_square(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The sum of squared magnitudes."""
-        return self._one(x, "sum_square", axis, options)
-
-    def log_sum(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The natural logarithm of the sum."""
-        return self._one(x, "log_sum", axis, options)
-
-    def logsumexp(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The natural logarithm of the sum of exponentials."""
-        return self._one(x, "logsumexp", axis, options)
-
-    def any(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """Whether any element is nonzero."""
-        return self._one(x, "any", axis, options)
-
-    def all(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """Whether every element is nonzero."""
-        return self._one(x, "all", axis, options)
-
-    def count(self, x: Any, axis: Ints | None = None, **options: Unpack[Options]) -> Any:
-        """The number of elements that are not missing."""
-        return self._one(x, "count", axis, options)
+Ties: TypeAlias = Literal["share", "first", "all"]
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def _scalar_if_rank_0(array: Any) -> Any:
-    return array if array.ndim else array[()]
+class Limits(NamedTuple):
+    """What requests must stay within."""
+
+    max_message_bytes: int
+    max_metadata_bytes: int
+    max_result_bytes: int
+    max_expanded_elements: int
+    max_rank: int
+    max_inference_nodes: int
+    memory_limit_bytes: int
+    store_idle_seconds: int
+
+
+class ServerInfo(NamedTuple):
+    """What a server is."""
+
+    version: str
+    simd_target: str
+    threads: int
+    files_enabled: bool
+    limits: Limits
+
+
+class Methods(OpMethods):
+    """In a Batch, each method gives a Pending in place of its value."""
+
+    _transport: Transport
+
+    def describe(self, *, timeout: float | None = None) -> Any:
+        """A ServerInfo: the engine's version, hardware and limits."""
+        return self._call(Query, "Describe", pb.DescribeRequest(), _server_info, timeout)
+
+    def reduce(self, x: Any, op: Ops, axis: Axes = None, **options: Unpack[AllOptions]) -> Any:
+        """Reduces `x` over `axis`, by default over every axis.
+
+        One op gives an array. A list of ops takes one pass, and gives a Result: a dict by op name.
+        With missing data on, the arrays are masked arrays.
+        """
+        return self._call(Reduce, x, op, axis, options)
+
+    def jvp(
+        self,
+        x: Any,
+        op: str,
+        tangent: Any,
+        axis: Axes = None,
+        *,
+        ties: Ties = "share",
+        **options: Unpack[AllOptions],
+    ) -> Any:
+        """The result's tangent, for a `tangent` of the shape of `x`."""
+        return self._call(lambda: Derivative("Jvp", Reduce(x, op, axis, options), tangent, ties))
+
+    def vjp(
+        self,
+        x: Any,
+        op: str,
+        cotangent: Any,
+        axis: Axes = None,
+        *,
+        ties: Ties = "share",
+        **options: Unpack[AllOptions],
+    ) -> Any:
+        """The cotangent of `x`, for a `cotangent` shaped as the result, keepdims or not."""
+        return self._call(lambda: Derivative("Vjp", Reduce(x, op, axis, options), cotangent, ties))
+
+    def infer_shapes(
+        self, inputs: Mapping[str, Any], nodes: Iterable[Node], *, timeout: float | None = None
+    ) -> Any:
+        """A dict of each node's Inferred. An input is a shape, a TensorType or an array."""
+
+        def query() -> Call:
+            request = pb.InferShapesRequest(
+                inputs=[encode_input(name, declared) for name, declared in inputs.items()],
+                nodes=[node.message for node in nodes],
+            )
+            return Query("InferShapes", request, decode_inferred, timeout)
+
+        return self._call(query)
+
+    def put(self, x: Any, *, timeout: float | None = None) -> Any:
+        """Stores a copy of `x`, with its mask, in the engine's memory, and gives a RemoteTensor.
+
+        A file or an expression is read and decoded there, and does not travel.
+        """
+        return self._call(lambda: _calls.Put(self._transport, lazy(x), timeout))
+
+    def stored(self, handle: str, *, timeout: float | None = None) -> Any:
+        """The RemoteTensor with this handle, which another client may have put."""
+        return self._call(lambda: _calls.Stat(self._transport, timeout, handle=handle))
+
+    def read(self, x: Any, *, timeout: float | None = None) -> Any:
+        """The elements of a file, a stored tensor or an expression, as an array."""
+        return self._call(lambda: _calls.Read(lazy(x), timeout))
+
+    def open(
+        self,
+        path: Paths,
+        name: str | None = None,
+        *,
+        concat: str | int | None = None,
+        decode: bool | None = None,
+        dtype: Any = None,
+        shape: Ints | None = None,
+        offset: int = 0,
+        timeout: float | None = None,
+    ) -> Any:
+        """A RemoteTensor for the array `name` in a file or a store.
+
+        With `concat`, a dimension's name or number, `path` is a pattern or a list of paths, whose
+        arrays are joined. `decode=False` gives stored values, without CF's packing and missing
+        values. With `dtype` (whose byte order counts) and `shape`, the file is raw row-major bytes
+        that start at `offset`.
+        """
+
+        def stat() -> Call:
+            file = _file(path, concat, decode, name=name, raw=_raw(dtype, shape, offset))
+            return _calls.Stat(self._transport, timeout, file=file)
+
+        return self._call(stat)
+
+    def open_all(
+        self,
+        path: Paths,
+        *,
+        concat: str | int | None = None,
+        decode: bool | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Every array of a file, a store or a checkpoint, as Tensors: a dict by name."""
+        return self._call(
+            lambda: _calls.List(self._transport, _file(path, concat, decode), timeout)
+        )
+
+    def partial(
+        self,
+        x: Any,
+        op: Ops,
+        axis: Axes = None,
+        *,
+        full_shape: Ints | Sequence[int | None] | None,
+        origin: Ints,
+        **options: Unpack[AllOptions],
+    ) -> Any:
+        """The state, as bytes, of a reduction over `x`: the part at `origin` of a larger tensor.
+
+        A reduced axis whose extent in `full_shape` is None may grow without end.
+        """
+
+        def job() -> Call:
+            extents = [-1 if extent is None else extent for extent in one_or_many(full_shape)]
+            placement = {"full_shape": int_list(extents), "origin": int_list(origin)}
+            call = Reduce(x, op, axis, options)
+            call.placement = serialize("ReduceRequest", partial=placement)
+            return call
+
+        return self._call(job)
+
+    def merge(
+        self, states: Iterable[bytes], *, partial: bool = False, timeout: float | None = None
+    ) -> Any:
+        """Combines states, in any order, into the Result or, with `partial`, into one state."""
+        return self._call(_calls.Merge, states, partial, timeout)
+
+
+def _server_info(reply: Message) -> ServerInfo:
+    limits = Limits(*(getattr(reply.limits, name) for name in Limits._fields))
+    return ServerInfo(reply.version, reply.simd_target, reply.threads, reply.files_enabled, limits)
+
+
+def _file(path: Any, concat: str | int | None, decode: bool | None, **fields: Any) -> Message:
+    paths = (
+        [os.fsdecode(path)]
+        if isinstance(path, bytes)
+        else list(map(os.fsdecode, one_or_many(path)))
+    )
+    if not paths:
+        raise ValueError("the list of paths is empty")
+    if concat is not None and not isinstance(concat, str):
+        concat = str(operator.index(concat))
+    return pb.FileTensor(
+        path=paths[0], more_paths=paths[1:], concat=concat, decode=decode, **fields
+    )
+
+
+def _raw(dtype: Any, shape: Ints | None, offset: int) -> dict[str, Any] | None:
+    if dtype is None and shape is None and not offset:
+        return None
+    if dtype is None or shape is None:
+        raise TypeError("a raw file needs both dtype and shape")
+    return {
+        "dtype": encode_dtype(dtype),
+        "shape": int_list(shape),
+        "byte_offset": offset,
+        "big_endian": is_big_endian(as_dtype(dtype)),
+    }

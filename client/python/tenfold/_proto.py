@@ -6,7 +6,8 @@ A descriptor set in a private pool does neither, so the package installs beside 
 
 from __future__ import annotations
 
-from importlib import resources
+import functools
+import pkgutil
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ from google.protobuf import descriptor_pb2, message_factory
 Message: TypeAlias = Any
 
 _files = descriptor_pb2.FileDescriptorSet.FromString(
-    (resources.files("tenfold") / "descriptors.binpb").read_bytes()
+    pkgutil.get_data("tenfold", "descriptors.binpb") or b""
 ).file
 _classes = message_factory.GetMessages(_files)
 
@@ -30,7 +31,7 @@ class Enum:
     """An enum's values by the names that users write: OP_LOG_SUM is "log_sum"."""
 
     def __init__(self, name: str) -> None:
-        self._kind = name.lower()
+        self._kind = name.rpartition(".")[2].lower()
         self.numbers: dict[str, int] = {
             value.name.partition("_")[2].lower(): value.number
             for value in _pool.FindEnumTypeByName(f"tenfold.v1.{name}").values
@@ -47,15 +48,28 @@ class Enum:
 DTYPES = Enum("Dtype")
 OPS = Enum("Op")
 TIES = Enum("Ties")
+METHODS = Enum("Quantiles.Method")
 
 
-def frame(message_class: Any, **payloads: memoryview) -> bytes:
-    """Serializes a message of bytes fields with one copy, where protobuf would make three."""
-    parts: list[bytes | memoryview] = []
-    for name, payload in payloads.items():
-        tag = message_class.DESCRIPTOR.fields_by_name[name].number << 3 | 2
-        parts += [_varint(tag), _varint(payload.nbytes), payload]
-    return b"".join(parts)
+def field(message: str, name: str, content: bytes | memoryview) -> bytes:
+    """One serialized field of `message`, whose content is bytes or a serialized message.
+
+    Fields end to end are a message. So requests are put together from parts that were serialized
+    once, and a payload is copied once where protobuf would copy it three times.
+    """
+    return field_head(message, name, len(content)) + content
+
+
+@functools.lru_cache(maxsize=1024)
+def field_head(message: str, name: str, length: int) -> bytes:
+    """What goes before a field's `length` bytes."""
+    number = _pool.FindFieldByName(f"tenfold.v1.{message}.{name}").number
+    return _varint(number << 3 | 2) + _varint(length)
+
+
+def serialize(message: str, **fields: Any) -> bytes:
+    serialized: bytes = getattr(pb, message)(**fields).SerializeToString()
+    return serialized
 
 
 def _varint(value: int) -> bytes:

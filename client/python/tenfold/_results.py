@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tenfold._arrays import Array, decode_dtype, raw_bytes
+from tenfold._dtypes import BFLOAT16, BY_NUMBER, Array
 from tenfold._errors import Error
+from tenfold._payload import raw_bytes
 from tenfold._proto import OPS, Message
+
+#: A tensor in a reply: its dtype, its shape (None for a state's bytes) and its `data` field.
+Slot: TypeAlias = tuple[np.dtype[Any], tuple[int, ...] | None, bytes]
+#: Gives a slot's elements. It is called in the order in which a stream sends them.
+Fetch: TypeAlias = Callable[[np.dtype[Any], tuple[int, ...] | None, bytes], Array]
 
 
 class ValueAndIndex(NamedTuple):
-    """The result of min_with_index or max_with_index."""
+    """The result of min_with_index, max_with_index or topk."""
 
     values: Any
     indices: Any
+
+
+class Histogram(NamedTuple):
+    """The result of histogram. The bins are on the last axis of `counts`."""
+
+    counts: Any
+    edges: Any
 
 
 class Result(dict[str, Any]):
@@ -28,40 +41,79 @@ class Result(dict[str, Any]):
     batch_rank: int = 0
 
 
-def decode_tensor(tensor: Message) -> Array:
-    flat = np.frombuffer(tensor.data, decode_dtype(tensor.dtype))
-    return flat.reshape(tuple(tensor.shape)).copy()
+def slot(tensor: Message) -> Slot:
+    return BY_NUMBER[tensor.dtype], tuple(tensor.shape[:]), tensor.data
 
 
-def decode_result(response: Message, read: Callable[[Message], Array] = decode_tensor) -> Result:
-    """Decodes a ReduceResponse, calling `read` on its tensors in the order a stream sends them."""
-    outputs = {
-        OPS.names[output.op]: [
-            read(getattr(output, name)) for name in ("values", "indices") if output.HasField(name)
+class Outline:
+    """What a ReduceResponse says, ready to be filled with arrays any number of times."""
+
+    def __init__(self, response: Message) -> None:
+        self._batch_rank = response.batch_rank
+        self._state = response.state
+        self._outputs = [
+            (
+                OPS.names.get(output.op, ""),
+                slot(output.values),
+                slot(output.indices) if output.HasField("indices") else None,
+                slot(output.edges) if output.HasField("edges") else None,
+            )
+            for output in response.outputs[:]
         ]
-        for output in response.outputs
-    }
-    result = Result()
-    result.batch_rank = response.batch_rank
-    missing = None
-    if response.HasField("counts"):
-        result.counts = read(response.counts)
-        missing = read(response.missing)
-    for op, arrays in outputs.items():
-        if missing is not None:
-            arrays[:] = [np.ma.MaskedArray(array, missing.copy()) for array in arrays]
-        result[op] = arrays[0] if len(arrays) == 1 else ValueAndIndex(*arrays)
-    return result
+        self._counts = slot(response.counts) if response.HasField("counts") else None
+        self._missing = slot(response.missing) if response.HasField("missing") else None
+
+    def state(self, fetch: Fetch) -> bytes:
+        return fetch(np.dtype(np.uint8), None, self._state).tobytes()
+
+    def result(self, fetch: Fetch) -> Result:
+        result = Result()
+        for op, values, indices, edges in self._outputs:
+            array = fetch(*values)
+            if indices:
+                result[op] = ValueAndIndex(array, fetch(*indices))
+            else:
+                result[op] = Histogram(array, fetch(*edges)) if edges else array
+        if self._batch_rank:
+            result.batch_rank = self._batch_rank
+        if self._counts:
+            result.counts = fetch(*self._counts)
+        if self._missing:
+            missing = fetch(*self._missing)
+            result.update({op: _marked(op, output, missing) for op, output in result.items()})
+        return result
 
 
-def receive_result(replies: Iterator[Message]) -> Result:
-    """Reads a streamed result straight into its arrays."""
+def _marked(op: str, output: Any, missing: Array) -> Any:
+    if isinstance(output, Histogram):
+        return Histogram(masked(output.counts, missing[..., None]), output.edges)
+    if isinstance(output, ValueAndIndex):
+        marks = missing[..., None] if output.values.ndim > missing.ndim else missing
+        return ValueAndIndex(*(masked(array, marks) for array in output))
+    return masked(output, False if op == "count" else missing)
+
+
+def masked(array: Array, marks: Any) -> Array:
+    # NumPy takes bfloat16 for raw bytes, and would give it a fill that is no number.
+    fill: Any = np.array(1e20, BFLOAT16) if array.dtype == BFLOAT16 else None
+    return np.ma.MaskedArray(array, np.broadcast_to(marks, array.shape).copy(), fill_value=fill)
+
+
+def fetch_inline(dtype: np.dtype[Any], shape: tuple[int, ...] | None, data: bytes) -> Array:
+    return np.ndarray(len(data) if shape is None else shape, dtype, bytearray(data))
+
+
+def receive(replies: Iterator[Message], finish: Callable[[Outline, Fetch], Any]) -> Any:
+    """Reads a reply in pieces straight into its arrays, and gives what `finish` makes of them."""
     first = _next_reply(replies)
     pending = memoryview(first.data)
 
-    def read(tensor: Message) -> Array:
+    def fetch(dtype: np.dtype[Any], shape: tuple[int, ...] | None, _: bytes) -> Array:
         nonlocal pending
-        array = np.empty(tuple(tensor.shape), decode_dtype(tensor.dtype))
+        if shape is None:
+            state, pending = b"".join([pending, *(reply.data for reply in replies)]), pending[:0]
+            return np.frombuffer(state, dtype)
+        array = np.empty(shape, dtype)
         unfilled = raw_bytes(array)
         while unfilled:
             pending = pending or memoryview(_next_reply(replies).data)
@@ -70,15 +122,11 @@ def receive_result(replies: Iterator[Message]) -> Result:
             unfilled, pending = unfilled[size:], pending[size:]
         return array
 
-    result = decode_result(first.header, read)
+    outcome = finish(Outline(first.header), fetch)
     # Reading to the end also raises the call's status, if that is an error.
     if pending or any(reply.data for reply in replies):
         raise Error("the server's reply is longer than its header says")
-    return result
-
-
-def receive_state(replies: Iterator[Message]) -> bytes:
-    return b"".join(reply.data for reply in replies)
+    return outcome
 
 
 def _next_reply(replies: Iterator[Message]) -> Message:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypedDict
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from tenfold._arrays import as_array, encode_dtype
-from tenfold._proto import OPS, Message, pb
+from tenfold._convert import Dims, convert
+from tenfold._dtypes import encode_dtype
+from tenfold._errors import make_error
+from tenfold._proto import METHODS, OPS, Message, pb, serialize
 
 Ints: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+Axes: TypeAlias = SupportsIndex | str | Iterable[SupportsIndex | str] | None
 Ops: TypeAlias = str | Sequence[str]
 Number: TypeAlias = complex | np.generic
 
@@ -21,11 +24,11 @@ class Options(TypedDict, total=False):
     """The keyword arguments that every reduction takes."""
 
     keepdims: bool
-    dtype: DTypeLike | None
+    dtype: Any
     wrap: bool
     initial: Number | None
     last: bool
-    ddof: int
+    ddof: float
     batch_rank: int
     batch_axes: Ints | Literal["all"]
     skip_nan: bool
@@ -34,16 +37,83 @@ class Options(TypedDict, total=False):
     valid_max: Number | None
     min_count: int | None
     mask: Any
+    weights: Any
+    by: Any
+    groups: int | None
+    method: str
+    largest: bool
     timeout: float | None
+    progress: Callable[[int, int], object] | None
+
+
+class AllOptions(Options, total=False):
+    """Those, and the ones that some ops' own methods take by position."""
+
+    other: Any
+    q: float | Iterable[float]
+    bins: int | Iterable[float]
+    range: tuple[float, float] | None
+    k: int
 
 
 def int_list(values: Any) -> list[int]:
     """One integer or several, as a list."""
-    return [operator.index(value) for value in _one_or_many(values)]
+    return [operator.index(value) for value in one_or_many(values)]
 
 
 def op_list(ops: Ops) -> list[str]:
     return [ops] if isinstance(ops, str) else list(ops)
+
+
+def one_or_many(values: Any) -> list[Any]:
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
+class Spec(NamedTuple):
+    """Shared between calls, so never changed."""
+
+    message: Message
+    #: The message as the field of a ReduceRequest.
+    field: bytes
+
+
+# Equal values of one of these types mean the same. That is not so of floats: 0.0 == -0.0.
+_CACHED_TYPES = frozenset({bool, int, str, type(None)})
+
+
+def make_spec(ops: Ops, axis: Axes, dims: Dims | None, options: Mapping[str, Any]) -> Spec:
+    """The spec for an input whose axes have the names `dims`."""
+    if type(axis) not in _CACHED_TYPES:
+        axis = tuple(a if isinstance(a, str) else operator.index(a) for a in one_or_many(axis))
+    is_plain = not options or _CACHED_TYPES.issuperset(map(type, options.values()))
+    make: Callable[..., Spec] = _cached_spec if is_plain else _new_spec
+    return make(ops if isinstance(ops, str) else tuple(ops), axis, dims, **options)
+
+
+def _new_spec(ops: Ops, axis: Axes, dims: Dims | None, /, **options: Any) -> Spec:
+    axes = numbered_axes(axis, dims, options.get("batch_rank", 0))
+    message = encode_spec(ops, axes, **options)
+    return Spec(message, serialize("ReduceRequest", spec=message))
+
+
+_cached_spec = functools.lru_cache(maxsize=256, typed=True)(_new_spec)
+
+
+def numbered_axes(axis: Axes, dims: Dims | None, batch_rank: int = 0) -> list[int] | None:
+    """`axis` with numbers for names. As in a spec, they count from the last batch axis."""
+    if axis is None:
+        return None
+    names = (dims or ())[batch_rank:]
+    axes = []
+    for place, one in enumerate(one_or_many(axis)):
+        if isinstance(one, str) and names.count(one) != 1:
+            known = f"the axes are {names}" if dims else "the input's axes have no names"
+            amount = "more than one" if one in names else "no"
+            field = f"spec.axis_names[{place}]"
+            cause = f"{field}: {amount} axis is named {one!r}; {known}"
+            raise make_error("INVALID_ARGUMENT", cause, field)
+        axes.append(names.index(one) if isinstance(one, str) else operator.index(one))
+    return axes
 
 
 def encode_spec(
@@ -51,11 +121,11 @@ def encode_spec(
     axis: Ints | None = None,
     *,
     keepdims: bool = False,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     wrap: bool = False,
     initial: Number | None = None,
     last: bool = False,
-    ddof: int = 0,
+    ddof: float = 0,
     batch_rank: int = 0,
     batch_axes: Ints | Literal["all"] = (),
     skip_nan: bool = False,
@@ -63,32 +133,79 @@ def encode_spec(
     valid_min: Number | None = None,
     valid_max: Number | None = None,
     min_count: int | None = None,
+    groups: int | None = None,
+    q: Any = None,
+    method: str | None = None,
+    bins: Any = None,
+    range: tuple[float, float] | None = None,
+    k: int | None = None,
+    largest: bool = True,
     **unknown: object,
 ) -> Message:
     if unknown:
         raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r} for a reduction")
+    names = op_list(ops)
     all_batch_axes = isinstance(batch_axes, str) and batch_axes == "all"
     missing = pb.Missing(
         nan=bool(skip_nan),
-        fill_values=[_encode_scalar("fill_values", value) for value in _one_or_many(fill_values)],
-        valid_min=_encode_scalar("valid_min", valid_min),
-        valid_max=_encode_scalar("valid_max", valid_max),
+        fill_values=[encode_scalar("fill_values", value) for value in one_or_many(fill_values)],
+        valid_min=encode_scalar("valid_min", valid_min),
+        valid_max=encode_scalar("valid_max", valid_max),
         min_count=min_count,
     )
+    whole_ddof = ddof % 1 == 0
     return pb.ReduceSpec(
-        ops=[OPS.number(op) for op in op_list(ops)],
+        ops=[OPS.number(op) for op in names],
         axes=None if axis is None else pb.IntList(values=int_list(axis)),
         keepdims=bool(keepdims),
         dtype=None if dtype is None else encode_dtype(dtype),
         wrap=bool(wrap),
-        initial=_encode_scalar("initial", initial),
+        initial=encode_scalar("initial", initial),
         last=bool(last),
-        ddof=operator.index(ddof),
+        ddof=int(ddof) if whole_ddof else 0,
+        real_ddof=None if whole_ddof else float(ddof),
         batch_rank=operator.index(batch_rank),
         batch_axes=[] if all_batch_axes else int_list(batch_axes),
         all_batch_axes=all_batch_axes,
         missing=missing if missing.ByteSize() else None,
+        groups=None if groups is None else operator.index(groups),
+        quantiles=_encode_quantiles(q, method),
+        bins=_encode_bins(10 if bins is None and "histogram" in names else bins, range),
+        top=None if k is None else pb.Top(k=operator.index(k), smallest=not largest),
     )
+
+
+def _encode_quantiles(q: Any, method: str | None) -> Message | None:
+    if q is None and method is None:
+        return None
+    return pb.Quantiles(
+        q=[] if q is None else _float_list("q", q),
+        as_list=np.iterable(q),
+        method=None if method is None else METHODS.number(method),
+    )
+
+
+def _encode_bins(bins: Any, span: tuple[float, float] | None) -> Message | None:
+    if bins is None and span is None:
+        return None
+    if isinstance(bins, str):
+        raise TypeError(f"bins is {bins!r}; it must be a number of bins, or their edges")
+    if np.iterable(bins):
+        return pb.Bins(edges=_float_list("bins", bins))  # As in NumPy, edges overrule a range.
+    message = pb.Bins(count=0 if bins is None else operator.index(bins))
+    if span is not None:
+        message.range.low, message.range.high = _float_list("range", span)
+    return message
+
+
+def _float_list(name: str, values: Any) -> list[float]:
+    array = convert(one_or_many(values)).data
+    if array.ndim != 1 or array.dtype.kind not in "biufV":
+        raise TypeError(f"{name} must be a real number or a flat list of them")
+    numbers = array.tolist()
+    if rounded := [value for value in numbers if isinstance(value, int) and float(value) != value]:
+        raise ValueError(f"{name} holds {rounded[0]}, which is not a float64")
+    return list(map(float, numbers))
 
 
 def reduced_axes(spec: Message, rank: int) -> set[int]:
@@ -102,14 +219,13 @@ def reduced_axes(spec: Message, rank: int) -> set[int]:
     return chosen | (set(batch) if spec.all_batch_axes else pick(batch, spec.batch_axes))
 
 
-def _one_or_many(values: Any) -> list[Any]:
-    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
-
-
-def _encode_scalar(name: str, value: Any) -> Message | None:
+def encode_scalar(name: str, value: Any) -> Message | None:
     if value is None:
         return None
-    number = value if isinstance(value, int) else as_array(value).item()
+    number = value
+    if type(value) not in (int, float, complex):
+        data, mask, *_ = convert(value)
+        number = None if mask is not None and mask.any() else data.item()
     if isinstance(number, int):
         if -(2**63) <= number < 2**63:
             return pb.Scalar(int_value=int(number))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 import socket
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tenfold._errors import UnavailableError
 
-DEFAULT_TARGET = "127.0.0.1:50051"
+_DEFAULT_PORT = 50051
 
 
 class Target(NamedTuple):
@@ -20,8 +21,10 @@ class Target(NamedTuple):
 
 
 def parse_target(target: str | Sequence[str]) -> Target:
-    """Takes HOST:PORT, several of them (in a list or with commas), or a gRPC URI."""
+    """Takes HOST, HOST:PORT, several of them (in a list or with commas), or a gRPC URI."""
     text = target if isinstance(target, str) else ",".join(target)
+    if re.fullmatch(r"[\w.-]+|\[[\w:.%]+\]", text):
+        text = f"{text}:{_DEFAULT_PORT}"
     scheme, _, rest = text.partition(":")
     if scheme in ("unix", "unix-abstract"):
         return Target(text, is_loopback=True)
@@ -39,7 +42,7 @@ def parse_target(target: str | Sequence[str]) -> Target:
 def _split(address: str) -> tuple[str, int]:
     host, _, port = address.strip().rpartition(":")
     if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 2**16:
-        raise ValueError(f"target {address!r} is not HOST:PORT, such as {DEFAULT_TARGET!r}")
+        raise ValueError(f"target {address!r} is not HOST:PORT, such as '127.0.0.1:50051'")
     return host.strip("[]"), int(port)
 
 

@@ -1,10 +1,11 @@
-"""Reduces Dask arrays: each chunk goes to a server, and the states merge in a tree.
+"""Reduces Dask arrays: each chunk goes to an engine, and the states merge in a tree.
 
 Building the graph needs no server. Dask schedules the tasks, and repeats those of a lost worker.
 """
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
@@ -18,19 +19,35 @@ from dask.array.utils import validate_axis
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from tenfold._arrays import as_dtype, encode_dtype
 from tenfold._client import Client
+from tenfold._convert import convert
+from tenfold._dtypes import as_dtype, encode_dtype
 from tenfold._proto import Message
 from tenfold._results import Result, ValueAndIndex
 from tenfold._spec import Ints, Ops, Options, encode_spec, int_list, op_list, reduced_axes
-from tenfold._target import DEFAULT_TARGET
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["reduce"]
 
-Target: TypeAlias = str | Sequence[str] | Callable[[], str | Sequence[str]]
+_UNSUPPORTED = frozenset(
+    [
+        "weights",
+        "by",
+        "other",
+        "dot",
+        "cov",
+        "corr",
+        "cosine",
+        "median",
+        "quantile",
+        "histogram",
+        "topk",
+    ]
+)
+
+Target: TypeAlias = str | Sequence[str] | Callable[[], str | Sequence[str]] | None
 
 
 def reduce(
@@ -38,7 +55,7 @@ def reduce(
     op: Ops,
     axis: Ints | None = None,
     *,
-    target: Target = DEFAULT_TARGET,
+    target: Target = None,
     client_options: Mapping[str, Any] | None = None,
     split_every: int = 16,
     **options: Unpack[Options],
@@ -46,33 +63,41 @@ def reduce(
     """A lazy `Client.reduce` of `darr`, with Dask arrays in place of NumPy's.
 
     Args:
-        target: The server, as the workers reach it: by default, the one on each worker's host.
-            A function is called on the worker, and returns that worker's target.
+        target: The server, as the workers reach it: by default, that of a Client there.
+            "embedded" is each worker's own process. A function is called on the worker, and
+            returns that worker's target.
         client_options: Arguments for the workers' Clients, such as `tls_ca` and `token_file`.
         split_every: The most states that one task merges.
     """
-    darr = da.asanyarray(darr)
+    darr = _as_dask(darr)
     encode_dtype(darr.dtype)
     if any(map(math.isnan, darr.shape)):
         raise ValueError("the array's chunk sizes are unknown; call compute_chunk_sizes() first")
     if split_every < 2:
         raise ValueError(f"split_every is {split_every}; it must be 2 or more")
 
-    settings: dict[str, Any] = dict(options, axis=None if axis is None else int_list(axis))
+    ops = op_list(op)
+    if unsupported := _UNSUPPORTED.intersection([*ops, *options]):
+        raise ValueError(f"tenfold.dask.reduce does not take {min(unsupported)}; use Client.reduce")
+    settings: dict[str, Any] = {name: _frozen(name, value) for name, value in options.items()}
+    settings["axis"] = None if axis is None else int_list(axis)
     connection = {**(client_options or {})}
     if (timeout := settings.pop("timeout", None)) is not None:
         connection["timeout"] = timeout
     mask = settings.pop("mask", None)
     if mask is not None:
-        mask = da.broadcast_to(da.asarray(mask), darr.shape).rechunk(darr.chunks)
+        mask = da.broadcast_to(_as_dask(mask), darr.shape).rechunk(darr.chunks)
     is_masked = mask is not None or isinstance(darr._meta, np.ma.MaskedArray)
     if is_masked and settings.get("min_count") is None:
-        # Every state needs missing data on to merge, also that of a chunk with no mask.
         settings["min_count"] = 1
-    spec = encode_spec(op, **settings)
+    spec = encode_spec(ops, **settings)
     reduced = _checked_axes(spec, darr.ndim)
 
-    job = _Job(target, tuple(connection.items()), op_list(op), settings, darr.shape)
+    if not (target is None or isinstance(target, str) or callable(target)):
+        target = tuple(target)
+    job = _Job(
+        target, tuple(connection.items()), ops, settings, darr.shape, spec.HasField("missing")
+    )
     name = f"tenfold-{tokenize(darr, mask, split_every, vars(job))}"
     sources = [darr] if mask is None else [darr, mask]
     layer = dict(_tasks(job, name, sources, reduced, split_every))
@@ -81,6 +106,25 @@ def reduce(
         job, spec, darr.dtype
     )
     return result[op] if isinstance(op, str) else result
+
+
+def _as_dask(x: Any) -> da.Array:
+    if isinstance(x, da.Array):
+        return x
+    if isinstance(inner := getattr(x, "data", None), da.Array):
+        return inner
+    data, mask, *_ = convert(x)
+    return da.from_array(
+        data if mask is None else np.ma.MaskedArray(data, np.broadcast_to(mask, data.shape)),
+        asarray=False,
+    )
+
+
+def _frozen(name: str, value: Any) -> Any:
+    """An option as it is now, however often and however late the tasks read it."""
+    if name == "mask":
+        return value
+    return copy.deepcopy(list(value) if isinstance(value, Iterator) else value)
 
 
 def _checked_axes(spec: Message, rank: int) -> set[int]:
@@ -92,7 +136,9 @@ def _checked_axes(spec: Message, rank: int) -> set[int]:
 
 
 @functools.lru_cache(maxsize=16)
-def _shared_client(target: str | tuple[str, ...], options: tuple[tuple[str, Any], ...]) -> Client:
+def _shared_client(
+    target: str | tuple[str, ...] | None, options: tuple[tuple[str, Any], ...]
+) -> Client:
     return Client(target, **dict(options))
 
 
@@ -105,24 +151,30 @@ class _Job:
     ops: list[str]
     options: dict[str, Any]
     full_shape: tuple[int, ...]
+    #: Whether the graph is known to have missing data on.
+    is_masked: bool
 
     def _client(self) -> Client:
         target = self.target() if callable(self.target) else self.target
-        hashable = target if isinstance(target, str) else tuple(target)
+        hashable = target if target is None or isinstance(target, str) else tuple(target)
         return _shared_client(hashable, self.client_options)
 
     def reduce(self, chunk: Any, mask: Any = None) -> Any:
         return self._client().reduce(chunk, self.ops, mask=mask, **self.options)
 
-    def partial(self, origin: list[int], chunk: Any, mask: Any = None) -> bytes:
+    def partial(self, origin: list[int], chunk: Any, mask: Any = None) -> Any:
+        options = dict(self.options)
+        if options.get("min_count") is None and (self.is_masked or 0 not in self.full_shape):
+            # States merge only if all have missing data on, and any chunk may turn out masked.
+            options["min_count"] = 1
         return self._client().partial(
-            chunk, self.ops, full_shape=self.full_shape, origin=origin, mask=mask, **self.options
+            chunk, self.ops, full_shape=self.full_shape, origin=origin, mask=mask, **options
         )
 
-    def merge(self, *states: bytes) -> bytes:
+    def merge(self, *states: bytes) -> Any:
         return self._client().merge(states, partial=True)
 
-    def finish(self, *states: bytes) -> Result:
+    def finish(self, *states: bytes) -> Any:
         return self._client().merge(states)
 
 
@@ -154,6 +206,18 @@ def _tasks(
         yield (name, *group), (job.finish, *keys)
 
 
+@dataclass(eq=False, repr=False)
+class _LazyResult(Result):
+    """`dask.compute` looks inside a dataclass, but not inside any other subclass of dict."""
+
+    by_op: dict[str, Any]
+    counts: Any = None
+    batch_rank: int = 0
+
+    def __post_init__(self) -> None:
+        self.update(self.by_op)
+
+
 class _Outputs:
     """Makes Dask arrays of the parts of the Results in a graph."""
 
@@ -167,24 +231,27 @@ class _Outputs:
 
     def result(self, job: _Job, spec: Message, dtype: np.dtype[Any]) -> Result:
         masked = spec.HasField("missing")
-        result = Result()
-        result.batch_rank = sum(axis < spec.batch_rank for axis in self._axes)
-        if masked:
-            result.counts = self._array("counts", None, np.int64, masked=False)
+        batch_rank = sum(axis < spec.batch_rank for axis in self._axes)
+        counts = self._array("counts", None, np.int64, masked=False) if masked else None
+        result: dict[str, Any] = {}
         for op in job.ops:
             chosen = job.options.get("dtype")
-            values = _result_dtype(op, dtype) if chosen is None else as_dtype(chosen).type
+            values = _result_dtype(op, dtype)
+            if chosen is not None and not (
+                op.startswith("arg") and as_dtype(chosen).kind not in "biu"
+            ):
+                values = as_dtype(chosen).type
             if op.endswith("_with_index"):
                 result[op] = ValueAndIndex(
                     self._array(op, 0, values, masked), self._array(op, 1, np.int64, masked)
                 )
             else:
                 result[op] = self._array(op, None, values, masked)
-        return result
+        return _LazyResult(result, counts, batch_rank)
 
     def _array(self, field: str, part: int | None, dtype: Any, masked: bool) -> da.Array:
         name = f"{field}{'' if part is None else part}-{self._name}"
-        pick = functools.partial(_pick, field, part)
+        pick = functools.partial(_pick, field, part, masked)
         layer = {
             (name, *(group[axis] for axis in self._axes)): (pick, (self._name, *group))
             for group in np.ndindex(*map(len, self._chunks))
@@ -196,9 +263,16 @@ class _Outputs:
         return da.Array(graph, name, [self._chunks[axis] for axis in self._axes], meta=meta)
 
 
-def _pick(field: str, part: int | None, result: Result) -> Any:
+def _pick(field: str, part: int | None, masked: bool, result: Result) -> Any:
     value = result.counts if field == "counts" else result[field]
-    return value if part is None else value[part]
+    value = value if part is None else value[part]
+    if not np.ma.is_masked(value):
+        # Like Dask's own, a result of rank 0 is a scalar.
+        return value if masked and value.ndim else np.asarray(value)[()]
+    if value.ndim:
+        return value
+    # Dask turns NumPy's `masked` into 0 when it converts or computes with it. NaN stays NaN.
+    return np.float64("nan") if value.dtype.kind in "biu" else value.data[()]
 
 
 def _result_dtype(op: str, dtype: np.dtype[Any]) -> Any:
@@ -210,7 +284,7 @@ def _result_dtype(op: str, dtype: np.dtype[Any]) -> Any:
     if op in ("min", "max", "min_with_index", "max_with_index"):
         return dtype.type
     if dtype.kind in "biu":
-        if op in ("sum", "prod", "l1", "sum_square"):
+        if op in ("sum", "prod", "l1", "sum_square", "abs_max"):
             return np.uint64 if dtype.kind == "u" else np.int64
         return np.float64
     if dtype.kind == "c" and op not in ("sum", "prod", "mean"):

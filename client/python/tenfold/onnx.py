@@ -1,4 +1,4 @@
-"""Runs ONNX's ten Reduce operators, ArgMax and ArgMin on a server, by ONNX's rules."""
+"""Runs ONNX's ten Reduce operators, ArgMax and ArgMin, by ONNX's rules."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold._arrays import Array, as_array
-from tenfold._calls import as_tensor
 from tenfold._client import Client
-from tenfold._remote import RemoteTensor
+from tenfold._convert import convert
+from tenfold._dtypes import Array
+from tenfold._errors import make_error
 from tenfold._spec import int_list
+from tenfold._tensor import lazy
 
 if TYPE_CHECKING:
     from onnx import NodeProto
@@ -32,7 +33,6 @@ _REDUCE_OPS = {
     "ReduceSumSquare": "sum_square",
 }
 _INDEX_OPS = {"ArgMax": "argmax", "ArgMin": "argmin"}
-_MASKABLE = (np.ma.MaskedArray, RemoteTensor)
 
 
 def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Array]:
@@ -45,9 +45,9 @@ def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Arr
         raise TypeError("inputs must be a list that starts with the data")
     if len(inputs) > most:
         raise ValueError(f"{len(inputs)} inputs are given, and {node.op_type} takes at most {most}")
-    if isinstance(inputs[0], _MASKABLE) and inputs[0].mask is not None:
+    x = lazy(inputs[0])
+    if x.may_miss:
         raise TypeError("ONNX has no missing data; fill the masked array, or use Client.reduce")
-    x = as_tensor(inputs[0])
 
     if node.op_type in _INDEX_OPS:
         axis, keepdims, last = _attributes(node, axis=0, keepdims=1, select_last_index=0)
@@ -57,7 +57,7 @@ def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Arr
     if len(inputs) == 2 and inputs[1] is not None:
         if axes:
             raise ValueError(f"{node.op_type} has axes both as an attribute and as an input")
-        axes = int_list(as_array(inputs[1]))
+        axes = int_list(convert(inputs[1]).data)
     result = _reduce(client, x, _REDUCE_OPS[node.op_type], axes if axes or noop else None, keepdims)
     # ONNX leaves it undefined what an integer makes of NaN and the infinities.
     with np.errstate(invalid="ignore"):
@@ -117,6 +117,13 @@ def _truncated_mean(client: Client, x: Any, axes: list[int] | None, keepdims: bo
 
     The remainder is at most half the count, so arithmetic modulo 2**64 gives it exactly.
     """
+    reduced = {axis % max(x.ndim, 1) for axis in (range(x.ndim) if axes is None else axes)}
+    empty = {axis for axis, extent in enumerate(x.shape) if not extent}
+    if empty and empty <= reduced:
+        raise make_error(
+            "OUT_OF_RANGE",
+            f"ReduceMean of an empty set has no value in {x.dtype}: axis {min(empty)} has extent 0",
+        )
     wide = np.int64 if x.dtype.kind == "i" else np.uint64
     ops = ["mean", "sum", "count"]
     result = client.reduce(x, ops, axes, keepdims=keepdims, dtype=wide, wrap=True)

@@ -1,0 +1,5 @@
+"""Tenfold's engine, which the `tenfold` package runs in this process. Use it through that."""
+
+from tenfold_engine._native import __version__, call, set_threads
+
+__all__ = ["__version__", "call", "set_threads"]

@@ -1,0 +1,261 @@
+"""Fits calls to a server's limits: in one message, as a stream, or through its store."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tenfold._calls import (
+    Call,
+    Delete,
+    Merge,
+    Put,
+    Read,
+    Reduce,
+    Reducing,
+    decode_item,
+    encode_item,
+)
+from tenfold._connection import Connection, Settings, Upload
+from tenfold._dtypes import Array, is_big_endian
+from tenfold._embedded import Embedded
+from tenfold._errors import Error
+from tenfold._payload import Payload, raw_bytes, tensor_header
+from tenfold._proto import Message, field, serialize
+from tenfold._results import fetch_inline, receive
+from tenfold._sources import Place
+from tenfold._tensor import RemoteTensor, lazy
+from tenfold._transport import Transport
+
+#: The most tensor data in one piece. It stays in cache across the copies that gRPC makes.
+_PIECE_BYTES = 1 << 20
+# The most that one value of a result takes: a complex128 and an index.
+_MAX_VALUE_BYTES = 24
+# The most that tags and lengths add to a piece.
+_FRAMING_BYTES = 32
+
+
+class _Inline:
+    """A Pack that copies arrays into the request while there is room."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        #: Whether the request has a handle, which only one replica knows.
+        self.pinned = False
+
+    def array(self, array: Array) -> bytes:
+        if array.flags.c_contiguous:
+            header, buffer = tensor_header(array.dtype, array.shape), array
+        else:
+            payload = Payload(array)
+            header, buffer = payload.header(), payload.buffer
+        if buffer.nbytes > self.room:
+            return self.overflow(array)
+        self.room -= buffer.nbytes
+        data = raw_bytes(buffer) if is_big_endian(buffer.dtype) else buffer.tobytes()
+        return field("Operand", "tensor", header + field("Tensor", "data", data))
+
+    def overflow(self, array: Array) -> bytes:
+        raise _NoRoomError
+
+    def place(self, place: Place) -> bytes:
+        if isinstance(place.transport, Embedded):
+            raise TypeError(
+                "this tensor was opened or stored in this process; open it with the Client of the "
+                "server, or send what read() gives"
+            )
+        self.pinned |= place.handle is not None
+        return place.name
+
+
+class _NoRoomError(Exception):
+    """The call's arrays do not fit beside others."""
+
+
+class _Storing(_Inline):
+    """It stores the arrays that do not fit, until `discard`."""
+
+    def __init__(self, room: int, transport: Transport, timeout: float | None) -> None:
+        super().__init__(room)
+        self._transport, self._timeout = transport, timeout
+        self._stored: dict[int, RemoteTensor] = {}
+
+    def overflow(self, array: Array) -> bytes:
+        if id(array) not in self._stored:
+            put = Put(self._transport, lazy(array), self._timeout)
+            self._stored[id(array)] = self._transport.run(put)
+        return self.place(self._stored[id(array)].source)
+
+    def discard(self) -> None:
+        for temporary in self._stored.values():
+            # What cannot be deleted expires, which is no reason to lose the call's outcome.
+            with contextlib.suppress(Exception):
+                temporary.delete()
+
+
+class Grpc(Transport):
+    def __init__(self, settings: Settings, timeout: float | None) -> None:
+        super().__init__(timeout)
+        self._connection = Connection(settings, self.seconds_allowed)
+        self._limits: Message = None
+
+    def close(self) -> None:
+        super().close()
+        self._connection.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Grpc, (self._connection.settings.without_token(), self._timeout)
+
+    def _room(self, timeout: float | None) -> int:
+        """How much tensor data fits in a message, beside everything else in it."""
+        if self._limits is None:
+            self._limits = self._connection.call("Describe", b"", False, timeout).limits
+        return int(self._limits.max_message_bytes) * 3 // 4
+
+    def run(self, call: Call) -> Any:
+        has_tensors = call.method not in ("Describe", "Delete", "Stat", "List", "InferShapes")
+        pack = _Storing(self._room(call.timeout) if has_tensors else 0, self, call.timeout)
+        pack.pinned = isinstance(call, (Put, Delete))
+        piece_bytes = min(_PIECE_BYTES, pack.room)
+        try:
+            if isinstance(call, Put):
+                upload = _put_upload(call, pack, piece_bytes)
+                (reply,) = self._connection.stream("Put", upload, list, True, call.timeout)
+                return call.decode(reply, fetch_inline)
+            if isinstance(call, Merge):
+                return self._receive("Merge", call, _merge_upload(call, piece_bytes), pack)
+            if isinstance(call, Read):
+                return self._receive("Read", call, _upload(call.encode(pack)), pack)
+            if isinstance(call, Reduce) and (stream := _reduce_upload(call, pack, piece_bytes)):
+                return self._receive("ReduceStream", call, stream, pack)
+            request = call.encode(pack)
+            reply = self._connection.call(call.method, request, pack.pinned, call.timeout)
+            return call.decode(reply, fetch_inline)
+        finally:
+            pack.discard()
+
+    def _receive(self, method: str, call: Reducing, upload: Upload, pack: _Inline) -> Any:
+        def read(replies: Iterator[Message]) -> Any:
+            return receive(_past_progress(call, replies) if call.progress else replies, call.finish)
+
+        return self._connection.stream(method, upload, read, pack.pinned, call.timeout)
+
+    def run_together(self, calls: Sequence[Call], timeout: float | None) -> list[Any]:
+        room = self._room(timeout)
+        piece_bytes, most_metadata = min(_PIECE_BYTES, room), self._limits.max_metadata_bytes
+        outcomes: list[Any] = [None] * len(calls)
+        items: dict[int, bytes] = {}
+        alone: list[int] = []
+        pack, size, metadata = _Inline(0), 0, 0
+
+        def send() -> None:
+            nonlocal size, metadata
+            replies = self._batch(b"".join(items.values()), pack.pinned, timeout)
+            for number, item in zip(items, replies, strict=True):
+                outcomes[number] = outcome = decode_item(calls[number], item, fetch_inline)
+                if isinstance(outcome, Error) and outcome.retry_after is not None:
+                    alone.append(number)
+            items.clear()
+            size = metadata = 0
+
+        for number, call in enumerate(calls):
+            pack.room = piece_bytes
+            try:
+                item = encode_item(call, pack)
+            except _NoRoomError:
+                alone.append(number)
+                continue
+            except Exception as error:
+                outcomes[number] = error
+                continue
+            other_bytes = len(item) - (piece_bytes - pack.room)
+            is_full = size + len(item) > room or metadata + other_bytes > most_metadata
+            if items and is_full:
+                send()
+            items[number] = item
+            size, metadata = size + len(item), metadata + other_bytes
+        if items:
+            send()
+        for number in alone:
+            outcomes[number] = self.outcome_of(calls[number])
+        return outcomes
+
+    def _batch(self, request: bytes, pinned: bool, timeout: float | None) -> list[Message]:
+        def items(replies: Iterator[Message]) -> list[Message]:
+            return [item for reply in replies for item in reply.items[:]]
+
+        return self._connection.stream("Batch", _upload(request), items, pinned, timeout)
+
+
+def _past_progress(call: Call, replies: Iterator[Message]) -> Iterator[Message]:
+    for reply in replies:
+        if call.progress and reply.HasField("progress"):
+            call.progress(reply.progress.done, reply.progress.elements)
+        else:
+            yield reply
+
+
+def _upload(
+    first: bytes, message: str = "", payload: Payload | None = None, piece_bytes: int = 0
+) -> Upload:
+    """A first message, and then the payload's pieces in messages of the type `message`."""
+
+    def messages() -> Iterator[bytes]:
+        yield first
+        if payload is not None:
+            yield from payload.pieces(message, piece_bytes)
+
+    largest = 0 if payload is None else min(piece_bytes, 2 * payload.buffer.nbytes)
+    return Upload(messages, max(len(first), largest + _FRAMING_BYTES))
+
+
+def _reduce_upload(job: Reduce, pack: _Inline, piece_bytes: int) -> Upload | None:
+    """The job as a stream, if its input or its result is large."""
+    local = job.values.local
+    has_large_result = job.max_result_values() * _MAX_VALUE_BYTES > piece_bytes
+    if local is None:
+        if not (has_large_result or job.progress):
+            return None
+        request = field("ReduceStreamRequest.Header", "request", job.encode(pack))
+        asked = serialize("ReduceStreamRequest", header={"report_progress": bool(job.progress)})
+        return _upload(asked + field("ReduceStreamRequest", "header", request))
+    payload = Payload(local.data)
+    if not (has_large_result or payload.buffer.nbytes > piece_bytes):
+        return None
+    mask = job.operands["mask_operand"].local if "mask_operand" in job.operands else None
+    streamed = None
+    if mask and mask.mask is None and Payload(mask.data).buffer.nbytes > piece_bytes:
+        payload, streamed = Payload(local.data, mask.data), "mask_operand"
+    request = field("ReduceRequest", "tensor", payload.header()) + job.encode_rest(pack, streamed)
+    sizes = {"buffer_bytes": payload.buffer.nbytes, "mask_is_streamed": streamed is not None}
+    header = field("ReduceStreamRequest.Header", "request", request)
+    first = serialize("ReduceStreamRequest", header=sizes)
+    first += field("ReduceStreamRequest", "header", header)
+    return _upload(first, "ReduceStreamRequest", payload, piece_bytes)
+
+
+def _put_upload(put: Put, pack: _Inline, piece_bytes: int) -> Upload:
+    local = put.tensor.local
+    if local is None:
+        return _upload(put.encode(pack))
+    payload = Payload(local.data)
+    header = field("PutRequest.Header", "tensor", payload.header())
+    if local.mask is not None:
+        header += field("PutRequest.Header", "mask", pack.array(local.mask))
+    first = serialize("PutRequest", header={"buffer_bytes": payload.buffer.nbytes})
+    return _upload(
+        first + field("PutRequest", "header", header), "PutRequest", payload, piece_bytes
+    )
+
+
+def _merge_upload(merge: Merge, piece_bytes: int) -> Upload:
+    def messages() -> Iterator[bytes]:
+        for number, state in enumerate(merge.states):
+            prefix = merge.start(number)
+            for at in range(0, len(state) or 1, piece_bytes):
+                yield prefix + field("MergeRequest", "data", state[at : at + piece_bytes])
+                prefix = b""
+
+    largest = min(piece_bytes, max(map(len, merge.states), default=0))
+    return Upload(messages, largest + _FRAMING_BYTES)

@@ -1,0 +1,144 @@
+"""Tensors made of others: elementwise steps and joins, with axes aligned by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenfold._convert import Dims, Labels
+from tenfold._dtypes import as_dtype, encode_dtype
+from tenfold._errors import make_error
+from tenfold._operators import UFUNCS
+from tenfold._sources import Join, Step
+from tenfold._spec import numbered_axes
+from tenfold._tensor import LazyTensor, lazy
+
+# The engine's limit on a whole expression, which no chain in it can pass.
+_MAX_DEPTH = 256
+
+
+def aligned(tensor: LazyTensor, dims: Dims | None, labels: Labels, role: str) -> LazyTensor:
+    """`tensor`, ready to broadcast against one with these names and labels."""
+    for name in tensor.labels.keys() & labels.keys():
+        if not tensor.labels[name].equals(labels[name]):
+            raise ValueError(
+                f"{role} has other labels along {name!r} than the tensor beside it; align the two"
+            )
+    own = tensor.dims
+    if not (own and dims) or None in own or own == dims[len(dims) - len(own) :]:
+        return tensor
+    if not any(dims):
+        return tensor
+    if any(dims.count(name) != 1 or own.count(name) != 1 for name in own):
+        raise ValueError(
+            f"{role} has the axes {own}, which do not align by name with {dims}; rename them with "
+            "tenfold.lazy(x).with_dims(names), or pass None there to align by position"
+        )
+    ordered = tensor.transpose([name for name in dims if name in own])
+    return ordered[tuple(slice(None) if name in own else None for name in dims)]
+
+
+def align_all(tensors: Sequence[LazyTensor], role: str) -> tuple[list[LazyTensor], LazyTensor]:
+    """The tensors aligned with the first named one of the highest rank, and that one."""
+    leader = max(tensors, key=lambda tensor: (tensor.dims is not None, tensor.ndim))
+    return [aligned(tensor, leader.dims, leader.labels, role) for tensor in tensors], leader
+
+
+def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
+    """An elementwise function. Python's own numbers take the dtype of the tensor beside them."""
+    places = [at for at, value in enumerate(inputs) if type(value) not in (int, float, complex)]
+    places = places or [0]
+    tensors, leader = align_all([lazy(inputs[at]) for at in places], f"an input of {function}")
+    values, samples = list(inputs), list(inputs)
+    for at, tensor in zip(places, tensors, strict=True):
+        encode_dtype(tensor.dtype)
+        values[at], samples[at] = tensor, np.empty(0, tensor.dtype)
+    if function == "astype":
+        source, result = Step(function, tuple(values), encode_dtype(dtype)), as_dtype(dtype)
+    else:
+        numpy_function = np.where if function == "where" else UFUNCS[function]
+        with np.errstate(all="ignore"):
+            source, result = Step(function, tuple(values)), numpy_function(*samples).dtype
+    shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    made = _made_of(tensors, source, shape, result)
+    made.dims = leader.dims and (None,) * (len(shape) - leader.ndim) + leader.dims
+    made.labels = leader.labels
+    return made
+
+
+def concatenate(tensors: Iterable[Any], axis: int | str = 0) -> LazyTensor:
+    """The tensors end to end along `axis`, as a view. Different dtypes are promoted."""
+    parts = list(map(lazy, tensors))
+    if not parts:
+        raise ValueError("there is nothing to concatenate")
+    dims = next((part.dims for part in parts if part.dims), None)
+    (number,) = numbered_axes([axis], dims) or []
+    rank = parts[0].ndim
+    if not -rank <= number < rank:
+        cause = f"concatenation.axis: axis {number} is out of range for rank {rank}"
+        raise make_error("INVALID_ARGUMENT", cause, "concatenation.axis")
+    number %= rank
+    joined = dims[number] if dims else "index"
+    labels = {name: index for name, index in parts[0].labels.items() if name != joined}
+    parts = [aligned(part, dims, labels, f"part {at}") for at, part in enumerate(parts)]
+    before, after = parts[0].shape[:number], parts[0].shape[number + 1 :]
+    for at, part in enumerate(parts):
+        if (part.ndim, part.shape[:number], part.shape[number + 1 :]) != (rank, before, after):
+            raise ValueError(
+                f"part {at} has shape {part.shape} and part 0 {parts[0].shape}; they may differ "
+                f"only along axis {number}"
+            )
+    shape = (*before, sum(part.shape[number] for part in parts), *after)
+    dtype = np.result_type(*{part.dtype for part in parts})
+    made = _made_of(parts, Join(tuple(parts), number), shape, dtype)
+    made.dims, made.labels = dims, labels
+    return made
+
+
+def _made_of(
+    inputs: Sequence[LazyTensor], source: Step | Join, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> LazyTensor:
+    made = LazyTensor(source, shape, dtype)
+    made.transport = next(filter(None, (tensor.transport for tensor in inputs)), None)
+    made.may_miss = any(tensor.may_miss for tensor in inputs)
+    made.depth = 1 + max(tensor.depth for tensor in inputs)
+    if made.depth > _MAX_DEPTH:
+        raise ValueError(f"an expression may have at most {_MAX_DEPTH} tensors, numbers and steps")
+    return made
+
+
+def where(condition: Any, x: Any, y: Any) -> LazyTensor:
+    """`x` where `condition` is true, and `y` elsewhere."""
+    return step("where", condition, x, y)
+
+
+def minimum(x: Any, y: Any) -> LazyTensor:
+    """The lesser of each pair of elements. NaN spreads."""
+    return step("minimum", x, y)
+
+
+def maximum(x: Any, y: Any) -> LazyTensor:
+    """The greater of each pair of elements. NaN spreads."""
+    return step("maximum", x, y)
+
+
+def sqrt(x: Any) -> LazyTensor:
+    """The square root of each element."""
+    return step("sqrt", x)
+
+
+def isnan(x: Any) -> LazyTensor:
+    """Whether each element is NaN."""
+    return step("isnan", x)
+
+
+def isinf(x: Any) -> LazyTensor:
+    """Whether each element is infinite."""
+    return step("isinf", x)
+
+
+def isfinite(x: Any) -> LazyTensor:
+    """Whether each element is neither NaN nor infinite."""
+    return step("isfinite", x)

@@ -1,0 +1,245 @@
+"""Tensors that are described and not computed: arrays, files, stored tensors, views and steps."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import numpy as np
+
+from tenfold import _views
+from tenfold._convert import NO_LABELS, Dims, Labels, convert
+from tenfold._dtypes import Array
+from tenfold._errors import NotFoundError
+from tenfold._operators import Operators
+from tenfold._proto import Message, serialize
+from tenfold._sources import Local, Pack, Place, Source, stand_in
+from tenfold._spec import Ints, int_list, numbered_axes
+
+if TYPE_CHECKING:
+    from tenfold._transport import Transport
+
+Self = TypeVar("Self", bound="LazyTensor")
+
+
+class LazyTensor(Operators):
+    """A tensor whose elements are read or computed only by the call that uses it. Immutable.
+
+    Indexing, transposing, reshaping and arithmetic follow NumPy, and move no data.
+    """
+
+    #: The name of each axis, or None if the axes have no names.
+    dims: Dims | None = None
+    labels: Labels = NO_LABELS
+    #: The serialized `views` of an Operand.
+    views = b""
+    #: That of its first file or stored tensor.
+    transport: Transport | None = None
+    #: Whether it has missing elements of its own, from a mask or from its file's attributes.
+    may_miss = False
+    #: The length of its longest chain of steps and joins.
+    depth = 0
+
+    def __init__(self, source: Source, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.source = source
+        self.shape = shape
+        self.dtype = dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self: Self) -> Self:  # noqa: N802
+        return self.transpose()
+
+    @property
+    def local(self) -> Local | None:
+        """Its memory, if it is nothing but a local array."""
+        return self.source if type(self.source) is Local and not self.views else None
+
+    def encode(self, pack: Pack, message: str = "Operand") -> bytes:
+        """The fields that name this tensor in an Operand or a ReduceRequest."""
+        return self.source.encode(pack, message) + self.views
+
+    def read(self, *, timeout: float | None = None) -> Array:
+        """The elements, as an array that is masked if some can be missing."""
+        from tenfold._calls import Read
+        from tenfold._embedded import Embedded
+
+        array: Array = (self.transport or Embedded()).run(Read(self, timeout))
+        return array
+
+    def with_dims(self: Self, dims: Sequence[str | None] | None) -> Self:
+        """The same tensor with other names for its axes, or with none."""
+        if dims is not None and len(dims) != self.ndim:
+            raise ValueError(f"{len(dims)} names are given for {self.ndim} axes")
+        renamed = copy.copy(self)
+        renamed.dims, renamed.labels = None if dims is None else tuple(dims), NO_LABELS
+        if self.dims and not self.local:
+            # The engine would go on aligning a file's axes by their old names.
+            renamed.views += serialize("Operand", views=[_views.reshape_view(self.shape)])
+        return renamed
+
+    def with_source(self, source: Local) -> LazyTensor:
+        """A tensor of this one's shape, dtype and names, with other elements."""
+        other = LazyTensor(source, self.shape, self.dtype)
+        other.dims, other.labels, other.may_miss = self.dims, self.labels, source.mask is not None
+        return other
+
+    def transpose(self: Self, *axes: Any) -> Self:
+        """Reorders the axes, which may be given by name."""
+        given = numbered_axes(axes[0] if len(axes) == 1 else axes or None, self.dims)
+        stand_in(self.shape).transpose(given)
+        order = [axis % self.ndim for axis in (range(self.ndim)[::-1] if given is None else given)]
+        dims = self.dims and tuple(self.dims[axis] for axis in order)
+        return self._viewed(lambda x: x.transpose(order), dims, _views.transpose_view(order))
+
+    def reshape(self: Self, *shape: Any) -> Self:
+        new = stand_in(self.shape).reshape(*shape).shape
+        view = _views.reshape_view(new)
+        return self._viewed(lambda x: x.reshape(new), None, view, may_copy=True)
+
+    def broadcast_to(self: Self, shape: Ints) -> Self:
+        new = tuple(int_list(shape))
+        dims = self.dims and (None,) * (len(new) - self.ndim) + self.dims
+        return self._viewed(lambda x: np.broadcast_to(x, new), dims, _views.broadcast_view(new))
+
+    def __getitem__(self: Self, key: Any) -> Self:
+        items = [_basic_index(item) for item in (key if isinstance(key, tuple) else (key,))]
+        if ... not in items:
+            items.append(...)
+        shape = stand_in(self.shape)[tuple(items)].shape
+        at = items.index(...)
+        whole = [slice(None)] * (self.ndim + 1 - sum(item is not None for item in items))
+        names = iter(self.dims or [None] * self.ndim)
+        slices, dims = [], []
+        for item in [*items[:at], *whole, *items[at + 1 :]]:
+            name = None if item is None else next(names)
+            if item is not None:
+                slices.append(slice(item, item + 1 or None) if isinstance(item, int) else item)
+            if not isinstance(item, int):
+                dims.append(name)
+        views = [_views.slice_view(slices)]
+        if any(item is None or isinstance(item, int) for item in items):
+            views.append(_views.reshape_view(shape))
+        return self._viewed(lambda x: x[tuple(items)], self.dims and tuple(dims), *views)
+
+    def __len__(self) -> int:
+        return len(stand_in(self.shape))
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            f"a {type(self).__name__}'s elements are on the server, in a file or not yet computed; "
+            "reduce it, call read(), or put the array on its left in tenfold.lazy()"
+        )
+
+    def __repr__(self) -> str:
+        dims = f", dims={self.dims}" if self.dims else ""
+        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}{dims})"
+
+    def _viewed(
+        self: Self,
+        view: Callable[[Array], Array],
+        dims: Dims | None,
+        *messages: Message,
+        may_copy: bool = False,
+    ) -> Self:
+        """`view` does to an array what `messages` tell the engine."""
+        viewed = copy.copy(self)
+        viewed.shape, viewed.dims, viewed.labels = view(stand_in(self.shape)).shape, dims, NO_LABELS
+        if (local := self.local) and not may_copy:
+            mask = None if local.mask is None else view(np.broadcast_to(local.mask, self.shape))
+            viewed.source = Local(view(local.data), mask)
+        else:
+            viewed.views += serialize("Operand", views=messages)
+        return viewed
+
+
+class RemoteTensor(LazyTensor):
+    """A stored tensor or a file, from `put`, `stored`, `open` or `open_all`, or a view of one.
+
+    Leaving a `with` block deletes a stored tensor.
+    """
+
+    source: Place
+
+    def __init__(
+        self,
+        source: Place,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        may_miss: bool,
+        dims: Dims | None = None,
+        attrs: dict[str, Any] | None = None,
+        chunks: tuple[int, ...] | None = None,
+    ) -> None:
+        super().__init__(source, shape, dtype)
+        self.transport, self.dims, self._chunks = source.transport, dims, chunks
+        #: The attributes that its file gives it.
+        self.attrs = attrs or {}
+        self.may_miss = may_miss
+
+    @property
+    def handle(self) -> str | None:
+        """The server's name for a stored tensor; None for a file."""
+        return self.source.handle
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        """The shape of the file's first chunk; None if it is in one piece, or this is a view."""
+        return None if self.views else self._chunks
+
+    def delete(self) -> None:
+        """Frees a stored tensor, and so every view of it."""
+        from tenfold._calls import Delete
+
+        if self.handle is None:
+            raise TypeError("only a stored tensor can be deleted, and this is a file")
+        self.source.transport.run(Delete(self.handle))
+
+    def __enter__(self) -> RemoteTensor:
+        return self
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        if self.handle is not None:
+            # A failure here must not replace the block's own exception.
+            with contextlib.suppress(Exception if raised else NotFoundError):
+                self.delete()
+
+
+def lazy(x: Any) -> LazyTensor:
+    """`x` as a LazyTensor, so that arithmetic on it runs inside a reduction, with no temporaries.
+
+    It refers to the memory of `x`, which is read when a call uses it.
+    """
+    if type(x) is np.ndarray:
+        return LazyTensor(Local(x), x.shape, x.dtype)
+    if isinstance(x, LazyTensor):
+        return x
+    data, mask, dims, labels = convert(x)
+    if data.dtype == object and not isinstance(x, (list, tuple)):
+        raise TypeError(
+            f"{type(x).__name__} of dtype object is not supported; use one of bool, int8 and the "
+            "other numeric dtypes"
+        )
+    tensor = LazyTensor(Local(data, mask), data.shape, data.dtype)
+    tensor.dims, tensor.labels, tensor.may_miss = dims, labels, mask is not None
+    return tensor
+
+
+def _basic_index(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
+        return int(item)
+    raise IndexError(
+        f"a tensor is indexed by integers, slices, ... and None, not {type(item).__name__}"
+    )

@@ -1,0 +1,82 @@
+"""reduce_many and batch."""
+
+import numpy as np
+import pytest
+
+import tenfold
+from tests.python import exact
+from tests.python.exact import assert_same_bits
+
+
+def test_reduce_many_keeps_the_order_whatever_the_sizes(any_client):
+    sizes = [*range(300), 3000, 200_000, 5]
+    inputs = [np.arange(2 * n).reshape(2, n) for n in sizes]
+    for x, result in zip(inputs, any_client.reduce_many(inputs, ["sum", "max"], 0), strict=True):
+        assert_same_bits(result["sum"], x[0] + x[1])
+        assert_same_bits(result["max"], x[1])
+    assert any_client.reduce_many([], "sum") == []
+
+
+def test_many_small_calls_are_one_call_to_the_server(start_server):
+    server = start_server()
+    with tenfold.Client(server.address) as client:
+        assert client.reduce_many(np.ones((1000, 4)), "sum") == [4] * 1000
+    assert 'tenfold_received_bytes_total{method="Reduce"} 0\n' in server.metrics()
+
+
+def test_a_batch_of_more_items_than_a_message_holds(remote):
+    assert remote.reduce_many(np.arange(30_000), "max") == list(range(30_000))
+
+
+def test_each_item_succeeds_or_fails_alone(client):
+    inputs = [[1, 2], [2**62, 2**62], ["a"], 3, [4]]
+    outcomes = client.reduce_many(inputs, "sum", axis=0, return_exceptions=True)
+    kinds = [np.ndarray, tenfold.OutOfRangeError, TypeError, tenfold.AxisError, np.ndarray]
+    assert list(map(type, outcomes)) == kinds
+    assert (outcomes[0], outcomes[3].field, outcomes[4]) == (3, "spec.axes[0]", 4)
+    with pytest.raises(tenfold.OutOfRangeError) as alone:
+        client.sum(inputs[1])
+    with pytest.raises(tenfold.OutOfRangeError) as together:
+        client.reduce_many(inputs, "sum")
+    assert str(together.value) == str(alone.value)
+
+
+def test_any_call_gives_its_result(client, files):
+    x = exact.sample((3, 4))
+    np.save(files / "batched.npy", x)
+    file = client.open("batched.npy")
+    with client.batch() as b:
+        total, top = b.sum(file, axis=0), b.topk(file, 1)
+        opened, absent, stored = b.open("batched.npy"), b.open("absent.npy"), b.put(x)
+        forward, backward = b.jvp(x, "sum", x), b.vjp(x, "sum", 2)
+        state = b.partial(x, "mean", full_shape=x.shape, origin=(0, 0))
+        shapes = b.infer_shapes({"x": x}, [tenfold.Node("y", "sum", "x", axis=0)])
+        misspelt = b.sum(x, keepdim=True)
+    assert_same_bits(total.result(), exact.total(x, 0))
+    assert top.result().indices.tolist() == [x.argmax()]
+    assert_same_bits(opened.result().read(), x)
+    assert isinstance(absent.exception(), tenfold.NotFoundError)
+    with stored.result() as t:
+        assert_same_bits(t.read(), x)
+    assert_same_bits(forward.result(), exact.total(x))
+    assert_same_bits(backward.result(), np.full_like(x, 2))
+    assert_same_bits(client.merge([state.result()])["mean"], exact.total(x, mean=True))
+    assert shapes.result()["y"].shape == (4,)
+    with pytest.raises(TypeError, match="keepdim"):
+        misspelt.result()
+
+
+def test_asking_early_runs_what_has_been_collected(client):
+    with client.batch() as b:
+        first = b.sum([1, 2])
+        second = b.sum([first.result(), 4])
+    assert second.result() == 7
+
+
+def test_a_block_that_raises_runs_nothing(client):
+    batch = client.batch()
+    pending = batch.sum([1])
+    with pytest.raises(ZeroDivisionError), batch:
+        raise ZeroDivisionError
+    with pytest.raises(RuntimeError, match="did not run"):
+        pending.result()
