@@ -1,19 +1,9 @@
 # shellcheck shell=bash
 # Sourced by `./dev bench`, with its arguments.
 
-if [[ $stack == conda && " $* " != *" --no-peers "* ]]; then
-  build tenfold_bench_bridge service_bench
-  python=$(conda_prefix tests/bench/environment.yml)/bin/python
-elif [[ $stack == conda ]]; then
-  build tenfold_bench_bridge
-  python=$(conda_prefix tests/environment.yml)/bin/python
-else
-  echo "Skipped without micromamba, mamba or conda: the peers and the service benchmarks."
-  build tenfold_bench_bridge
-  apt_install python3-numpy
-  python=/usr/bin/python3
-  set -- --no-peers "$@"
-fi
+python=$(conda_prefix tests/bench/environment.yml)/bin/python
+build_with_python tenfold_python tenfold_bench_bridge tenfold_bench_cubes service_bench
+export PYTHONPATH=$PWD:$PWD/client/python:$PWD/build/python
 
 # Every contender gets an allocator that keeps freed memory, as the server has, and none may leave
 # threads spinning through the next one's turn.

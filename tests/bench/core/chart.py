@@ -1,13 +1,14 @@
-"""Draws the grid as an SVG: a bar per case for Tenfold, and one for its fastest peer."""
+"""Draws an SVG with a bar for each job: how many times as fast Tenfold is as its fastest peer."""
 
+import html
 import math
 
-_ROW, _LEFT, _WIDTH, _TOP = 17, 190, 520, 46
+_ROW, _LEFT, _WIDTH, _TOP = 20, 300, 400, 16
 _TENFOLD, _PEER, _INK = "#1f6fd0", "#b4bcc6", "#24292f"
 
 
 def _text(x, y, text, anchor="start"):
-    return f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}">{text}</text>'
+    return f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}">{html.escape(text)}</text>'
 
 
 def _bar(x, y, width, height, colour):
@@ -15,30 +16,22 @@ def _bar(x, y, width, height, colour):
 
 
 def draw(cases):
-    """`cases` holds (label, Tenfold's GB/s, the fastest peer's GB/s)."""
-    fastest = max(max(ours, peer) for _, ours, peer in cases)
-    step = 5 * math.ceil(fastest / 30)  # At most seven labels fit.
-    top_rate = step * math.ceil(fastest / step)
-    scale = _WIDTH / top_rate
+    """`cases` holds (job, ratio, the peer's name)."""
+    step = math.ceil(max(ratio for _, ratio, _ in cases) / 7)  # At most eight labels fit.
+    scale = _WIDTH / (7 * step)
     bottom = _TOP + _ROW * len(cases)
-    parts = [
-        _bar(0, 0, _LEFT + _WIDTH + 60, bottom + 30, "#fff"),
-        _bar(_LEFT, 14, 12, 10, _TENFOLD),
-        _text(_LEFT + 17, 23, "Tenfold"),
-        _bar(_LEFT + 90, 14, 12, 10, _PEER),
-        _text(_LEFT + 107, 23, "Fastest of NumPy, PyTorch, JAX and ONNX Runtime"),
-    ]
-    for rate in range(0, top_rate + 1, step):
-        parts.append(_bar(round(_LEFT + rate * scale), _TOP - 4, 1, bottom - _TOP + 4, "#e4e7eb"))
-        parts.append(_text(_LEFT + rate * scale, bottom + 16, f"{rate} GB/s", "middle"))
-    for index, (label, ours, peer) in enumerate(cases):
+    parts = [_bar(0, 0, _LEFT + _WIDTH + 140, bottom + 30, "#fff")]
+    for times in range(0, 7 * step + 1, step):
+        parts.append(_bar(round(_LEFT + times * scale), _TOP - 4, 1, bottom - _TOP + 4, "#e4e7eb"))
+        parts.append(_text(_LEFT + times * scale, bottom + 16, f"{times}x", "middle"))
+    for index, (label, ratio, peer) in enumerate(cases):
         y = _TOP + _ROW * index
-        parts.append(_text(_LEFT - 8, y + 11, label, "end"))
-        parts.append(_bar(_LEFT, y, ours * scale, 8, _TENFOLD))
-        parts.append(_bar(_LEFT, y + 8, peer * scale, 5, _PEER))
-        parts.append(_text(_LEFT + max(ours, peer) * scale + 5, y + 11, f"{ours / peer:.1f}x"))
+        parts.append(_text(_LEFT - 8, y + 12, label, "end"))
+        parts.append(_bar(_LEFT, y, ratio * scale, 10, _TENFOLD))
+        parts.append(_bar(_LEFT, y + 10, scale, 5, _PEER))
+        parts.append(_text(_LEFT + max(ratio, 1) * scale + 5, y + 12, f"{ratio:.1f}x {peer}"))
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_LEFT + _WIDTH + 60}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_LEFT + _WIDTH + 140}" '
         f'height="{bottom + 30}" font-family="sans-serif" font-size="12" fill="{_INK}">\n'
         + "\n".join(parts)
         + "\n</svg>\n"

@@ -61,7 +61,10 @@ def grid(peers):
     for (dtype, op), layouts in GRID.items():
         for layout in layouts:
             case = Case.of(dtype, op, layout)
-            rates = _beside_read(case, **_peer_turns(peers, case))
+            turns = _peer_turns(peers, case)
+            if bridge.TARGET == "AVX3":
+                turns["avx2"] = functools.partial(case.time, target="AVX2")
+            rates = _beside_read(case, **turns)
             yield {"dtype": dtype, "op": op, "layout": layout, **rates}
 
 

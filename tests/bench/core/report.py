@@ -92,6 +92,38 @@ def _service(service, python):
     return _table(["Case", "Tenfold", "Beside"], rows)
 
 
+def _milliseconds(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _jobs(rows):
+    def line(row):
+        missed = " (missed)" if row["ratio"] < row["target"] else ""
+        return [
+            row["job"],
+            _milliseconds(row["tenfold_ms"]),
+            f"{_milliseconds(row['peer_ms'])}, {row['peer']}",
+            f"{row['ratio']:.2f}",
+            f"{row['target']:g}{missed}" if row["target"] else "",
+        ]
+
+    return _table(["Job", "Tenfold, ms", "Fastest peer, ms", "Ratio", "Target"], map(line, rows))
+
+
+def _mean_ratio(rows):
+    return statistics.geometric_mean(row["ratio"] for row in rows)
+
+
+def _cubes(rows):
+    columns = ("tenfold", "loop", "of_loop", "times_xarray")
+    table = _table(
+        ["Cube", "Tenfold", "Bare loop", "Of the loop", "Times xarray"],
+        [[row["cube"], *(f"{row[name]:.2f}" for name in columns)] for row in rows],
+    )
+    slowed = rows[0]["of_local_at_30ms"]
+    return f"{table}\n\nThrough 30 ms of latency, the first ran at {slowed:.2f} of its local speed."
+
+
 def write(results, versions):
     peers = list(versions)
     grid = results["grid"]
@@ -103,19 +135,29 @@ def write(results, versions):
     ]
     contenders = ["tenfold", *peers]
     read = statistics.median(row["read"] for row in grid)
+    mean_lead = statistics.geometric_mean(leads)
+    climate = results["whole"][0]
     blocks = {
-        "headline": f"Over {len(grid)} reductions of 256 MiB on two threads, Tenfold's core is "
-        f"**{statistics.geometric_mean(leads):.1f} times as fast as the fastest peer of each "
-        f"case** (geometric mean; from {min(leads):.2f} to {max(leads):.1f} times).",
+        "headline": f"That job takes **{climate['tenfold_ms'] / 1e3:.2f} s**, where "
+        f"{climate['peer']} takes {climate['peer_ms'] / 1e3:.2f} s. Twelve statistics, from "
+        f"medians to correlations, are {_mean_ratio(results['stats']):.1f} times as fast as the "
+        f"fastest peer of each, and {len(grid)} plain reductions {mean_lead:.1f} times "
+        "(geometric means, on two threads).",
+        "whole": _jobs(results["whole"]),
+        "stats": _jobs(results["stats"])
+        + f"\n\nThe geometric mean is {_mean_ratio(results['stats']):.1f}, and its target 6.",
+        "interfaces": _jobs(results["interfaces"]),
+        "cubes": _cubes(results["cubes"]),
         "machine": _machine(versions),
         "grid": _table(
-            ["Case", "Tenfold", *peers, "Of the fastest peer", "Of a plain read"],
+            ["Case", "Tenfold", "With AVX2", *peers, "Of the fastest peer", "Of a plain read"],
             [
-                [label, *_rates(row, contenders), f"{lead:.2f}", _of_read(row)]
+                [label, *_rates(row, ["tenfold", "avx2", *peers]), f"{lead:.2f}", _of_read(row)]
                 for label, row, lead in zip(labels, grid, leads, strict=True)
             ],
         )
-        + f"\n\nA plain read ran at a median of {read:.1f} GB/s. "
+        + f"\n\nThe geometric mean is {mean_lead:.2f} times the fastest peer. "
+        + f"A plain read ran at a median of {read:.1f} GB/s. "
         + f"Cases that Tenfold loses: {'; '.join(losses) or 'none'}.",
         "extras": _pivot(
             results["extras"],
@@ -154,8 +196,8 @@ def write(results, versions):
         ),
         "service": _service(results["service"][0], results["python"][0]),
     }
-    bars = zip(labels, (row["tenfold"] for row in grid), fastest, strict=True)
-    (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(list(bars)))
+    bars = [(row["job"], row["ratio"], row["peer"]) for row in results["whole"] + results["stats"]]
+    (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(bars))
     for page in (bridge.ROOT / "docs/performance.md", bridge.ROOT / "README.md"):
         page.write_text(
             re.sub(

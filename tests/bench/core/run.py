@@ -15,33 +15,32 @@ import report
 RESULTS = bridge.ROOT / "build/bench/results.json"
 
 
-def _json_of(*command):
-    # These run as users would run them, without the allocator that this process preloads.
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("LD_PRELOAD", "MALLOC_CONF")
-    }
-    return json.loads(subprocess.check_output(command, cwd=bridge.ROOT, env=env))
+def _rows_of(*command):
+    # These run as users would run them, without the settings that this process has.
+    tuned = ("LD_PRELOAD", "MALLOC_CONF", "OPENBLAS_NUM_THREADS")
+    env = {name: value for name, value in os.environ.items() if name not in tuned}
+    with subprocess.Popen(command, cwd=bridge.ROOT, env=env, stdout=subprocess.PIPE) as process:
+        yield from map(json.loads, process.stdout)
+    if process.returncode != 0:
+        raise SystemExit(f"{command[-1]} failed")
 
 
-def service(_):
-    yield _json_of("build/tests/bin/service_bench")
+def _script(*words):
+    return lambda peers: _rows_of(sys.executable, *words, *([] if peers else ["--no-peers"]))
 
 
-def python(_):
-    yield _json_of(
-        "./dev",
-        "run",
-        "env",
-        "PYTHONPATH=.:client/python",
-        "python",
-        "tests/bench/python_client.py",
-    )
+PROGRAMS = {
+    "whole": _script("tests/bench/jobs/run.py", "whole"),
+    "stats": _script("tests/bench/jobs/run.py", "stats"),
+    "interfaces": _script("tests/bench/jobs/run.py", "interfaces"),
+    "cubes": _script("tests/bench/cubes.py"),
+    "service": lambda _: _rows_of("build/tests/bin/service_bench"),
+    "python": lambda _: _rows_of(sys.executable, "tests/bench/python_client.py"),
+}
 
 
 def main():
-    sections = {section.__name__: section for section in (*measure.SECTIONS, service, python)}
+    sections = PROGRAMS | {section.__name__: section for section in measure.SECTIONS}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
     parser.add_argument(

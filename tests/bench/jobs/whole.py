@@ -81,7 +81,7 @@ def _cubes(directory):
         return _comparison_with_xarray(*wide)
 
     yield Job(
-        "Climatology, area-weighted series, regional means and 95th percentile of a cube",
+        "four statistics of a climate cube",
         5,
         lambda: _climate_with_tenfold(first),
         lambda: _climate_with_xarray(opened(first, {}).astype(np.float64)),
@@ -91,7 +91,7 @@ def _cubes(directory):
         },
     )
     yield Job(
-        "RMSE and correlation over time between two runs",
+        "RMSE and correlation of two runs",
         4,
         lambda: _comparison_with_tenfold(first, second),
         lambda: compare({}, np.float64),
@@ -177,14 +177,14 @@ def _checkpoints(directory):
     _save_checkpoint(first, 0)
     _save_checkpoint(second, 0.05)
     yield Job(
-        "Min, max, mean, std, NaNs and infinities of each tensor of a checkpoint",
+        "survey of a checkpoint",
         4,
         lambda: _survey_with_tenfold(first),
         lambda: _survey_with_torch(first, torch.float64),
         {"PyTorch": lambda: _survey_with_torch(first, torch.float32)},
     )
     yield Job(
-        "Largest difference and cosine between two checkpoints",
+        "comparison of two checkpoints",
         4,
         lambda: _difference_with_tenfold(first, second),
         lambda: _difference_with_torch(first, second, torch.float64),

@@ -187,5 +187,5 @@ int main(int argc, char** argv) {
     std::cerr << json.status() << "\n";
     return 1;
   }
-  std::cout << json->dump(2) << "\n";
+  std::cout << json->dump() << "\n";
 }
