@@ -6,4 +6,4 @@ set -euo pipefail
 cmake --preset aarch64
 cmake --build --preset aarch64
 qemu-aarch64 build/aarch64/tests/bin/engine_test --gtest_brief=1 \
-  --gtest_filter='Op/*:*Contract*:*Accuracy*:*Golden*:Version1*:Context*:Scan*:Steps*:Derivatives*' "$@"
+  --gtest_filter='Op/*:Edge/*:Known/*:Version1*:Context*:Scan*:Steps*:Derivatives*' "$@"

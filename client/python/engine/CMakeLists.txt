@@ -1,6 +1,7 @@
 # The Python package tenfold_engine, in build/python, for the interpreter that TENFOLD_PYTHON names.
 set(Python_EXECUTABLE ${TENFOLD_PYTHON})
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS Development.SABIModule)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_DIR
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -8,9 +9,10 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/python/tenfold_engine)
 configure_file(tenfold_engine/__init__.py ${package}/__init__.py COPYONLY)
 
-nanobind_add_module(tenfold_python NOMINSIZE NB_SUPPRESS_WARNINGS loan.cc module.cc)
+set(CMAKE_UNITY_BUILD OFF) # Not for nanobind's own sources.
+# From Python 3.12 on, one module serves every version.
+nanobind_add_module(tenfold_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS loan.cc module.cc)
 set_target_properties(tenfold_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(tenfold_python PRIVATE TENFOLD_VERSION="${PROJECT_VERSION}")
 target_include_directories(tenfold_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tenfold_python PRIVATE tenfold::embedded)
