@@ -7,6 +7,7 @@
 
 #include "tenfold/core/engine/blocks.h"
 #include "tenfold/core/tensor/mutex.h"
+#include "tenfold/core/tensor/prefetch.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::engine {
@@ -212,11 +213,16 @@ bool IsOneSweep(std::span<const Pass> passes) {
 
 absl::Status Scan(std::span<const Pass> passes, const Context& context) {
   const Pass& first = passes[0];
+  const expr::Nodes roots = RootsOf(passes);
+  expr::ForEachNode(roots, [](const NodePtr& node) {
+    const TensorView* tensor = node->tensor();
+    if (tensor != nullptr && tensor->bytes->may_block()) PrefetchIfSparse(*tensor);
+  });
   const absl::Status status = IsOneSweep(passes) ? Sweep(first.program, first.operands,
                                                          first.origin, false, context, first.sink)
                                                  : ScanBlocks(passes, context);
   // A file that has changed explains whatever else went wrong.
-  TENFOLD_RETURN_IF_ERROR(expr::CheckUnchanged(RootsOf(passes)));
+  TENFOLD_RETURN_IF_ERROR(expr::CheckUnchanged(roots));
   return status;
 }
 

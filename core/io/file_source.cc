@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 
 #include "absl/hash/hash.h"
 #include "tenfold/core/io/mapping.h"
+#include "tenfold/core/tensor/prefetch.h"
 
 namespace tenfold {
 namespace {
@@ -92,6 +94,8 @@ class FileHandle {
   }
 
   [[nodiscard]] int64_t size() const { return file_.info.st_size; }
+  // Negative unless it is kept open.
+  [[nodiscard]] int descriptor() const { return file_.descriptor.get(); }
 
   template <typename Use>
   absl::Status With(const Use& use) const {
@@ -118,7 +122,7 @@ class FileHandle {
   ReopenFile reopen_;
 };
 
-class QuietFile final : public ByteSource {
+class QuietFile final : public ByteSource, public Prefetchable {
  public:
   QuietFile(RegularFile file, ReopenFile reopen) : file_(std::move(file), std::move(reopen)) {}
 
@@ -141,6 +145,15 @@ class QuietFile final : public ByteSource {
     const Mapping* mapping = mapped_;
     if (mapping == nullptr || !mapping->failed()) return absl::OkStatus();
     return absl::DataLossError("part of the file was truncated or unreadable while it was read");
+  }
+
+  [[nodiscard]] bool IsCached(int64_t offset) const override {
+    char byte = 0;
+    const iovec one{&byte, 1};
+    return preadv2(file_.descriptor(), &one, 1, offset, RWF_NOWAIT) == 1 || errno != EAGAIN;
+  }
+  void Prefetch(int64_t offset, int64_t length) const override {
+    posix_fadvise(file_.descriptor(), offset, length, POSIX_FADV_WILLNEED);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/tensor/prefetch.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold {
@@ -23,7 +24,7 @@ void SwapWords(std::span<std::byte> bytes) {
 }
 
 // A range of another source, with the bytes of each word reversed unless a word is one byte.
-class Excerpt final : public ByteSource {
+class Excerpt final : public ByteSource, public Prefetchable {
  public:
   Excerpt(SharedBytes whole, int64_t start, int64_t size, int64_t word_bytes)
       : whole_(std::move(whole)), start_(start), size_(size), word_bytes_(word_bytes) {}
@@ -46,8 +47,16 @@ class Excerpt final : public ByteSource {
   [[nodiscard]] bool may_block() const override { return whole_->may_block(); }
   [[nodiscard]] absl::Status CheckUnchanged() const override { return whole_->CheckUnchanged(); }
 
+  [[nodiscard]] bool IsCached(int64_t offset) const override {
+    return file_ == nullptr || file_->IsCached(start_ + offset);
+  }
+  void Prefetch(int64_t offset, int64_t length) const override {
+    if (file_ != nullptr) file_->Prefetch(start_ + offset, length);
+  }
+
  private:
   SharedBytes whole_;
+  const Prefetchable* file_ = dynamic_cast<const Prefetchable*>(whole_.get());
   int64_t start_;
   int64_t size_;
   int64_t word_bytes_;

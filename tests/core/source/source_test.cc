@@ -1,7 +1,11 @@
 // What opening and reading cost: descriptors, requests and pages.
 #include "tenfold/core/source/source.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 
 #include <filesystem>
 #include <fstream>
@@ -71,6 +75,35 @@ TEST_F(SourceFiles, OneColumnDoesNotCopyTheFile) {
                           ->Open({{"x"}, "", RawFormat{DType::kInt32, {1 << 12, 1 << 10}}}, "file");
   EXPECT_EQ(ValuesOf(opened, {NarrowView{1, 7, 1}}).value().at(3), 3 * 1024 + 7);
   EXPECT_LT(BytesCopiedFromFiles() - before, 1 << 20);
+}
+
+TEST_F(SourceFiles, OneColumnBringsInOnlyItsPages) {
+  constexpr int64_t kRows = 256;
+  constexpr int64_t kColumns = 1 << 15;
+  constexpr size_t kBytes = 4 * kRows * kColumns;
+  std::ofstream(root_ / "x") << Counting(kRows * kColumns);
+  const Descriptor file(open((root_ / "x").c_str(), O_RDONLY));
+  const auto cached_pages = [&] {
+    std::vector<unsigned char> pages(kBytes / getpagesize());
+    void* map = mmap(nullptr, kBytes, PROT_READ, MAP_SHARED, file.get(), 0);
+    mincore(map, kBytes, pages.data());
+    munmap(map, kBytes);
+    return std::ranges::count_if(pages, [](unsigned char page) { return page % 2 == 1; });
+  };
+  const auto opened = Sources::Create({.data_root = root_})
+                          ->Open({{"x"}, "", RawFormat{DType::kInt32, {kRows, kColumns}}}, "file");
+  fsync(file.get());
+  posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+  struct statfs system{};
+  fstatfs(file.get(), &system);
+  if (system.f_type != EXT4_SUPER_MAGIC || cached_pages() > 0)
+    GTEST_SKIP() << "it needs a cold ext4";
+
+  const View column = NarrowView{1, 7, 1};
+  const Result result =
+      Reduce({.ops = {Op::kMax}}, {ApplyViews(opened.value().array, {&column, 1}).value()}).value();
+  EXPECT_EQ(result.outputs[0].values.DoubleAt(0), (kRows - 1) * kColumns + 7);
+  EXPECT_LE(cached_pages(), 2 * kRows);
 }
 
 Sources MountOf(const MockServer& server) {
