@@ -1,5 +1,5 @@
 // For an op that may have to read its input several times: what it knows between the passes. Its
-// states hold nothing, and hand their tiles to this, which they find in StateSpec::shared.
+// states hand what they see to this, which they find in StateSpec::shared, by the end of each scan.
 #pragma once
 
 #include <functional>

@@ -174,7 +174,10 @@ class QuantilePasses final : public Passes {
         most_room_(std::max(plan.group_size, RankSearch::kLeastSample)) {}
 
   [[nodiscard]] int64_t ample_groups() const override {
-    return GroupsWithRoom(static_cast<int64_t>(std::pow(Spread(), 2.0 / 3)) + 1);
+    // An input in memory costs nothing to cut, and these many groups stay in the cache.
+    constexpr int64_t kMostInMemory = 1 << 13;
+    const int64_t groups = GroupsWithRoom(static_cast<int64_t>(std::pow(Spread(), 2.0 / 3)) + 1);
+    return is_slow_ ? groups : std::min(groups, kMostInMemory);
   }
   [[nodiscard]] int64_t most_groups() const override {
     return std::max(GroupsWithRoom(4 * RankSearch::kLeastSample * std::ssize(quantiles_)),
@@ -187,10 +190,14 @@ class QuantilePasses final : public Passes {
   void Begin(int64_t groups, std::function<int64_t(int64_t)> number_of) override {
     const int64_t room = RoomFor(groups);
     RankSearch::Sizes sizes = {groups, room, std::min(room / groups, whole_room_), 1};
-    // In memory, a pass that only samples costs less than keeping a long group does.
-    if (sizes.first_room < whole_room_ || (!is_slow_ && usual_size_ > kLongestWholeGroup)) {
+    // In memory, a pass that only samples costs less than keeping a long group does, unless the
+    // quantiles are so many that the next pass keeps much of it anyway.
+    const double quickest = std::pow(Spread() / 24, 2.0 / 3);
+    const bool pays_to_sample =
+        !is_slow_ && usual_size_ > kLongestWholeGroup &&
+        Spread() / std::sqrt(quickest) < static_cast<double>(usual_size_) / 2;
+    if (sizes.first_room < whole_room_ || pays_to_sample) {
       const auto share = static_cast<double>(sizes.first_room);
-      const double quickest = std::pow(Spread() / 24, 2.0 / 3);
       const double least_that_fits = std::pow(Spread() / share, 2);
       sizes.first_room = static_cast<int64_t>(std::min(std::max(quickest, least_that_fits), share));
       sizes.first_step = usual_size_ / std::max<int64_t>(sizes.first_room * 7 / 8, 1) + 1;
@@ -201,8 +208,8 @@ class QuantilePasses final : public Passes {
   void EndPass(Range groups) override { search_->Narrow(groups); }
   bool NeedsAnother() override { return search_->PrepareNextPass(); }
 
-  void Add(Batch& batch) {
-    search_->Add(batch, [&](int64_t group) { return number_of_(batch.Place(group)); });
+  void Add(Batch& batch, RankSearch::Log& log) {
+    search_->Add(batch, [&](int64_t group) { return number_of_(batch.Place(group)); }, log);
   }
   void Finish(const Finished& groups, Writer& out) const {
     PutQuantiles(groups, quantiles_, out,
@@ -223,7 +230,7 @@ class QuantilePasses final : public Passes {
   [[nodiscard]] int64_t RoomFor(int64_t groups) const {
     const int64_t useful = std::max(SaturatingMultiply(groups, whole_room_), most_room_);
     return std::max(std::min((bytes_ - groups * group_bytes_) / key_bytes_, useful),
-                    RankSearch::kLeastSample);
+                    RankSearch::kLeastSample * std::ssize(quantiles_));
   }
 
   DType dtype_;
@@ -243,7 +250,7 @@ class SearchFeed final : public State {
  public:
   SearchFeed(const StateSpec& spec, int64_t groups) : State(spec, groups) {}
 
-  void Update(Batch& batch, bool /*restart*/) override { passes().Add(batch); }
+  void Update(Batch& batch, bool /*restart*/) override { passes().Add(batch, log_); }
   void Merge(const State& /*other*/, MergeRange /*range*/) override {}
 
   static void Finish(const Finished& groups, Writer& out) {
@@ -254,6 +261,8 @@ class SearchFeed final : public State {
   [[nodiscard]] QuantilePasses& passes() const {
     return static_cast<QuantilePasses&>(*static_cast<Passes*>(spec().shared.get()));
   }
+
+  RankSearch::Log log_;
 };
 
 std::shared_ptr<Passes> MakeQuantilePasses(const Plan& plan, const PassLimits& limits) {

@@ -34,7 +34,21 @@ Tile SampleOf(const Tile& tile, int64_t group, int64_t size, int64_t step, Buffe
 template <typename Key>
 class RankSearch::Typed {
  public:
-  explicit Typed(const RankSearch& search) : search_(search) {}
+  // Only Survey and Add need a log.
+  explicit Typed(const RankSearch& search, Log* log = nullptr) : search_(search), log_(log) {}
+
+  // Keeps `sample` of `size` elements, without asking where they lie.
+  void Survey(Group& group, const Tile& sample, int64_t size, int64_t present,
+              Workspace& workspace) const {
+    std::span<const Key> keys;
+    if (sample.length > 0) {
+      const simd::KeyTile mapped =
+          simd::ToKeys(sample, search_.order_, workspace.converted[0], workspace.summary);
+      if (search_.order_.IsNan(mapped.greatest)) group.has_nan = true;
+      keys = {mapped.keys<Key>(), static_cast<size_t>(sample.length)};
+    }
+    log_->Add({&group, &group.brackets.front(), present, {0, 0, size, 0}}, std::as_bytes(keys));
+  }
 
   void Add(Group& group, const Tile& row, Workspace& workspace) const {
     const std::span<Bracket> brackets(group.brackets.data(), group.brackets.size());
@@ -54,10 +68,30 @@ class RankSearch::Typed {
       total = {total.below + sifted.below, total.kept + sifted.kept};
       start += piece.length;
     }
-    if (search_.survey_step_ == 1)
-      return Share(group, brackets, spanned, total, spanned + total.kept);
-    const Lock lock(search_.MutexOf(group));
-    Keep(brackets.front(), {spanned, static_cast<size_t>(total.kept)});
+    Share(group, brackets, spanned, total, spanned + total.kept);
+  }
+
+  // A bracket that is full drops half of its keys, and keeps half as many from then on.
+  void Keep(Bracket& bracket, std::span<const std::byte> bytes) const {
+    const std::span keys(reinterpret_cast<const Key*>(bytes.data()), bytes.size() / sizeof(Key));
+    Key* kept = KeptBy(bracket);
+    const int64_t count = std::ssize(keys);
+    if (bracket.step == 1 && bracket.kept + count <= bracket.room) {
+      std::ranges::copy(keys, kept + bracket.kept);
+      bracket.kept += count;
+      return;
+    }
+    if (bracket.room == 0) return;
+    simd::Dice& dice = simd::Dice::OfThisThread();
+    for (int64_t start = 0; start < count; start += bracket.step) {
+      if (bracket.kept == bracket.room) {
+        bracket.kept /= 2;
+        bracket.step *= 2;
+        for (int64_t i = 0; i < bracket.kept; ++i) kept[i] = kept[2 * i + dice.Below(2)];
+      }
+      const int64_t position = start + dice.Below(bracket.step);
+      if (position < count) kept[bracket.kept++] = keys[position];
+    }
   }
 
   void Narrow(Group& group, Buffer& buffer) const {
@@ -89,13 +123,14 @@ class RankSearch::Typed {
   }
 
  private:
+  static const simd::SelectKernels<Key>& Kernels() { return simd::SelectKernels<Key>::Get(); }
   [[nodiscard]] Key* KeptBy(const Bracket& bracket) const {
     return reinterpret_cast<Key*>(search_.kept_) + bracket.start;
   }
 
   simd::Sifted Sift(std::span<const Key> keys, std::span<const Bracket> brackets, Key* out) const {
-    return kernels_.sift(keys, static_cast<Key>(brackets.front().low),
-                         static_cast<Key>(brackets.back().high), out);
+    return Kernels().sift(keys, static_cast<Key>(brackets.front().low),
+                          static_cast<Key>(brackets.back().high), out);
   }
 
   // Shares the keys that the brackets span among halves of the brackets, and overwrites them.
@@ -115,39 +150,16 @@ class RankSearch::Typed {
     const auto high = static_cast<Key>(brackets.front().high);
     simd::Sifted inner = {total.kept, 0};
     if (low < high && low + 1 < high) {
-      inner = kernels_.sift(keys, low + 1, high - 1, spanned);
+      inner = Kernels().sift(keys, low + 1, high - 1, spanned);
     } else if (low < high) {
-      inner.below = kernels_.sift(keys, high, high, spanned).below;
+      inner.below = Kernels().sift(keys, high, high, spanned).below;
     }
-    const Lock lock(search_.MutexOf(group));
-    Bracket& bracket = brackets.front();
-    bracket.counts[kBelowLow] += below;
-    bracket.counts[kUpToLow] += below + inner.below;
-    bracket.counts[kBelowHigh] += below + inner.below + inner.kept;
-    bracket.counts[kUpToHigh] += below + total.kept;
-    Keep(bracket, keys.first(inner.kept));
-  }
-
-  // A bracket that is full drops half of its keys, and keeps half as many from then on.
-  void Keep(Bracket& bracket, std::span<const Key> keys) const {
-    Key* kept = KeptBy(bracket);
-    const int64_t count = std::ssize(keys);
-    if (bracket.step == 1 && bracket.kept + count <= bracket.room) {
-      std::ranges::copy(keys, kept + bracket.kept);
-      bracket.kept += count;
-      return;
-    }
-    if (bracket.room == 0) return;
-    simd::Dice& dice = simd::Dice::OfThisThread();
-    for (int64_t start = 0; start < count; start += bracket.step) {
-      if (bracket.kept == bracket.room) {
-        bracket.kept /= 2;
-        bracket.step *= 2;
-        for (int64_t i = 0; i < bracket.kept; ++i) kept[i] = kept[2 * i + dice.Below(2)];
-      }
-      const int64_t position = start + dice.Below(bracket.step);
-      if (position < count) kept[bracket.kept++] = keys[position];
-    }
+    const int64_t up_to_low = below + inner.below;
+    log_->Add({&group,
+               &brackets.front(),
+               0,
+               {below, up_to_low, up_to_low + inner.kept, below + total.kept}},
+              std::as_bytes(keys.first(inner.kept)));
   }
 
   // The targets are among `population` keys from `low` to `high`, of which nothing is known.
@@ -169,7 +181,7 @@ class RankSearch::Typed {
                   Brackets& next) const {
     const int64_t skipped = bracket.counts[kUpToLow];
     const int64_t population = bracket.counts[kBelowHigh] - skipped;
-    const bool is_survey = search_.survey_step_ > 1;
+    const bool is_survey = search_.is_first_pass_;
     const int64_t low = is_survey ? bracket.low : bracket.low + 1;
     const int64_t high = is_survey ? bracket.high : bracket.high - 1;
     if (bracket.kept == 0 || low == high) return AskAgain(targets, low, high, population, next);
@@ -235,13 +247,13 @@ class RankSearch::Typed {
   absl::InlinedVector<int64_t, 8> KeysAt(const Bracket& bracket, std::span<const int64_t> ranks,
                                          Buffer& buffer) const {
     absl::InlinedVector<int64_t, 8> keys(ranks.size());
-    kernels_.at_ranks({KeptBy(bracket), static_cast<size_t>(bracket.kept)},
-                      buffer.Reserve<Key>(bracket.kept), ranks, keys.data());
+    Kernels().at_ranks({KeptBy(bracket), static_cast<size_t>(bracket.kept)},
+                       buffer.Reserve<Key>(bracket.kept), ranks, keys.data());
     return keys;
   }
 
   const RankSearch& search_;
-  const simd::SelectKernels<Key>& kernels_ = simd::SelectKernels<Key>::Get();
+  Log* log_;
 };
 
 int64_t RankSearch::BytesPerGroup(int64_t quantiles) {
@@ -254,7 +266,7 @@ RankSearch::RankSearch(DType dtype, std::span<const Quantile> quantiles, const S
     : order_{dtype},
       quantiles_(quantiles),
       room_(sizes.room),
-      survey_step_(sizes.first_step),
+      first_step_(sizes.first_step),
       // A guess that misses in any group costs a pass. This makes that less than one time in 100.
       deviations_(std::sqrt(2 * std::log(100.0 * static_cast<double>(sizes.groups) *
                                          static_cast<double>(quantiles.size())))),
@@ -267,29 +279,65 @@ RankSearch::RankSearch(DType dtype, std::span<const Quantile> quantiles, const S
   }
 }
 
-void RankSearch::Add(Batch& batch, absl::FunctionRef<int64_t(int64_t)> number_of) {
+void RankSearch::Add(Batch& batch, absl::FunctionRef<int64_t(int64_t)> number_of, Log& log) {
+  log.search_ = this;
   Workspace& workspace = batch.workspace();
   const int64_t size = SizeOf(order_.dtype);
   const Tile tile = batch.Values(Part::kReal, BitsOfHighest(order_.dtype));
   const int64_t* counts = batch.Counts();
+  const Typed<int32_t> int32_steps(*this, &log);
+  const Typed<int64_t> int64_steps(*this, &log);
   std::optional<Tile> rows;
   for (int64_t i = 0; i < tile.groups(); ++i) {
     const int64_t number = number_of(i);
     const int64_t present = counts != nullptr ? counts[i] : tile.depth();
-    if (number < 0 || number >= std::ssize(groups_) || present == 0) continue;
+    if (number < 0 || present == 0) continue;
     Group& group = groups_[number];
     if (group.brackets.empty()) continue;
-    if (is_first_pass_) {
-      const Lock lock(MutexOf(group));
-      group.present += present;
-      if (survey_step_ > 1) group.brackets.front().counts[kBelowHigh] += tile.depth();
+    const bool samples = is_first_pass_ && first_step_ > 1;
+    if (!samples && !rows) rows = simd::Oriented(tile, size, true, workspace.parameters);
+    const Tile row = samples ? SampleOf(tile, i, size, first_step_, workspace.parameters)
+                             : simd::RowOf(*rows, i);
+    const auto add = [&](const auto& typed) {
+      if (is_first_pass_) return typed.Survey(group, row, tile.depth(), present, workspace);
+      typed.Add(group, row, workspace);
+    };
+    order_.key_size() == 4 ? add(int32_steps) : add(int64_steps);
+  }
+}
+
+void RankSearch::Log::Add(Entry entry, std::span<const std::byte> keys) {
+  constexpr size_t kMostBytes = 32 << 10;
+  entry.bytes = keys.size();
+  if (keys.size() > kMostBytes / 4) return HandOver({&entry, 1}, keys.data());
+  entries_.push_back(entry);
+  keys_.insert(keys_.end(), keys.begin(), keys.end());
+  if (keys_.size() + entries_.size() * sizeof(Entry) > kMostBytes) HandOver();
+}
+
+void RankSearch::Log::HandOver() {
+  HandOver(entries_, keys_.data());
+  entries_.clear();
+  keys_.clear();
+}
+
+void RankSearch::Log::HandOver(std::span<const Entry> entries, const std::byte* keys) const {
+  constexpr int64_t kGroupsPerMutex = 64;
+  const auto mutex_of = [&](const Entry& entry) {
+    const int64_t number = (entry.group - search_->groups_.data()) / kGroupsPerMutex;
+    return &search_->mutexes_[number % std::ssize(search_->mutexes_)];
+  };
+  for (auto entry = entries.begin(); entry != entries.end();) {
+    Mutex* mutex = mutex_of(*entry);
+    const Lock lock(*mutex);
+    for (; entry != entries.end() && mutex_of(*entry) == mutex; keys += (entry++)->bytes) {
+      Bracket& bracket = *entry->bracket;
+      entry->group->present += entry->present;
+      std::ranges::transform(bracket.counts, entry->counts, bracket.counts.begin(), std::plus());
+      search_->order_.key_size() == 4
+          ? Typed<int32_t>(*search_).Keep(bracket, {keys, entry->bytes})
+          : Typed<int64_t>(*search_).Keep(bracket, {keys, entry->bytes});
     }
-    if (survey_step_ == 1 && !rows) rows = simd::Oriented(tile, size, true, workspace.parameters);
-    const Tile row =
-        rows ? simd::RowOf(*rows, i) : SampleOf(tile, i, size, survey_step_, workspace.parameters);
-    if (row.length == 0) continue;
-    order_.key_size() == 4 ? Typed<int32_t>(*this).Add(group, row, workspace)
-                           : Typed<int64_t>(*this).Add(group, row, workspace);
   }
 }
 
@@ -313,7 +361,6 @@ void RankSearch::Narrow(Range groups) {
 
 bool RankSearch::PrepareNextPass() {
   is_first_pass_ = false;
-  survey_step_ = 1;
   if (std::ranges::all_of(groups_, [](const Group& group) { return group.brackets.empty(); })) {
     return false;
   }

@@ -1,8 +1,9 @@
 // Finds the quantiles of groups that are too long to hold, in as many passes as that takes.
 //
-// Each pass asks about some brackets of keys: how many lie below each, how many equal its ends, and
-// which lie between them, or a sample of those if there are too many. A rank that falls on an end,
-// or among keys that were all kept, is found. Otherwise the sample gives a much narrower bracket.
+// The first pass keeps each group's keys, or a sample of them. Each later one asks about some
+// brackets of keys: how many lie below each, how many equal its ends, and which lie between them,
+// or again a sample. A rank that falls on an end, or among keys that were all kept, is found.
+// Otherwise the sample gives a much narrower bracket.
 #pragma once
 
 #include <array>
@@ -33,9 +34,11 @@ class RankSearch {
   // `quantiles` outlives it.
   RankSearch(DType dtype, std::span<const Quantile> quantiles, const Sizes& sizes);
 
-  // Group i of the batch is group number_of(i) here, or is left out if there is no such group.
-  // Threads may add at the same time.
-  void Add(Batch& batch, absl::FunctionRef<int64_t(int64_t)> number_of);
+  class Log;
+
+  // Group i of the batch is group number_of(i) here, or is left out if that is negative. Threads
+  // may add at the same time, each with its own log.
+  void Add(Batch& batch, absl::FunctionRef<int64_t(int64_t)> number_of, Log& log);
 
   // After a pass, Narrow every group, on any threads, and then ask whether another pass is needed.
   void Narrow(Range groups);
@@ -74,23 +77,48 @@ class RankSearch {
   class Typed;
 
   void SetTargets(Group& group) const;
-  // Guards what a pass counts and keeps of the group. Nothing else changes during one.
-  Mutex& MutexOf(const Group& group) const {
-    return mutexes_[(&group - groups_.data()) / 8 % std::ssize(mutexes_)];
-  }
 
   simd::KeyOrder order_;
   std::span<const Quantile> quantiles_;
   int64_t room_;
-  int64_t survey_step_;  // Above 1, the pass only samples, and so its counts say nothing.
+  int64_t first_step_;
   bool is_first_pass_ = true;
   double deviations_;
   int64_t lowest_;
   int64_t highest_;
   std::vector<Group> groups_;
-  mutable std::array<Mutex, 127> mutexes_;
+  // Each guards what a pass counts and keeps of some groups. Nothing else changes during one.
+  std::array<Mutex, 61> mutexes_;
   Buffer memory_;
   std::byte* kept_;
+};
+
+// What one thread has counted and kept, held back so that threads seldom meet. It is all handed
+// over by the time that the log is destroyed, which must be before the pass ends.
+class RankSearch::Log {
+ public:
+  Log() = default;
+  Log(const Log&) = delete;
+  Log& operator=(const Log&) = delete;
+  ~Log() { HandOver(); }
+
+ private:
+  friend RankSearch;
+  struct Entry {
+    Group* group;
+    Bracket* bracket;
+    int64_t present;
+    std::array<int64_t, 4> counts;
+    size_t bytes = 0;  // Of its keys.
+  };
+
+  void Add(Entry entry, std::span<const std::byte> keys);
+  void HandOver();
+  void HandOver(std::span<const Entry> entries, const std::byte* keys) const;
+
+  RankSearch* search_ = nullptr;
+  std::vector<Entry> entries_;
+  std::vector<std::byte> keys_;
 };
 
 }  // namespace tenfold::ops

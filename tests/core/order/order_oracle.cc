@@ -56,8 +56,8 @@ std::vector<Wide> Sorted(const Members& members) {
 Wide QuantileOf(const std::vector<Wide>& sorted, double q, QuantileMethod method) {
   const auto size = static_cast<double>(sorted.size());
   if (method == QuantileMethod::kInvertedCdf) {
-    size_t taken = 1;
-    while (static_cast<double>(taken) < q * size) ++taken;
+    size_t taken = std::max<size_t>(static_cast<size_t>(q * size), 1);
+    if (static_cast<double>(taken) < q * size) ++taken;
     return sorted[taken - 1];
   }
   const double position = q * (size - 1);

@@ -69,7 +69,7 @@ TEST(QuantilePasses, EndInTheLeastMemory) {
 
 TEST(QuantilePasses, TakeTheMostQuantiles) {
   OrderCase request = {{.ops = {Op::kQuantile}, .axes = Dims{0}, .quantiles = Quantiles{}},
-                       Normals({100000})};
+                       Normals({300000})};
   for (int i = 0; i < 4096; ++i) request.spec.quantiles->q.push_back(i / 4095.0);
   EXPECT_GT(PassesFor(request, {5000}, 1 << 20), 1);
 }
