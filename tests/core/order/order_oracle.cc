@@ -135,14 +135,14 @@ std::vector<Members> GroupsOf(const OrderCase& request, Dims& result_shape) {
   std::vector<Members> groups(place_step);
   for (size_t i = 0; i < values.size(); ++i) {
     const Wide value = values[i].real;
+    const Wide weight = weights.empty() ? 1 : weights[i].real;
     const auto label = static_cast<int64_t>(labels.empty() ? 0 : labels[i].real);
     const auto is_fill = [&](const Scalar& fill) { return value == ToDouble(fill); };
-    if ((!mask.empty() && mask[i].real != 0) || (missing.nan && std::isnan(value)) || label < 0 ||
-        std::ranges::any_of(missing.fill_values, is_fill)) {
+    if ((!mask.empty() && mask[i].real != 0) || (missing.nan && std::isunordered(value, weight)) ||
+        label < 0 || std::ranges::any_of(missing.fill_values, is_fill)) {
       continue;
     }
-    groups[places[i] + label * label_step].push_back(
-        {value, indices[i], weights.empty() ? 1 : weights[i].real});
+    groups[places[i] + label * label_step].push_back({value, indices[i], weight});
   }
   return groups;
 }
