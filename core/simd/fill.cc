@@ -104,10 +104,12 @@ void Match(const Tile tile, std::span<const BitPattern> patterns, const StagedTi
     auto* __restrict matches = out.Line<uint8_t>(line);
     std::fill_n(matches, tile.length, 0);
     for (const BitPattern pattern : patterns) {
+      const auto keep = static_cast<Bits>(pattern.keep);
+      const auto first = static_cast<Bits>(pattern.first);
+      const auto span = static_cast<Bits>(pattern.span);
+#pragma omp simd
       for (int64_t i = 0; i < tile.length; ++i) {
-        const auto kept = static_cast<Bits>(tile.Cell<Bits>(line, i) & pattern.keep);
-        matches[i] |= static_cast<Bits>(kept - static_cast<Bits>(pattern.first)) <=
-                      static_cast<Bits>(pattern.span);
+        matches[i] |= static_cast<Bits>((tile.Cell<Bits>(line, i) & keep) - first) <= span ? 1 : 0;
       }
     }
   }
