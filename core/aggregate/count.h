@@ -10,6 +10,8 @@ class Counts final : public GroupwiseState<Counts> {
   Counts(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
 
   void Update(Batch& batch, bool restart) override;
+  [[nodiscard]] bool takes_sums() const override { return true; }
+  void AddSum(int64_t group, double /*sum*/, int64_t count) override { counts_[group] += count; }
   void MergeGroup(int64_t to, const Counts& other, int64_t from) {
     counts_[to] += other.counts_[from];
   }

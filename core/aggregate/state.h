@@ -81,6 +81,11 @@ class State {
   // merge with another such state on one thread, into adjacent groups.
   virtual void Flush(int64_t /*groups*/) {}
 
+  // Whether exact sums and counts of float elements tell it all that it needs; and if so, takes
+  // one.
+  [[nodiscard]] virtual bool takes_sums() const { return false; }
+  virtual void AddSum(int64_t /*group*/, double /*sum*/, int64_t /*count*/) {}
+
   // Precondition: `other` has the same spec.
   virtual void Merge(const State& other, MergeRange range) = 0;
 

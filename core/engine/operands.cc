@@ -24,14 +24,19 @@ using expr::NodePtr;
 NodePtr CodesOf(const NodePtr& labels) {
   const NodePtr missing = expr::MissingOf(labels);
   NodePtr codes = expr::ValuesOf(labels);
-  if (codes->dtype == DType::kUint64) {
-    // One too large stays so, even where integers wrap.
-    const NodePtr limit = expr::Filled(kMaxLabels, DType::kUint64, labels->shape);
-    codes = expr::Compute(simd::Function::kMinimum, {codes, limit});
+  if (simd::ComputedIn(codes->dtype) != DType::kInt32) {
+    // Narrowing must leave a code too large or negative if it was.
+    codes = expr::Cast(codes, simd::ComputedIn(codes->dtype));
+    const auto bound = [&](int64_t value) {
+      return expr::Filled(value, codes->dtype, labels->shape);
+    };
+    codes = expr::Compute(simd::Function::kMinimum, {codes, bound(kMaxLabels)});
+    if (codes->dtype == DType::kInt64)
+      codes = expr::Compute(simd::Function::kMaximum, {codes, bound(-1)});
   }
-  codes = expr::Cast(codes, DType::kInt64);
+  codes = expr::Cast(codes, DType::kInt32);
   if (missing == nullptr) return codes;
-  const NodePtr none = expr::Filled(int64_t{-1}, DType::kInt64, labels->shape);
+  const NodePtr none = expr::Filled(int64_t{-1}, DType::kInt32, labels->shape);
   return expr::Compute(simd::Function::kSelect, {missing, none, codes});
 }
 

@@ -13,7 +13,7 @@ struct Operands {
 
   [[nodiscard]] const Dims& shape() const { return nodes[kValues]->shape; }
 
-  std::array<expr::NodePtr, kCount> nodes;  // Labels are int64, and -1 where they are missing.
+  std::array<expr::NodePtr, kCount> nodes;  // Labels are int32, and -1 where they are missing.
 };
 
 // Checks the layouts and the mask's dtype, and gives every operand `shape`.

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/simd/convert.h"
 
 namespace tenfold::engine {
 namespace {
@@ -19,6 +20,7 @@ constexpr int64_t kLeastSortedRowRun = 8;
 constexpr int64_t kLeastGroupsToSortFor = 8;
 constexpr int64_t kBucketElements = int64_t{1} << 17;  // In all, so that they stay in the cache.
 constexpr int64_t kMostBucketCapacity = 1024;
+constexpr int64_t kMostTableEntries = 8192;  // The table is copied for each tile.
 constexpr int64_t kMostLineLength = simd::kMaxRowDepth;
 
 // The tiles of `change(tile, element size, number)`.
@@ -66,10 +68,23 @@ Tile Picked(const Tile tile, int64_t size, std::span<const int64_t> order, int64
   return picked.tile;
 }
 
-int64_t CountRuns(const int64_t* codes, int64_t count) {
-  int64_t runs = 1;
-  for (int64_t i = 1; i < count; ++i) runs += codes[i] != codes[i - 1] ? 1 : 0;
-  return runs;
+struct CodeSurvey {
+  int32_t largest = -1;
+  int32_t runs = 0;
+};
+
+TENFOLD_VECTORIZED CodeSurvey Survey(const Tile codes) {
+  CodeSurvey survey;
+  for (int64_t line = 0; line < codes.lines; ++line) {
+    int32_t largest = std::max(survey.largest, codes.Cell<int32_t>(line, 0));
+    int32_t runs = survey.runs + 1;
+    for (int64_t i = 1; i < codes.length; ++i) {
+      largest = std::max(largest, codes.Cell<int32_t>(line, i));
+      runs += codes.Cell<int32_t>(line, i) != codes.Cell<int32_t>(line, i - 1) ? 1 : 0;
+    }
+    survey = {largest, runs};
+  }
+  return survey;
 }
 
 int64_t BucketCapacity(int64_t buckets) {
@@ -125,36 +140,66 @@ LabelledUpdate::LabelledUpdate(const Strip& strip, StateSet& states, ops::Growth
       labels_(*strip.program.plan.labels),
       groups_(strip.places.groups.count),
       states_(states),
-      spare_(strip.program, groups_, growth) {}
-
-absl::Status LabelledUpdate::CheckCodes(const Tile& codes) const {
-  int64_t largest = -1;
-  for (int64_t line = 0; line < codes.lines; ++line) {
-    for (int64_t i = 0; i < codes.length; ++i)
-      largest = std::max(largest, codes.Cell<int64_t>(line, i));
-  }
-  if (largest < labels_) return absl::OkStatus();
-  return InvalidField("labels", absl::StrCat("a label is too large for ", labels_,
-                                             " groups; each must be less than that"));
-}
+      spare_(strip.program, groups_, growth),
+      may_sum_(IsFloat(strip.format.dtypes[0]) && SizeOf(strip.format.dtypes[0]) <= 4 &&
+               (strip.format.patterns.empty() || strip.format.only_nan) &&
+               labels_ * groups_ <= kMostTableEntries &&
+               std::ranges::all_of(states.states(), &ops::State::takes_sums)) {}
 
 absl::Status LabelledUpdate::Add(const Tiles& tiles, const Tile& codes, int64_t first_position) {
-  TENFOLD_RETURN_IF_ERROR(CheckCodes(codes));
-  const Tile& values = tiles.operands[0];
-  if (codes.by_rows && codes.lines == 1 && codes.length == values.depth()) {
-    std::vector<int64_t> line(codes.length);
-    std::memcpy(line.data(), codes.data, line.size() * sizeof(int64_t));
-    const int64_t run = codes.length / CountRuns(line.data(), codes.length);
-    if (run >= (values.by_rows ? kLongRowRun : kLongColumnRun)) {
-      AddRuns(tiles, line.data(), {&strip_.tiling.indices, first_position});
-      return absl::OkStatus();
-    }
-    if (TryToSort(tiles, line.data(), first_position)) return absl::OkStatus();
-    AddToBuckets(tiles, {codes.data, 0, values.lines, values.length, true}, first_position);
-    return absl::OkStatus();
+  const CodeSurvey survey = Survey(codes);
+  if (survey.largest >= labels_) {
+    return InvalidField("labels", absl::StrCat("a label is too large for ", labels_,
+                                               " groups; each must be less than that"));
   }
-  AddToBuckets(tiles, codes, first_position);
+  const Tile& values = tiles.operands[0];
+  const bool is_shared = codes.by_rows && codes.lines == 1;
+  const Tile spread = is_shared ? Tile{codes.data, 0, values.lines, values.length, true} : codes;
+  const bool has_runs =
+      is_shared && codes.length / survey.runs >= (values.by_rows ? kLongRowRun : kLongColumnRun);
+  if (!has_runs && TryToSum(tiles, spread)) return absl::OkStatus();
+  if (is_shared) {
+    // The caller's memory may change meanwhile, so codes that will be indices are copied.
+    std::vector<int32_t> line(codes.length);
+    for (int64_t i = 0; i < codes.length; ++i)
+      line[i] = std::min<int32_t>(codes.Cell<int32_t>(0, i), labels_ - 1);
+    if (has_runs) AddRuns(tiles, line.data(), {&strip_.tiling.indices, first_position});
+    if (has_runs || TryToSort(tiles, line.data(), first_position)) return absl::OkStatus();
+  }
+  AddToBuckets(tiles, spread, first_position);
   return absl::OkStatus();
+}
+
+// Sums that have grown too long to take a tile exactly are handed on, and it is tried once more.
+bool LabelledUpdate::TryToSum(const Tiles& tiles, const Tile& codes) {
+  if (!may_sum_ || !tiles.operands[0].by_rows || tiles.mask.data != nullptr) return false;
+  const Tile rows = simd::Convert(tiles.operands[0], strip_.format.dtypes[0], DType::kFloat32,
+                                  strip_.scratch.workspace.converted[0]);
+  table_.resize(groups_ * (labels_ + 1));
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    table_before_ = table_;
+    if (simd::TrySumByLabel(rows, codes, labels_, strip_.format.only_nan, table_.data())) {
+      ++sum_credit_;
+      return true;
+    }
+    table_.swap(table_before_);
+    EmptyTable();
+  }
+  sum_credit_ -= 2;
+  may_sum_ = sum_credit_ > 0;
+  return false;
+}
+
+void LabelledUpdate::EmptyTable() {
+  for (int64_t entry = 0; entry < std::ssize(table_); ++entry) {
+    const simd::SumAndCount found = std::exchange(table_[entry], simd::SumAndCount{});
+    const int64_t label = entry % (labels_ + 1);
+    if (found[1] == 0 || label == labels_) continue;
+    for (const auto& state : states_.states()) {
+      state->AddSum(label * groups_ + entry / (labels_ + 1), found[0],
+                    static_cast<int64_t>(found[1]));
+    }
+  }
 }
 
 void LabelledUpdate::Merge(const Tiles& tiles, const ops::Indices& indices, int64_t label,
@@ -168,7 +213,7 @@ void LabelledUpdate::Merge(const Tiles& tiles, const ops::Indices& indices, int6
   states_.Merge(spare_, {0, label * groups_ + groups.first, 1, groups.count});
 }
 
-void LabelledUpdate::AddRuns(const Tiles& tiles, const int64_t* codes,
+void LabelledUpdate::AddRuns(const Tiles& tiles, const int32_t* codes,
                              const ops::Indices& indices) {
   const int64_t depth = tiles.operands[0].depth();
   for (int64_t first = 0, end = 0; first < depth; first = end) {
@@ -182,7 +227,7 @@ void LabelledUpdate::AddRuns(const Tiles& tiles, const int64_t* codes,
 }
 
 // A counting sort of the positions, unless the labels are too many for that to pay.
-bool LabelledUpdate::TryToSort(const Tiles& tiles, const int64_t* codes, int64_t first_position) {
+bool LabelledUpdate::TryToSort(const Tiles& tiles, const int32_t* codes, int64_t first_position) {
   const Tile& values = tiles.operands[0];
   const int64_t depth = values.depth();
   if (values.by_rows && groups_ < kLeastGroupsToSortFor) return false;
@@ -203,10 +248,11 @@ bool LabelledUpdate::TryToSort(const Tiles& tiles, const int64_t* codes, int64_t
       if (codes[i] >= 0) order[starts[codes[i]]++] = first_position + i;
     }
   }
-  std::vector<int64_t> sorted_codes(order.size());
+  std::vector<int32_t> sorted_codes(order.size());
   std::ranges::transform(order, sorted_codes.begin(), code_at);
   const int64_t count = std::ssize(order);
-  if (values.by_rows && count / CountRuns(sorted_codes.data(), count) < kLeastSortedRowRun) {
+  const Tile line = {reinterpret_cast<const std::byte*>(sorted_codes.data()), 0, 1, count};
+  if (values.by_rows && count / Survey(line).runs < kLeastSortedRowRun) {
     return false;
   }
   const Tiles sorted = Changed(tiles, strip_.format, [&](const Tile& tile, int64_t size, size_t i) {
@@ -245,7 +291,7 @@ void LabelledUpdate::AddToBuckets(const Tiles& tiles, const Tile& codes, int64_t
   for (int64_t line = 0; line < codes.lines; ++line) {
     const Tile row = {codes.data + line * codes.pitch, 0, 1, length, codes.by_rows};
     for (int64_t i = 0; i < length; ++i) {
-      const auto code = row.Cell<int64_t>(0, i);
+      const auto code = row.Cell<int32_t>(0, i);
       // The caller's memory may have changed since the codes were checked.
       if (static_cast<uint64_t>(code) >= static_cast<uint64_t>(labels_) ||
           (mask.data != nullptr && mask.Cell<uint8_t>(line, i) != 0)) {
@@ -292,6 +338,7 @@ void LabelledUpdate::EmptyBucket(int64_t bucket, uint32_t start, int64_t count) 
 }
 
 void LabelledUpdate::Finish() {
+  EmptyTable();
   for (int64_t bucket = 0; bucket < std::ssize(cursors_); ++bucket) {
     const uint32_t count = cursors_[bucket] % capacity_;
     if (count > 0) EmptyBucket(bucket, cursors_[bucket] - count, count);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tenfold/core/engine/tiling.h"
+#include "tenfold/core/simd/labelled_sums.h"
 
 namespace tenfold::engine {
 
@@ -32,7 +33,9 @@ void Update(const Strip& strip, const ops::Tiles& tiles, const expr::TileRequest
 
 // Group g with label l is group l * strip.places.groups.count + g of the states. Kernels know
 // nothing of labels: the elements that share one are brought together and reduced in spare states,
-// which are then merged into their place.
+// which are then merged into their place. Runs of a label are taken where they lie, a tile whose
+// groups share their labels is sorted, and anything else goes through a bucket for each label.
+// Plain sums skip all that, and are added straight into a table.
 class LabelledUpdate {
  public:
   // The most that it allocates beside `labels` * `groups` states.
@@ -52,11 +55,13 @@ class LabelledUpdate {
     uint32_t start;
   };
 
-  [[nodiscard]] absl::Status CheckCodes(const simd::Tile& codes) const;
   void Merge(const ops::Tiles& tiles, const ops::Indices& indices, int64_t label, Range groups);
 
-  void AddRuns(const ops::Tiles& tiles, const int64_t* codes, const ops::Indices& indices);
-  bool TryToSort(const ops::Tiles& tiles, const int64_t* codes, int64_t first_position);
+  void AddRuns(const ops::Tiles& tiles, const int32_t* codes, const ops::Indices& indices);
+  bool TryToSort(const ops::Tiles& tiles, const int32_t* codes, int64_t first_position);
+
+  bool TryToSum(const ops::Tiles& tiles, const simd::Tile& codes);
+  void EmptyTable();
 
   void StartBuckets(const ops::Tiles& tiles);
   void AddToBuckets(const ops::Tiles& tiles, const simd::Tile& codes, int64_t first_position);
@@ -67,6 +72,11 @@ class LabelledUpdate {
   const int64_t groups_;
   StateSet& states_;
   StateSet spare_;
+
+  bool may_sum_;  // The states need only sums and counts, and those have been exact as a rule.
+  int64_t sum_credit_ = 4;
+  std::vector<simd::SumAndCount> table_;
+  std::vector<simd::SumAndCount> table_before_;
 
   uint32_t capacity_ = 0;          // Of a segment: a power of two.
   std::vector<uint32_t> cursors_;  // Where each bucket's next element goes.

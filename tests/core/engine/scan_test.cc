@@ -67,12 +67,14 @@ TEST(Scan, GivesTheTrueValueFromAnySourceOnAnyThreads) {
 
 // Long runs, scattered labels and labels that differ from group to group each take their own path.
 TEST(Labels, GiveTheTrueValueHoweverTheyAreArranged) {
-  ForEachSeed(120, [](Random& random) {
+  ForEachSeed(200, [](Random& random) {
     const int64_t rows = random.Pick<int64_t>({1, 3, 20, 300});
     const Dims shape = {rows, random.Between(1, 30'000 / rows)};
     const int64_t axis = random.Between(0, 1);
-    Case request = reference::RandomCase(random, reference::RandomOps(random),
-                                         reference::RandomDType(random), shape, Dims{axis});
+    const auto ops =
+        random.OneIn(3) ? std::vector{Op::kSum, Op::kMean} : reference::RandomOps(random);
+    Case request =
+        reference::RandomCase(random, ops, reference::RandomDType(random), shape, Dims{axis});
     reference::AddCompanions(random, false, false, request);
     Dims label_shape = shape;
     if (!random.OneIn(3)) label_shape[1 - axis] = 1;
