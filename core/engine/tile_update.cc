@@ -14,7 +14,8 @@ using simd::StagedTile;
 using simd::Tile;
 
 // Shorter runs of one label cost more to start and merge than to bring together first.
-constexpr int64_t kLongRowRun = 128;
+constexpr int64_t kLongRowRun = 24;
+constexpr int64_t kLongRunElements = 256;  // Over all its groups.
 constexpr int64_t kLongColumnRun = 12;
 constexpr int64_t kLeastSortedRowRun = 8;
 constexpr int64_t kLeastGroupsToSortFor = 8;
@@ -155,8 +156,9 @@ absl::Status LabelledUpdate::Add(const Tiles& tiles, const Tile& codes, int64_t 
   const Tile& values = tiles.operands[0];
   const bool is_shared = codes.by_rows && codes.lines == 1;
   const Tile spread = is_shared ? Tile{codes.data, 0, values.lines, values.length, true} : codes;
-  const bool has_runs =
-      is_shared && codes.length / survey.runs >= (values.by_rows ? kLongRowRun : kLongColumnRun);
+  const int64_t run = codes.length / survey.runs;
+  const bool has_runs = is_shared && run >= (values.by_rows ? kLongRowRun : kLongColumnRun) &&
+                        run * groups_ >= kLongRunElements;
   if (!has_runs && TryToSum(tiles, spread)) return absl::OkStatus();
   if (is_shared) {
     // The caller's memory may change meanwhile, so codes that will be indices are copied.
