@@ -1,6 +1,7 @@
 """Other libraries' arrays keep their meaning in every role, or are refused by name."""
 
 import dask.array as da
+import jax.numpy as jnp
 import ml_dtypes
 import netCDF4
 import numpy as np
@@ -84,6 +85,11 @@ def test_torchs_masked_tensor_marks_what_is_present(client):
     assert client.sum(x) == 5
 
 
+def test_jax(client):
+    assert_same_bits(client.sum(jnp.array([1, 2], jnp.bfloat16)), ml_dtypes.bfloat16(3))
+    assert client.mean(jnp.arange(4.0), mask=jnp.arange(4) == 0) == 2
+
+
 def test_nullable_integers_are_not_rounded(client):
     values = [2**53 + 1, None, 2]
     frame = pd.DataFrame({"a": pd.array(values, "Int64"), "b": [0, 0, 0]})
@@ -121,8 +127,12 @@ def test_names_or_labels_that_disagree_are_refused(client):
     with pytest.raises(ValueError, match="mask has other labels along 'lat'"):
         client.sum(x, mask=(x > 1)[::-1])
     series = pd.Series([1, 2])
-    with pytest.raises(ValueError, match="weights has other labels along 'index'"):
+    with pytest.raises(ValueError, match="weights has other labels along 'axis -1'"):
         client.sum(series, weights=series[::-1])
+    frame = pd.DataFrame({"a": [1, 2], "b": [30, 40]})
+    assert client.sum(frame, weights=frame.iloc[0]) == 2103
+    with pytest.raises(ValueError, match="mask has other labels"):
+        client.sum(frame, mask=frame["a"] > 1)
 
 
 @pytest.mark.parametrize(

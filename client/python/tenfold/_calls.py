@@ -184,7 +184,8 @@ class Derivative(Call):
             reduced = reduced_axes(job.spec.message, len(dims))
             kept = tuple(name for axis, name in enumerate(dims) if axis not in reduced)
             dims = None if "labels" in job.operands else dims if tensor.ndim == len(dims) else kept
-        self._seed = aligned(tensor, dims, job.values.labels, self._role)
+        labels = job.values.labels if dims or method == "Jvp" else {}
+        self._seed = aligned(tensor, dims, labels, self._role)
 
     def encode(self, pack: Pack) -> bytes:
         message = f"{self.method}Request"

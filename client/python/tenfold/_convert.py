@@ -15,7 +15,8 @@ from tenfold._dtypes import Array
 
 #: A name for each axis, where it has one.
 Dims: TypeAlias = tuple[str | None, ...]
-#: The labels along axes, such as xarray's coordinates: pandas indexes by the axis's name.
+#: The labels along axes, such as xarray's coordinates: pandas indexes by the axis's name. An axis
+#: without one broadcasts by position, so it is called "axis -1" and so on.
 Labels: TypeAlias = Mapping[str, Any]
 
 NO_LABELS: Labels = {}
@@ -117,9 +118,9 @@ def _from_pandas(value: Any) -> Converted:
             table = Converted(value.to_numpy())
         else:
             table = _from_columns(value, [convert(column) for _, column in value.items()])
-        return table._replace(labels={"index": value.index, "columns": value.columns})
+        return table._replace(labels={"axis -2": value.index, "axis -1": value.columns})
     if isinstance(value, pd.Series):
-        return convert(value.array)._replace(labels={"index": value.index})
+        return convert(value.array)._replace(labels={"axis -1": value.index})
     if isinstance(value, pd.Index):
         return convert(value.array)
     if isinstance(value, pd.Categorical) and len(value.categories):

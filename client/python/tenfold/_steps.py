@@ -80,7 +80,7 @@ def concatenate(tensors: Iterable[Any], axis: int | str = 0) -> LazyTensor:
         cause = f"concatenation.axis: axis {number} is out of range for rank {rank}"
         raise make_error("INVALID_ARGUMENT", cause, "concatenation.axis")
     number %= rank
-    joined = dims[number] if dims else "index"
+    joined = dims[number] if dims else f"axis {number - rank}"
     labels = {name: index for name, index in parts[0].labels.items() if name != joined}
     parts = [aligned(part, dims, labels, f"part {at}") for at, part in enumerate(parts)]
     before, after = parts[0].shape[:number], parts[0].shape[number + 1 :]
