@@ -19,7 +19,7 @@ MethodLimits ForMethods(const Limits& limits) {
           .max_metadata_bytes = limits.max_metadata_bytes,
           .max_result_bytes = limits.max_result_bytes,
           .max_expanded_elements = limits.max_expanded_elements,
-          .max_elements = limits.max_elements,
+          .max_elements = std::max(limits.max_elements, limits.max_expanded_elements),
           .store_bytes = limits.store_bytes,
           .store_idle_timeout = limits.store_idle_timeout};
 }
@@ -33,13 +33,15 @@ Backend::Backend(const Limits& resolved, int threads, Sources sources)
 
 absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(const Options& options) {
   TENFOLD_ASSIGN_OR_RETURN(const Limits limits, Resolve(options.limits));
-  TENFOLD_ASSIGN_OR_RETURN(Sources sources,
-                           Sources::Create({.data_root = options.data_root,
-                                            .mounts = options.mounts,
-                                            .cache_bytes = std::min(limits.memory_bytes / 32,
-                                                                    SourceOptions().cache_bytes)}));
+  const absl::Status root = Sources::Create({.data_root = options.data_root}).status();
+  if (!root.ok()) return InvalidField("--data-root", CauseOf(root));
+  absl::StatusOr<Sources> sources = Sources::Create(
+      {.data_root = options.data_root,
+       .mounts = options.mounts,
+       .cache_bytes = std::min(limits.memory_bytes / 32, SourceOptions().cache_bytes)});
+  if (!sources.ok()) return InvalidField("--mount", CauseOf(sources.status()));
   const int threads = options.threads > 0 ? options.threads : DefaultThreads(limits);
-  return std::make_unique<Backend>(limits, threads, std::move(sources));
+  return std::make_unique<Backend>(limits, threads, *std::move(sources));
 }
 
 }  // namespace tenfold::server

@@ -102,8 +102,9 @@ class BatchHandler final : public TypedHandler<v1::BatchRequest> {
                              PlanReduction(opener, request, UnaryReplyForm(request)));
     TENFOLD_ASSIGN_OR_RETURN(item.cost, CostOf(opener, reduction));
     if (opener.first_file() == nullptr || reduction.placement) {
-      return Adopt<v1::ReduceResponse>(ReductionJob(scope_, std::move(reduction), item.cost),
-                                       &ItemOutcome::mutable_reduce, item);
+      return Adopt<v1::ReduceResponse>(
+          ReductionJob<v1::ReduceResponse>(scope_, std::move(reduction), item.cost),
+          &ItemOutcome::mutable_reduce, item);
     }
     TENFOLD_RETURN_IF_ERROR(CheckFits(item.cost));
     item.source = opener.first_file();
@@ -118,10 +119,15 @@ class BatchHandler final : public TypedHandler<v1::BatchRequest> {
   absl::Status Adopt(JobOr<Response> job, Response* (ItemOutcome::*field)(), Item& item) {
     TENFOLD_RETURN_IF_ERROR(job.status());
     item.cost = job->cost;
-    item.run = [field, run = std::move(job->run)](ItemOutcome& outcome, proto::Payloads& payloads) {
-      absl::StatusOr<Response> reply = run(payloads);
-      if (reply.ok()) *(outcome.*field)() = *std::move(reply);
-      return reply.status();
+    item.run = [this, field, job = *std::move(job)](ItemOutcome& outcome,
+                                                    proto::Payloads& payloads) {
+      if (job.begin) {
+        TENFOLD_ASSIGN_OR_RETURN(const int64_t more, job.begin());
+        TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(more));
+      }
+      TENFOLD_ASSIGN_OR_RETURN(Response reply, job.run(payloads));
+      *(outcome.*field)() = std::move(reply);
+      return absl::OkStatus();
     };
     return CheckFits(item.cost);
   }

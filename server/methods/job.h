@@ -28,6 +28,9 @@ struct Job {
   Cost cost;
   // Called once, while the request and its call still exist. It adds the reply's payloads.
   std::function<absl::StatusOr<Reply>(proto::Payloads&)> run;
+  // Only for a job whose reply's size depends on the data. It is called before `run`, does the
+  // reading, and gives the further memory that `run` needs.
+  std::function<absl::StatusOr<int64_t>()> begin;
 };
 
 }  // namespace tenfold::server

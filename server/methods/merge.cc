@@ -19,8 +19,12 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
   absl::StatusOr<Step> Close() override {
     TENFOLD_RETURN_IF_ERROR(CheckStateIsWhole());
     if (!merged_) return InvalidField("state_bytes", "the stream has no state; send at least one");
-    TENFOLD_ASSIGN_OR_RETURN(const Cost cost, OutcomeCost(scope_.resources.limits, merged_->plan(),
-                                                          partial_, ReplyForm::kPieces));
+    TENFOLD_ASSIGN_OR_RETURN(Cost cost, OutcomeCost(scope_.resources.limits, merged_->plan(),
+                                                    partial_, ReplyForm::kPieces));
+    if (partial_) {
+      const int64_t grown = merged_reserved_ - Accumulator::MemoryFor(merged_->plan());
+      cost.working_bytes = std::max<int64_t>(grown, 0) + region_bytes_;
+    }
     return StepFor<proto::Outcome>(
         scope_, Job<proto::Outcome>{cost, [this](proto::Payloads&) { return Finish(); }});
   }
@@ -111,9 +115,7 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
 
   [[nodiscard]] absl::StatusOr<proto::Outcome> Finish() const {
     if (!partial_) return merged_->Finish();
-    const int64_t grown =
-        std::max<int64_t>(merged_reserved_ - Accumulator::MemoryFor(merged_->plan()), 0);
-    return SaveState(scope_, *merged_, grown + region_bytes_, ReplyForm::kPieces);
+    return SaveState(scope_.resources.limits, *merged_, ReplyForm::kPieces);
   }
 
   bool is_first_ = true;

@@ -59,8 +59,11 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
     if (!opener_) return CheckHeaderPlace(false, true);
     if (blocks_) {
       TENFOLD_RETURN_IF_ERROR(blocks_->Close());  // Every window is drained, so it only checks.
-      return Replying({.work = WorkOf(reduction_.bound.plan, 0)},
-                      [this] { return states_.Finish(); });
+      const Cost cost{.reply_bytes = states_->finishing_bytes(),
+                      .work = WorkOf(reduction_.bound.plan, 0)};
+      return StepFor<proto::Outcome>(scope_, Job<proto::Outcome>{cost, [this](proto::Payloads&) {
+                                                                   return states_->Finish();
+                                                                 }});
     }
     if (!kept_) return ReduceWhole();
     return Preparing(true, [this]() -> absl::StatusOr<Step> {
@@ -145,7 +148,7 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
       kept_.emplace(shape_->buffer_bytes, "data");
       kept_mask_.emplace(shape_->mask_is_streamed ? buffer_elements() : 0, "mask_data");
     }
-    return blocks_ ? states_.Allocate(lane_) : absl::OkStatus();
+    return blocks_ ? states_.emplace(scope_, reduction_).Allocate(lane_) : absl::OkStatus();
   }
 
   absl::StatusOr<Step> Append(const SharedBytes& data, const SharedBytes& mask) {
@@ -171,7 +174,7 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
     consumed_elements_ += ElementCount(block.values.shape());
     TENFOLD_RETURN_IF_ERROR(CheckWork(shape_->layout.dtype, {consumed_elements_}, received_bytes_,
                                       scope_.resources.limits.cost(), reduction_.shape_field));
-    return states_.Update(block, origin);
+    return states_->Update(block, origin);
   }
 
   absl::Status UseKeptTensor() {
@@ -187,13 +190,7 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
 
   absl::StatusOr<Step> ReduceWhole() {
     TENFOLD_ASSIGN_OR_RETURN(const Cost cost, CostOf(*opener_, reduction_));
-    return Replying(cost, [=, this] { return RunReduction(scope_, reduction_, cost.lane()); });
-  }
-
-  template <typename Make>
-  absl::StatusOr<Step> Replying(const Cost& cost, Make make) {
-    return StepFor<proto::Outcome>(
-        scope_, Job<proto::Outcome>{cost, [make](proto::Payloads&) { return make(); }});
+    return StepFor<proto::Outcome>(scope_, ReductionJob<proto::Outcome>(scope_, reduction_, cost));
   }
 
   [[nodiscard]] int64_t buffer_elements() const {
@@ -209,7 +206,7 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
   std::optional<Upload> kept_mask_;
 
   Lane lane_ = Lane::kBulk;
-  States states_{scope_, reduction_};
+  std::optional<States> states_;
   std::optional<BlockStream> blocks_;
   int64_t received_bytes_ = 0;
   int64_t consumed_elements_ = 0;

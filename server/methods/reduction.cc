@@ -154,22 +154,10 @@ absl::StatusOr<Cost> CostOf(const Opener& opener, const Reduction& reduction) {
   return cost;
 }
 
-absl::StatusOr<proto::Outcome> RunReduction(CallScope& scope, const Reduction& reduction,
-                                            Lane lane) {
-  const auto& [plan, input] = reduction.bound;
-  if (!reduction.placement) return Reduce(plan, input, scope.ContextFor(lane));
-  States states(scope, reduction);
-  TENFOLD_RETURN_IF_ERROR(states.Allocate(lane));
-  TENFOLD_RETURN_IF_ERROR(states.Update(input, Dims(reduction.shape.size(), 0)));
-  return states.Finish();
-}
-
-absl::StatusOr<proto::Outcome> SaveState(CallScope& scope, const Partial& partial,
-                                         int64_t grown_bytes, ReplyForm form) {
-  TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(grown_bytes));
+absl::StatusOr<proto::Outcome> SaveState(const MethodLimits& limits, const Partial& partial,
+                                         ReplyForm form) {
   std::string state = partial.Serialize();
-  TENFOLD_RETURN_IF_ERROR(
-      ReplyBytes(scope.resources.limits, std::ssize(state), form, "partial").status());
+  TENFOLD_RETURN_IF_ERROR(ReplyBytes(limits, std::ssize(state), form, "partial").status());
   return proto::Outcome(std::move(state));
 }
 
@@ -192,7 +180,7 @@ absl::Status States::Update(const Input& block, const Dims& origin) {
 
 absl::StatusOr<proto::Outcome> States::Finish() {
   if (whole_) return whole_->Finish();
-  return SaveState(scope_, *partial_, grown_bytes_, reduction_.form);
+  return SaveState(scope_.resources.limits, *partial_, reduction_.form);
 }
 
 Array Placeholder(const Layout& layout) {
@@ -201,20 +189,43 @@ Array Placeholder(const Layout& layout) {
                     MemorySource(std::span(kZero).first(SizeOf(layout.dtype)))};
 }
 
-Job<v1::ReduceResponse> ReductionJob(CallScope& scope, Reduction planned, const Cost& cost) {
-  return {cost,
-          [&scope, lane = cost.lane(), reduction = std::move(planned)](
-              proto::Payloads& payloads) -> absl::StatusOr<v1::ReduceResponse> {
-            TENFOLD_ASSIGN_OR_RETURN(proto::Outcome outcome, RunReduction(scope, reduction, lane));
-            return Encode(std::move(outcome), reduction.form, payloads);
+template <typename Reply>
+Job<Reply> ReductionJob(CallScope& scope, Reduction planned, const Cost& cost) {
+  const auto reply = [form = planned.form](
+                         absl::StatusOr<proto::Outcome> outcome,
+                         [[maybe_unused]] proto::Payloads& payloads) -> absl::StatusOr<Reply> {
+    TENFOLD_RETURN_IF_ERROR(outcome.status());
+    if constexpr (std::is_same_v<Reply, proto::Outcome>) {
+      return outcome;
+    } else {
+      return Encode(*std::move(outcome), form, payloads);
+    }
+  };
+  if (!planned.placement) {
+    return {cost, [=, &scope, bound = std::move(planned.bound)](proto::Payloads& payloads) {
+              return reply(Reduce(bound.plan, bound.input, scope.ContextFor(cost.lane())),
+                           payloads);
+            }};
+  }
+  const auto states = std::make_shared<States>(scope, std::move(planned));
+  return {cost, [=](proto::Payloads& payloads) { return reply(states->Finish(), payloads); },
+          [=]() -> absl::StatusOr<int64_t> {
+            const Reduction& reduction = states->reduction();
+            TENFOLD_RETURN_IF_ERROR(states->Allocate(cost.lane()));
+            TENFOLD_RETURN_IF_ERROR(
+                states->Update(reduction.bound.input, Dims(reduction.shape.size(), 0)));
+            return states->finishing_bytes();
           }};
 }
+
+template Job<proto::Outcome> ReductionJob(CallScope&, Reduction, const Cost&);
+template Job<v1::ReduceResponse> ReductionJob(CallScope&, Reduction, const Cost&);
 
 JobOr<v1::ReduceResponse> MakeJob(Opener& opener, const v1::ReduceRequest& request) {
   TENFOLD_ASSIGN_OR_RETURN(Reduction planned,
                            PlanReduction(opener, request, UnaryReplyForm(request)));
   TENFOLD_ASSIGN_OR_RETURN(const Cost cost, CostOf(opener, planned));
-  return ReductionJob(opener.scope(), std::move(planned), cost);
+  return ReductionJob<v1::ReduceResponse>(opener.scope(), std::move(planned), cost);
 }
 
 JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view field) {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "server/methods/jobs.h"
 #include "server/methods/reply.h"
@@ -23,11 +24,11 @@ struct Reduction {
   [[nodiscard]] int64_t elements() const { return ElementCount(shape); }
 };
 
-// Opens the operands beside `values`. There is no plan yet.
+// Opens the operands beside `values`, and labels the call. There is no plan yet.
 absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest& request,
                                         const OpenedArray& values, ReplyForm form);
 
-// Gives it its plan, and labels the call. That reads the input if the spec leaves something to it.
+// Gives it its plan. That reads the input if the spec leaves something to it.
 absl::Status MakePlanFor(const Opener& opener, Reduction& reduction);
 
 // Both of those, for the request's own tensor.
@@ -43,30 +44,31 @@ absl::StatusOr<Cost> OutcomeCost(const MethodLimits& limits, const Plan& plan, b
 // Roughly what a plan costs, in LaneFor's units, where reading its input costs `reading`.
 int64_t WorkOf(const Plan& plan, int64_t reading);
 
-// Precondition: the call holds what CostOf gave.
-absl::StatusOr<proto::Outcome> RunReduction(CallScope& scope, const Reduction& reduction,
-                                            Lane lane);
+// For an input that is all there. The reply is an Outcome, to go in pieces, or a ReduceResponse.
+template <typename Reply>
+Job<Reply> ReductionJob(CallScope& scope, Reduction planned, const Cost& cost);
 
-Job<v1::ReduceResponse> ReductionJob(CallScope& scope, Reduction planned, const Cost& cost);
-
-// Refuses a state that is over the result limit. The call holds OutcomeCost, and is charged here
-// for `grown_bytes` more: what the states have taken beyond their first size.
-absl::StatusOr<proto::Outcome> SaveState(CallScope& scope, const Partial& partial,
-                                         int64_t grown_bytes, ReplyForm form);
+// Refuses a state that is over the result limit. The call holds OutcomeCost, and as much again as
+// the states have grown by.
+absl::StatusOr<proto::Outcome> SaveState(const MethodLimits& limits, const Partial& partial,
+                                         ReplyForm form);
 
 // A planned reduction that takes its input in blocks. The call holds Accumulator::MemoryFor it.
 class States {
  public:
-  // The arguments must outlive it.
-  States(CallScope& scope, const Reduction& reduction) : scope_(scope), reduction_(reduction) {}
+  States(CallScope& scope, Reduction planned) : scope_(scope), reduction_(std::move(planned)) {}
+
+  [[nodiscard]] const Reduction& reduction() const { return reduction_; }
 
   absl::Status Allocate(Lane lane);
   absl::Status Update(const Input& block, const Dims& origin);
+  // What Finish needs beyond OutcomeCost.
+  [[nodiscard]] int64_t finishing_bytes() const { return partial_ ? grown_bytes_.load() : 0; }
   absl::StatusOr<proto::Outcome> Finish();
 
  private:
   CallScope& scope_;
-  const Reduction& reduction_;
+  const Reduction reduction_;
   std::atomic<int64_t> grown_bytes_ = 0;
   std::optional<Accumulator> whole_;
   std::optional<Partial> partial_;

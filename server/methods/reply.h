@@ -51,11 +51,17 @@ void ReportProgressAs(CallScope& scope) {
 template <typename Reply>
 absl::StatusOr<Step> StepFor(CallScope& scope, absl::StatusOr<Job<Reply>> job) {
   TENFOLD_RETURN_IF_ERROR(job.status());
-  return Step{job->cost.memory(), job->cost.lane(),
-              [&scope, run = std::move(job->run)]() -> absl::StatusOr<Step> {
-                proto::Payloads payloads;
-                TENFOLD_ASSIGN_OR_RETURN(Reply reply, run(payloads));
-                return Done(Send(scope, std::move(reply), std::move(payloads)));
+  Step last{job->cost.memory(), job->cost.lane(),
+            [&scope, run = std::move(job->run)]() -> absl::StatusOr<Step> {
+              proto::Payloads payloads;
+              TENFOLD_ASSIGN_OR_RETURN(Reply reply, run(payloads));
+              return Done(Send(scope, std::move(reply), std::move(payloads)));
+            }};
+  if (!job->begin) return last;
+  return Step{last.memory, last.lane,
+              [last, begin = std::move(job->begin)]() -> absl::StatusOr<Step> {
+                TENFOLD_ASSIGN_OR_RETURN(const int64_t more, begin());
+                return Step{more, last.lane, last.run};
               }};
 }
 

@@ -1,6 +1,4 @@
 // Holds what each job says that it costs against what it allocates, at every allocation.
-#include <malloc.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -25,19 +23,29 @@ void Raise(std::atomic<int64_t>& most, int64_t value) {
   while (seen < value && !most.compare_exchange_weak(seen, value)) continue;
 }
 
+// It lies just before each allocation.
+struct Header {
+  void* start;
+  int64_t size;
+};
+
 void* Allocate(size_t size, size_t alignment) {
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), size) != 0)
-    throw std::bad_alloc();
-  const int64_t live = live_bytes += static_cast<int64_t>(malloc_usable_size(memory));
+  const size_t offset = std::max(alignment, sizeof(Header));
+  void* start = nullptr;
+  if (posix_memalign(&start, offset, offset + size) != 0) throw std::bad_alloc();
+  auto* const memory = reinterpret_cast<Header*>(static_cast<char*>(start) + offset);
+  memory[-1] = {start, static_cast<int64_t>(size)};
+  const int64_t live = live_bytes += memory[-1].size;
   Raise(most_live, live);
   Raise(most_uncharged, live - charged_bytes);
   return memory;
 }
 
 void Free(void* memory) {
-  live_bytes -= static_cast<int64_t>(malloc_usable_size(memory));
-  std::free(memory);
+  if (memory == nullptr) return;
+  const Header header = static_cast<Header*>(memory)[-1];
+  live_bytes -= header.size;
+  std::free(header.start);
 }
 
 }  // namespace
@@ -47,6 +55,7 @@ void* operator new(size_t size, const std::nothrow_t&) noexcept { return Allocat
 void* operator new(size_t size, std::align_val_t to) {
   return Allocate(size, static_cast<size_t>(to));
 }
+void operator delete(void* memory, const std::nothrow_t&) noexcept { Free(memory); }
 void operator delete(void* memory) noexcept { Free(memory); }
 void operator delete(void* memory, size_t) noexcept { Free(memory); }
 void operator delete(void* memory, std::align_val_t) noexcept { Free(memory); }
