@@ -3,10 +3,9 @@
 namespace tenfold::ops {
 namespace {
 
-using simd::Formula;
 using simd::Sum;
 using enum simd::Sum;
-using Divisor = Formula::Divisor;
+using Divisor = simd::Formula::Divisor;
 
 class GroupSizes final : public IntegerSource<GroupSizes> {
  public:
@@ -35,7 +34,7 @@ double SpecialOf(const SumSource& source, int64_t group) {
 
 // The statistic of a group with sums that are not finite, or 0 if they all are. Where a sum of
 // elements is not finite, nor is any sum of their products.
-double SpecialValue(const Formula& formula, const Sums& sums, int64_t group) {
+double SpecialValue(const simd::Formula& formula, const Sums& sums, int64_t group) {
   double value = SpecialOf(*sums[formula.sum], group);
   if (formula.is_complex) value += SpecialOf(*sums[kII], group);
   if (value == 0) return 0;
@@ -47,7 +46,7 @@ double SpecialValue(const Formula& formula, const Sums& sums, int64_t group) {
   return formula.is_root ? std::sqrt(value) : value;
 }
 
-void PutExactly(const Formula& formula, const Sums& sums, int64_t group, int64_t place,
+void PutExactly(const simd::Formula& formula, const Sums& sums, int64_t group, int64_t place,
                 Writer& out) {
   if (const double special = SpecialValue(formula, sums, group); special != 0) {
     return out.Put(place, special);
@@ -72,35 +71,35 @@ void PutExactly(const Formula& formula, const Sums& sums, int64_t group, int64_t
 
 }  // namespace
 
-std::optional<Formula> FormulaOf(Op op, const Plan& plan) {
+std::optional<simd::Formula> FormulaOf(Op op, const Plan& plan) {
   const bool is_complex = IsComplex(plan.dtype);
   switch (op) {
     case Op::kSum:
-      return Formula{kX};
+      return simd::Formula{kX};
     case Op::kMean:
-      return Formula{kX, Divisor::kWeight};
+      return simd::Formula{kX, Divisor::kWeight};
     case Op::kSumSquare:
     case Op::kL2:
-      return Formula{kXX, Divisor::kNone, false, op == Op::kL2, is_complex};
+      return simd::Formula{kXX, Divisor::kNone, false, op == Op::kL2, is_complex};
     case Op::kRms:
-      return Formula{kXX, Divisor::kWeight, false, true, is_complex};
+      return simd::Formula{kXX, Divisor::kWeight, false, true, is_complex};
     case Op::kVar:
     case Op::kStd:
-      return Formula{kXX, Divisor::kFreedom, true, op == Op::kStd, is_complex, plan.ddof};
+      return simd::Formula{kXX, Divisor::kFreedom, true, op == Op::kStd, is_complex, plan.ddof};
     case Op::kDot:
-      return Formula{kXY};
+      return simd::Formula{kXY};
     case Op::kCov:
-      return Formula{
+      return simd::Formula{
           .sum = kXY, .divisor = Divisor::kFreedom, .is_centered = true, .ddof = plan.ddof};
     case Op::kCorr:
     case Op::kCosine:
-      return Formula{kXY, Divisor::kNorms, op == Op::kCorr};
+      return simd::Formula{kXY, Divisor::kNorms, op == Op::kCorr};
     default:
       return std::nullopt;
   }
 }
 
-unsigned SumsReadBy(const Formula& formula) {
+unsigned SumsReadBy(const simd::Formula& formula) {
   unsigned sums = 1U << formula.sum;
   if (formula.divisor != Divisor::kNone) sums |= 1U << kOne;
   if (formula.divisor == Divisor::kNorms) sums |= 1U << kXX | 1U << kYY;
@@ -117,7 +116,8 @@ simd::Grid GridOf(DType dtype) {
                                               : simd::Grid{0x1p-52, 0x1p-1074};
 }
 
-void PutStatistic(const Formula& formula, const Sums& given, const Finished& groups, Writer& out) {
+void PutStatistic(const simd::Formula& formula, const Sums& given, const Finished& groups,
+                  Writer& out) {
   if (groups.count <= 0) return;
   const GroupSizes sizes(groups);
   Sums sums = given;

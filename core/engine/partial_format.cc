@@ -69,6 +69,7 @@ void Describe(Fields& fields, Bins& bins) {
   fields(1, bins.edges);
   fields(2, bins.count);
   fields(3, bins.range);
+  fields(4, bins.edge_dtype);
 }
 
 template <typename Fields>

@@ -17,7 +17,7 @@ template <typename Number, typename Read>
 }
 
 template <typename Number, typename Read>
-[[gnu::always_inline]] inline Number Dividend(const Formula& formula, const Number& weight, const Read& read) {
+[[gnu::always_inline]] inline Number Dividend(const simd::Formula& formula, const Number& weight, const Read& read) {
   if (!formula.is_centered) return formula.is_complex ? read(kXX) + read(kII) : read(formula.sum);
   if (formula.sum == kXY) return Comoment(weight, read(kX), read(kY), kXY, read);
   const Number spread = Spread(weight, kX, kXX, read);
@@ -26,13 +26,13 @@ template <typename Number, typename Read>
 
 // For kWeight and kFreedom.
 template <typename Number>
-[[gnu::always_inline]] inline Number DivisorOf(const Formula& formula, const Number& weight, const Number& ddof) {
-  return formula.divisor == Formula::Divisor::kFreedom ? weight * IfPositive(weight - ddof) : weight;
+[[gnu::always_inline]] inline Number DivisorOf(const simd::Formula& formula, const Number& weight, const Number& ddof) {
+  return formula.divisor == simd::Formula::Divisor::kFreedom ? weight * IfPositive(weight - ddof) : weight;
 }
 
 // For kNorms: the divisor's square.
 template <typename Number, typename Read>
-[[gnu::always_inline]] inline Number SquaredNorms(const Formula& formula, const Number& weight, const Read& read) {
+[[gnu::always_inline]] inline Number SquaredNorms(const simd::Formula& formula, const Number& weight, const Read& read) {
   if (!formula.is_centered) return read(kXX) * read(kYY);
   const Number positive = IfPositive(weight);
   return IfPositive(Spread(positive, kX, kXX, read)) * IfPositive(Spread(positive, kY, kYY, read));

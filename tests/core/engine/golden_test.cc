@@ -115,5 +115,60 @@ TEST(Version1Moments, ConvertAndMergeWithNewOnes) {
   }
 }
 
+// The files have columns 0 to 11 of these (2, 16) tensors, along an open axis.
+std::vector<std::pair<std::string, Case>> Version2Cases() {
+  using enum DType;
+  using enum Op;
+  const auto tensor = [](DType dtype, const auto& value) {
+    std::vector<Number> numbers;
+    for (int i = 0; i < 32; ++i) numbers.emplace_back(static_cast<Wide>(value(i)));
+    return reference::TensorOf(dtype, {2, 16}, numbers).view();
+  };
+  const auto wide =
+      tensor(kFloat64, [](int i) { return std::ldexp(i * 7 % 11 - 4.5, i % 16 * 110 - 900); });
+  const auto narrow = tensor(kFloat32, [](int i) { return i == 5 ? NAN : (i * 5 % 13 - 6) / 3.0; });
+  const auto integers = tensor(kInt64, [](int i) { return (int64_t{1} << i * 2) - 3; });
+  const auto weights = tensor(kFloat16, [](int i) { return i % 5 / 4.0; });
+  const auto labels = tensor(kInt8, [](int i) { return i % 4 - 1; });
+  const Dims axes = {1};
+  const Bins bins = {.count = 3, .range = {{-1, 2}}};
+  const MissingSpec missing = {
+      .nan = true, .fill_values = {2.0}, .valid_min = -1.9, .min_count = 2};
+  const auto request = [](ReduceSpec spec, TensorView values,
+                          reference::Companions companions = {}) {
+    return Case{
+        .spec = std::move(spec), .tensor = std::move(values), .companions = std::move(companions)};
+  };
+  return {
+      {"moments",
+       request({.ops = {kSum, kStd, kL2, kLogsumexp, kAbsMax}, .axes = axes, .ddof = 0.5}, wide)},
+      {"pairs",
+       request({.ops = {kDot, kCosine, kCov, kVar}, .axes = axes}, integers, {.second = narrow})},
+      {"weights", request({.ops = {kMean, kCorr, kRms, kArgmax}, .axes = axes, .groups = 3}, wide,
+                          {integers, weights, labels})},
+      {"order", request({.ops = {kHistogram, kTopk},
+                         .axes = axes,
+                         .missing = missing,
+                         .bins = bins,
+                         .top = Top{.k = 3, .smallest = true}},
+                        narrow)},
+      {"weighted_bins",
+       request({.ops = {kHistogram}, .axes = axes, .bins = Bins{.edges = {-2, 0, 0.5, 2}}}, narrow,
+               {.weights = wide})},
+  };
+}
+
+TEST(Version2, MergesWithNewStatesToTheBitsOfOneCall) {
+  for (const auto& [name, request] : Version2Cases()) {
+    SCOPED_TRACE(name);
+    absl::StatusOr<Partial> state = ReadGolden(name + ".v2");
+    ASSERT_OK(state.status());
+    ASSERT_OK(
+        state->Merge(PartialOf(request, {{0, 12}, {2, 4}}, {}, Dims{2, kOpenExtent}).value()));
+    ASSERT_OK(state->Finish().status());
+    EXPECT_EQ(BitDifference(state->Finish(), Reduce(request)), "");
+  }
+}
+
 }  // namespace
 }  // namespace tenfold
