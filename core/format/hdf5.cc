@@ -30,13 +30,15 @@ std::vector<std::string> NamesOf(const std::vector<Dimension>& dimensions) {
   return names;
 }
 
-// Files from before NetCDF 4.4.1 have no mark at their root.
+// Files from before NetCDF 4.4.1 have no mark at their root, and a scalar in one has only its fill.
+// An unsigned type's default fill is no sign, since anyone might choose it.
 bool LooksLikeNetcdf(const Dataset& dataset) {
   const codec::Chain& chain = dataset.storage.chain;
   const std::optional<Scalar> fill = DefaultFill(chain.type.dtype);
   return dataset.attrs.contains("_Netcdf4Coordinates") ||
          std::ranges::any_of(dataset.dimensions, &Dimension::is_netcdf) ||
-         (fill && IsFloat(chain.type.dtype) && ToElement(*fill, chain.type.dtype) == chain.fill);
+         (fill && KindOf(chain.type.dtype) != DTypeKind::kUnsigned &&
+          ToElement(*fill, chain.type.dtype) == chain.fill);
 }
 
 // A NetCDF variable has the length of its unlimited dimension, however much of it was written.

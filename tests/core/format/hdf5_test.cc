@@ -112,6 +112,15 @@ TEST_P(Hdf5Test, UnwrittenChunksHoldTheFillAndOneMaySkipAFilter) {
   EXPECT_EQ(OrError(Values(Opened(), "partly")), "7 7 0 1 7");
 }
 
+TEST_P(Hdf5Test, NetcdfsOwnFillMarksAVariableOfAnOldFile) {
+  const int32_t fill = -2147483647;
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  H5Pset_fill_value(creation, H5T_NATIVE_INT32, &fill);
+  H5Dcreate2(file, "crs", H5T_STD_I32LE, H5Screate(H5S_SCALAR), H5P_DEFAULT, creation, H5P_DEFAULT);
+  Close();
+  EXPECT_EQ(OrError(Values(Opened(), "crs")), "_");
+}
+
 TEST_P(Hdf5Test, DamageIsAnErrorAndNeverFill) {
   const hid_t creation = Chunked(4);
   H5Pset_fletcher32(creation);
