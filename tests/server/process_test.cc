@@ -93,6 +93,24 @@ TEST(Process, FlagsWinOverVariables) {
   EXPECT_EQ(reply->limits().store_idle_seconds(), 5400);
 }
 
+TEST(Process, MountsComeFromRepeatedFlagsOrAList) {
+  TempDirectory files;
+  files.Write("a/x.bin", "\1");
+  files.Write("b/x.bin", "\2");
+  const std::string a = "one=" + (files.path() / "a").string();
+  const std::string b = "two=" + (files.path() / "b").string();
+  const auto expect_both = [](const Program& program) {
+    for (const auto& [name, sum] : {std::pair("one", 1), {"two", 2}}) {
+      auto request = Parse<v1::ReduceRequest>(
+          "spec { ops: OP_SUM } file { raw { dtype: DTYPE_UINT8 shape: 1 } }");
+      request.mutable_file()->set_path(std::string(name) + ":x.bin");
+      EXPECT_EQ(FirstValue(ResultOf(Reduce(program.Connect(), request))), sum);
+    }
+  };
+  expect_both(Program({"--mount", a, "--mount", b}));
+  expect_both(Program({}, {"TENFOLD_MOUNT=" + a + "," + b}));
+}
+
 TEST(Process, ABadValueStopsItAndNamesTheFlag) {
   const struct {
     std::vector<std::string> arguments, variables;
@@ -105,6 +123,7 @@ TEST(Process, ABadValueStopsItAndNamesTheFlag) {
       {{"--threads=-1"}, {}, "--threads"},
       {{"--upload-timeout=0"}, {}, "--upload-timeout"},
       {{"--log-level=loud"}, {}, "--log-level"},
+      {{"--mount=nameless"}, {}, "mount"},
       {{"--max-connections=0"}, {}, "--max-connections"},
       {{"--metrics-listen=unix:metrics"}, {}, "--metrics-listen"},
       {{"--data-root=/dev/null"}, {}, "--data-root"},

@@ -74,6 +74,14 @@ class SlowCaller : public ::testing::Test {
     });
   }
 
+  // The server can send it little more than it reads.
+  Channel DialWithSmallWindow() {
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    arguments.SetMaxReceiveMessageSize(-1);
+    return Dial(server_.address(), nullptr, arguments);
+  }
+
   static v1::PutRequest PutHeader(int64_t bytes) {
     return Parse<v1::PutRequest>(
         "header { tensor { dtype: DTYPE_UINT8 shape: " + std::to_string(bytes) + " } }");
@@ -108,16 +116,38 @@ TEST_F(SlowCaller, PausedStreamsAreEnded) {
 }
 
 TEST_F(SlowCaller, UnreadRepliesAreDropped) {
-  grpc::ChannelArguments small_window;
-  small_window.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  small_window.SetMaxReceiveMessageSize(-1);
-  const Channel channel = Dial(server_.address(), nullptr, small_window);
   const auto request = Parse<v1::ReduceRequest>(R"(spec { ops: OP_MAX axes {} }
       tensor { dtype: DTYPE_INT64 shape: 8388608 strides: 0 data: "12345678" })");
-  RawCall call(channel, "Reduce", {{"tenfold-message-bytes", "200"}});
+  RawCall call(DialWithSmallWindow(), "Reduce", {{"tenfold-message-bytes", "200"}});
   call.Write(request).Close();
   ASSERT_TRUE(Holds(64 * kMiB));
   ASSERT_TRUE(AnotherGetsItsMemory());
+  EXPECT_EQ(call.Finish().code(), StatusCode::kCancelled);
+}
+
+TEST_F(SlowCaller, AReplyInPiecesLastsWhileItIsReadAndNoLonger) {
+  RawCall call(DialWithSmallWindow(), "Read");
+  call.Write(Parse<v1::ReadRequest>(R"(operand {
+      tensor { dtype: DTYPE_INT64 shape: 8388608 strides: 0 data: "12345678" } })"))
+      .Close();
+  ASSERT_TRUE(call.Read());
+  server::MemoryAccount other(server_.backend().budget);
+  const int64_t everything = server_.backend().limits.main_pool_bytes();
+  ASSERT_FALSE(other.Request(everything, server::Need::kToBegin, [] {}).value());
+  // Eight seconds in all, which would end a caller that was given no credit for reading.
+  for (int second = 0; second < 8; ++second) {
+    for (int64_t bytes = 0; bytes < 6 * kMiB;) {
+      const std::optional<grpc::ByteBuffer> piece = call.Read();
+      ASSERT_TRUE(piece) << call.Finish();
+      bytes += static_cast<int64_t>(piece->Length());
+    }
+    clock_.Advance(server_, 1s);
+  }
+  int seconds = 0;
+  EXPECT_TRUE(Eventually([&] {
+    if (++seconds < 600) clock_.Advance(server_, 1s);
+    return other.held() == everything;
+  }));
   EXPECT_EQ(call.Finish().code(), StatusCode::kCancelled);
 }
 
