@@ -188,7 +188,7 @@ TEST_F(Overload, ALongStreamOfSmallPiecesWaitsToBeChargedInFull) {
 }
 
 TEST_F(Overload, SmallCallsDoNotWaitForLongReductions) {
-  limits_.max_expanded_elements = int64_t{1} << 50;
+  limits_.max_expanded_elements = limits_.max_elements = int64_t{1} << 50;
   Start();
   std::list<RawCall> endless;
   const int count = options_.threads * (server::kBulkStepsPerThread + 1);  // No turn is left.
@@ -203,7 +203,7 @@ TEST_F(Overload, LargeCallsTakeTurnsWithLongReductions) {
   TempDirectory files;
   files.Write("ones.bin", "\1\1\1");
   options_.data_root = files.path();
-  limits_.max_expanded_elements = int64_t{1} << 50;
+  limits_.max_expanded_elements = limits_.max_elements = int64_t{1} << 50;
   Start();
   std::list<RawCall> endless;
   for (int i = 0; i < 4; ++i) endless.emplace_back(channel_, "Reduce").Write(Endless());
@@ -221,7 +221,7 @@ TEST_F(Overload, LargeCallsTakeTurnsWithLongReductions) {
 }
 
 TEST_F(Overload, ADeadlineStopsTheWork) {
-  limits_.max_expanded_elements = int64_t{1} << 50;
+  limits_.max_expanded_elements = limits_.max_elements = int64_t{1} << 50;
   Start();
   ASSERT_TRUE(Reduce(channel_, SumOfOnes(1)).ok());
   // Until one has lasted long enough to begin its work.
@@ -307,14 +307,20 @@ TEST_F(Overload, AStateIsHeldToTheResultLimit) {
   }
 }
 
-TEST_F(Overload, AStateWaitsForTheMemoryToSaveItsWideSums) {
+TEST_F(Overload, AStateIsChargedTheMemoryToSaveItsWideSums) {
   Start();
   const auto filler = server_->FillMemory();
+  grpc::ChannelArguments any_size;
+  any_size.SetMaxReceiveMessageSize(-1);
+  const auto save = [&] {
+    RawCall call(Dial(server_->address(), nullptr, any_size), "Reduce",
+                 {{"tenfold-message-bytes", "400"}});
+    return call.Write(WideState(100'000)).Finish();
+  };
   filler->Release(100 * kMiB);  // The sums take over 54 MiB, so they fit once but not twice.
-  RawCall call(channel_, "Reduce", {{"tenfold-message-bytes", "400"}});
-  call.Write(WideState(100'000));
-  EXPECT_TRUE(Becomes("tenfold_calls_queued", 1));
-  EXPECT_GT(server_->backend().budget.usage().call_bytes - filler->held(), 54 * kMiB);
+  EXPECT_TRUE(IsOverload(save()));
+  filler->Release(200 * kMiB);
+  EXPECT_TRUE(save().ok());
 }
 
 TEST_F(Overload, AStalledSenderLosesItsSlot) {
@@ -444,7 +450,7 @@ TEST_F(Overload, ADrainFinishesAdmittedAndQueuedCallsAndEndsWatches) {
 }
 
 TEST_F(Overload, ADrainHasADeadline) {
-  limits_.max_expanded_elements = int64_t{1} << 50;
+  limits_.max_expanded_elements = limits_.max_elements = int64_t{1} << 50;
   limits_.drain_timeout = 50ms;
   Start();
   RawCall endless(channel_, "Reduce");
