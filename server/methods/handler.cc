@@ -71,7 +71,11 @@ absl::StatusOr<Step> Handler::Receive(const proto::WireBytes& message) {
   const int64_t bytes = std::min(limit, message_bytes_);
   return Step{bytes * kParsedExpansion, LaneFor(bytes * 8), [=, this]() -> absl::StatusOr<Step> {
                 TENFOLD_ASSIGN_OR_RETURN(proto::Parcel request, Parse(message, limit));
-                parsed_bytes_ = bytes * (kParsedExpansion - kDecodedExpansion);
+                int64_t metadata = message_bytes_;
+                for (const SharedBytes& payload : request.payloads.all())
+                  metadata -= payload->size();
+                scope_.memory.Release((bytes - metadata) * kParsedExpansion);
+                parsed_bytes_ = metadata * (kParsedExpansion - kDecodedExpansion);
                 return Accept(std::move(request));
               }};
 }
