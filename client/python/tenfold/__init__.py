@@ -1,7 +1,7 @@
 """Tenfold reduces tensors exactly, in this process or on a server.
 
 `Client` reaches either. Each of its methods is also a function here, which runs in this process:
-`tenfold.mean(x, axis=0)`. `tenfold.onnx` and `tenfold.dask` are imported on first use.
+`tenfold.mean(x, axis=0)`. The modules `xarray`, `dask`, `torch` and `onnx` load on first use.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 if TYPE_CHECKING:
     from tenfold import dask as dask
     from tenfold import onnx as onnx
+    from tenfold import torch as torch
 
 __version__ = "0.1.0"
 
@@ -78,6 +79,6 @@ globals().update({n: getattr(_in_process, n) for n in dir(Client) if n[0] != "_"
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dask", "onnx"):
+    if name in ("dask", "onnx", "torch", "xarray"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
