@@ -15,7 +15,7 @@ tenfold_install_component(client tenfold_client tenfold_rpc tenfold_proto)
 install(DIRECTORY core/tensor core/plan core/io DESTINATION ${header_dir}/core
         FILES_MATCHING PATTERN *.h PATTERN *.inc)
 install(DIRECTORY client/cpp/ DESTINATION ${header_dir}/client
-        FILES_MATCHING PATTERN *.h PATTERN internal EXCLUDE)
+        FILES_MATCHING PATTERN *.h PATTERN internal EXCLUDE PATTERN embedded EXCLUDE)
 install(DIRECTORY proto/tenfold/v1 DESTINATION ${header_dir} FILES_MATCHING PATTERN *.proto)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tenfold)
 
@@ -24,6 +24,8 @@ if(TENFOLD_BUILD_SERVER)
   tenfold_install_component(core tenfold_core tenfold_ops tenfold_aggregate tenfold_expr
                             tenfold_simd tenfold_numeric tenfold_io)
   tenfold_install_component(source tenfold_source tenfold_format tenfold_codec tenfold_store)
+  tenfold_install_component(embedded tenfold_embedded_client tenfold_embedded tenfold_methods
+                            tenfold_tensor_store)
   install(FILES core/source/source.h DESTINATION ${header_dir}/core/source)
   foreach(name accumulator context derivative partial partial_regions reduce stream)
     install(FILES core/engine/${name}.h DESTINATION ${header_dir}/core/engine)

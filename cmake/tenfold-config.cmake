@@ -1,13 +1,14 @@
-# find_package(tenfold [COMPONENTS client core source]). Without components it loads all that are installed.
+# find_package(tenfold [COMPONENTS ...]). Without components it loads all that are installed.
 #   client: tenfold::client
 #   core:   tenfold::core and tenfold::io
 #   source: tenfold::source, which opens every format and place, and with it core
+#   embedded: tenfold::embedded_client, the client with the engine in it, and with it all the others
 include(CMakeFindDependencyMacro)
 
 set(_tenfold_dir ${CMAKE_CURRENT_LIST_DIR})
 set(_tenfold_components ${tenfold_FIND_COMPONENTS})
-if(NOT _tenfold_components)
-  set(_tenfold_components client core source)
+if(NOT _tenfold_components OR "embedded" IN_LIST _tenfold_components)
+  set(_tenfold_components client core source embedded)
 endif()
 if("source" IN_LIST _tenfold_components)
   list(PREPEND _tenfold_components core)

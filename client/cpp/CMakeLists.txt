@@ -1,6 +1,9 @@
 find_package(Threads REQUIRED)
 
-tenfold_library(client client.cc internal/channel.cc internal/connection.cc internal/derivatives.cc
-                internal/encode.cc internal/loan.cc internal/payload.cc internal/target.cc
-                internal/uploads.cc internal/worker_pool.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc internal/*.cc)
+tenfold_library(client ${sources})
 target_link_libraries(tenfold_client PUBLIC tenfold::base Threads::Threads PRIVATE tenfold::rpc)
+
+if(TENFOLD_BUILD_SERVER)
+  add_subdirectory(embedded)
+endif()

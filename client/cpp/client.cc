@@ -1,73 +1,30 @@
 #include "tenfold/client/client.h"
 
-#include "client/cpp/internal/encode.h"
 #include "client/cpp/internal/operations.h"
 #include "client/cpp/internal/worker_pool.h"
-#include "google/protobuf/unknown_field_set.h"
-#include "tenfold/proto/inference.h"
+#include "tenfold/core/tensor/retry.h"
 
 namespace tenfold {
+
+namespace internal = client_internal;
+
+// Null unless the program links tenfold::embedded_client, so that others hold no kernels.
 namespace client_internal {
+[[gnu::weak]] absl::StatusOr<std::unique_ptr<Link>> OpenEmbeddedLink(const ClientOptions& options);
+}
+
 namespace {
 
-// For the methods whose messages hold no tensor data.
-template <typename Response>
-absl::StatusOr<Response> Ask(const Call& call, const Method& method,
-                             const google::protobuf::Message& request) {
-  TENFOLD_ASSIGN_OR_RETURN(const grpc::ByteBuffer reply,
-                           call.Unary(method, proto::Serialize(request)));
-  Response response;
-  TENFOLD_RETURN_IF_ERROR(proto::SplitMessage(reply, response).status());
-  return response;
-}
-
-absl::StatusOr<TensorInfo> Stat(const Call& call, const v1::StatRequest& request) {
-  TENFOLD_ASSIGN_OR_RETURN(
-      const auto response,
-      Ask<v1::StatResponse>(call, Method::Named("Stat", request.has_handle()), request));
-  TENFOLD_ASSIGN_OR_RETURN(const DType dtype, proto::DecodeDType(response.dtype(), "dtype"));
-  return TensorInfo{dtype, proto::DecodeDims(response.shape())};
-}
-
-template <typename T>
-absl::StatusOr<T> Expect(absl::StatusOr<proto::Outcome> outcome) {
-  if (!outcome.ok()) return outcome.status();
-  if (T* value = std::get_if<T>(&*outcome)) return std::move(*value);
-  return absl::DataLossError("the reply is not of the kind that was asked for");
+absl::StatusOr<std::unique_ptr<internal::Link>> OpenLink(const std::string& target,
+                                                         const ClientOptions& options) {
+  if (target != kEmbedded) return internal::OpenGrpcLink(target, options);
+  if (options.engine_threads < 0) return InvalidField("engine_threads", "it must be 0 or more");
+  if (&internal::OpenEmbeddedLink != nullptr) return internal::OpenEmbeddedLink(options);
+  return FieldError(absl::StatusCode::kFailedPrecondition, "target",
+                    "this program has no embedded engine; link it with tenfold::embedded_client");
 }
 
 }  // namespace
-
-absl::StatusOr<ServerInfo> Describe(const Call& call) {
-  TENFOLD_ASSIGN_OR_RETURN(
-      const auto server,
-      Ask<v1::DescribeResponse>(call, Method::Named("Describe"), v1::DescribeRequest()));
-  const v1::Limits& limits = server.limits();
-  if (limits.max_message_bytes() > 0)
-    call.connection().max_message_bytes = limits.max_message_bytes();
-  return ServerInfo{.version = server.version(),
-                    .simd_target = server.simd_target(),
-                    .threads = server.threads(),
-                    .files_enabled = server.files_enabled(),
-                    .max_message_bytes = limits.max_message_bytes(),
-                    .max_metadata_bytes = limits.max_metadata_bytes(),
-                    .max_result_bytes = limits.max_result_bytes(),
-                    .max_expanded_elements = limits.max_expanded_elements(),
-                    .max_rank = limits.max_rank(),
-                    .max_inference_nodes = limits.max_inference_nodes(),
-                    .memory_limit_bytes = limits.memory_limit_bytes(),
-                    .store_idle_seconds = limits.store_idle_seconds()};
-}
-
-absl::Status Delete(const Call& call, const Handle& handle) {
-  v1::DeleteRequest request;
-  request.set_handle(handle.id);
-  return Ask<v1::DeleteResponse>(call, Method::Named("Delete", /*pinned=*/true), request).status();
-}
-
-}  // namespace client_internal
-
-namespace internal = client_internal;
 
 Client::Client(std::shared_ptr<internal::Connection> connection,
                std::shared_ptr<internal::WorkerPool> workers)
@@ -77,7 +34,7 @@ absl::StatusOr<Client> Client::Connect(const std::string& target, const ClientOp
   if (options.async_threads < 1) return InvalidField("async_threads", "it must be at least 1");
   auto connection = std::make_shared<internal::Connection>();
   connection->options = options;
-  TENFOLD_ASSIGN_OR_RETURN(connection->channels, internal::OpenChannels(target, options));
+  TENFOLD_ASSIGN_OR_RETURN(connection->link, OpenLink(target, options));
   return Client(std::move(connection),
                 std::make_shared<internal::WorkerPool>(options.async_threads));
 }
@@ -90,6 +47,21 @@ absl::StatusOr<Result> Client::Reduce(const Reduction& reduction,
 absl::StatusOr<Result> Client::Reduce(Source source, ReduceSpec spec,
                                       const CallOptions& options) const {
   return Reduce(Reduction{std::move(source), std::move(spec)}, options);
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<Result>>> Client::ReduceMany(
+    std::span<const Reduction> reductions, const CallOptions& options) const {
+  const std::vector<BatchItem> items(reductions.begin(), reductions.end());
+  TENFOLD_ASSIGN_OR_RETURN(auto replies, RunBatch(items, options));
+  std::vector<absl::StatusOr<Result>> results;
+  results.reserve(replies.size());
+  for (auto& reply : replies) results.push_back(internal::Expect<Result>(std::move(reply)));
+  return results;
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<BatchReply>>> Client::RunBatch(
+    std::span<const BatchItem> items, const CallOptions& options) const {
+  return internal::RunBatch({*connection_, options}, items);
 }
 
 absl::StatusOr<std::string> Client::ReducePartial(const Reduction& reduction,
@@ -113,65 +85,69 @@ absl::StatusOr<std::string> Client::MergePartial(std::span<const std::string> st
 
 absl::StatusOr<Result> Client::Jvp(const Reduction& reduction, const Operand& tangent, Ties ties,
                                    const CallOptions& options) const {
-  return internal::Expect<Result>(internal::Jvp({*connection_, options}, reduction, tangent, ties));
+  return internal::Expect<Result>(
+      internal::RunAlone({*connection_, options}, JvpCall{reduction, tangent, ties}));
 }
 
 absl::StatusOr<Tensor> Client::Vjp(const Reduction& reduction, const Operand& cotangent, Ties ties,
                                    const CallOptions& options) const {
-  return internal::Vjp({*connection_, options}, reduction, cotangent, ties);
+  return internal::Expect<Tensor>(
+      internal::RunAlone({*connection_, options}, VjpCall{reduction, cotangent, ties}));
 }
 
 absl::StatusOr<std::vector<InferredNode>> Client::InferShapes(std::span<const DeclaredInput> inputs,
                                                               std::span<const Node> nodes,
                                                               const CallOptions& options) const {
-  TENFOLD_ASSIGN_OR_RETURN(const auto response,
-                           internal::Ask<v1::InferShapesResponse>(
-                               {*connection_, options}, internal::Method::Named("InferShapes"),
-                               proto::EncodeGraph(inputs, nodes)));
-  return proto::DecodeInferred(response);
+  return internal::Expect<std::vector<InferredNode>>(internal::RunAlone(
+      {*connection_, options},
+      InferShapesCall{{inputs.begin(), inputs.end()}, {nodes.begin(), nodes.end()}}));
 }
 
 absl::StatusOr<Handle> Client::Put(const TensorView& tensor, const CallOptions& options) const {
-  return internal::Put({*connection_, options}, tensor);
+  return Put(Source(tensor), options);
 }
 
-absl::StatusOr<TensorInfo> Client::Stat(const Handle& handle, const CallOptions& options) const {
-  v1::StatRequest request;
-  request.set_handle(handle.id);
-  return internal::Stat({*connection_, options}, request);
+absl::StatusOr<Handle> Client::Put(const Source& source, const CallOptions& options) const {
+  return internal::Put({*connection_, options}, source, nullptr);
 }
 
-absl::StatusOr<TensorInfo> Client::Stat(const ServerFile& file, const CallOptions& options) const {
-  v1::StatRequest request;
-  internal::EncodeFile(file, *request.mutable_file());
-  return internal::Stat({*connection_, options}, request);
+absl::StatusOr<Handle> Client::PutMasked(const Source& source, const Source& mask,
+                                         const CallOptions& options) const {
+  return internal::Put({*connection_, options}, source, &mask);
 }
 
 absl::Status Client::Delete(const Handle& handle, const CallOptions& options) const {
   return internal::Delete({*connection_, options}, handle);
 }
 
+absl::StatusOr<TensorInfo> Client::Stat(const Handle& handle, const CallOptions& options) const {
+  return Stat(Source(handle), options);
+}
+
+absl::StatusOr<TensorInfo> Client::Stat(const ServerFile& file, const CallOptions& options) const {
+  return Stat(Source(file), options);
+}
+
+absl::StatusOr<TensorInfo> Client::Stat(const Source& source, const CallOptions& options) const {
+  return internal::Expect<TensorInfo>(
+      internal::RunAlone({*connection_, options}, StatCall{source}));
+}
+
+absl::StatusOr<FileContents> Client::List(const ServerFile& file,
+                                          const CallOptions& options) const {
+  return internal::List({*connection_, options}, file);
+}
+
+absl::StatusOr<Elements> Client::Read(const Source& source, const CallOptions& options) const {
+  return internal::Read({*connection_, options}, source);
+}
+
 absl::StatusOr<ServerInfo> Client::Describe(const CallOptions& options) const {
   return internal::Describe({*connection_, options});
 }
 
-// Linking the health protocol's descriptors would clash with a program's own copy of them, and the
-// request is empty and the reply a single enum.
 absl::Status Client::CheckHealth(const CallOptions& options) const {
-  constexpr uint64_t kServing = 1;
-  const grpc::Slice empty;
-  TENFOLD_ASSIGN_OR_RETURN(
-      const grpc::ByteBuffer reply,
-      internal::Call(*connection_, options)
-          .Unary({"/grpc.health.v1.Health/Check", /*pinned=*/true}, grpc::ByteBuffer(&empty, 1)));
-  grpc::Slice bytes;
-  google::protobuf::UnknownFieldSet fields;
-  const bool serving = reply.DumpToSingleSlice(&bytes).ok() &&
-                       fields.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size())) &&
-                       !fields.empty() && fields.field(0).number() == 1 &&
-                       fields.field(0).type() == google::protobuf::UnknownField::TYPE_VARINT &&
-                       fields.field(0).varint() == kServing;
-  return serving ? absl::OkStatus() : absl::UnavailableError("the server says it is not serving");
+  return connection_->link->CheckHealth({*connection_, options});
 }
 
 std::future<absl::StatusOr<Result>> Client::ReduceAsync(Reduction reduction,

@@ -13,26 +13,31 @@
 
 #include "tenfold/client/options.h"
 #include "tenfold/client/request.h"
-#include "tenfold/core/plan/inference.h"
-#include "tenfold/core/plan/result.h"
 
 namespace tenfold {
 
 namespace client_internal {
-class Connection;
+struct Connection;
 class WorkerPool;
 }  // namespace client_internal
 
 class Client {
  public:
-  // `target` is HOST:PORT, a list such as "10.0.0.1:50051,10.0.0.2:50051", or any gRPC target.
-  // This checks the options; the first call connects.
+  // `target` is HOST:PORT, a list such as "10.0.0.1:50051,10.0.0.2:50051", "unix:PATH", any other
+  // gRPC target, or kEmbedded. This checks the options; the first call connects.
   static absl::StatusOr<Client> Connect(const std::string& target,
                                         const ClientOptions& options = {});
 
   absl::StatusOr<Result> Reduce(const Reduction& reduction, const CallOptions& options = {}) const;
   absl::StatusOr<Result> Reduce(Source source, ReduceSpec spec,
                                 const CallOptions& options = {}) const;
+
+  // Many calls for the cost of one. Each succeeds or fails alone, and those that read one source
+  // share a read of it.
+  absl::StatusOr<std::vector<absl::StatusOr<Result>>> ReduceMany(
+      std::span<const Reduction> reductions, const CallOptions& options = {}) const;
+  absl::StatusOr<std::vector<absl::StatusOr<BatchReply>>> RunBatch(
+      std::span<const BatchItem> items, const CallOptions& options = {}) const;
 
   // The state of a reduction over the part of a larger tensor at `placement`.
   absl::StatusOr<std::string> ReducePartial(const Reduction& reduction, const Placement& placement,
@@ -42,7 +47,6 @@ class Client {
   absl::StatusOr<std::string> MergePartial(std::span<const std::string> states,
                                            const CallOptions& options = {}) const;
 
-  // Local tensors that do not fit in one message are stored for the length of the call.
   absl::StatusOr<Result> Jvp(const Reduction& reduction, const Operand& tangent,
                              Ties ties = Ties::kShare, const CallOptions& options = {}) const;
   absl::StatusOr<Tensor> Vjp(const Reduction& reduction, const Operand& cotangent,
@@ -54,9 +58,18 @@ class Client {
 
   // Among replicas, Put and every call with a handle go to one and the same.
   absl::StatusOr<Handle> Put(const TensorView& tensor, const CallOptions& options = {}) const;
+  // What is beside the server is read there, and never travels.
+  absl::StatusOr<Handle> Put(const Source& source, const CallOptions& options = {}) const;
+  // The mask is stored too, and applies to every use of the handle.
+  absl::StatusOr<Handle> PutMasked(const Source& source, const Source& mask,
+                                   const CallOptions& options = {}) const;
+  absl::Status Delete(const Handle& handle, const CallOptions& options = {}) const;
+
   absl::StatusOr<TensorInfo> Stat(const Handle& handle, const CallOptions& options = {}) const;
   absl::StatusOr<TensorInfo> Stat(const ServerFile& file, const CallOptions& options = {}) const;
-  absl::Status Delete(const Handle& handle, const CallOptions& options = {}) const;
+  absl::StatusOr<TensorInfo> Stat(const Source& source, const CallOptions& options = {}) const;
+  absl::StatusOr<FileContents> List(const ServerFile& file, const CallOptions& options = {}) const;
+  absl::StatusOr<Elements> Read(const Source& source, const CallOptions& options = {}) const;
 
   absl::StatusOr<ServerInfo> Describe(const CallOptions& options = {}) const;
   // OK if the server's standard health service says that it is serving.

@@ -10,6 +10,9 @@
 
 namespace tenfold {
 
+// The target that runs calls in this process. The program must link tenfold::embedded_client.
+inline constexpr char kEmbedded[] = "embedded";
+
 // Paths of PEM files. They are read again every second, for the connections made after that.
 struct TlsOptions {
   std::string ca_file;    // Empty: the system's roots.
@@ -29,6 +32,8 @@ struct ClientOptions {
   int max_attempts = 20;
   // How many asynchronous calls run at once. Others wait their turn.
   int async_threads = 16;
+  // How many threads an embedded engine computes on; 0 is one for each CPU.
+  int engine_threads = 0;
 };
 
 enum class Transport : uint8_t { kAuto, kUnary, kStream };
@@ -40,8 +45,11 @@ struct CallOptions {
   std::stop_token stop;
   // Runs on the call's thread after each piece of a streamed upload. A retry starts again from 0.
   std::function<void(int64_t sent_bytes, int64_t total_bytes)> progress;
-  // How a reduction travels.
+  // How a reduction travels to a server.
   Transport transport = Transport::kAuto;
+  // Hears how far the engine has read in a long reduction or batch. Embedded, it may run on
+  // several threads at once.
+  std::function<void(int64_t elements_done, int64_t elements)> work_progress;
 };
 
 }  // namespace tenfold

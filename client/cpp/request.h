@@ -1,4 +1,4 @@
-// What a call is about: where its tensors are, and what the server says of itself. Plain values.
+// What calls ask for and give, apart from a reduction's Result. Plain values.
 #pragma once
 
 #include <optional>
@@ -6,31 +6,22 @@
 #include <variant>
 #include <vector>
 
-#include "tenfold/core/io/raw.h"
-#include "tenfold/core/plan/spec.h"
-#include "tenfold/core/plan/views.h"
+#include "tenfold/client/source.h"
+#include "tenfold/core/plan/inference.h"
+#include "tenfold/core/plan/result.h"
 
 namespace tenfold {
-
-// A tensor in a server's memory, from Client::Put.
-struct Handle {
-  std::string id;
-};
-
-// A tensor in a file under the server's data root.
-struct ServerFile {
-  std::string path;              // Relative to the data root.
-  std::string name;              // Which tensor of a .safetensors file, if it holds several.
-  std::optional<RawFormat> raw;  // For a file that has no header.
-};
-
-using Source = std::variant<TensorView, Handle, ServerFile>;
 
 struct Reduction {
   Source source;
   ReduceSpec spec;
-  std::vector<View> views;         // Applied to the source in order.
-  std::optional<TensorView> mask;  // bool, broadcast to the viewed shape. True is missing.
+  std::vector<View> views;  // Applied to the source in order.
+  // Each of these broadcasts with the viewed source.
+  std::optional<Source> mask;           // bool. True is missing.
+  std::optional<Source> second;         // For an op on pairs, such as dot.
+  std::optional<Source> weights;        // Real.
+  std::optional<Source> labels;         // Integers. The result has a group for each.
+  std::vector<std::string> axis_names;  // More axes to reduce, by the names in the source's file.
 };
 
 // A tangent or cotangent.
@@ -42,7 +33,49 @@ struct Operand {
 struct TensorInfo {
   DType dtype = DType::kFloat32;
   Dims shape;
+  std::vector<std::string> dims;  // A name for each axis, or none.
+  std::string attrs_json;         // An object, or empty.
+  Dims chunks;                    // Empty if it is stored in one piece.
+  bool may_miss = false;          // Whether it has missing elements of its own.
+  std::string version;            // For ServerFile::version.
 };
+
+// What a file, a store or a checkpoint holds.
+struct FileContents {
+  struct Entry {
+    std::string name;
+    absl::StatusOr<TensorInfo> info;  // Or why the array cannot be read.
+  };
+  std::vector<Entry> entries;  // In order of name.
+  std::string attrs_json;
+};
+
+struct Elements {
+  Tensor values;
+  std::optional<Tensor> missing;  // bool, if elements can be missing.
+};
+
+// The calls that a batch takes. Their replies are, in this order: a Result for each of the first
+// two, a Tensor, a TensorInfo and the InferredNodes.
+struct JvpCall {
+  Reduction reduction;
+  Operand tangent;
+  Ties ties = Ties::kShare;
+};
+struct VjpCall {
+  Reduction reduction;
+  Operand cotangent;
+  Ties ties = Ties::kShare;
+};
+struct StatCall {
+  Source source;
+};
+struct InferShapesCall {
+  std::vector<DeclaredInput> inputs;
+  std::vector<Node> nodes;
+};
+using BatchItem = std::variant<Reduction, JvpCall, VjpCall, StatCall, InferShapesCall>;
+using BatchReply = std::variant<Result, Tensor, TensorInfo, std::vector<InferredNode>>;
 
 // tenfold/v1/tenfold.proto explains each field.
 struct ServerInfo {

@@ -141,8 +141,9 @@ TEST(ClientStore, PutsStatsReducesAndDeletes) {
 
   Tensor mask(DType::kBool, {5000, 3});
   std::ranges::fill(mask.mutable_values<bool>(), false);
-  EXPECT_EQ(FieldOf(client.Reduce({.source = handle, .spec = kSum, .mask = mask.view()}).status()),
-            "mask");
+  mask.mutable_values<bool>()[3] = true;
+  EXPECT_EQ(First(client.Reduce({.source = handle, .spec = kSum, .mask = mask.view()})),
+            SumOfRamp(15'000) - 1);
 
   EXPECT_TRUE(client.Delete(handle).ok());
   EXPECT_TRUE(absl::IsNotFound(client.Reduce(handle, kSum).status()));

@@ -12,7 +12,7 @@ from tests.client.pages import blocks
 from tests.support.servers import ROOT
 
 FIND_PACKAGE, FETCH_CONTENT = blocks("cpp-client.md", "cmake")
-PROGRAM, STORED_TENSORS = blocks("cpp-client.md", "cpp")
+PROGRAM, STORED_TENSORS, STATISTICS = blocks("cpp-client.md", "cpp")
 RETURN = "  return absl::OkStatus();"
 MAIN = PROGRAM.replace(RETURN, STORED_TENSORS + RETURN)
 
@@ -73,6 +73,16 @@ def test_find_package(prefix, tmp_path, server):
     program = build(tmp_path, FIND_PACKAGE, MAIN, f"-DCMAKE_PREFIX_PATH={prefix}")
     assert run(program, server.address) == "1\n15\n6\n"
     assert "hwy::" not in run("nm", "--demangle", program)
+    refused = subprocess.run([program, "embedded"], capture_output=True, text=True)
+    assert "link it with tenfold::embedded_client" in refused.stderr
+
+
+def test_find_package_gives_the_embedded_engine(prefix, tmp_path):
+    lists = FIND_PACKAGE.replace("COMPONENTS client", "COMPONENTS embedded")
+    lists = lists.replace("tenfold::client", "tenfold::embedded_client")
+    main = MAIN.replace(RETURN, STATISTICS + RETURN)
+    program = build(tmp_path, lists, main, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert run(program, "embedded") == "1\n15\n6\n3\n4.5\n"
 
 
 def test_find_package_gives_the_core(prefix, tmp_path):

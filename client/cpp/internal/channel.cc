@@ -17,18 +17,8 @@ namespace {
 
 constexpr unsigned kCertificateRefreshSeconds = 1;
 
-// The health check takes a draining replica out of the rotation. The policy leaves out the streams,
-// because gRPC can lose a message or abort when it replays one whose replica died during a write.
-constexpr char kServiceConfig[] = R"({"healthCheckConfig": {"serviceName": ""}, "methodConfig": [{
-  "name": [{"service": "tenfold.v1.TenfoldService", "method": "Describe"},
-           {"service": "tenfold.v1.TenfoldService", "method": "Reduce"},
-           {"service": "tenfold.v1.TenfoldService", "method": "Jvp"},
-           {"service": "tenfold.v1.TenfoldService", "method": "Vjp"},
-           {"service": "tenfold.v1.TenfoldService", "method": "InferShapes"},
-           {"service": "tenfold.v1.TenfoldService", "method": "Stat"},
-           {"service": "tenfold.v1.TenfoldService", "method": "Delete"}],
-  "retryPolicy": {"maxAttempts": 4, "initialBackoff": "0.05s", "maxBackoff": "1s",
-                  "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}}]})";
+// The health check takes a draining replica out of the rotation.
+constexpr char kServiceConfig[] = R"({"healthCheckConfig": {"serviceName": ""}})";
 
 absl::Status CheckToken(const ClientOptions& options, bool local) {
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
@@ -85,22 +75,25 @@ grpc::ChannelArguments Arguments(const ClientOptions& options, const Target& tar
   arguments.SetMaxReceiveMessageSize(INT_MAX);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5000);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
+  // gRPC's own 30 s would leave a client with the addresses from before a rolling update.
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   // These free a call, and the caller's memory with it, from a peer that has gone silent.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // A proxy would take a loopback call, and its token, off this machine.
-  if (target.IsLocal()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // A proxy would take a loopback call, and its token, off this machine. And gRPC would ask it for
+  // a whole list of replicas as if that were one host.
+  if (target.IsLocal() || target.IsList()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (options.tls && !options.tls->server_name.empty()) {
     arguments.SetSslTargetNameOverride(options.tls->server_name);
   } else if (options.tls && !target.server_name.empty()) {
     arguments.SetSslTargetNameOverride(target.server_name);
   }
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, options.retry ? 1 : 0);
-  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, kRetryBufferBytes);
+  // Call::Retrying does it: gRPC can lose a message, or abort, when it replays a stream.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   if (options.retry) arguments.SetServiceConfigJSON(kServiceConfig);
   return arguments;
 }

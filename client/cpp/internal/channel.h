@@ -11,9 +11,6 @@
 
 namespace tenfold::client_internal {
 
-// gRPC's retry policy covers unary calls that send less than this.
-inline constexpr int kRetryBufferBytes = 256 << 10;
-
 // Each connects when it is first used.
 struct Channels {
   std::shared_ptr<grpc::Channel> balanced;  // Takes the replicas in turn.

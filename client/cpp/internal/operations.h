@@ -1,19 +1,16 @@
-// The calls that carry tensors. Each works out how to send them within the server's limit on a
+// The calls, over any Link. Each works out how to send its tensors within the server's limit on a
 // message, which it learns only when the server has refused one.
 #pragma once
 
 #include <span>
 #include <string>
 
-#include "client/cpp/internal/connection.h"
+#include "client/cpp/internal/call.h"
 #include "tenfold/client/request.h"
+#include "tenfold/core/tensor/retry.h"
 #include "tenfold/proto/result.h"
-#include "tenfold/proto/rpc/buffer.h"
-#include "tenfold/proto/rpc/status.h"
 
 namespace tenfold::client_internal {
-
-absl::StatusOr<ServerInfo> Describe(const Call& call);
 
 // With a placement the outcome is a state.
 absl::StatusOr<proto::Outcome> Reduce(const Call& call, const Reduction& reduction,
@@ -21,20 +18,38 @@ absl::StatusOr<proto::Outcome> Reduce(const Call& call, const Reduction& reducti
 absl::StatusOr<proto::Outcome> Merge(const Call& call, std::span<const std::string> states,
                                      bool partial);
 
-absl::StatusOr<Handle> Put(const Call& call, const TensorView& tensor);
+// `mask` may be null.
+absl::StatusOr<Handle> Put(const Call& call, const Source& source, const Source* mask);
 absl::Status Delete(const Call& call, const Handle& handle);
+// Deletes a tensor that nobody will use, even if the call has run out of time.
+void Discard(const Call& call, const Handle& handle);
 
-absl::StatusOr<proto::Outcome> Jvp(const Call& call, const Reduction& reduction,
-                                   const Operand& tangent, Ties ties);
-absl::StatusOr<Tensor> Vjp(const Call& call, const Reduction& reduction, const Operand& cotangent,
-                           Ties ties);
+absl::StatusOr<ServerInfo> Describe(const Call& call);
+absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file);
+absl::StatusOr<Elements> Read(const Call& call, const Source& source);
+absl::StatusOr<TensorInfo> DecodeInfo(const v1::StatResponse& stat);
+
+// Makes the item's own unary call.
+absl::StatusOr<BatchReply> RunAlone(const Call& call, const BatchItem& item);
+absl::StatusOr<std::vector<absl::StatusOr<BatchReply>>> RunBatch(const Call& call,
+                                                                 std::span<const BatchItem> items);
+
+template <typename T, typename Variant>
+absl::StatusOr<T> Expect(absl::StatusOr<Variant> reply) {
+  if (!reply.ok()) return reply.status();
+  if (T* value = std::get_if<T>(&*reply)) return std::move(*value);
+  return absl::DataLossError("the reply is not of the kind that was asked for");
+}
 
 // Gives `send` the limit on a message. If that was wrong and `send` is refused, tries once more.
 template <typename Send>
 auto WithinMessageLimit(const Call& call, const Send& send) {
   const int64_t assumed = call.connection().max_message_bytes;
   auto reply = send(assumed);
-  if (!absl::IsResourceExhausted(reply.status()) || RetryDelayOf(reply.status())) return reply;
+  if (!absl::IsResourceExhausted(reply.status()) || RetryDelayOf(reply.status()) ||
+      call.link().shares_memory()) {
+    return reply;
+  }
   const absl::StatusOr<ServerInfo> server = Describe(call);
   if (!server.ok() || server->max_message_bytes == assumed) return reply;
   return send(server->max_message_bytes);

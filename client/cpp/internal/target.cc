@@ -65,11 +65,15 @@ bool IsLoopbackAddress(const std::string& address) {
                                  ntohl(parsed.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
+bool IsSocket(const std::string& target) {
+  return target.starts_with("unix:") || target.starts_with("unix-abstract:");
+}
+
 }  // namespace
 
 bool Target::IsLocal() const {
+  if (IsSocket(uri)) return true;
   absl::string_view rest = uri;
-  if (absl::ConsumePrefix(&rest, "unix:")) return true;
   for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) absl::ConsumePrefix(&rest, scheme);
   const std::vector<std::string> addresses = absl::StrSplit(rest, ',');
   return std::ranges::all_of(addresses, IsLoopbackAddress);
@@ -80,7 +84,7 @@ absl::StatusOr<Target> ParseTarget(const std::string& text) {
   if (target.empty() || target.starts_with("http://") || target.starts_with("https://")) {
     return NotAnAddress(text);
   }
-  if (target.find(',') == std::string::npos || target.starts_with("unix:")) {
+  if (target.find(',') == std::string::npos || IsSocket(target)) {
     return Target{target.find(':') == std::string::npos ? target + ":50051" : target};
   }
   std::vector<Replica> replicas;

@@ -13,6 +13,7 @@ struct Target {
   std::string server_name;
 
   [[nodiscard]] bool IsLocal() const;
+  [[nodiscard]] bool IsList() const { return !server_name.empty(); }
 };
 
 // Takes HOST, HOST:PORT, a gRPC URI, or several HOST:PORT with commas, whose names it looks up.

@@ -1,0 +1,214 @@
+#include "client/cpp/internal/packer.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "client/cpp/internal/derivation.h"
+#include "client/cpp/internal/operations.h"
+#include "tenfold/proto/spec.h"
+#include "tenfold/proto/tensor.h"
+
+namespace tenfold::client_internal {
+namespace {
+
+// Above what a server takes, and far below what the stack does.
+constexpr int kMaxSourceDepth = 512;
+
+absl::Status CheckDepth(int depth, const std::string& field) {
+  if (depth <= kMaxSourceDepth) return absl::OkStatus();
+  return InvalidField(field, absl::StrCat("it is nested more than ", kMaxSourceDepth, " deep"));
+}
+
+const Derivation* DerivationOf(const Source& source) {
+  const auto* derived = std::get_if<Derived>(&source);
+  return derived != nullptr ? derived->derivation.get() : nullptr;
+}
+
+template <typename Kind>
+const Kind* DerivedBy(const Source& source) {
+  const Derivation* derivation = DerivationOf(source);
+  return derivation != nullptr ? std::get_if<Kind>(&derivation->kind) : nullptr;
+}
+
+// What lies under any views. Those are put before `views`.
+const Source& Unviewed(const Source& source, std::vector<View>& views) {
+  const Source* inner = &source;
+  while (const auto* earlier = DerivedBy<std::vector<View>>(*inner)) {
+    views.insert(views.begin(), earlier->begin(), earlier->end());
+    inner = &DerivationOf(*inner)->inputs[0];
+  }
+  return *inner;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<TensorView>> LocalView(const Source& source,
+                                                    const std::vector<View>& views,
+                                                    const std::string& field) {
+  std::vector<View> all = views;
+  const auto* tensor = std::get_if<TensorView>(&Unviewed(source, all));
+  if (tensor == nullptr) return std::nullopt;
+  if (tensor->bytes == nullptr) return InvalidField(field, "it has no buffer");
+  TENFOLD_RETURN_IF_ERROR(CheckLayout(tensor->layout, tensor->bytes->size(), field));
+  TENFOLD_ASSIGN_OR_RETURN(TensorView viewed, ApplyViews(*tensor, all));
+  return std::optional(std::move(viewed));
+}
+
+v1::Tensor EncodeLayout(const Payload& payload) {
+  return proto::EncodeLayout(payload.layout(), payload.byte_count());
+}
+
+void EncodeFile(const ServerFile& file, v1::FileTensor& out) {
+  out.set_path(file.path);
+  out.set_name(file.name);
+  for (const std::string& path : file.more_paths) out.add_more_paths(path);
+  out.set_concat(file.concat);
+  if (file.decode) out.set_decode(*file.decode);
+  out.set_version(file.version);
+  if (!file.raw) return;
+  v1::FileTensor::Raw& raw = *out.mutable_raw();
+  raw.set_dtype(proto::EncodeDType(file.raw->dtype));
+  proto::EncodeDims(file.raw->shape, *raw.mutable_shape());
+  raw.set_byte_offset(file.raw->byte_offset);
+  raw.set_big_endian(file.raw->big_endian);
+}
+
+Packer::~Packer() {
+  for (const Handle& handle : stored_) Discard(call_, handle);
+}
+
+void Packer::AddLocal(TensorView tensor, v1::Tensor& out,
+                      std::function<void(const std::string&)> use_handle) {
+  Payload payload = Payload::Of(tensor);
+  out = EncodeLayout(payload);
+  locals_.push_back({std::move(tensor), std::move(payload), &out, std::move(use_handle)});
+}
+
+// A ReduceRequest and an Operand name their source in the same way.
+template <typename Message>
+absl::Status Packer::DescribeSource(const Source& source, const std::vector<View>& views,
+                                    const std::string& field, int depth, Message& out) {
+  TENFOLD_RETURN_IF_ERROR(CheckDepth(depth, field));
+  TENFOLD_ASSIGN_OR_RETURN(std::optional<TensorView> local, LocalView(source, views, field));
+  if (local) {
+    AddLocal(*std::move(local), *out.mutable_tensor(),
+             [&out](const std::string& handle) { out.set_handle(handle); });
+    return absl::OkStatus();
+  }
+  std::vector<View> all = views;
+  const Source& inner = Unviewed(source, all);
+  for (const View& view : all) *out.add_views() = proto::EncodeView(view);
+  if (const auto* handle = std::get_if<Handle>(&inner)) {
+    out.set_handle(handle->id);
+    pinned_ = true;
+  } else if (const auto* file = std::get_if<ServerFile>(&inner)) {
+    EncodeFile(*file, *out.mutable_file());
+  } else if (const auto* join = DerivedBy<Derivation::Join>(inner)) {
+    v1::Concatenation& joined = *out.mutable_concatenation();
+    joined.set_axis(join->axis);
+    for (const Source& part : DerivationOf(inner)->inputs)
+      TENFOLD_RETURN_IF_ERROR(DescribeSource(part, {}, field, depth + 1, *joined.add_parts()));
+  } else if (DerivationOf(inner) != nullptr) {
+    NodesByDerivation known;
+    return AddNode(inner, field, depth + 1, known, *out.mutable_expression()).status();
+  } else {
+    return InvalidField(field, "it is a Derived that no function made");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> Packer::AddNode(const Source& source, const std::string& field, int depth,
+                                    NodesByDerivation& known, v1::Expression& out) {
+  TENFOLD_RETURN_IF_ERROR(CheckDepth(depth, field));
+  const Derivation* derivation = DerivationOf(source);
+  if (const auto found = known.find(derivation); found != known.end()) return found->second;
+
+  if (const auto* number = DerivedBy<Scalar>(source)) {
+    proto::EncodeScalar(*number, *out.add_nodes()->mutable_scalar());
+  } else if (const auto* function = DerivedBy<Derivation::Function>(source)) {
+    v1::Expression::Step step;
+    step.set_function(function->name);
+    if (function->dtype) step.set_dtype(proto::EncodeDType(*function->dtype));
+    for (const Source& input : derivation->inputs) {
+      TENFOLD_ASSIGN_OR_RETURN(const int position, AddNode(input, field, depth + 1, known, out));
+      step.add_inputs(position);
+    }
+    *out.add_nodes()->mutable_step() = std::move(step);
+  } else {
+    TENFOLD_RETURN_IF_ERROR(
+        DescribeSource(source, {}, field, depth + 1, *out.add_nodes()->mutable_operand()));
+  }
+  if (derivation != nullptr) known[derivation] = out.nodes_size() - 1;
+  return out.nodes_size() - 1;
+}
+
+absl::Status Packer::Describe(const Source& source, const std::vector<View>& views,
+                              const std::string& field, v1::Operand& out) {
+  return DescribeSource(source, views, field, 0, out);
+}
+
+absl::Status Packer::Describe(const Reduction& reduction, v1::ReduceRequest& out) {
+  *out.mutable_spec() = proto::EncodeSpec(reduction.spec);
+  for (const std::string& name : reduction.axis_names) out.mutable_spec()->add_axis_names(name);
+  TENFOLD_RETURN_IF_ERROR(DescribeSource(reduction.source, reduction.views, "tensor", 0, out));
+  if (reduction.second)
+    TENFOLD_RETURN_IF_ERROR(Describe(*reduction.second, {}, "second", *out.mutable_second()));
+  if (reduction.weights)
+    TENFOLD_RETURN_IF_ERROR(Describe(*reduction.weights, {}, "weights", *out.mutable_weights()));
+  if (reduction.labels)
+    TENFOLD_RETURN_IF_ERROR(Describe(*reduction.labels, {}, "labels", *out.mutable_labels()));
+  if (!reduction.mask) return absl::OkStatus();
+
+  TENFOLD_ASSIGN_OR_RETURN(std::optional<TensorView> mask, LocalView(*reduction.mask, {}, "mask"));
+  if (!mask) return Describe(*reduction.mask, {}, "mask", *out.mutable_mask_operand());
+  AddLocal(*std::move(mask), *out.mutable_mask(), [&out](const std::string& handle) {
+    out.clear_mask();
+    out.mutable_mask_operand()->set_handle(handle);
+  });
+  return absl::OkStatus();
+}
+
+void Packer::Withhold(const v1::Tensor& tensor) {
+  for (Local& local : locals_) {
+    if (local.out == &tensor) local.out = nullptr;
+  }
+}
+
+void Packer::Truncate(size_t count) {
+  locals_.erase(locals_.begin() + static_cast<ptrdiff_t>(count), locals_.end());
+}
+
+int64_t Packer::PendingBytes(size_t first) const {
+  int64_t bytes = 0;
+  for (const Local& local : std::span(locals_).subspan(first))
+    bytes += local.out != nullptr ? local.payload.byte_count() + kFramingBytes : 0;
+  return bytes;
+}
+
+absl::StatusOr<int64_t> Packer::Attach(const google::protobuf::Message& request, int64_t limit) {
+  auto bytes = static_cast<int64_t>(request.ByteSizeLong() + kFramingBytes * locals_.size());
+  // The smallest go first, so that as few as possible need storing.
+  std::ranges::sort(locals_, {}, [](const Local& local) { return local.payload.byte_count(); });
+  for (const Local& local : locals_) {
+    if (local.out == nullptr) continue;
+    if (call_.link().shares_memory()) {
+      TENFOLD_ASSIGN_OR_RETURN(*local.out, proto::EncodeTensor(local.tensor, &payloads_));
+    } else if (local.payload.byte_count() <= limit - bytes) {
+      bytes += local.payload.byte_count();
+      TENFOLD_ASSIGN_OR_RETURN(SharedBytes lent, loan_.Lend(local.payload));
+      local.out->set_data(payloads_.Add(std::move(lent)));
+    } else {
+      TENFOLD_ASSIGN_OR_RETURN(Handle handle, Put(call_, local.tensor, nullptr));
+      local.use_handle(stored_.emplace_back(std::move(handle)).id);
+      pinned_ = true;
+    }
+  }
+  return bytes;
+}
+
+absl::Status Packer::CheckUnchanged() const {
+  for (const Local& local : locals_) TENFOLD_RETURN_IF_ERROR(local.tensor.bytes->CheckUnchanged());
+  return absl::OkStatus();
+}
+
+}  // namespace tenfold::client_internal

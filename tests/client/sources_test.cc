@@ -1,0 +1,224 @@
+// Sources of every kind, and batches, through each way that a client has to an engine.
+#include <cstring>
+#include <filesystem>
+
+#include "tests/client/fixture.h"
+#include "tests/reference/oracle.h"
+#include "tests/reference/random.h"
+
+namespace tenfold::testing {
+namespace {
+
+enum class Way : uint8_t { kEmbedded, kServer, kSmallMessages };
+
+template <typename T>
+TensorView Vector(const std::vector<T>& values) {
+  Tensor tensor(DTypeOf<T>(), {std::ssize(values)});
+  std::ranges::copy(values, tensor.mutable_values<T>().begin());
+  return tensor.view();
+}
+
+std::vector<double> Doubles(const Tensor& tensor) {
+  std::vector<double> values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.DoubleAt(i);
+  return values;
+}
+
+class ClientSources : public ::testing::TestWithParam<Way> {
+ protected:
+  [[nodiscard]] server::Options Options() const {
+    server::Options options =
+        GetParam() == Way::kSmallMessages ? Served::WithLowMessageLimit() : TestOptions();
+    options.data_root = root_.path();
+    options.limits.max_elements = options.limits.max_expanded_elements = int64_t{1} << 46;
+    return options;
+  }
+
+  [[nodiscard]] ServerFile Bytes(const std::string& name, const std::string& content) {
+    const std::string path = root_.Write(name, content);
+    return {.path = GetParam() == Way::kEmbedded ? path : name,
+            .raw = RawFormat{DType::kUint8, {std::ssize(content)}}};
+  }
+
+  // Nothing that a call stored for itself outlives it.
+  void TearDown() override { EXPECT_EQ(server_.Metric("tenfold_stored_tensors"), 0); }
+
+  TempDirectory root_;
+  TestServer server_{Options()};
+  const Client client_ =
+      Client::Connect(GetParam() == Way::kEmbedded ? kEmbedded : server_.address()).value();
+};
+
+INSTANTIATE_TEST_SUITE_P(Ways, ClientSources,
+                         ::testing::Values(Way::kEmbedded, Way::kServer, Way::kSmallMessages));
+
+TEST_P(ClientSources, ABatchOfRandomCasesMatchesTheOracle) {
+  reference::Random random(7);
+  std::vector<reference::Case> cases;
+  std::vector<Reduction> reductions;
+  for (int i = 0; i < 100; ++i) {
+    const reference::Case& example = cases.emplace_back(reference::RandomCase(random, 600));
+    reductions.push_back({.source = example.tensor, .spec = example.spec, .mask = example.mask});
+  }
+  const auto results = client_.ReduceMany(reductions).value();
+  ASSERT_EQ(results.size(), cases.size());
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const auto expected = reference::Expect(cases[i].spec, cases[i].tensor, cases[i].mask);
+    ASSERT_EQ(reference::Mismatch(expected, results[i]), "") << cases[i].Describe();
+    ASSERT_EQ(reference::Mismatch(expected, client_.Reduce(reductions[i])), "");
+  }
+}
+
+TEST_P(ClientSources, EachItemOfABatchSucceedsOrFailsAlone) {
+  const TensorView x = Ramp({4}).view();
+  const std::vector<BatchItem> items = {
+      Reduction{TensorView{}, kSum},
+      Reduction{x, kSum},
+      Reduction{x, {.ops = {Op::kSum}, .axes = Dims{3}}},
+      JvpCall{{x, kSum}, {x}},
+      VjpCall{{x, {.ops = {Op::kMean}}}, {Viewed(x, {NarrowView{0, 2, 1}, ReshapeView{}})}},
+      StatCall{Bytes("x.bin", "abc")},
+      InferShapesCall{{{"x", DType::kInt8, {4, 5}}}, {{"y", {"x"}, View(TransposeView{})}}}};
+  const auto replies = client_.RunBatch(items).value();
+  ASSERT_EQ(replies.size(), items.size());
+  EXPECT_EQ(FieldOf(replies[0].status()), "tensor");
+  EXPECT_EQ(First(std::get<Result>(replies[1].value())), 6);
+  EXPECT_EQ(FieldOf(replies[2].status()), "spec.axes[0]");
+  EXPECT_EQ(First(std::get<Result>(replies[3].value())), 6);
+  EXPECT_EQ(Doubles(std::get<Tensor>(replies[4].value())), std::vector(4, 0.5));
+  EXPECT_EQ(std::get<TensorInfo>(replies[5].value()).shape, Dims{3});
+  EXPECT_EQ(std::get<std::vector<InferredNode>>(replies[6].value())[0].shape, (Dims{5, 4}));
+  EXPECT_TRUE(client_.RunBatch({}).value().empty());
+}
+
+TEST_P(ClientSources, AnExpressionMixesLocalTensorsFilesAndHandles) {
+  const Handle stored = client_.Put(Vector<double>({10, 20})).value();
+  const Source joined = Concatenated({Bytes("x.bin", "\x01\x02"), stored, Ramp({2000}).view()}, 0);
+  const Source less_one = Elementwise("subtract", {joined, Constant(int64_t{1})});
+  EXPECT_EQ(First(client_.Reduce(less_one, kSum)), 33 + SumOfRamp(2000) - 2004);
+  const Source head = Viewed(less_one, {NarrowView{0, 1, 4}});
+  EXPECT_EQ(Doubles(client_.Read(head).value().values), (std::vector<double>{1, 9, 19, -1}));
+  EXPECT_EQ(client_.Stat(head).value().shape, Dims{4});
+  EXPECT_TRUE(client_.Delete(stored).ok());
+}
+
+TEST_P(ClientSources, ASharedStepIsSentOnceAndDepthIsBounded) {
+  Source doubled = Ramp({3}).view();
+  for (int i = 0; i < 40; ++i) doubled = Elementwise("add", {doubled, doubled});
+  EXPECT_EQ(First(client_.Reduce(doubled, kSum)), 3 * 0x1p40);
+  for (int i = 0; i < 600; ++i) doubled = Elementwise("negative", {doubled});
+  EXPECT_EQ(FieldOf(client_.Reduce(doubled, kSum).status()), "tensor");
+  EXPECT_EQ(FieldOf(client_.Reduce(Derived(), kSum).status()), "tensor");
+}
+
+TEST_P(ClientSources, WeightsLabelsAndASecondInputMayBeOfAnySize) {
+  constexpr int64_t kCount = 3000;
+  const TensorView x = Ramp({kCount}).view();
+  std::vector<int32_t> labels(kCount);
+  std::array<double, 3> squares{};
+  for (int32_t i = 0; i < kCount; ++i) squares[labels[i] = i % 3] += i * i;
+  const Result weighted =
+      client_.Reduce({.source = x, .spec = kSum, .weights = x, .labels = Vector(labels)}).value();
+  EXPECT_EQ(Doubles(weighted.outputs[0].values), std::vector(squares.begin(), squares.end()));
+  EXPECT_EQ(First(client_.Reduce({.source = x, .spec = {.ops = {Op::kDot}}, .second = x})),
+            squares[0] + squares[1] + squares[2]);
+}
+
+TEST_P(ClientSources, OrderStatisticsComeWithTheirAxesAndEdges) {
+  const ReduceSpec spec{.ops = {Op::kQuantile, Op::kHistogram, Op::kTopk},
+                        .quantiles = Quantiles{.q = {0.25, 0.5}},
+                        .bins = Bins{.count = 2},
+                        .top = Top{.k = 2}};
+  const std::vector<Output> outputs = client_.Reduce(Ramp({1001}).view(), spec).value().outputs;
+  EXPECT_EQ(Doubles(outputs[0].values), (std::vector<double>{250, 500}));
+  EXPECT_EQ(Doubles(outputs[1].values), (std::vector<double>{500, 501}));
+  EXPECT_EQ(Doubles(outputs[1].edges.value()), (std::vector<double>{0, 500, 1000}));
+  EXPECT_EQ(Doubles(outputs[2].indices.value()), (std::vector<double>{1000, 999}));
+}
+
+TEST_P(ClientSources, AStoredTensorKeepsItsMask) {
+  std::vector<bool> marks(5000, true);
+  marks[1] = marks[2] = false;
+  const Handle handle = client_.PutMasked(Ramp({5000}).view(), Vector(marks)).value();
+  EXPECT_TRUE(client_.Stat(handle).value().may_miss);
+  EXPECT_EQ(First(client_.Reduce(handle, {.ops = {Op::kMean}})), 1.5);
+  const Elements head = client_.Read(Viewed(handle, {NarrowView{0, 0, 4}})).value();
+  EXPECT_EQ(Doubles(head.missing.value()), (std::vector<double>{1, 0, 0, 1}));
+  EXPECT_TRUE(client_.Delete(handle).ok());
+}
+
+TEST_P(ClientSources, AStoredTensorIsACopy) {
+  Tensor local = Ramp({4});
+  const Handle of_memory = client_.Put(local.view()).value();
+  const Handle of_file = client_.Put(Bytes("x.bin", "\x01\x02")).value();
+  std::ranges::fill(local.mutable_values<double>(), 9);
+  std::filesystem::remove(root_.path() / "x.bin");
+  EXPECT_EQ(First(client_.Reduce(of_memory, kSum)), 6);
+  EXPECT_EQ(First(client_.Reduce(of_file, kSum)), 3);
+  EXPECT_TRUE(client_.Delete(of_memory).ok() && client_.Delete(of_file).ok());
+}
+
+TEST_P(ClientSources, AFileThatWasReplacedSinceStatIsRefused) {
+  ServerFile file = Bytes("x.bin", "\x01\x02");
+  file.version = client_.Stat(file).value().version;
+  EXPECT_EQ(First(client_.Reduce(file, kSum)), 3);
+  root_.Write("x.bin", "\x05\x06");
+  EXPECT_TRUE(absl::IsFailedPrecondition(client_.Reduce(file, kSum).status()));
+}
+
+TEST_P(ClientSources, ALocalSourceThatChangedWhileItWasReadGivesNoResult) {
+  struct Changing final : ByteSource {
+    [[nodiscard]] int64_t size() const override { return 8000; }
+    [[nodiscard]] const std::byte* InPlace(int64_t, int64_t) const override { return nullptr; }
+    absl::Status CopyTo(int64_t, std::span<std::byte> out) const override {
+      std::memset(out.data(), 0, out.size());
+      return absl::OkStatus();
+    }
+    [[nodiscard]] absl::Status CheckUnchanged() const override {
+      return absl::AbortedError("changed");
+    }
+  };
+  const TensorView input{Layout::RowMajor(DType::kUint8, {8000}), std::make_shared<Changing>()};
+  EXPECT_TRUE(absl::IsAborted(client_.Reduce(input, kSum).status()));
+  EXPECT_TRUE(absl::IsAborted(client_.Put(input).status()));
+  EXPECT_TRUE(absl::IsAborted(client_.Read(input).status()));
+}
+
+TEST_P(ClientSources, StatesOverAnOpenAxisGiveAResultAtAnyTime) {
+  const ReduceSpec mean{.ops = {Op::kMean}};
+  const auto state = [&](const std::vector<double>& part, int64_t origin) {
+    return client_.ReducePartial({Vector(part), mean}, {{kOpenExtent}, {origin}}).value();
+  };
+  std::vector<std::string> states = {state({1, 2}, 0)};
+  EXPECT_EQ(First(client_.Merge(states)), 1.5);
+  states.push_back(state({9}, 2));
+  EXPECT_EQ(First(client_.Merge(states)), 4);
+}
+
+TEST_P(ClientSources, LongWorkReportsProgressAndStopsMidway) {
+  const Handle row = client_.Put(Ramp({1 << 10}).view()).value();
+  const Reduction endless{row, kSum, {BroadcastView{{int64_t{1} << 36, 1 << 10}}}};
+  for (const bool in_batch : {false, true}) {
+    std::stop_source stop;
+    const auto watch = [&](int64_t done, int64_t elements) {
+      EXPECT_EQ(elements, int64_t{1} << 46);
+      if (done > 0) stop.request_stop();
+    };
+    const CallOptions options{.stop = stop.get_token(), .work_progress = watch};
+    const absl::Status status = in_batch ? client_.ReduceMany({&endless, 1}, options).status()
+                                         : client_.Reduce(endless, options).status();
+    EXPECT_TRUE(absl::IsCancelled(status)) << status;
+  }
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      client_.Reduce(endless, {.timeout = std::chrono::milliseconds(20)}).status()));
+  EXPECT_TRUE(client_.Delete(row).ok());
+}
+
+TEST(ClientEmbedded, HasTheThreadsThatItIsGiven) {
+  const Client client = Client::Connect(kEmbedded, {.engine_threads = 3}).value();
+  EXPECT_EQ(client.Describe().value().threads, 3);
+  EXPECT_TRUE(client.CheckHealth().ok());
+}
+
+}  // namespace
+}  // namespace tenfold::testing
