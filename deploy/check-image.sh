@@ -22,6 +22,15 @@ timeout 20 buildah run "$container" -- "${entrypoint[@]}" 2>"$work/log" && fail 
 grep -q -e --insecure "$work/log" || fail "$(<"$work/log")"
 echo "ok: it refuses to start without credentials"
 
+# One chunk of the bytes 1, 2 and 3, compressed.
+mkdir -m 755 "$work/x.zarr"
+printf '\1\2\3' | gzip >"$work/x.zarr/0"
+jq -n '{zarr_format: 2, shape: [3], chunks: [3], dtype: "|u1", order: "C", fill_value: null,
+        compressor: {id: "gzip"}, filters: null}' >"$work/x.zarr/.zarray"
+answer=$(buildah run --volume "$work/x.zarr:/x.zarr:ro" "$container" -- tenfold reduce sum /x.zarr)
+[[ $answer == 6 ]] || fail "the sum of a Zarr array is $answer"
+echo "ok: it reduces a compressed array with no server"
+
 "$(dirname "${BASH_SOURCE[0]}")/make-credentials.sh" "$work/credentials"
 run=(buildah run)
 for pair in TLS_CERT=tls.crt TLS_KEY=tls.key TOKEN_FILE=token; do

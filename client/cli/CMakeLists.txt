@@ -1,20 +1,32 @@
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 
-# All of the CLI but its flags.
-add_library(tenfold_cli STATIC
-  array_text.cc commands.cc json.cc literal.cc number_text.cc reduce_command.cc terminal.cc values.cc
-  load/chart.cc load/config.cc load/html_report.cc load/known_answer.cc load/runner.cc load/tally.cc
-  load/text_report.cc)
+add_compile_definitions(TENFOLD_VERSION="${PROJECT_VERSION}")
+
+# The commands, without the parser.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(REMOVE_ITEM sources main.cc parser.cc)
+add_library(tenfold_cli STATIC ${sources})
 target_include_directories(tenfold_cli PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenfold_cli PUBLIC tenfold::client
-                      PRIVATE tenfold::io absl::cleanup absl::time nlohmann_json::nlohmann_json)
+target_link_libraries(tenfold_cli
+  PUBLIC tenfold::embedded_client
+  PRIVATE tenfold::format tenfold::io absl::cleanup absl::synchronization absl::time nlohmann_json::nlohmann_json
+          PkgConfig::libzip)
 
-add_executable(tenfold main.cc)
-target_compile_definitions(tenfold PRIVATE TENFOLD_VERSION="${PROJECT_VERSION}")
+add_executable(tenfold main.cc parser.cc)
 # Flags are read once, and optimizing CLI11 takes longer than the rest of the CLI.
 target_compile_options(tenfold PRIVATE -O0)
-set_source_files_properties(main.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(main.cc parser.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(tenfold PRIVATE tenfold_cli CLI11::CLI11)
 tenfold_use_allocator(tenfold)
+
+# The shell asks the installed program for its completions, so the two cannot drift apart.
+file(CONFIGURE OUTPUT completions/tenfold CONTENT "source <(tenfold completions bash)\n")
+file(CONFIGURE OUTPUT completions/tenfold.fish CONTENT "tenfold completions fish | source\n")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/completions/tenfold
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/completions/tenfold.fish
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)

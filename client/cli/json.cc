@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/number_text.h"
 #include "client/cli/terminal.h"
+#include "tenfold/core/format/json.h"
 
 namespace tenfold::cli {
 namespace {
@@ -83,18 +84,100 @@ Json FromServer(const ServerInfo& server) {
   return json;
 }
 
+Json FromDims(const Dims& dims) { return std::vector(dims.begin(), dims.end()); }
+
+Json FromType(const TensorInfo& info) {
+  return {{"dtype", std::string(NameOf(info.dtype))}, {"shape", FromDims(info.shape)}};
+}
+
+Json FromAttribute(const format::Json& value) {
+  if (value.is_number_float()) return FromReal(value.get<double>());
+  if (!value.is_structured()) return value;
+  Json json = value.is_array() ? Json::array() : Json::object();
+  for (const auto& item : value.items())
+    (value.is_array() ? json.emplace_back() : json[item.key()]) = FromAttribute(item.value());
+  return json;
+}
+
+Json FromAttributes(const std::string& text) {
+  return FromAttribute(format::ParseJson(text).value_or(format::Json::object()));
+}
+
 }  // namespace
 
-std::string ResultJson(const Result& result) {
-  const Dims& shape = result.outputs[0].values.shape();
+std::string ContentsJson(const FileContents& contents) {
+  Json json = {{"attrs", FromAttributes(contents.attrs_json)}, {"arrays", Json::array()}};
+  for (const auto& [name, info] : contents.entries) {
+    Json& entry = json["arrays"].emplace_back(Json{{"name", name}});
+    if (!info.ok()) {
+      entry["error"] = CauseOf(info.status());
+      continue;
+    }
+    entry.update(FromType(*info));
+    entry["dims"] = info->dims;
+    entry["chunks"] = FromDims(info->chunks);
+    entry["may_miss"] = info->may_miss;
+    entry["attrs"] = FromAttributes(info->attrs_json);
+  }
+  return Dump(json, 2);
+}
+
+std::string StatsJson(std::span<const ArrayStats> arrays) {
+  Json json = Json::array();
+  for (const ArrayStats& array : arrays) {
+    Json& entry = json.emplace_back(Json{{"name", array.name}});
+    if (!array.error.ok()) {
+      entry["error"] = CauseOf(array.error);
+      continue;
+    }
+    entry.update(FromType(*array.info));
+    const auto& figures = array.figures;
+    entry["min"] = figures ? FromElement(figures->min, 0) : Json();
+    entry["max"] = figures ? FromElement(figures->max, 0) : Json();
+    entry["mean"] = figures ? FromElement(figures->mean, 0) : Json();
+    entry["std"] = figures ? FromElement(figures->deviation, 0) : Json();
+    entry["nan"] = array.nan;
+    entry["inf"] = array.infinite;
+    entry["zero"] = array.zero;
+    if (IsComplex(array.info->dtype)) entry["inf"] = entry["zero"] = nullptr;
+    entry["missing"] = array.missing;
+    Json& histogram = entry["histogram"];
+    if (!array.histogram) continue;
+    histogram["counts"] = FromTensor(array.histogram->values, std::nullopt);
+    histogram["edges"] = FromTensor(array.histogram->edges.value_or(Tensor()), std::nullopt);
+  }
+  return Dump(json, -1);
+}
+
+std::string DiffJson(std::span<const ArrayDiff> diffs) {
+  Json json = Json::array();
+  for (const ArrayDiff& diff : diffs) {
+    Json& entry = json.emplace_back(Json{{"name", diff.name}, {"verdict", diff.Verdict()}});
+    if (!diff.error.ok()) entry["error"] = CauseOf(diff.error);
+    if (!diff.error.ok() || !diff.a || !diff.b) continue;
+    entry["a"] = FromType(*diff.a);
+    entry["b"] = FromType(*diff.b);
+    if (diff.a->shape == diff.b->shape) entry["differing"] = diff.differing;
+    if (const auto& figures = diff.figures) {
+      entry["largest"] = FromElement(figures->largest, 0);
+      entry["at"] = FromDims(figures->place);
+      entry["rmse"] = FromElement(figures->rmse, 0);
+      entry["cosine"] = FromElement(figures->cosine, 0);
+    }
+  }
+  return Dump(json, -1);
+}
+
+std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs) {
   Json json;
-  json["shape"] = std::vector(shape.begin(), shape.end());
+  json["shape"] = FromDims(outputs[0].output.values.shape());
   json["batch_rank"] = result.batch_rank;
-  for (const Output& output : result.outputs) {
-    Json& entry = json["outputs"][std::string(NameOf(output.op))];
+  for (const auto& [name, output, missing] : outputs) {
+    Json& entry = json["outputs"][name];
     entry["dtype"] = std::string(NameOf(output.values.dtype()));
-    entry["values"] = FromTensor(output.values, result.missing);
-    if (output.indices) entry["indices"] = FromTensor(*output.indices, result.missing);
+    entry["values"] = FromTensor(output.values, missing);
+    if (output.indices) entry["indices"] = FromTensor(*output.indices, missing);
+    if (output.edges) entry["edges"] = FromTensor(*output.edges, std::nullopt);
   }
   if (result.counts) json["counts"] = FromTensor(*result.counts, std::nullopt);
   if (result.missing) json["missing"] = FromTensor(*result.missing, std::nullopt);
@@ -105,6 +188,11 @@ std::string LoadJson(const std::string& target, const LoadConfig& config,
                      const LoadResult& result) {
   Json json;
   json["server"] = target;
+  json["date"] = result.date;
+  json["version"] = TENFOLD_VERSION;
+  json["server_version"] = result.server_version;
+  json["command"] = config.command;
+  json["verdict"] = result.Judge(config).word;
   json["concurrency"] = config.concurrency;
   json["rate"] = config.rate ? Json(*config.rate) : Json();
   json["seconds"] = result.elapsed.count();

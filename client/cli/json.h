@@ -3,13 +3,17 @@
 
 #include <string>
 
+#include "client/cli/inspect/diff.h"
+#include "client/cli/inspect/stats.h"
 #include "client/cli/load/tally.h"
-#include "tenfold/client/request.h"
-#include "tenfold/core/plan/result.h"
+#include "client/cli/reduce/outputs.h"
 
 namespace tenfold::cli {
 
-std::string ResultJson(const Result& result);
+std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs);
+std::string ContentsJson(const FileContents& contents);
+std::string StatsJson(std::span<const ArrayStats> arrays);
+std::string DiffJson(std::span<const ArrayDiff> diffs);
 std::string LoadJson(const std::string& target, const LoadConfig& config, const LoadResult& result);
 std::string ServerJson(const ServerInfo& server);
 // The same fields, one on each line.

@@ -24,6 +24,10 @@ std::string Printable(std::string_view text) {
   constexpr size_t kMaxLength = 1000;
   std::string line(text.substr(0, kMaxLength));
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  // Terminals obey U+0080 to U+009F too.
+  for (size_t i = 0; i + 1 < line.size(); ++i) {
+    if (line[i] == '\xc2' && (line[i + 1] & 0xe0) == 0x80) line.replace(i, 2, " ");
+  }
   return text.size() > kMaxLength ? line + "..." : line;
 }
 

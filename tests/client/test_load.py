@@ -2,10 +2,12 @@
 
 import json
 import re
+import shlex
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import grpc
 import pytest
@@ -15,6 +17,7 @@ from tests.support.servers import BIN
 
 COMPLEX_OPS = (
     "sum,mean,min,max,argmin,argmax,min_with_index,max_with_index,var,std,l1,l2,sum_square,"
+    "rms,"
     "any,all,count"
 )
 REAL_DTYPES = (
@@ -145,6 +148,37 @@ def test_a_mix_keeps_its_weights_and_thresholds_set_the_exit_code(cli):
     assert load(cli, "--shape", 8, "--max-p99", "1m")["failures"] == []
 
 
+def test_a_part_of_a_mix_that_never_ends_ok_does_not_pass(cli, front):
+    def refuse_max(reply, context):
+        if reply.outputs[0].op != 1:  # OP_SUM
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too large")
+
+    front.tamper = refuse_max
+    mix = ("--shape", 8, "--rate", 100, "--report", "report.html", "--workload=op=sum")
+    page = cli.directory / "report.html"
+    refused = load(cli, *mix, "--workload=op=max", code=3)
+    assert refused["failures"] == ["none of the 15 calls of workload 2 ended OK"]
+    assert "Passed" not in page.read_text().partition("</style>")[2]
+    # A part with a timeout of its own is there to give up, but it has checked nothing.
+    assert load(cli, *mix, "--workload=timeout=1ns")["verdict"] == "Partial"
+    assert "workload 2 is unchecked" in page.read_text()
+    assert load(cli, *mix)["verdict"] == "Passed"
+
+
+def test_reports_give_the_date_the_versions_and_the_command_without_its_token(cli):
+    flags = ("--duration=0.2s", "--warmup=0", "--workload", "shape=8 op=max", "--report=r.html")
+    before = datetime.now(UTC).replace(microsecond=0)
+    report = json.loads(cli("load", *flags, "--token", "hush", "--json"))
+    assert before <= datetime.fromisoformat(report["date"]) <= datetime.now(UTC)
+    version = cli("--version")
+    assert f"tenfold {report['version']}" == f"tenfold {report['server_version']}" == version
+    assert shlex.split(report["command"]) == ["tenfold", "load", *flags, "--json"]
+    for text in (cli("load", *flags, "--token=hush"), (cli.directory / "r.html").read_text()):
+        assert re.search(rf"\d{{4}}-\d\d-\d\dT[\d:]+Z, {version}, server ", text)
+        assert shlex.join(["tenfold", "load", *flags]) in text
+        assert "hush" not in text
+
+
 def test_the_warm_up_is_not_counted(cli, front):
     report = load(cli, "--shape", 8, "--rate", 20, warmup="1s")
     assert len(front.peers("Reduce")) == 26
@@ -184,6 +218,7 @@ def test_an_interrupted_run_reports_and_cleans_up(cli, front):
         ("--input mail", 2, "auto, unary, stream, stored"),
         ("--workload size=3", 2, "op, dtype, shape"),
         ("--max-error-rate 5", 2, "1%"),
+        ("--op median", 1, "no known answer for median"),
         ("--axis 2", 1, "axis 2 is out of range"),
         ("--shape 0", 1, "must have elements"),
         ("--shape 1000000,1000000,1000", 1, "memory"),

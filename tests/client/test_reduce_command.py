@@ -48,13 +48,13 @@ def test_bad_files_are_named_with_the_cause(cli):
     Path("short.npy").write_bytes(Path("whole.npy").read_bytes()[:-1])
     np.save("objects.npy", np.array([{}], object))
     np.save("records.npy", np.zeros(2, "i4,f4"))
-    np.savez("several.npz", X)
+    np.savez("several.npz", X, X)
     Path("folder").mkdir()
     for name, cause in {
         "short.npy": "truncated",
         "objects.npy": "pickle",
         "records.npy": "structured",
-        "several.npz": ".npz",
+        "several.npz": "arr_1",
         "absent.npy": "No such file",
         "folder": "directory",
     }.items():
@@ -90,6 +90,7 @@ def test_safetensors_and_raw_files_here_and_beside_the_server(cli, data_root):
         ("min --initial -3", -3),
         ("argmax --last", np.flatnonzero(X.ravel() == X.max())[-1]),
         ("var --ddof 1 --axis 2", X.var(2, ddof=1)),
+        ("var --ddof 0.5 --axis 1", X.var(1, ddof=0.5)),
         ("sum --batch-rank 1 --axis 0", X.sum(1)),
         ("sum --batch-rank 2 --batch-axis 0", X.sum((0, 2))),
         ("sum --batch-rank 2 --batch-axis all", X.sum()),
@@ -103,10 +104,11 @@ def test_safetensors_and_raw_files_here_and_beside_the_server(cli, data_root):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_flags(cli, arguments, expected):
+def test_flags(cli, local, arguments, expected):
     np.save("x.npy", X)
     op, *flags = arguments.split()
     assert cli("reduce", op, *flags, "x.npy") == str(expected)
+    assert local("reduce", op, *flags, "x.npy") == str(expected)
 
 
 @pytest.mark.parametrize(
@@ -114,12 +116,17 @@ def test_flags(cli, arguments, expected):
     [
         ("total [1]", 2, "'total' is not one of sum, mean"),
         ("sum", 2, "INPUT"),
-        ("sum [1] --axis one", 2, "--axis"),
+        ("sum [1] --axis one", 1, "'one'"),
         ("sum [1] --axis 0.5", 2, "--axis"),
         ("sum [1] --dtype real", 2, "float32"),
         ("sum [1] --slice 3", 2, "START:STOP"),
         ("sum [1] --timeout soon", 2, "duration"),
-        ("sum [1] -o out.npz", 2, ".npy"),
+        ("p101 [1]", 2, "p0 to p100"),
+        ("quantile [1]", 2, "--q"),
+        ("topk [1]", 2, "-k"),
+        ("dot [1]", 1, "second"),
+        ("sum [1] [2]", 1, "--concat"),
+        ("sum [1] --weights ::w", 1, "not a file"),
         ("sum [1] -o out.csv", 2, ".npy"),
         ("min,max [1] -o folder/", 2, ".npy"),
         ("sum [1] --name a", 1, "literal"),

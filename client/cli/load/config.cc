@@ -29,6 +29,7 @@ absl::Status Workload::Set(std::string_view key, std::string_view value) {
     input = static_cast<InputMode>(name - kInputModeNames.begin());
   } else if (key == "timeout") {
     TENFOLD_ASSIGN_OR_RETURN(timeout, ParseDuration(value));
+    has_own_timeout = true;
   } else if (key == "weight") {
     if (!absl::SimpleAtoi(std::string(value), &weight) || weight < 1) {
       return NotOneOf(value, "the weights 1, 2, 3 and so on");

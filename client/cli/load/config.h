@@ -25,6 +25,7 @@ struct Workload {
   std::optional<Dims> axes;
   InputMode input = InputMode::kAuto;
   Seconds timeout{30};
+  bool has_own_timeout = false;  // Such a part of a mix may be meant to give up.
   int weight = 1;
 
   // Sets one of the keys that ToString writes.
@@ -46,6 +47,7 @@ struct LoadConfig {
   std::optional<Seconds> max_p99;
   std::optional<double> max_error_rate;
   std::string report_path;
+  std::string command;  // For the report, without any token.
 };
 
 }  // namespace tenfold::cli

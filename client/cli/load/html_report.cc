@@ -2,44 +2,20 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "client/cli/html.h"
 #include "client/cli/load/chart.h"
 #include "client/cli/load/report.h"
-#include "client/cli/terminal.h"
 
 namespace tenfold::cli {
 namespace {
 
-constexpr char kHead[] = R"(<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Tenfold load test</title>
-<style>
-:root { color-scheme: light dark; --rule: #8884; --blue: #2f7bd9; --amber: #d98a00; --red: #d9453d; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 920px; margin: 2em auto; padding: 0 1em; }
-h1 { margin-bottom: 0; } h2 { font-size: 1.1em; margin: 1.8em 0 .4em; }
+constexpr char kLoadStyle[] = R"(
 .verdict { border-left: 4px solid #2e9e5b; background: #8881; padding: .5em .8em; }
-.verdict.failed { border-color: var(--red); }
-.figures { display: flex; flex-wrap: wrap; gap: .7em; }
-.figures div { flex: 1 1 7em; border: 1px solid var(--rule); border-radius: 6px; padding: .6em .8em; }
-.figures b { display: block; font-size: 1.35em; white-space: nowrap; }
-.scroll { overflow-x: auto; }
-table { border-collapse: collapse; width: 100%; font-size: .9em; }
-th, td { border-bottom: 1px solid var(--rule); padding: .35em .5em; text-align: right; white-space: nowrap; }
-.text { text-align: left; white-space: normal; }
-svg text { font-size: 12px; fill: currentColor; }
-.grid { stroke: var(--rule); } .bar { fill: var(--blue); }
+.verdict.Partial { border-color: var(--amber); } .verdict.Failed { border-color: var(--red); }
+.scroll { overflow-x: auto; } code { overflow-wrap: anywhere; }
 .line { fill: none; stroke-width: 2; stroke-linecap: round; stroke-linejoin: round; }
 .blue { stroke: var(--blue); } .amber { stroke: var(--amber); } .red { stroke: var(--red); }
-</style>
-<h1>Tenfold load test</h1>
 )";
-
-std::string Escaped(const std::string& text) {
-  return absl::StrReplaceAll(Printable(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
-}
 
 std::string QuantileText(const Tally& tally, double fraction) {
   return tally.ok() == 0 ? "-" : FormatLatency(tally.latency.Quantile(fraction));
@@ -118,16 +94,14 @@ std::string StatusTable(const LoadResult& result) {
 
 std::string HtmlReport(const std::string& target, const LoadConfig& config,
                        const LoadResult& result) {
-  const std::vector<std::string> failures = result.Failures(config);
-  const std::string verdict =
-      failures.empty()
-          ? R"(<p class="verdict"><b>Passed.</b> Every reply matched its known answer.</p>)"
-          : absl::StrCat(R"(<p class="verdict failed"><b>Failed:</b> )",
-                         absl::StrJoin(failures, "; "), ".</p>");
-  return absl::StrCat(kHead,
-                      absl::StrFormat("<p>%s: %s, %.1f s</p>\n", Escaped(target),
-                                      DescribeLoad(config), result.elapsed.count()),
-                      verdict, "\n", Figures(result), Charts(result), WorkloadTable(config, result),
+  const Verdict verdict = result.Judge(config);
+  return absl::StrCat(PageStart("Tenfold load test", kLoadStyle),
+                      absl::StrFormat("<p>%s: %s, %.1f s<br>%s<br><code>%s</code></p>\n",
+                                      Escaped(target), DescribeLoad(config), result.elapsed.count(),
+                                      Escaped(DescribeRun(result)), Escaped(config.command)),
+                      absl::StrFormat("<p class=\"verdict %s\"><b>%s:</b> %s.</p>\n", verdict.word,
+                                      verdict.word, verdict.reason),
+                      Figures(result), Charts(result), WorkloadTable(config, result),
                       StatusTable(result), "</html>\n");
 }
 

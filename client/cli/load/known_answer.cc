@@ -139,6 +139,7 @@ WideComplex ValueOf(Op op, const Group& group) {
     case Op::kStd: return std::sqrt(variance);
     case Op::kL1: return group.magnitudes;
     case Op::kL2: return std::sqrt(group.squares);
+    case Op::kRms: return std::sqrt(group.squares / group.count);
     case Op::kSumSquare: return group.squares;
     case Op::kLogSum: return std::log(group.sum.real());
     case Op::kLogsumexp: return group.greatest.real() + std::log(group.exponentials);
@@ -151,8 +152,8 @@ WideComplex ValueOf(Op op, const Group& group) {
 }
 
 bool IsBounded(const OutputPlan& output, DType input) {
-  constexpr std::array kBounded = {Op::kVar,  Op::kStd,    Op::kL2,       Op::kSumSquare,
-                                   Op::kProd, Op::kLogSum, Op::kLogsumexp};
+  constexpr std::array kBounded = {Op::kVar,  Op::kStd,    Op::kL2,        Op::kSumSquare,
+                                   Op::kProd, Op::kLogSum, Op::kLogsumexp, Op::kRms};
   if (output.op == Op::kL1) return IsComplex(input);
   return !IsInteger(output.dtype) && std::ranges::find(kBounded, output.op) != kBounded.end();
 }
@@ -191,6 +192,8 @@ bool Within(const Tensor& actual, const Tensor& expected, const std::vector<doub
 }
 
 }  // namespace
+
+bool KnownAnswer::Covers(Op op) { return op <= Op::kRms; }
 
 KnownAnswer::KnownAnswer(const Plan& plan) {
   const Generator generate(plan);

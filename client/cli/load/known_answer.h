@@ -12,6 +12,8 @@ namespace tenfold::cli {
 
 class KnownAnswer {
  public:
+  static bool Covers(Op op);
+
   // Precondition: the plan has elements, and no options but ops and axes.
   explicit KnownAnswer(const Plan& plan);
 

@@ -12,6 +12,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
 #include "client/cli/load/known_answer.h"
 
 namespace tenfold::cli {
@@ -27,6 +28,10 @@ constexpr Seconds kSetUpTimeout{10};
 CallOptions Within(Seconds timeout) { return {.timeout = duration_cast<nanoseconds>(timeout)}; }
 
 absl::StatusOr<Plan> PlanOf(const Workload& workload) {
+  for (const Op op : workload.ops) {
+    if (KnownAnswer::Covers(op)) continue;
+    return InvalidField("op", "the tester has no known answer for " + std::string(NameOf(op)));
+  }
   TENFOLD_ASSIGN_OR_RETURN(Plan plan, MakePlan({.ops = workload.ops, .axes = workload.axes},
                                                workload.dtype, workload.shape));
   const int64_t most = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
@@ -47,21 +52,24 @@ struct Prepared {
   KnownAnswer answer;
   Reduction reduction;
   CallOptions options;
+  std::string server_version;
 };
 
 absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions& options,
                                  const Workload& workload, int connections) {
   TENFOLD_ASSIGN_OR_RETURN(const Plan plan, PlanOf(workload));
   std::vector<Client> clients;
+  std::string version;
   for (int i = 0; i < connections; ++i) {
     TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
     // A server that is too busy to describe itself is still one to test.
-    absl::Status reached = client.Describe(Within(kSetUpTimeout)).status();
-    if (!reached.ok() && !RetryHint(reached)) return reached;
+    const absl::StatusOr<ServerInfo> server = client.Describe(Within(kSetUpTimeout));
+    if (!server.ok() && !RetryHint(server.status())) return server.status();
+    if (server.ok()) version = server->version;
     clients.push_back(std::move(client));
   }
 
-  Prepared work{std::move(clients), KnownAnswer(plan), {}, Within(workload.timeout)};
+  Prepared work{std::move(clients), KnownAnswer(plan), {}, Within(workload.timeout), version};
   const TensorView input = work.answer.input().view();
   work.reduction = {input, {.ops = workload.ops, .axes = workload.axes}};
   if (workload.input == InputMode::kUnary) work.options.transport = Transport::kUnary;
@@ -79,6 +87,8 @@ class Run {
   Run(const std::string& target, const ClientOptions& options, const LoadConfig& config,
       const std::vector<Prepared>& prepared)
       : target_(target), options_(options), config_(config), prepared_(prepared) {
+    result_.date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
+    result_.server_version = prepared[0].server_version;
     result_.workloads.resize(prepared.size());
     const double intervals = std::clamp(std::floor(config.duration / Seconds(0.25)), 1.0, 100.0);
     result_.interval = config.duration / intervals;

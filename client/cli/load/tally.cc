@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace tenfold::cli {
 namespace {
@@ -83,11 +84,33 @@ std::vector<std::string> LoadResult::Failures(const LoadConfig& config) const {
                                          FormatLatency(*config.max_p99)));
     }
   }
+  for (size_t i = 0; total.ok() > 0 && i < workloads.size(); ++i) {
+    const Tally& part = workloads[i];
+    const bool gave_up = config.workloads[i].has_own_timeout && part.status.size() == 1 &&
+                         part.status.contains("DEADLINE_EXCEEDED");
+    if (part.calls == 0 || part.ok() > 0 || gave_up) continue;
+    failures.push_back(
+        absl::StrFormat("none of the %d calls of workload %d ended OK", part.calls, i + 1));
+  }
   if (config.max_error_rate && ErrorRate() > *config.max_error_rate) {
     failures.push_back(absl::StrFormat("the error rate is %.3g%%, over the limit of %.3g%%",
                                        100 * ErrorRate(), 100 * *config.max_error_rate));
   }
   return failures;
+}
+
+Verdict LoadResult::Judge(const LoadConfig& config) const {
+  const std::vector<std::string> failures = Failures(config);
+  if (!failures.empty()) return {"Failed", absl::StrJoin(failures, "; ")};
+  const int64_t due = total.calls + unsent;
+  if (total.ok() == due)
+    return {"Passed", absl::StrFormat("all %d calls gave their known answer", due)};
+  std::string reason = absl::StrFormat(
+      "%d of %d calls gave their known answer, and the others gave none", total.ok(), due);
+  for (size_t i = 0; i < workloads.size(); ++i) {
+    if (workloads[i].ok() == 0) absl::StrAppendFormat(&reason, "; workload %d is unchecked", i + 1);
+  }
+  return {"Partial", reason};
 }
 
 std::string FormatLatency(Seconds latency) {

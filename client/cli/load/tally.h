@@ -49,7 +49,14 @@ struct Tally {
   [[nodiscard]] int64_t ok() const { return latency.count(); }
 };
 
+struct Verdict {
+  const char* word;  // "Passed" only if every call ended OK; otherwise "Partial" or "Failed".
+  std::string reason;
+};
+
 struct LoadResult {
+  std::string date;  // When the run began, in RFC 3339 and UTC.
+  std::string server_version;
   Seconds elapsed{0};  // From the end of the warm-up to the end of the last call.
   Tally total;
   std::vector<Tally> workloads;
@@ -64,6 +71,7 @@ struct LoadResult {
   [[nodiscard]] double ErrorRate() const;
   // Why the run fails, if it does.
   [[nodiscard]] std::vector<std::string> Failures(const LoadConfig& config) const;
+  [[nodiscard]] Verdict Judge(const LoadConfig& config) const;
 };
 
 // Three significant digits: "412 us", "1.25 ms", "30 s".

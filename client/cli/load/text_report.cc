@@ -45,6 +45,11 @@ std::string DescribeLoad(const LoadConfig& config) {
           : Counted(config.connections * static_cast<int>(config.workloads.size()), "connection"));
 }
 
+std::string DescribeRun(const LoadResult& result) {
+  return absl::StrCat(result.date, ", tenfold " TENFOLD_VERSION ", server ",
+                      result.server_version.empty() ? "unknown" : Printable(result.server_version));
+}
+
 std::string ProgressText(const LoadConfig& config, const LoadResult& so_far) {
   if (so_far.elapsed < Seconds(0)) return "warming up";
   const Tally& total = so_far.total;
@@ -59,6 +64,8 @@ std::string TextReport(const std::string& target, const LoadConfig& config,
                        const LoadResult& result) {
   std::string text =
       absl::StrFormat("%s: %s, %.1f s\n", target, DescribeLoad(config), result.elapsed.count());
+  absl::StrAppend(&text, "run         ", DescribeRun(result), "\ncommand     ",
+                  Printable(config.command), "\n");
   for (size_t i = 0; i < config.workloads.size(); ++i) {
     absl::StrAppend(&text, "workload    ", config.workloads[i].ToString(), "\n");
     if (config.workloads.size() == 1) break;
@@ -85,7 +92,8 @@ std::string TextReport(const std::string& target, const LoadConfig& config,
   }
   absl::StrAppend(&text, "latency   ", QuantileLine(result.total.latency), "\n",
                   Bars(result.total.latency));
-  return text;
+  const Verdict verdict = result.Judge(config);
+  return absl::StrCat(text, "verdict     ", verdict.word, ": ", verdict.reason, "\n");
 }
 
 }  // namespace tenfold::cli

@@ -1,0 +1,141 @@
+#include "client/cli/inspect/diff.h"
+
+#include <map>
+
+#include "client/cli/inspect/survey.h"
+
+namespace tenfold::cli {
+namespace {
+
+using Entry = FileContents::Entry;
+
+struct EntryPair {
+  const Entry* a = nullptr;
+  const Entry* b = nullptr;
+};
+
+// In A's order, and then what only B has.
+std::vector<EntryPair> PairByName(const std::vector<Entry>& a, const std::vector<Entry>& b) {
+  // An array without a name, as in a .npy file, meets the other side's only one.
+  if (a.size() == 1 && b.size() == 1 && (a[0].name.empty() || b[0].name.empty()))
+    return {{a.data(), b.data()}};
+  std::map<std::string, const Entry*> unmatched;
+  for (const Entry& entry : b) unmatched[entry.name] = &entry;
+  std::vector<EntryPair> pairs;
+  for (const Entry& entry : a) {
+    const auto match = unmatched.extract(entry.name);
+    pairs.push_back({&entry, match.empty() ? nullptr : match.mapped()});
+  }
+  for (const Entry& entry : b) {
+    if (unmatched.contains(entry.name)) pairs.push_back({nullptr, &entry});
+  }
+  return pairs;
+}
+
+Source As(DType dtype, const Source& source) { return Elementwise("astype", {source}, dtype); }
+
+// |a - b|, in a dtype that keeps it. Between integers the cast wraps, and the difference wraps
+// back.
+Source Distance(const Source& a, const Source& b, DType common) {
+  if (IsInteger(common)) {
+    return Elementwise("subtract", {As(DType::kUint64, Elementwise("maximum", {a, b})),
+                                    As(DType::kUint64, Elementwise("minimum", {a, b}))});
+  }
+  return Elementwise("abs",
+                     {Elementwise("subtract", {As(DType::kFloat64, a), As(DType::kFloat64, b)})});
+}
+
+// The results come back in this order: distances, agreement, each side's count, cosine.
+Questions PairQuestions(const Source& a, const Source& b, const ArrayDiff& diff,
+                        const Tolerances& tolerances) {
+  const DType common = Promote(diff.a->dtype, diff.b->dtype);
+  Source agree = Elementwise("equal", {a, b});
+  Source distance = Distance(a, b, common);
+  if (!IsInteger(common)) {
+    const Source both_nan =
+        Elementwise("and", {Elementwise("isnan", {a}), Elementwise("isnan", {b})});
+    agree = Elementwise("or", {agree, both_nan});
+    distance = Elementwise("where", {agree, Constant(0.0), distance});
+  }
+  if (tolerances.absolute > 0 || tolerances.relative > 0) {
+    const Source size = Elementwise("abs", {As(DType::kFloat64, b)});
+    const Source allowed =
+        Elementwise("add", {Constant(tolerances.absolute),
+                            Elementwise("multiply", {Constant(tolerances.relative), size})});
+    const Source close = Elementwise(
+        "and", {Elementwise("less_equal", {distance, allowed}), Elementwise("isfinite", {size})});
+    agree = Elementwise("or", {agree, close});
+  }
+  const MissingSpec marked;
+  Questions questions{
+      {{distance, {.ops = {Op::kMaxWithIndex, Op::kRms}, .wrap = true, .missing = marked}},
+       {agree, {.ops = {Op::kSum, Op::kCount}, .wrap = true}},
+       {a, {.ops = {Op::kCount}}},
+       {b, {.ops = {Op::kCount}}}},
+      *diff.a};
+  const ReduceSpec cosine{
+      .ops = {Op::kCosine}, .dtype = DType::kFloat64, .missing = MissingSpec{.nan = true}};
+  questions.reductions.push_back({.source = a, .spec = cosine, .second = b});
+  return questions;
+}
+
+Dims PlaceOf(int64_t index, const Dims& shape) {
+  Dims place(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+    place[axis] = index % shape[axis];
+  return place;
+}
+
+void TakeDifferences(const std::vector<Result>& results, ArrayDiff& diff) {
+  const auto count = [&](size_t result, size_t output) {
+    return IntegerOf(results[result].outputs[output].values);
+  };
+  const int64_t in_both = count(1, 1);
+  diff.differing = (in_both - count(1, 0)) + (count(2, 0) - in_both) + (count(3, 0) - in_both);
+  if (in_both == 0) return;
+  const Output& largest = results[0].outputs[0];
+  diff.figures = {largest.values, PlaceOf(IntegerOf(*largest.indices), diff.a->shape),
+                  results[0].outputs[1].values};
+  diff.figures->cosine = results[4].outputs[0].values;
+}
+
+}  // namespace
+
+std::string ArrayDiff::Verdict() const {
+  if (!error.ok()) return "error";
+  if (!a || !b) return a ? "only A" : "only B";
+  if (a->shape != b->shape) return "shape";
+  if (differing > 0) return "differs";
+  return figures && figures->largest.DoubleAt(0) != 0 ? "close" : "same";
+}
+
+absl::StatusOr<std::vector<ArrayDiff>> CompareArrays(const Client& client,
+                                                     const CallOptions& options, const DiffSide& a,
+                                                     const DiffSide& b,
+                                                     const Tolerances& tolerances) {
+  std::vector<ArrayDiff> diffs;
+  std::vector<Questions> questions;
+  for (const auto& [in_a, in_b] : PairByName(a.contents.entries, b.contents.entries)) {
+    ArrayDiff& diff = diffs.emplace_back();
+    Questions& asked = questions.emplace_back();
+    diff.name =
+        in_a != nullptr ? ShownName(in_a->name, a.file.path) : ShownName(in_b->name, b.file.path);
+    if (in_a != nullptr) diff.a = in_a->info.value_or(TensorInfo());
+    if (in_b != nullptr) diff.b = in_b->info.value_or(TensorInfo());
+    if (in_a == nullptr || in_b == nullptr) continue;
+    diff.error = in_a->info.ok() ? in_b->info.status() : in_a->info.status();
+    if (IsComplex(diff.a->dtype) || IsComplex(diff.b->dtype))
+      diff.error = absl::InvalidArgumentError("complex arrays are not compared");
+    if (!diff.error.ok() || diff.a->shape != diff.b->shape) continue;
+    asked = PairQuestions(ArrayOf(a.file, in_a->name, *diff.a),
+                          ArrayOf(b.file, in_b->name, *diff.b), diff, tolerances);
+  }
+  TENFOLD_ASSIGN_OR_RETURN(const auto answers, Ask(client, options, questions));
+  for (size_t i = 0; i < diffs.size(); ++i) {
+    diffs[i].error.Update(answers[i].status());
+    if (answers[i].ok() && !answers[i]->empty()) TakeDifferences(*answers[i], diffs[i]);
+  }
+  return diffs;
+}
+
+}  // namespace tenfold::cli

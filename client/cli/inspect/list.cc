@@ -1,0 +1,45 @@
+// `tenfold ls`.
+#include <iostream>
+
+#include "client/cli/commands.h"
+#include "client/cli/inspect/survey.h"
+#include "client/cli/inspect/table.h"
+#include "client/cli/json.h"
+
+namespace tenfold::cli {
+namespace {
+
+absl::Status PrintContents(SurveyFlags& flags) {
+  TENFOLD_ASSIGN_OR_RETURN(const ServerFile file, flags.files.File());
+  TENFOLD_ASSIGN_OR_RETURN(const Client client, flags.connection.ConnectToFiles());
+  TENFOLD_ASSIGN_OR_RETURN(const FileContents contents, flags.List(client, file));
+  std::vector<Row> rows = {{"name", "dtype", "shape", "chunks"}};
+  for (const auto& [name, info] : contents.entries) {
+    const std::string shown = ShownName(name, file.path);
+    rows.push_back(info.ok() ? Row{shown, std::string(NameOf(info->dtype)), NamedShape(*info),
+                                   info->chunks.empty() ? "-" : FormatShape(info->chunks)}
+                             : Row{shown, "cannot be read: " + CauseOf(info.status())});
+  }
+  std::cout << (flags.json ? ContentsJson(contents) : FormatTable(rows, "<<<<"));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command ListCommand() {
+  Command command{"ls",
+                  "List the arrays in a file, a store or a checkpoint",
+                  {"tenfold ls cube.zarr", "tenfold ls era5/*.nc --concat time --json",
+                   "tenfold ls climate:era5/2020.nc --remote --server 127.0.0.1:50051"}};
+  const auto flags = std::make_shared<SurveyFlags>();
+  command.Add("PATH", "PATH", "A file, a directory or a URL", Onto(flags->files.paths)).repeats =
+      true;
+  flags->AddTo(command);
+  flags->connection.Attach(command, [flags] {
+    const absl::Status status = PrintContents(*flags);
+    return status.ok() ? kSuccess : flags->Fail(status, kFailure);
+  });
+  return command;
+}
+
+}  // namespace tenfold::cli

@@ -1,0 +1,199 @@
+"""`tenfold ls`, `stats` and `diff`, embedded and through a server."""
+
+import json
+import math
+import re
+import statistics
+from fractions import Fraction
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from safetensors.numpy import save_file
+
+NAN, INF = math.nan, math.inf
+
+
+@pytest.fixture
+def dataset():
+    return xr.Dataset(
+        {
+            "t": (("time", "lat"), [[1.5, NAN], [0, 4], [2, 3]], {"units": "K", "gap": NAN}),
+            "station": ("lat", ["north", "south"]),
+        },
+        attrs={"title": 'NaN, "quoted" \\'},
+    )
+
+
+def test_ls(anywhere, dataset):
+    dataset.to_netcdf("d.nc", encoding={"t": {"chunksizes": (2, 1)}})
+    header, station, t = anywhere("ls", "d.nc").splitlines()
+    assert header.split() == ["name", "dtype", "shape", "chunks"]
+    assert re.match("station +cannot be read: ", station)
+    assert re.split("  +", t) == ["t", "float64", "(time: 3, lat: 2)", "(2, 1)"]
+
+    listed = json.loads(anywhere("ls", "d.nc", "--json", "--name", "[t]"))
+    assert listed["attrs"]["title"] == dataset.title
+    (entry,) = listed["arrays"]
+    assert (entry["dims"], entry["shape"], entry["may_miss"]) == (["time", "lat"], [3, 2], True)
+    assert (entry["attrs"]["units"], entry["attrs"]["gap"]) == ("K", "NaN")
+    assert "absent.nc" in anywhere.error("ls", "absent.nc")
+
+
+def stats(cli, *arguments):
+    return {row["name"]: row for row in json.loads(cli("stats", *arguments, "--json"))}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint64", "bool"])
+def test_stats_are_exact(anywhere, dtype):
+    x = np.random.default_rng(1).gamma(1, 9, (30, 7)).astype(dtype)
+    x[0, :2] = 0
+    if x.dtype.kind == "f":
+        x[1] = [NAN, NAN, NAN, INF, -INF, -0.0, 1]
+    save_file({"x": x}, "m.safetensors")
+    row = stats(anywhere, "m.safetensors")["x"]
+    finite = x[np.isfinite(x)].tolist()
+    histogram = row.pop("histogram")
+    assert row == {
+        "name": "x",
+        "dtype": dtype,
+        "shape": [30, 7],
+        "min": min(finite),
+        "max": max(finite),
+        "mean": float(statistics.mean(map(Fraction, finite))),
+        "std": statistics.pstdev(map(Fraction, finite)),
+        "nan": np.isnan(x).sum(),
+        "inf": np.isinf(x).sum(),
+        "zero": (x == 0).sum(),
+        "missing": 0,
+    }
+    assert histogram["counts"] == np.histogram(np.float64(finite), histogram["edges"])[0].tolist()
+    assert (len(histogram["counts"]), sum(histogram["counts"])) == (12, len(finite))
+
+
+def test_stats_of_missing_empty_constant_and_complex_arrays(anywhere, dataset):
+    dataset.to_netcdf("d.nc")
+    rows = stats(anywhere, "d.nc")
+    assert "error" in rows["station"]
+    assert [rows["t"][key] for key in ("mean", "nan", "zero", "missing")] == [2.1, 0, 1, 1]
+    assert stats(anywhere, "d.nc", "--no-decode")["t"]["nan"] == 1
+
+    np.savez(
+        "e.npz", empty=np.zeros((0, 2)), nan=[NAN], one=7, huge=[-1e308, 1e308], z=[1j, NAN, 3j]
+    )
+    rows = stats(anywhere, "e.npz")
+    assert (rows["empty"]["min"], rows["nan"]["mean"], rows["nan"]["nan"]) == (None, None, 1)
+    assert (rows["one"]["std"], sum(rows["one"]["histogram"]["counts"])) == (0, 1)
+    assert (rows["huge"]["mean"], rows["huge"]["std"]) == (0, 1e308)
+    assert (rows["z"]["mean"], rows["z"]["nan"], rows["z"]["zero"]) == ([0, 2], 1, None)
+    assert "complex arrays are not compared" in anywhere.run("diff", "e.npz", "e.npz").stdout
+    assert len(anywhere("stats", "e.npz").splitlines()) == 6
+
+
+def test_stats_filters_and_sorts(local):
+    save_file({f"layer.{i}.w": np.float32([0, i % 7]) for i in range(150)}, "m.safetensors")
+    assert list(stats(local, "m.safetensors")) == [f"layer.{i}.w" for i in range(150)]
+    chosen = ("m.safetensors", "--name", "layer.[5-8].w", "--sort", "max")
+    assert list(stats(local, *chosen)) == [f"layer.{i}.w" for i in (6, 5, 8, 7)]
+    assert list(stats(local, *chosen, "--reverse")) == [f"layer.{i}.w" for i in (7, 8, 5, 6)]
+    assert stats(local, *chosen, "--bins", 0)["layer.5.w"]["histogram"] is None
+    assert "no array matches" in local.error("stats", "m.safetensors", "--name", "bias")
+
+
+def test_a_damaged_array_fails_stats_and_the_others_still_show(local):
+    zarr.save_group("g.zarr", bad=np.arange(9), good=np.arange(3))
+    Path("g.zarr/bad/c/0").write_bytes(b"torn")
+    done = local.run("stats", "g.zarr")
+    assert done.returncode == 1
+    assert re.search(r"\nbad +cannot be read: .*\ngood +\(3,\) +int64 +0 +2 +1 ", done.stdout)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], [], []
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes += attrs
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_names_stay_text_on_the_page_and_on_the_terminal(local):
+    names = ['</title><script>alert(1)</script>"', "<img src=x>&amp;", "\x1b[2J\x9b\nx"]
+    save_file({name: np.float32([1, 2]) for name in names}, "<b>.safetensors")
+    assert local("stats", "<b>.safetensors", "--html", "page.html") == ""
+    page = Page("page.html")
+    assert {*names[:2], "<b>.safetensors"} <= set(page.texts)
+    assert not {"script", "img", "link"} & set(page.tags)
+    assert page.tags.count("svg") == 4
+    assert all(value[0] == "#" for name, value in page.attributes if name in ("href", "src"))
+    for command in ("ls", "stats"):
+        lines = local(command, "<b>.safetensors").split("\n")
+        assert (len(lines), all(map(str.isprintable, lines))) == (4, True)
+    assert "is an input" in local.error("stats", "<b>.safetensors", "--html", "<b>.safetensors")
+
+
+def diff(cli, *arguments):
+    done = cli.run("diff", *arguments, "--json")
+    return done.returncode, {row["name"]: row for row in json.loads(done.stdout)}
+
+
+def test_diff(anywhere):
+    a = np.float32([[3, 4, 0], [0, 0, 12]])
+    b = np.float16([[3, 4, 0], [0, 0, 0]])
+    np.savez("a.npz", w=a, same=[NAN, INF, 1], gone=[1], grown=[1], empty=np.zeros(0))
+    np.savez("b.npz", w=b, same=[NAN, INF, 1], new=[1], grown=[1, 1], empty=np.zeros(0))
+    code, rows = diff(anywhere, "a.npz", "b.npz")
+    assert code == 1
+    assert {name: row["verdict"] for name, row in rows.items()} == {
+        "empty": "same",
+        "gone": "only A",
+        "grown": "shape",
+        "same": "same",
+        "w": "differs",
+        "new": "only B",
+    }
+    figures = [rows["w"][key] for key in ("differing", "largest", "at", "rmse", "cosine")]
+    assert figures == [1, 12, [1, 2], math.sqrt(24), 5 / 13]
+    assert anywhere.run("diff", "a.npz", "a.npz").returncode == 0
+    assert "absent.npz" in anywhere.error("diff", "a.npz", "absent.npz", code=2)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "flags", "verdict", "largest"),
+    [
+        ([100.5], [100.0], "--atol 0.5", "close", 0.5),
+        ([100.5], [100.0], "--atol 0.49", "differs", 0.5),
+        ([100.0], [128.0], "--rtol 0.25", "close", 28),
+        ([128.0], [100.0], "--rtol 0.25", "differs", 28),
+        ([1.0], [INF], "--rtol 1", "differs", "Infinity"),
+        ([1.0], [NAN], "--atol 9", "differs", "NaN"),
+        ([2**62 + 1], [2**62], "", "differs", 1),
+        ([-(2**63)], [2**63 - 1], "", "differs", 2**64 - 1),
+        (np.uint8([1]), np.int8([-128]), "--atol 129", "close", 129),
+        ([True], [False], "", "differs", 1),
+    ],
+)
+def test_diff_tolerances_and_edges(local, a, b, flags, verdict, largest):
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    code, rows = diff(local, "a.npy", "b.npy", *flags.split())
+    (row,) = rows.values()
+    assert (code, row["verdict"], row["largest"]) == (verdict == "differs", verdict, largest)
+
+
+def test_diff_sees_an_element_that_only_one_side_is_missing(local, dataset):
+    dataset.to_netcdf("a.nc")
+    dataset[["t"]].to_zarr("same.zarr", consolidated=False)
+    dataset[["t"]].fillna(0).to_netcdf("filled.nc")
+    assert diff(local, "a.nc", "same.zarr", "--name", "t")[0] == 0
+    code, rows = diff(local, "a.nc", "filled.nc", "--name", "t")
+    assert (code, rows["t"]["differing"]) == (1, 1)
+    assert diff(local, "a.nc", "a.nc")[0] == 2  # Nothing compared the strings.
