@@ -2,6 +2,7 @@
 
 import contextlib
 
+import grpc  # noqa: F401  (conda-forge's aborts if it is imported after JAX)
 import pytest
 
 import tenfold
