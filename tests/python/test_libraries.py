@@ -1,5 +1,7 @@
 """Other libraries' arrays keep their meaning in every role, or are refused by name."""
 
+from collections import UserList, deque
+
 import dask.array as da
 import jax.numpy as jnp
 import ml_dtypes
@@ -59,6 +61,13 @@ def test_a_gap_is_missing_in_every_role(client, make):
     assert client.merge([client.partial(x, "mean", full_shape=4, origin=0)])["mean"] == 20
     with pytest.raises(TypeError, match="lose its items' masks"):
         client.mean([x, x])
+
+
+@pytest.mark.parametrize("kind", [deque, UserList])
+def test_other_sequences_are_read_as_lists_are(client, kind):
+    assert client.sum([kind([2**63 + 1, 1])]) == 2**63 + 2
+    with pytest.raises(TypeError, match="lose its items' masks"):
+        client.mean(kind([GAPPY, GAPPY]))
 
 
 def test_torchs_lazy_negation_and_conjugation(client):

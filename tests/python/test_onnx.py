@@ -64,6 +64,8 @@ def test_ways_to_give_axes(client):
         ("ReduceL2", np.int32([2 * 8193**2, 2 * 8193]), 134250498),
         ("ReduceL2", np.int64([2**53 + 1]), 2**53 + 1),
         ("ReduceL2", np.int64([2**63 - 1]), 2**63 - 1),
+        ("ReduceL2", np.uint64([2**64 - 1, 5_000_000_000]), 2**64 - 1),
+        ("ReduceL2", np.uint64([2**64 - 2, 5_000_000_000]), 2**64 - 2),
         ("ReduceLogSumExp", np.int64([2**63 - 1]), 2**63 - 1024),
         ("ReduceLogSum", np.int32([3, 4]), 1),
         ("ReduceMean", np.int32([1, 2, 2]), 1),

@@ -6,6 +6,7 @@ A library is recognized by the modules of the object's classes, so none is impor
 from __future__ import annotations
 
 import functools
+from collections import UserList, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,7 +21,7 @@ Dims: TypeAlias = tuple[str | None, ...]
 Labels: TypeAlias = Mapping[str, Any]
 
 NO_LABELS: Labels = {}
-_SEQUENCES = (list, tuple, range)
+_SEQUENCES = (list, tuple, range, deque, UserList)
 
 
 class Converted(NamedTuple):
@@ -219,7 +220,7 @@ def _with_exact_integers(items: Sequence[Any], array: Array) -> Array:
 
 def _integers(items: Sequence[Any]) -> Iterator[int]:
     for item in items:
-        if isinstance(item, (list, tuple, range)):
+        if isinstance(item, _SEQUENCES):
             yield from _integers(item)
         elif not isinstance(item, float) and (leaf := np.asarray(item)).dtype.kind in "biu":
             yield from map(int, leaf.flat)

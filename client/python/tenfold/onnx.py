@@ -108,6 +108,12 @@ def _truncated_root(client: Client, x: Any, axes: list[int] | None, keepdims: bo
     ops = ["l2", "sum_square"]
     result = client.reduce(x, ops, axes, keepdims=keepdims, dtype=np.uint64, wrap=True)
     root, squares = (result[op].reshape(-1) for op in ops)
+    if ((root >= 2**63) | ((root == 0) & (squares != 0))).any():
+        # The remainder needs more than 64 bits. A root of 0 here was rounded up to 2**64.
+        exact = np.square(client.read(x).astype(object), dtype=object)
+        totals = np.sum(exact, None if axes is None else tuple(axes), dtype=object)
+        roots = [math.isqrt(total) % 2**64 for total in np.array(totals, object).flat]
+        return np.array(roots, np.uint64).reshape(result["l2"].shape)
     remainder = (squares - root * root).view(np.int64)
     return (root - (remainder < 0)).reshape(result["l2"].shape)
 
