@@ -40,6 +40,14 @@ def test_it_shows_an_error(grpcurl):
     assert failed.returncode != 0
     assert "InvalidArgument" in failed.stderr
     assert "axis 5 is out of range for rank 2" in failed.stderr
+    assert '"field": "spec.axes[0]"' in failed.stderr
+
+
+def test_it_sees_numbers_when_it_asks_for_typed_results(grpcurl):
+    tensor = {"dtype": "DTYPE_UINT8", "shape": [3], "data": "AQID"}
+    request = {"tensor": tensor, "spec": {"ops": ["OP_SUM"]}, "typed_results": True}
+    reply = json.loads(grpcurl(REDUCE, request=request).stdout)
+    assert reply["outputs"][0]["values"]["uintValues"] == ["6"]
 
 
 @pytest.mark.parametrize("service", ["", "tenfold.v1.TenfoldService"])

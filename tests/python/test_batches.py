@@ -80,3 +80,26 @@ def test_a_block_that_raises_runs_nothing(client):
         raise ZeroDivisionError
     with pytest.raises(RuntimeError, match="did not run"):
         pending.result()
+
+
+def test_an_item_that_nests_too_deeply_fails_alone(client):
+    deep = tenfold.lazy(np.ones(2))
+    for _ in range(60):
+        deep = (deep + 1)[::-1]
+    first, failed, last = client.reduce_many([[1], deep, [2]], "sum", return_exceptions=True)
+    assert (first, last) == (1, 2)
+    assert isinstance(failed, tenfold.InvalidArgumentError)
+
+
+def test_an_item_past_the_limit_on_metadata_fails_alone(remote):
+    with remote.batch() as b:
+        total, binned = b.sum([1, 2]), b.histogram([1.0], bins=np.arange(200_000.0))
+    assert total.result() == 3
+    assert isinstance(binned.exception(), tenfold.ResourceExhaustedError)
+
+
+def test_results_that_fit_the_server_only_apart(start_server):
+    with tenfold.Client(start_server("--memory-limit", "64MiB").address) as client:
+        inputs = [np.broadcast_to(float(n), 500_000) for n in range(16)]
+        for x, result in zip(inputs, client.reduce_many(inputs, "max", ()), strict=True):
+            assert_same_bits(result, x)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tenfold._calls import Call, Merge, Reduce, Reducing, decode_item, encode_item
 from tenfold._dtypes import Array, is_big_endian
-from tenfold._errors import CODES, make_error
+from tenfold._errors import CODES, Error, make_error
 from tenfold._payload import Payload, tensor_header
 from tenfold._proto import field, pb
 from tenfold._results import Fetch, Outline
@@ -166,7 +166,11 @@ class Embedded(Transport):
                 outcomes[number] = error
         waiting = iter(numbers)
         requests = [(b"".join(items), loans)]
-        for reply, blocks in _checked(_engine().call("Batch", requests, seconds, None)):
+        try:
+            replies = _checked(_engine().call("Batch", requests, seconds, None))
+        except Error as error:
+            return self.run_apart(calls, timeout, error)
+        for reply, blocks in replies:
             fetch = functools.partial(_wrap, blocks)
             for item, number in zip(
                 pb.BatchResponse.FromString(reply).items, waiting, strict=False

@@ -151,11 +151,17 @@ class Grpc(Transport):
 
         def send() -> None:
             nonlocal size, metadata
-            replies = self._batch(b"".join(items.values()), pack.pinned, timeout)
-            for number, item in zip(items, replies, strict=True):
-                outcomes[number] = outcome = decode_item(calls[number], item, fetch_inline)
-                if isinstance(outcome, Error) and outcome.retry_after is not None:
-                    alone.append(number)
+            try:
+                replies = self._batch(b"".join(items.values()), pack.pinned, timeout)
+            except Error as error:
+                apart = self.run_apart([calls[number] for number in items], timeout, error)
+                for number, outcome in zip(items, apart, strict=True):
+                    outcomes[number] = outcome
+            else:
+                for number, item in zip(items, replies, strict=True):
+                    outcomes[number] = outcome = decode_item(calls[number], item, fetch_inline)
+                    if isinstance(outcome, Error) and outcome.retry_after is not None:
+                        alone.append(number)
             items.clear()
             size = metadata = 0
 

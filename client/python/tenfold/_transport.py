@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tenfold._errors import make_error
+from tenfold._errors import Error, make_error
 
 if TYPE_CHECKING:
     from tenfold._calls import Call
@@ -54,6 +54,19 @@ class Transport(abc.ABC):
             return self.run(call)
         except Exception as error:
             return error
+
+    def run_apart(self, calls: Sequence[Call], timeout: float | None, error: Error) -> list[Any]:
+        """As run_together, for calls whose batch failed as a whole with `error`.
+
+        One item past a limit on messages, or many large results, must not fail the others.
+        """
+        is_refusal = error.code in ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED")
+        if not is_refusal or error.retry_after is not None:
+            raise error
+        if len(calls) == 1:
+            return [self.outcome_of(calls[0])]
+        half = len(calls) // 2
+        return self.run_together(calls[:half], timeout) + self.run_together(calls[half:], timeout)
 
     def __deepcopy__(self, _: object) -> Transport:
         return self
