@@ -1,7 +1,11 @@
 """tenfold.dask, on threads and on a cluster of two worker processes with a server each."""
 
+import contextlib
+import functools
+import itertools
 import os
 import signal
+import weakref
 
 import dask
 import dask.array as da
@@ -18,6 +22,8 @@ from tests.support.servers import ROOT, Server
 
 X = exact.sample((13, 7, 9))
 EXACT_OPS = ["sum", "mean", "l1", "min", "argmax", "any", "count"]
+# These arrays are so small that they would be one task.
+reduce = functools.partial(tenfold.dask.reduce, task_bytes=1)
 
 
 def random_chunks(rng, shape):
@@ -60,7 +66,7 @@ def test_any_chunking_gives_the_bits_of_one_call(embedded, cluster, beside_the_w
     rng = np.random.default_rng(5)
     for chunks in (X.shape, (2, 7, 4), *(random_chunks(rng, X.shape) for _ in range(3))):
         darr = da.from_array(X, chunks)
-        lazy = tenfold.dask.reduce(darr, EXACT_OPS, axis, target=beside_the_worker, split_every=3)
+        lazy = reduce(darr, EXACT_OPS, axis, target=beside_the_worker, split_every=3)
         for op, actual in zip(lazy, dask.compute(*lazy.values(), scheduler=cluster), strict=True):
             assert_same_bits(actual, whole[op])
 
@@ -83,7 +89,7 @@ def test_a_worker_is_killed_midway(embedded, cluster, servers, beside_the_worker
 
     x = exact.sample((600, 11))
     darr = da.from_array(x, (10, 11)).map_blocks(load, meta=x[:0, :0])
-    mean = tenfold.dask.reduce(darr, "mean", axis=0, target=beside_the_worker, split_every=4)
+    mean = reduce(darr, "mean", axis=0, target=beside_the_worker, split_every=4)
     actual = mean.compute(scheduler=cluster)
 
     assert killed.exists()
@@ -98,16 +104,16 @@ def test_lazy_dtypes_are_the_servers(client, dtype):
     ops = [
         op
         for op in ON_1_8_8_3
-        if op != "median" and not (dtype.kind == "c" and op.startswith(("log", "abs")))
+        if not (dtype.kind == "c" and op.startswith(("log", "abs", "median")))
     ]
-    lazy = tenfold.dask.reduce(da.zeros(4, dtype=dtype, chunks=2), ops)
+    lazy = reduce(da.zeros(4, dtype=dtype, chunks=2), ops)
     inferred = client.infer_shapes({"x": np.zeros(4, dtype)}, [tenfold.Node("y", ops, "x")])["y"]
     assert tuple(getattr(lazy[op], "values", lazy[op]).dtype for op in ops) == inferred.dtypes
 
 
 def test_options(target):
     options = {"batch_rank": 1, "keepdims": True, "dtype": "float64", "target": target}
-    lazy = tenfold.dask.reduce(da.from_array(X, 4), ["max_with_index", "sum"], 0, **options)
+    lazy = reduce(da.from_array(X, 4), ["max_with_index", "sum"], 0, **options)
     values, indices = lazy["max_with_index"]
     assert (values.shape, values.dtype, lazy.batch_rank) == ((13, 1, 9), np.float64, 1)
     assert_same_bits(indices.compute()[:, 0], exact.argmax(X, 1))
@@ -124,7 +130,7 @@ def test_missing_data(target, kind):
         "NaN": (x.filled(np.nan), {"skip_nan": True}),
     }[kind]
     darr = da.from_array(source, 4, asarray=False)
-    lazy = tenfold.dask.reduce(darr, ["sum"], 1, target=target, **options)
+    lazy = reduce(darr, ["sum"], 1, target=target, **options)
     total, counts = dask.compute(lazy["sum"], lazy.counts)
     assert total.mask.any()
     assert_same_bits(total.mask, x.mask.all(axis=1))
@@ -135,21 +141,21 @@ def test_missing_data(target, kind):
 def test_bad_requests_fail_before_any_computing():
     darr = da.ones((4, 4), chunks=2)
     with pytest.raises(np.exceptions.AxisError):
-        tenfold.dask.reduce(darr, "sum", axis=2)
+        reduce(darr, "sum", axis=2)
     with pytest.raises(ValueError, match="unknown op"):
-        tenfold.dask.reduce(darr, "mode")
+        reduce(darr, "mode")
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
-        tenfold.dask.reduce(darr[darr > 0], "sum")
+        reduce(darr[darr > 0], "sum")
 
 
 def test_workers_reduce_in_their_own_process(cluster):
-    total = tenfold.dask.reduce(da.from_array(X, 4), "sum", axis=0, target="embedded")
+    total = reduce(da.from_array(X, 4), "sum", axis=0, target="embedded")
     assert_same_bits(total.compute(scheduler=cluster), exact.total(X, 0))
 
 
 def test_compute_fills_the_dict_of_several_ops(target):
     darr = da.from_array(np.array([[1, np.nan], [3, 5]]), 1)
-    lazy = tenfold.dask.reduce(darr, ["sum", "max_with_index"], 0, skip_nan=True, target=target)
+    lazy = reduce(darr, ["sum", "max_with_index"], 0, skip_nan=True, target=target)
     (result,) = dask.compute(lazy)
     assert isinstance(result, tenfold.Result)
     assert (result["sum"].tolist(), result.counts.tolist()) == ([4, 5], [2, 1])
@@ -160,7 +166,7 @@ def test_options_are_fixed_when_the_graph_is_built(target):
     darr = da.from_array(np.array([1, 2, 3, 4]), 1)
     in_a_list, in_an_array = [1], np.array([1])
     totals = [
-        tenfold.dask.reduce(darr, "sum", fill_values=fills, target=target)
+        reduce(darr, "sum", fill_values=fills, target=target)
         for fills in (iter([1]), in_a_list, in_an_array)
     ]
     in_a_list[0] = in_an_array[0] = 7
@@ -173,7 +179,7 @@ def test_chunks_that_are_masked_only_where_they_have_gaps(target):
 
     x = np.array([[1, -9, 5], [2, -9, 6], [-9, -9, 7]])
     darr = da.from_array(x, 1).map_blocks(mask_gaps, meta=x[:0, :0])
-    mean = tenfold.dask.reduce(darr, "mean", axis=0, target=target)
+    mean = reduce(darr, "mean", axis=0, target=target)
     assert mean.compute().tolist() == [1.5, None, 6]
     assert type(mean[2:].compute()) is np.ndarray
 
@@ -182,7 +188,7 @@ def test_chunks_that_are_masked_only_where_they_have_gaps(target):
 @pytest.mark.parametrize("x", [np.float32([1, 2, 4]), np.ma.masked_equal([1, 2, 4], 2)], ids=repr)
 def test_a_result_of_rank_0_has_the_type_of_dasks_own(target, x, chunks):
     darr = da.from_array(x, chunks, asarray=False)
-    ours, theirs = dask.compute(tenfold.dask.reduce(darr, "sum", target=target), darr.sum())
+    ours, theirs = dask.compute(reduce(darr, "sum", target=target), darr.sum())
     assert (type(ours), ours) == (type(theirs), theirs)
 
 
@@ -190,6 +196,160 @@ def test_a_result_of_rank_0_has_the_type_of_dasks_own(target, x, chunks):
 def test_a_missing_result_of_rank_0_never_becomes_a_number(target, dtype):
     darr = da.full(4, -999, dtype=dtype, chunks=2)
     options = {"op": "max", "fill_values": -999, "target": target}
-    through_xarray = xr.DataArray(darr, dims="time").reduce(tenfold.dask.reduce, **options)
-    for v in (tenfold.dask.reduce(darr, **options), through_xarray):
+    through_xarray = xr.DataArray(darr, dims="time").reduce(reduce, **options)
+    for v in (reduce(darr, **options), through_xarray):
         assert np.isnan([float(v), float(v - 273.15), float(v.compute() - 273.15)]).all()
+
+
+RNG = np.random.default_rng(8)
+Y, WEIGHTS = exact.sample(X.shape)[::-1], RNG.random((7, 1))
+LABELS = RNG.integers(-1, 3, (13, 1, 1))
+GAPS = np.where(RNG.random(X.shape) < 0.2, np.nan, X).astype(X.dtype)
+STATISTICS = {
+    "weights": (["mean", "std", "max"], {"weights": WEIGHTS}),
+    "labels": (["sum", "argmax"], {"by": LABELS, "groups": 4, "keepdims": True}),
+    "pairs": (["dot", "corr", "cov"], {"other": Y, "ddof": 1}),
+    "edges": (["histogram"], {"bins": [-1, 0, 0.5, 9], "weights": WEIGHTS}),
+    "range": (["histogram", "mean"], {"bins": 5, "by": LABELS, "groups": 3}),
+    "topk": (["topk"], {"k": 3, "largest": False}),
+    "quantiles": (["median", "quantile", "sum"], {"q": [0, 0.3, 1], "by": LABELS, "groups": 4}),
+}
+
+
+def assert_same_result(lazy, whole, **scheduler):
+    (computed,) = dask.compute(lazy, **scheduler)
+    for op in whole:
+        outputs = [x[op] if isinstance(x[op], tuple) else [x[op]] for x in (lazy, computed, whole)]
+        for promised, actual, expected in zip(*outputs, strict=True):
+            assert (promised.shape, promised.dtype) == (expected.shape, expected.dtype), op
+            assert_same_bits(np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
+            assert_same_bits(np.ma.filled(actual, 0), np.ma.filled(expected, 0))
+
+
+def write_zarr(path, x, chunks):
+    dataset = xr.Dataset({"t": (("time", "y", "x")[: x.ndim], x)})
+    dataset.to_zarr(path, mode="w", encoding={"t": {"chunks": chunks}}, consolidated=False)
+    return path
+
+
+@pytest.mark.parametrize("axis", [None, 0, (0, 2)], ids=str)
+@pytest.mark.parametrize("kind", STATISTICS)
+@pytest.mark.parametrize("source", ["Dask", "file"])
+def test_statistics_have_the_bits_of_one_call(embedded, tmp_path, source, kind, axis):
+    ops, options = STATISTICS[kind]
+    whole = embedded.reduce(GAPS, ops, axis, skip_nan=True, **options)
+    if source == "file":
+        x = tenfold.open(write_zarr(tmp_path / "t.zarr", GAPS, (5, 4, 9)))
+    else:
+        x = da.from_array(GAPS, (5, 4, 9))
+        options = {k: da.from_array(v, 6) if np.ndim(v) > 1 else v for k, v in options.items()}
+    lazy = reduce(x, ops, axis, skip_nan=True, target="embedded", task_bytes=300, **options)
+    assert_same_result(lazy, whole)
+
+
+@pytest.mark.parametrize("dtype", [d for d in exact.DTYPES if d.kind != "c"], ids=str)
+def test_quantiles_of_groups_that_no_task_can_hold(embedded, dtype):
+    rng = np.random.default_rng(2)
+    x = rng.integers(0, 256, 3 * 50 * dtype.itemsize, np.uint8).view(dtype).reshape(3, 50)
+    if dtype.kind == "b":
+        x = x.view(np.uint8) > 99
+    elif dtype.kind not in "iu":
+        x = np.where(x == x, x, np.zeros_like(x))
+        x[1], x[2, 7] = rng.choice([-np.inf, -0.0, 0.0, 1, np.inf], 50), -np.nan
+    methods = ["linear", "midpoint", "lower", "higher", "nearest", "inverted_cdf"]
+    for method in methods if dtype.itemsize == 2 else methods[:1]:
+        options = {"q": [0, 0.37, 0.5, 1], "method": method, "axis": 1}
+        lazy = reduce(da.from_array(x, (3, 20)), ["quantile"], target="embedded", **options)
+        assert_same_result(lazy, embedded.reduce(x, ["quantile"], **options))
+
+
+def test_a_long_median_holds_few_chunks_at_once():
+    alive, most = weakref.WeakValueDictionary(), [0]
+
+    def load(chunk):
+        chunk = chunk.copy()
+        alive[id(chunk)] = chunk
+        most[0] = max(most[0], len(alive))
+        return chunk
+
+    x = np.random.default_rng(1).standard_normal(6001, np.float32)
+    darr = da.from_array(x, 100).map_blocks(load, meta=x[:0])
+    assert reduce(darr, "median", target="embedded").compute(scheduler="sync") == np.median(x)
+    assert 0 < most[0] < 10
+
+
+def test_lazy_dtypes_of_pairs_and_weights_are_the_engines(embedded):
+    reals = [dtype for dtype in exact.DTYPES if dtype.kind != "c"]
+    for a, b in itertools.product(reals, reals):
+        x, y = np.ones(2, a), np.ones(2, b)
+        for ops, options in (
+            (["dot", "corr", "median"], {"other": y}),
+            (["sum", "var", "abs_max", "histogram"], {"weights": y, "bins": 2, "range": (0, 1)}),
+        ):
+            lazy, whole = reduce(x, ops, **options), embedded.reduce(x, ops, **options)
+            for op in ops:
+                promised, actual = (r[op][0] if op == "histogram" else r[op] for r in (lazy, whole))
+                assert promised.dtype == actual.dtype, (op, a, b)
+
+
+def test_small_chunks_are_combined(tmp_path):
+    x = exact.sample((365, 8))
+    for daily in (da.from_array(x, (1, 8)), tenfold.open(write_zarr(tmp_path / "t", x, (1, 8)))):
+        mean = reduce(daily, "mean", 0, target="embedded", task_bytes=x[:100].nbytes)
+        assert sum(key[0].startswith("partial-") for key in mean.dask) == 4
+        assert_same_bits(np.asarray(mean.compute()), exact.total(x, 0, mean=True))
+
+
+def test_views_expressions_and_names(client, files):
+    t = client.open(write_zarr(files / "named.zarr", GAPS, (5, 4, 9)).name)
+    weights = xr.DataArray(RNG.random((9, 6)), dims=("x", "y"))
+    anomaly = t[2:, 1:] - t[0, 1:]
+    whole = client.reduce(anomaly, ["mean"], ["y", "time"], weights=weights)
+    assert_same_result(reduce(anomaly, ["mean"], ["y", "time"], weights=weights.chunk(4)), whole)
+
+
+def test_labels_that_are_not_at_hand_need_their_number():
+    assert reduce(da.ones(3), "sum", by=[0, 4, 1]).shape == (5,)
+    with pytest.raises(ValueError, match="groups="):
+        reduce(da.ones(3), "sum", by=da.zeros(3, dtype=int))
+
+
+@pytest.mark.parametrize("op", ["mean", "median"])
+@pytest.mark.parametrize("stopped", ["nothing", "worker", "server"])
+def test_zarr_on_a_cluster_has_the_bits_of_one_call(cluster, start_server, tmp_path, stopped, op):
+    """The first worker to start its third task stops its own process, or its server's."""
+    x = exact.sample((24, 8, 6))
+    months = (np.arange(24) % 12)[:, None, None]
+    write_zarr(tmp_path / "t.zarr", x, (8, 2, 2))
+    started = [start_server("--data-root", tmp_path, "--threads", 1) for _ in range(2)]
+    beside = [(server.address, server.process.pid) for server in started]
+    log, done = tmp_path / "tasks", tmp_path / "stopped"
+    log.touch()
+    cluster.wait_for_workers(2)
+
+    def target():
+        address, server = beside[distributed.get_worker().name]
+        with log.open("a") as tasks:
+            print(os.getpid(), file=tasks)
+        if stopped != "nothing" and log.read_text().split().count(str(os.getpid())) == 3:
+            with contextlib.suppress(FileExistsError):
+                done.touch(exist_ok=False)
+                os.kill(server if stopped == "server" else os.getpid(), signal.SIGKILL)
+        return "embedded" if stopped == "worker" else address
+
+    opener = tenfold.Client("embedded" if stopped == "worker" else started[0].address, retries=0)
+    with opener:
+        t = opener.open(tmp_path / "t.zarr" if stopped == "worker" else "t.zarr")
+    options = {"by": months} if op == "mean" else {}
+    lazy = reduce(t, [op], "time", target=target, client_options={"retries": 0}, **options)
+    whole = tenfold.reduce(tenfold.open(tmp_path / "t.zarr"), [op], "time", **options)
+    assert_same_result(lazy, whole, scheduler=cluster)
+    assert done.exists() == (stopped != "nothing")
+
+
+def test_with_every_server_down_the_error_is_raised(cluster):
+    with Server() as gone:
+        pass
+    lazy = reduce(da.ones(4, chunks=2), "sum", target=gone.address, client_options={"retries": 0})
+    with pytest.raises(tenfold.UnavailableError):
+        lazy.compute(scheduler=cluster)

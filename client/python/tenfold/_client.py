@@ -11,6 +11,7 @@ from tenfold._calls import Call
 from tenfold._embedded import Embedded
 from tenfold._methods import Methods
 from tenfold._spec import AllOptions, Axes, Ops
+from tenfold._transport import Transport
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -101,3 +102,10 @@ class Client(Methods):
         with self.batch(timeout=options.pop("timeout", None)) as batch:
             items = [batch.reduce(x, op, axis, **options) for x in inputs]
         return [(return_exceptions and item.exception()) or item.result() for item in items]
+
+
+def client_on(transport: Transport) -> Client:
+    """A client that shares the transport of another, such as the one that opened a file."""
+    client = Client("embedded")
+    client._transport = transport
+    return client

@@ -183,6 +183,7 @@ class RemoteTensor(LazyTensor):
     ) -> None:
         super().__init__(source, shape, dtype)
         self.transport, self.dims, self._chunks = source.transport, dims, chunks
+        self._chunk_by_name = dict(zip(dims or (), chunks or (), strict=False))
         #: The attributes that its file gives it.
         self.attrs = attrs or {}
         self.may_miss = may_miss
@@ -196,6 +197,13 @@ class RemoteTensor(LazyTensor):
     def chunks(self) -> tuple[int, ...] | None:
         """The shape of the file's first chunk; None if it is in one piece, or this is a view."""
         return None if self.views else self._chunks
+
+    @property
+    def chunk_hint(self) -> tuple[int, ...] | None:
+        """What `chunks` is likely to be along the axes of a view."""
+        if self.dims and self._chunk_by_name.keys() >= set(self.dims) and None not in self.dims:
+            return tuple(self._chunk_by_name[name] for name in self.dims)
+        return self._chunks if self._chunks and len(self._chunks) == self.ndim else None
 
     def delete(self) -> None:
         """Frees a stored tensor, and so every view of it."""

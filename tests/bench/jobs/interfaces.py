@@ -4,9 +4,11 @@ import functools
 
 import numpy as np
 import torch
+import xarray as xr
 from job import Job, normal
 
 import tenfold
+from tests.bench.cubes import CHUNK, SHAPE, temperatures
 from tests.support.servers import Server
 
 
@@ -104,9 +106,37 @@ def _remote(x):
         )
 
 
+def _dask(directory):
+    data = temperatures()
+    for name, target, chunk in (("Zarr", 1, CHUNK), ("a chunk a day", 0.8, (1, *SHAPE[1:]))):
+        path = directory / f"{name}.zarr"
+        data.to_zarr(path, encoding={"t": {"chunks": chunk}}, consolidated=False)
+
+        def chunked(path=path):
+            return xr.open_zarr(path, consolidated=False).t
+
+        def mean(x):
+            return tenfold.dask.reduce(
+                x, "mean", "time", skip_nan=True, target="embedded"
+            ).compute()
+
+        for source, run in (
+            ("an opened file", lambda path=path: mean(tenfold.open(path, "t"))),
+            ("xarray's array", lambda chunked=chunked: mean(chunked())),
+        ):
+            yield Job(
+                f"Dask, time mean of {name}, from {source}",
+                target,
+                run,
+                lambda: data.t.mean("time", dtype=np.float64),
+                {"xarray with Dask": lambda chunked=chunked: chunked().mean("time").compute()},
+            )
+
+
 def jobs(directory):
     x = normal(8191, 4099)
     yield from _embedded(x)
     yield from _derivatives(x)
     yield from _files(x, directory)
     yield from _remote(x)
+    yield from _dask(directory)

@@ -1,0 +1,131 @@
+"""Reduces with Dask: each block goes to an engine, and the states merge in a tree.
+
+Building the graph needs no server. Dask schedules the tasks, and repeats those of a lost worker.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from dask.array.utils import validate_axis
+from dask.delayed import Delayed
+
+from tenfold._proto import Message
+from tenfold._spec import AllOptions, Axes, Ops, encode_spec, numbered_axes, op_list, reduced_axes
+from tenfold.dask._blocks import Blocks, cut
+from tenfold.dask._engines import Engines, Target
+from tenfold.dask._graph import Pass
+from tenfold.dask._job import Job, widest
+from tenfold.dask._operands import ROLES, Operands
+from tenfold.dask._outputs import Outputs
+from tenfold.dask._ranks import QUANTILES, search
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["reduce"]
+
+# A worker holds a Dask array's block in memory, while an engine reads a file's a chunk at a time.
+_HELD_BYTES, _STREAMED_BYTES = 24 << 20, 256 << 20
+
+
+def reduce(
+    darr: Any,
+    op: Ops,
+    axis: Axes = None,
+    *,
+    target: Target = None,
+    client_options: Mapping[str, Any] | None = None,
+    split_every: int = 16,
+    task_bytes: int | None = None,
+    **options: Unpack[AllOptions],
+) -> Any:
+    """A lazy `Client.reduce` of a Dask array or an opened file, with Dask arrays for results.
+
+    Args:
+        target: The server, as the workers reach it: by default the one that opened the file, or
+            else that of a Client there. "embedded" is each worker's own process. A function is
+            called on the worker, and returns that worker's target.
+        client_options: Arguments for the workers' Clients, such as `tls_ca` and `token_file`.
+        split_every: The most states that one task merges.
+        task_bytes: Chunks are combined into tasks of up to this much of the input.
+    """
+    if split_every < 2:
+        raise ValueError(f"split_every is {split_every}; it must be 2 or more")
+    if task_bytes is not None and task_bytes < 1:
+        raise ValueError(f"task_bytes is {task_bytes}; it must be 1 or more")
+    if options.get("progress") is not None:
+        raise TypeError("tenfold.dask.reduce does not take progress; Dask has its own display")
+    ops = op_list(op)
+    operands = Operands(darr, {role: options.get(role) for role in ROLES})
+    settings = {
+        name: _frozen(value)
+        for name, value in options.items()
+        if name not in (*ROLES, "timeout", "progress")
+    }
+    settings["axis"] = numbered_axes(axis, operands.dims, settings.get("batch_rank", 0))
+    if operands.may_miss and settings.get("min_count") is None:
+        settings["min_count"] = 1
+    if "by" in operands.tensors and settings.get("groups") is None:
+        settings["groups"] = operands.count_groups()
+    spec = encode_spec(ops, **settings)
+    _check_parameters(ops, spec)
+    reduced = _checked_axes(spec, len(operands.shape))
+
+    engines = Engines.of(target, client_options, operands.transport)
+    job = Job(engines, ops, settings, options.get("timeout"), operands.shape, reduced)
+    limit = task_bytes or (_HELD_BYTES if operands.are_held else _STREAMED_BYTES)
+    blocks = cut(operands, reduced, limit, whole_groups=not QUANTILES.isdisjoint(ops))
+    outputs = Outputs(_results(job, spec, blocks, split_every), blocks.chunks, job, spec)
+    result = outputs.result({role: tensor.dtype for role, tensor in operands.tensors.items()})
+    return result[op] if isinstance(op, str) else result
+
+
+def _results(job: Job, spec: Message, blocks: Blocks, split_every: int) -> Pass:
+    """The pass whose values are the Results of each block of groups."""
+    needs: list[Delayed] = []
+    is_open = not (spec.bins.edges or spec.bins.HasField("range"))
+    if "histogram" in job.ops and is_open and blocks.count > 1:
+        every_axis = frozenset(range(len(job.full_shape)))
+        extremes = Pass("range", job, blocks, every_axis, split_every)
+        extremes.tree(job.extremes, widest, widest)
+        needs = [extremes.delayed((0,) * len(every_axis))]
+        blocks = blocks.again(needs)
+
+    searches = not QUANTILES.isdisjoint(job.ops) and not blocks.span(job.reduced)
+    merging = job
+    if searches:
+        others = [op for op in job.ops if op not in (*QUANTILES, "count")]
+        options = {k: v for k, v in job.options.items() if k not in ("q", "method")}
+        merging = dataclasses.replace(job, ops=[*others, "count"], options=options)
+        if not others:
+            options.pop("dtype", None)
+    main = Pass("tenfold", merging, blocks, job.reduced, split_every, needs)
+    main.tree(merging.partial, merging.merge, merging.finish, alone=merging.reduce)
+    return search(job, spec, main) if searches else main
+
+
+def _frozen(value: Any) -> Any:
+    """An option as it is now, however often and however late the tasks read it."""
+    return copy.deepcopy(list(value) if isinstance(value, Iterator) else value)
+
+
+def _check_parameters(ops: list[str], spec: Message) -> None:
+    """Those that the result's shape depends on. The engine checks the rest."""
+    q = np.array(spec.quantiles.q)
+    if "quantile" in ops and not (q.size and ((q >= 0) & (q <= 1)).all()):
+        raise ValueError(f"q is {q.tolist()}; quantile needs one or more values from 0 to 1")
+    if "topk" in ops and spec.top.k < 1:
+        raise ValueError("topk needs a k of 1 or more")
+
+
+def _checked_axes(spec: Message, rank: int) -> frozenset[int]:
+    if not 0 <= spec.batch_rank <= rank:
+        raise ValueError(f"batch_rank is {spec.batch_rank}; it must be from 0 to the rank, {rank}")
+    validate_axis(tuple(spec.axes.values), rank - spec.batch_rank)
+    validate_axis(tuple(spec.batch_axes), spec.batch_rank)
+    return frozenset(reduced_axes(spec, rank))

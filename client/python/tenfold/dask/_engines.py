@@ -1,0 +1,111 @@
+"""Which engine a task uses, and what it does when that engine is gone."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tenfold._client import Client, client_on
+from tenfold._errors import UnavailableError
+from tenfold._sources import Join, Place, Step
+from tenfold._tensor import LazyTensor
+from tenfold._transport import Transport
+
+Target: TypeAlias = str | Sequence[str] | Callable[[], str | Sequence[str]] | Client | None
+
+_MOST_OTHER_WORKERS = 3
+
+
+@dataclass(frozen=True)
+class Engines:
+    """How any worker finds its engine."""
+
+    target: Target
+    client_options: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(
+        cls, target: Target, options: Mapping[str, Any] | None, opener: Transport | None
+    ) -> Engines:
+        if target is None and opener is not None:
+            target = client_on(opener)
+        if isinstance(target, Client) and options:
+            raise TypeError("client_options need a target that is an address")
+        return cls(_hashable(target), tuple((options or {}).items()))
+
+    def client(self) -> Client:
+        if isinstance(self.target, Client):
+            return self.target
+        target = self.target() if callable(self.target) else self.target
+        return _shared_client(_hashable(target), self.client_options)
+
+
+def _hashable(target: Any) -> Any:
+    return tuple(target) if isinstance(target, Sequence) and not isinstance(target, str) else target
+
+
+@functools.lru_cache(maxsize=16)
+def _shared_client(
+    target: str | tuple[str, ...] | None, options: tuple[tuple[str, Any], ...]
+) -> Client:
+    return Client(target, **dict(options))
+
+
+def reopened(tensor: Any, client: Client) -> Any:
+    """`tensor`, with its files for `client`'s engine to read. That checks their versions."""
+    if not isinstance(tensor, LazyTensor) or tensor.transport is None:
+        return tensor
+    moved, source = copy.copy(tensor), tensor.source
+    moved.transport = client._transport
+    if isinstance(source, Place):
+        moved.source = source._replace(transport=client._transport)
+    elif isinstance(source, Join):
+        moved.source = source._replace(parts=tuple(reopened(x, client) for x in source.parts))
+    elif isinstance(source, Step):
+        moved.source = source._replace(inputs=tuple(reopened(x, client) for x in source.inputs))
+    return moved
+
+
+def anywhere(task: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a task here, or on another worker if this one's server is down.
+
+    Dask's own retries would not do: they go back to this worker, which is the idlest.
+    """
+    try:
+        return task(*arguments)
+    except UnavailableError:
+        here = _this_worker()
+        if here is None:
+            raise
+        with sys.modules["distributed"].worker_client() as cluster:
+            others = [address for address in cluster.nthreads() if address != here]
+            # Starting from this worker's neighbour spreads the load of several such workers.
+            others.sort(key=lambda address: (address < here, address))
+            whole = _Call(task, arguments)
+            for other in others[:_MOST_OTHER_WORKERS]:
+                with contextlib.suppress(UnavailableError):
+                    placement = {"workers": [other], "allow_other_workers": True}
+                    return cluster.submit(whole, pure=False, **placement).result()
+        raise
+
+
+class _Call:
+    """Dask would look for keys and tasks inside arguments that it could see."""
+
+    def __init__(self, task: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._task, self._arguments = task, arguments
+
+    def __call__(self) -> Any:
+        return self._task(*self._arguments)
+
+
+def _this_worker() -> str | None:
+    try:
+        return str(sys.modules["distributed"].get_worker().address)
+    except (KeyError, ValueError):
+        return None

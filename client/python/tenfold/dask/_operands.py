@@ -1,0 +1,98 @@
+"""The tensors of one reduction, aligned by name and brought to one rank."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from tenfold._dtypes import encode_dtype
+from tenfold._sources import Local, stand_in
+from tenfold._steps import align_all, aligned
+from tenfold._tensor import LazyTensor, lazy
+
+#: The options that are tensors.
+ROLES = ("other", "mask", "weights", "by")
+
+
+class Operands:
+    """`tensors` holds a Dask array or a LazyTensor for each role given, and for "x"."""
+
+    def __init__(self, x: Any, given: Mapping[str, Any]) -> None:
+        given = {"x": x, **{role: value for role, value in given.items() if value is not None}}
+        described = {role: _described(value) for role, value in given.items()}
+        inputs, leader = align_all([described[r] for r in ("x", "other") if r in given], "other")
+        self.shape: tuple[int, ...] = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
+        rank = len(self.shape)
+        self.dims = leader.dims and (None,) * (rank - leader.ndim) + leader.dims
+        self.tensors: dict[str, Any] = {}
+        for role, tensor in described.items():
+            encode_dtype(tensor.dtype)
+            fitted = aligned(tensor, self.dims, leader.labels, role)
+            shape = (1,) * (rank - fitted.ndim) + fitted.shape
+            if len(shape) > rank or any(
+                own not in (1, n) for own, n in zip(shape, self.shape, strict=True)
+            ):
+                raise ValueError(
+                    f"{role} of shape {tensor.shape} does not broadcast to {self.shape}"
+                )
+            if (array := _dask_array(given[role])) is not None:
+                if fitted is not tensor and tensor.dims and fitted.dims:
+                    array = array.transpose([tensor.dims.index(d) for d in fitted.dims if d])
+                self.tensors[role] = array.reshape(shape)
+            else:
+                # With names on the input alone, the engine aligns by position.
+                fitted = fitted if role == "x" else fitted.with_dims(None)
+                added = (None,) * (rank - fitted.ndim)
+                self.tensors[role] = fitted[added] if added else fitted
+
+        lazy_ones = [tensor for tensor in self.tensors.values() if isinstance(tensor, LazyTensor)]
+        #: That which opened the first file.
+        self.transport = next(filter(None, (tensor.transport for tensor in lazy_ones)), None)
+        #: The input that decides how the work is cut.
+        self.largest = max((self.tensors[r] for r in ("x", "other") if r in given), key=_size)
+        #: Whether a task has its block of some large operand in memory.
+        self.are_held = any(
+            (isinstance(tensor, da.Array) or tensor.local) and tensor.size >= self.largest.size
+            for tensor in self.tensors.values()
+        )
+        #: Whether missing data is on, whatever the options.
+        self.may_miss = bool({"mask", "by"} & given.keys()) or any(
+            tensor.may_miss for tensor in described.values()
+        )
+
+    def count_groups(self) -> int:
+        labels = self.tensors["by"]
+        if not isinstance(labels, LazyTensor) or not labels.local:
+            raise ValueError(
+                "labels in a Dask array or a file need groups=, for the result's shape"
+            )
+        data, mask = labels.local
+        return int(np.max(data, initial=0, where=True if mask is None else ~mask)) + 1
+
+
+def _size(tensor: Any) -> int:
+    return int(tensor.size)
+
+
+def _dask_array(x: Any) -> Any:
+    if isinstance(x, da.Array):
+        return x
+    return x.data if hasattr(x, "dims") and isinstance(getattr(x, "data", None), da.Array) else None
+
+
+def _described(x: Any) -> LazyTensor:
+    """`x` as a LazyTensor. That of a Dask array has everything of it but its elements."""
+    array = _dask_array(x)
+    if array is None:
+        return lazy(x)
+    if any(map(math.isnan, array.shape)):
+        raise ValueError("the array's chunk sizes are unknown; call compute_chunk_sizes() first")
+    tensor = LazyTensor(Local(stand_in(array.shape)), array.shape, array.dtype)
+    tensor.may_miss = isinstance(array._meta, np.ma.MaskedArray)
+    if array is not x:
+        tensor.dims, tensor.labels = tuple(x.dims), dict(getattr(x, "indexes", {}))
+    return tensor

@@ -1,0 +1,150 @@
+"""Makes Dask arrays of the Results in a graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+
+from tenfold._dtypes import BFLOAT16, as_dtype
+from tenfold._proto import METHODS, Message
+from tenfold._results import Histogram, Result, ValueAndIndex
+from tenfold.dask._blocks import Chunks
+from tenfold.dask._graph import Pass
+from tenfold.dask._job import Job
+
+
+@dataclass(eq=False, repr=False)
+class _LazyResult(Result):
+    """`dask.compute` looks inside a dataclass, but not inside any other subclass of dict."""
+
+    by_op: dict[str, Any]
+    counts: Any = None
+    batch_rank: int = 0
+
+    def __post_init__(self) -> None:
+        self.update(self.by_op)
+
+
+class Outputs:
+    def __init__(self, results: Pass, chunks: Chunks, job: Job, spec: Message) -> None:
+        self._results, self._job, self._spec = results, job, spec
+        self._is_masked = spec.HasField("missing")
+        #: For each axis of a plain result, the input's axis (None for the labels') and its chunks.
+        self._axes: list[tuple[int | None, tuple[int, ...]]] = []
+        labelled = min(job.reduced, default=len(chunks)) if spec.HasField("groups") else None
+        for axis in range(len(chunks) + 1):
+            if axis == labelled:
+                self._axes.append((axis if axis < len(chunks) else None, (spec.groups,)))
+            elif axis < len(chunks) and (spec.keepdims or axis not in job.reduced):
+                self._axes.append((axis, (1,) if axis in job.reduced else chunks[axis]))
+
+    def result(self, dtypes: Mapping[str, np.dtype[Any]]) -> Result:
+        """`dtypes` has those of the operands, by role."""
+        spec = self._spec
+        batch_rank = sum(axis is not None and axis < spec.batch_rank for axis, _ in self._axes)
+        counts = self._array("counts", None, np.int64) if self._is_masked else None
+        outputs = {op: self._output(op, dtypes) for op in self._job.ops}
+        return _LazyResult(outputs, counts, batch_rank)
+
+    def _output(self, op: str, dtypes: Mapping[str, np.dtype[Any]]) -> Any:
+        spec, chosen = self._spec, self._job.options.get("dtype")
+        dtype = _result_dtype(op, dtypes, METHODS.names.get(spec.quantiles.method, "linear"))
+        if chosen is not None and not (op.startswith("arg") and as_dtype(chosen).kind not in "biu"):
+            dtype = as_dtype(chosen).type
+        if op == "histogram":
+            bins = spec.bins.count or len(spec.bins.edges) - 1
+            is_narrow = spec.bins.count and dtypes["x"].type is np.float32
+            edges = self._edges(bins + 1, np.float32 if is_narrow else np.float64)
+            return Histogram(self._array(op, 0, dtype, last=(bins,)), edges)
+        if op == "topk" or op.endswith("_with_index"):
+            last = (spec.top.k,) if op == "topk" else ()
+            indices = self._array(op, 1, np.int64, last=last)
+            return ValueAndIndex(self._array(op, 0, dtype, last=last), indices)
+        first = (len(spec.quantiles.q),) if op == "quantile" and spec.quantiles.as_list else ()
+        return self._array(op, None, dtype, first)
+
+    def _array(
+        self,
+        field: str,
+        part: int | None,
+        dtype: Any,
+        first: tuple[int, ...] = (),
+        last: tuple[int, ...] = (),
+    ) -> da.Array:
+        """`first` and `last` are the extents of the axes that the op adds."""
+        name = f"{field}{'' if part is None else part}-{self._results.name}"
+        is_masked = self._is_masked and field != "counts"
+        pick = functools.partial(_pick, field, part, is_masked)
+        layer = {}
+        for group in self._results.groups():
+            block = [0 if axis is None else group[axis] for axis, _ in self._axes]
+            key = (name, *[0] * len(first), *block, *[0] * len(last))
+            layer[key] = (pick, (self._results.name, *group))
+        chunks = [*zip(first), *(extents for _, extents in self._axes), *zip(last)]
+        meta = (np.ma.empty if is_masked else np.empty)((0,) * len(chunks), dtype)
+        return da.Array(self._graph(name, layer), name, chunks, meta=meta)
+
+    def _edges(self, count: int, dtype: Any) -> da.Array:
+        name, source = f"edges-{self._results.name}", next(self._results.groups())
+        pick = functools.partial(_pick, "histogram", 1, False)
+        graph = self._graph(name, {(name, 0): (pick, (self._results.name, *source))})
+        # Edges that were found first and then given to the engine come back widened.
+        return da.Array(graph, name, [(count,)], meta=np.empty(0, dtype)).map_blocks(
+            np.asarray, dtype, dtype=dtype
+        )
+
+    def _graph(self, name: str, layer: dict[Any, Any]) -> HighLevelGraph:
+        graph = self._results.graph
+        return HighLevelGraph(
+            {**graph.layers, name: layer}, {**graph.dependencies, name: {self._results.name}}
+        )
+
+
+def _pick(field: str, part: int | None, masked: bool, result: Result) -> Any:
+    value = result.counts if field == "counts" else result[field]
+    value = value if part is None else value[part]
+    if not np.ma.is_masked(value):
+        # Like Dask's own, a result of rank 0 is a scalar.
+        return value if masked and value.ndim else np.asarray(value)[()]
+    if value.ndim:
+        return value
+    # Dask turns NumPy's `masked` into 0 when it converts or computes with it. NaN stays NaN.
+    return np.float64("nan") if value.dtype.kind in "biu" else value.data[()]
+
+
+def _result_dtype(op: str, dtypes: Mapping[str, np.dtype[Any]], method: str) -> Any:
+    """The engine's rule, which a lazy array must know before any engine is asked."""
+    dtype, weights = dtypes["x"], dtypes.get("weights")
+    if op in ("argmin", "argmax", "count") or (op == "histogram" and weights is None):
+        return np.int64
+    if op in ("any", "all"):
+        return np.bool_
+    picks = op == "quantile" and method not in ("linear", "midpoint")
+    if picks or op in ("min", "max", "min_with_index", "max_with_index", "topk"):
+        return dtype.type
+    if op in ("dot", "cov", "corr", "cosine"):
+        dtype = _promoted(dtype, dtypes.get("other", dtype))
+    if weights is not None and op != "abs_max":
+        dtype = weights if op == "histogram" else _promoted(dtype, weights)
+    if dtype.kind in "biu":
+        if op in ("sum", "prod", "l1", "sum_square", "abs_max", "dot", "histogram"):
+            return np.uint64 if dtype.kind == "u" else np.int64
+        return np.float64
+    if dtype.kind == "c" and op not in ("sum", "prod", "mean"):
+        return np.finfo(dtype).dtype.type
+    return dtype.type
+
+
+def _promoted(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any]:
+    """NumPy's promotion, in which bfloat16 holds what float16 does, and the two meet in float32."""
+    if BFLOAT16 not in (a, b):
+        return np.promote_types(a, b)
+    other = b if a == BFLOAT16 else a
+    fits = other == BFLOAT16 or other.itemsize == 1
+    return BFLOAT16 if fits else np.promote_types(np.float32, other)
