@@ -1,10 +1,18 @@
 cmake_minimum_required(VERSION 3.25)
-project(tenfold VERSION 0.1.0 LANGUAGES C CXX)
+# The version of everything, both wheels included, is written once.
+set(version_file ${CMAKE_CURRENT_LIST_DIR}/client/python/tenfold/__init__.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_file})
+file(STRINGS ${version_file} version_line REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(tenfold VERSION ${version} LANGUAGES C CXX)
 
 option(TENFOLD_BUILD_SERVER "Build the core engine, the server and the CLI" ${PROJECT_IS_TOP_LEVEL})
 option(TENFOLD_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TENFOLD_ENGINE_ONLY "Build only tenfold::core and its tests, with their few dependencies" OFF)
 option(TENFOLD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+if(SKBUILD)
+  set(TENFOLD_PYTHON ${Python_EXECUTABLE} CACHE FILEPATH "")
+endif()
 set(TENFOLD_PYTHON "" CACHE FILEPATH "A Python with nanobind, for which to build tenfold_engine")
 
 include(cmake/settings.cmake)

@@ -7,6 +7,7 @@ import pytest
 
 import tenfold
 from tests.support.servers import Server
+from tests.support.wheels import Installation, build_wheels
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +34,16 @@ def start_server():
 def client(server):
     with tenfold.Client(server.address, timeout=120) as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def wheels(tmp_path_factory):
+    return build_wheels(tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture(scope="session")
+def installed(wheels, tmp_path_factory):
+    """Both wheels in a virtual environment: installed.run("python", "-c", code)."""
+    installation = Installation(tmp_path_factory.mktemp("installed"))
+    installation.install(*wheels)
+    return installation

@@ -38,7 +38,8 @@ constexpr long kStallBytesPerSecond = 1024;
 // The library's own default is a path on the machine that built it, which a wheel leaves behind.
 const char* SystemCertificates() {
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem"}) {
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
     if (access(path, R_OK) == 0) return path;
   }
   return nullptr;
@@ -100,7 +101,10 @@ struct Transfer {
     static const char* const kSystemCertificates = SystemCertificates();
     const char* certificates =
         request.certificates.empty() ? kSystemCertificates : request.certificates.c_str();
-    if (certificates != nullptr) set(CURLOPT_CAINFO, certificates);
+    if (certificates != nullptr) {
+      set(CURLOPT_CAINFO, certificates);
+      set(CURLOPT_PROXY_CAINFO, certificates);
+    }
     if (!request.access_key.empty()) {
       set(CURLOPT_AWS_SIGV4, ("aws:amz:" + request.region + ":s3").c_str());
       set(CURLOPT_USERNAME, request.access_key.c_str());

@@ -1,10 +1,7 @@
-"""The package as users get it, and the examples in the docs."""
+"""The package's descriptors, and the examples in the docs."""
 
 import re
-import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,56 +18,9 @@ PAGES = [
     if PYTHON_BLOCK.search(page.read_text())
 ]
 
-USE_INSTALLED = """
-import sys
-sys.path.insert(0, sys.argv[1])
-import tenfold
-with tenfold.Client(sys.argv[2]) as c:
-    print(tenfold.__file__, c.sum([1e100, 1.0, -1e100]))
-assert not {"onnx", "dask"} & set(sys.modules)
-assert callable(tenfold.onnx.run_node)
-"""
-
 
 def run(*command, cwd):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, timeout=300).stdout
-
-
-def wheel(directory):
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", directory, cwd=ROOT)
-    (built,) = directory.glob("tenfold-*-py3-none-any.whl")
-    return built
-
-
-def git_url(directory):
-    """A repository of the working tree's files, so that uncommitted changes are tested too."""
-    repository = directory / "repository"
-    ignored = shutil.ignore_patterns(".git", "build", ".*_cache", "__pycache__", "node_modules")
-    shutil.copytree(ROOT, repository, ignore=ignored)
-    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com")
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-q", "--no-gpg-sign", "-m", "All"]):
-        run(*git, *arguments, cwd=repository)
-    return f"git+{repository.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_works_installed_outside_the_checkout(server, tmp_path, source):
-    site = tmp_path / "site"
-    pip = (
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-index",
-        "--no-deps",
-        "--no-build-isolation",
-    )
-    run(*pip, "--target", site, source(tmp_path), cwd=tmp_path)
-    output = run(sys.executable, "-I", "-c", USE_INSTALLED, site, server.address, cwd=tmp_path)
-    location, total = output.decode().split()
-    assert Path(location) == site / "tenfold" / "__init__.py"
-    assert total == "1.0"
-    assert (site / "tenfold" / "py.typed").exists()
 
 
 def test_the_descriptors_match_the_protos():

@@ -22,13 +22,19 @@ def clean_environment() -> dict[str, str]:
 class Server:
     """A tenfold-server on free ports. It is ready once constructed, and `with` stops it."""
 
-    def __init__(self, *flags: object, listen: str = "127.0.0.1:0") -> None:
+    def __init__(
+        self,
+        *flags: object,
+        listen: str = "127.0.0.1:0",
+        program: Path = BIN / "tenfold-server",
+        environment: dict[str, str] | None = None,
+    ) -> None:
         self._directory = tempfile.TemporaryDirectory(prefix="tenfold-server-")
         self._log = Path(self._directory.name) / "log"
-        command = [BIN / "tenfold-server", "--listen", listen, "--metrics-listen", "127.0.0.1:0"]
+        command = [program, "--listen", listen, "--metrics-listen", "127.0.0.1:0"]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*command, *map(str, flags)], stderr=log, env=clean_environment()
+                [*command, *map(str, flags)], stderr=log, env=environment or clean_environment()
             )
         try:
             listening = self._wait_until_listening()

@@ -24,3 +24,10 @@ find_program(TENFOLD_PATCHELF patchelf HINTS ${python_programs} REQUIRED)
 add_custom_command(TARGET tenfold_python POST_BUILD VERBATIM
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/private_protobuf.py ${TENFOLD_PATCHELF}
           ${CMAKE_NM} $<TARGET_FILE:tenfold_python> $<TARGET_FILE:protobuf::libprotobuf>)
+
+# The wheel's binaries, which only `cmake --install --component wheel` puts in place.
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
+    [[${Python_EXECUTABLE}]] [[${CMAKE_CURRENT_SOURCE_DIR}/bundle.py]]
+    [[${TENFOLD_PATCHELF}]] [[${CMAKE_NM}]] [[${CMAKE_STRIP}]] \"\${CMAKE_INSTALL_PREFIX}/tenfold_engine\"
+    [[$<TARGET_FILE:tenfold_python>]] [[$<TARGET_FILE:tenfold>]] [[$<TARGET_FILE:tenfold-server>]])"
+  COMPONENT wheel EXCLUDE_FROM_ALL)
