@@ -5,3 +5,7 @@
 #include "absl/base/config.h"
 
 #undef ABSL_HAVE_THREAD_SANITIZER
+
+// The loader picks a clone before ThreadSanitizer has started, and would crash in instrumented
+// code.
+#define target_clones(...) noinline
