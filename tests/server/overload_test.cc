@@ -307,20 +307,14 @@ TEST_F(Overload, AStateIsHeldToTheResultLimit) {
   }
 }
 
-TEST_F(Overload, AStateIsChargedTheMemoryToSaveItsWideSums) {
+TEST_F(Overload, AStateWaitsForTheMemoryToSaveItsWideSums) {
   Start();
   const auto filler = server_->FillMemory();
-  grpc::ChannelArguments any_size;
-  any_size.SetMaxReceiveMessageSize(-1);
-  const auto save = [&] {
-    RawCall call(Dial(server_->address(), nullptr, any_size), "Reduce",
-                 {{"tenfold-message-bytes", "400"}});
-    return call.Write(WideState(100'000)).Finish();
-  };
   filler->Release(100 * kMiB);  // The sums take over 54 MiB, so they fit once but not twice.
-  EXPECT_TRUE(IsOverload(save()));
-  filler->Release(200 * kMiB);
-  EXPECT_TRUE(save().ok());
+  RawCall call(channel_, "Reduce", {{"tenfold-message-bytes", "400"}});
+  call.Write(WideState(100'000));
+  EXPECT_TRUE(Becomes("tenfold_calls_queued", 1));
+  EXPECT_GT(server_->backend().budget.usage().call_bytes - filler->held(), 54 * kMiB);
 }
 
 TEST_F(Overload, AStalledSenderLosesItsSlot) {
