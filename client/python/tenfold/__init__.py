@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tenfold import dask as dask
     from tenfold import onnx as onnx
     from tenfold import torch as torch
+    from tenfold import xarray as xarray
 
 __version__ = "0.1.0"
 

@@ -113,7 +113,7 @@ class _Reduce(_Function):  # type: ignore[misc]
     @staticmethod
     def jvp(ctx: Any, _: None, tangent: Any, *__: Any) -> tuple[Any, ...]:
         if not ctx.varies:
-            return (None,) * ctx.outputs
+            return (None,) * int(ctx.outputs)
         first = _Derivative.apply(ctx.request.jvp, tangent, *ctx.saved_tensors)
         return first, *(None,) * (ctx.outputs - 1)
 

@@ -88,7 +88,9 @@ class Job:
         options = {**self.options, "timeout": self.timeout}
         if span:
             # The ends of the range have the edges that the whole input has.
-            options["bins"] = self.engines.client().histogram(*span, options.get("bins", 10)).edges
+            options["bins"] = (
+                self.engines.client().histogram(span[0], options.get("bins", 10)).edges
+            )
         return options
 
     def _missing_options(self) -> dict[str, Any]:

@@ -111,7 +111,8 @@ class _Step:
         codes: Any = 0
         if "by" in part.tensors:
             by = lazy(reopened(part.tensors["by"], self.job.engines.client()))
-            read = np.ma.array(by.local.data, mask=by.local.mask) if by.local else by.read()
+            local: Any = by.local
+            read = np.ma.array(local.data, mask=local.mask) if local else by.read()
             codes = np.ma.filled(read.astype(np.int64), -1)
             indices[min(reduced)], extents[min(reduced)] = codes, self.job.options["groups"]
         cells = np.ravel_multi_index(tuple(indices), extents, mode="clip")

@@ -1,0 +1,64 @@
+"""Turns `by` into integer codes. xarray's own groupers decide what the groups are."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+from xarray.groupers import Grouper, UniqueGrouper
+
+Labelled: TypeAlias = xr.DataArray | xr.Dataset
+
+
+class Groups:
+    """One or several groupings of an object, as one set of codes."""
+
+    def __init__(self, obj: Labelled, by: Any, dims: list[Hashable] | None) -> None:
+        #: The coordinate of each dimension that the result gains.
+        self.coords: dict[Hashable, xr.Variable] = {}
+        #: The dimensions that groupers add, as that of overlapping seasons does.
+        self.added: list[Hashable] = []
+        codes: Any = xr.Variable((), 0)
+        for labels, grouper in _pairs(obj, by, dims):
+            encoded = copy.deepcopy(grouper).factorize(labels)
+            (name,) = encoded.unique_coord.dims
+            present: Any = encoded.unique_coord
+            is_whole = present.size == len(encoded.full_index)
+            # An index would turn NumPy's text into objects.
+            values = present.data if is_whole and present.dtype.kind == "U" else encoded.full_index
+            self.coords[name] = xr.Variable(name, values, present.attrs)
+            own = encoded.codes.variable.to_base_variable().astype(np.int64)
+            self.added += [dim for dim in own.dims if dim not in labels.dims]
+            codes = (codes * len(encoded.full_index) + own).where((codes >= 0) & (own >= 0), -1)
+        self.codes: xr.Variable = codes
+        self.sizes = {name: coord.size for name, coord in self.coords.items()}
+        self.count = math.prod(self.sizes.values())
+
+
+def _pairs(
+    obj: Labelled, by: Any, dims: list[Hashable] | None
+) -> list[tuple[xr.DataArray, Grouper]]:
+    if isinstance(by, Grouper):
+        if dims is None or len(dims) != 1:
+            raise ValueError("a grouper needs one dim, or a name: by={'time': grouper}")
+        by = {dims[0]: by}
+    if isinstance(by, Mapping):
+        pairs = list(by.items())
+    else:
+        pairs = [(one, UniqueGrouper()) for one in (by if isinstance(by, (list, tuple)) else [by])]
+    if not pairs or not all(isinstance(grouper, Grouper) for _, grouper in pairs):
+        raise TypeError(f"by is {by!r}; give names, DataArrays, or a dict of groupers by name")
+    return [(_labels(obj, key), grouper) for key, grouper in pairs]
+
+
+def _labels(obj: Labelled, key: Any) -> xr.DataArray:
+    if isinstance(key, xr.DataArray):
+        xr.align(obj, key, join="exact", copy=False)
+        return key.compute().rename("group" if key.name is None else key.name)
+    if not isinstance(key, Hashable):
+        raise TypeError(f"by is a {type(key).__name__}; make a DataArray of it, to name its axes")
+    return obj[key].compute()

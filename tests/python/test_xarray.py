@@ -1,0 +1,269 @@
+"""The accessor against xarray's own results, on NumPy, on Dask and on files that Tenfold opened."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from xarray.groupers import BinGrouper, SeasonGrouper, TimeResampler, UniqueGrouper
+
+import tenfold.xarray
+from tenfold._proto import OPS
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # xarray's, of groups of NaN.
+
+
+def weather():
+    rng = np.random.default_rng(4)
+    time = pd.date_range("2019-01-03", "2020-12-30", freq="9D")
+    time = time[(time.year != 2020) | (time.month != 3)]
+    shape = (len(time), 4, 5)
+    t = np.where(rng.random(shape) < 0.05, np.nan, rng.normal(3, 1, shape))
+    t[:, 0, 0] = np.nan
+    dims = ("time", "lat", "lon")
+    return xr.Dataset(
+        {
+            "t": (dims, t, {"units": "K"}),
+            "u": (dims[::-1], rng.normal(size=shape[::-1]).astype(np.float32)),
+            "n": (dims, rng.integers(-9, 9, shape, np.int32)),
+            "height": (dims[1:], rng.random(shape[1:]), {"units": "m"}),
+        },
+        {
+            "time": time,
+            "lat": ("lat", [-60.0, -20, 20, 60], {"units": "degrees_north"}),
+            "lon": np.arange(5) * 72,
+            "level": 2.0,
+            "zone": (dims[1:], rng.integers(0, 3, shape[1:]) * 10),
+        },
+        {"title": "weather"},
+    )
+
+
+DS = weather()
+AREA = np.cos(np.deg2rad(DS.lat)).drop_attrs()
+NAMES = xr.DataArray(np.array(list("abcab") * 4).reshape(5, 4), dims=("lon", "lat"), name="land")
+
+
+@pytest.fixture(scope="module")
+def years(data_root):
+    """Named against the order of time, and each with its own epoch."""
+    (data_root / "years").mkdir()
+    for name, year in (("b", "2019"), ("a", "2020")):
+        DS.sel(time=year).to_netcdf(data_root / "years" / f"{name}.nc")
+    return data_root / "years"
+
+
+@pytest.fixture(scope="module", params=["NumPy", "Dask", "file", "server"])
+def ds(request, years, remote):
+    if request.param == "file":
+        return tenfold.xarray.open_dataset(years / "*.nc")
+    if request.param == "server":
+        return tenfold.xarray.open_dataset(["years/a.nc", "years/b.nc"], client=remote)
+    return DS.chunk(time=30, lat=3) if request.param == "Dask" else DS
+
+
+def assert_agrees(ours, theirs):
+    """Identical but for xarray's rounding."""
+    ours = ours.compute()
+    is_array = isinstance(theirs, xr.DataArray)
+    for name in [None] if is_array else theirs.data_vars:
+        a, b = (ours, theirs) if is_array else (ours[name], theirs[name])
+        assert a.dims == b.dims, name
+        narrow = np.float32 in (a.dtype, b.dtype)
+        assert a.dtype == b.dtype or not narrow or "quantile" in b.coords or b.name == "u", name
+        error = 1e-5 if narrow or b.name == "u" else 1e-12
+        np.testing.assert_allclose(a.values, b.values, rtol=error, atol=error, err_msg=name)
+    same_values = ours.values if is_array else {name: ours[name].values for name in ours}
+    xr.testing.assert_identical(ours, theirs.copy(data=same_values))
+
+
+@pytest.mark.parametrize("dim", [None, "time", ["lon", "lat"]], ids=str)
+def test_plain_ops(ds, dim):
+    for op in ("mean", "min", "max", "std", "var", "median", "count", "any", "all"):
+        assert_agrees(getattr(ds.tenfold, op)(dim), getattr(DS, op)(dim))
+    assert_agrees(ds.t.tenfold.sum(dim), DS.t.sum(dim, min_count=1))
+    assert_agrees(ds.t.tenfold.sum(dim, min_count=0), DS.t.sum(dim))
+    assert_agrees(ds.n.tenfold.sum(dim), DS.n.sum(dim))
+    assert ds.n.tenfold.sum(dim).dtype == np.int64
+    assert ds.u.tenfold.mean(dim).dtype == np.float32
+
+
+def test_options(ds):
+    for op, options in (
+        ("mean", {"skipna": False}),
+        ("max", {"skipna": False, "keep_attrs": False}),
+        ("std", {"ddof": 1, "keepdims": True}),
+    ):
+        assert_agrees(
+            getattr(ds.t.tenfold, op)("lat", **options), getattr(DS.t, op)("lat", **options)
+        )
+    assert_agrees(ds.u.tenfold.argmax("time"), DS.u.argmax("time"))
+    for q in (0.95, [0.1, 0.5]):
+        assert_agrees(ds.t.tenfold.quantile(q, "time"), DS.t.quantile(q, "time"))
+    assert_agrees(ds.tenfold.quantile([0.2], "time"), DS.quantile([0.2], "time"))
+
+
+def test_weights_and_pairs(ds):
+    for op in ("mean", "std"):
+        ours = getattr(ds.t.tenfold, op)(["lat", "lon"], weights=AREA)
+        assert_agrees(ours, getattr(DS.t.weighted(AREA), op)(["lat", "lon"]))
+    ours = ds.t.tenfold.mean("lat", weights=ds.height[1:])
+    assert_agrees(ours, DS.t.weighted(DS.height[1:]).mean("lat").assign_attrs(ours.attrs))
+    ours = ds.t.tenfold.corr(ds.u[1:, :, 3:], "time")
+    theirs = xr.corr(DS.t, DS.u[1:, :, 3:].astype(float), "time").rename("t")
+    assert_agrees(ours.drop_attrs(deep=False), theirs.drop_attrs(deep=False))
+
+
+@pytest.mark.parametrize(
+    "by",
+    [
+        "time.month",
+        "time.season",
+        "zone",
+        NAMES,
+        ["time.year", "time.month"],
+        {"time": TimeResampler("MS")},
+        {"lat": BinGrouper([-90, -70, 0, 30])},
+        {"zone": UniqueGrouper(labels=np.array([20, 0]))},
+        {"time": SeasonGrouper(["DJFM", "MAMJ", "JJAS"])},
+    ],
+    ids=["month", "season", "map", "text", "two", "resample", "bins", "labels", "overlapping"],
+)
+def test_groups(ds, by):
+    assert_agrees(ds.t.tenfold.mean(by=by), DS.t.groupby(by).mean())
+    assert_agrees(ds.n.tenfold.max(by=by), DS.n.groupby(by).max())
+    assert_agrees(ds.t.tenfold.sum(by=by, skipna=False), DS.t.groupby(by).sum(skipna=False))
+
+
+def test_groups_with_other_dims_and_of_datasets(ds):
+    by = "time.month"
+    assert_agrees(ds.u.tenfold.std(["time", "lon"], by=by), DS.u.groupby(by).std(["time", "lon"]))
+    assert_agrees(ds.t.tenfold.quantile([0.1, 1], by=by), DS.t.groupby(by).quantile([0.1, 1]))
+    assert_agrees(ds.tenfold.mean("time", by=by), DS.groupby(by).mean("time"))
+    assert_agrees(ds.t.tenfold.max("time", by=TimeResampler("YS")), DS.t.resample(time="YS").max())
+
+
+def test_every_op_has_the_values_of_the_plain_call(ds):
+    arguments = {"quantile": [0.3], "histogram": [4, (-2, 2)], "topk": [2]}
+    for op in OPS.numbers:
+        is_pair = op in ("dot", "cov", "corr", "cosine")
+        ours = getattr(ds.u.tenfold, op)(*[ds.n] * is_pair, *arguments.get(op, []), "time")
+        plain = getattr(tenfold, op)(DS.u, *[DS.n] * is_pair, *arguments.get(op, []), "time")
+        for a, b in zip(ours, plain, strict=True) if isinstance(ours, tuple) else [(ours, plain)]:
+            assert a.dims[:2] == ("lon", "lat") or a.dims == ("edge",)
+            np.testing.assert_allclose(
+                a, b, rtol=2**-21 * op.startswith(("log", "prod")), err_msg=op
+            )
+
+
+def test_a_missing_result_is_nan(ds):
+    nothing = ds.t[:, 0, 0]
+    results = nothing.tenfold.reduce(["sum", "max", "argmax", "min_with_index", "topk"], k=2)
+    for result in results.values():
+        for part in result if isinstance(result, tuple) else [result]:
+            assert part.isnull().all()
+    assert nothing.tenfold.count() == 0
+    assert ds.n.tenfold.sum(by={"time": TimeResampler("MS")}).sel(time="2020-03").isnull().all()
+
+
+def test_selections(ds):
+    for select in (
+        lambda x: x.sel(time=slice("2019-06", "2020-02"), lat=20),
+        lambda x: x.isel(time=slice(None, None, -3), lon=[4, 0, 1]).transpose("lon", "time", ...),
+        lambda x: x.sel(time=x.time.dt.season == "JJA").isel(lat=[-1, 1], lon=2),
+        lambda x: x.isel(lat=xr.Variable("site", [1, 2]), lon=xr.Variable("site", [0, 3])),
+    ):
+        xr.testing.assert_identical(select(ds.t).compute(), select(DS.t))
+        assert_agrees(select(ds.t).tenfold.mean("time"), select(DS.t).mean("time"))
+
+
+def test_a_batch_gives_what_single_calls_do(ds):
+    with ds.t.tenfold.batch() as t:
+        months, series = t.mean(by="time.month"), t.std("lat", weights=AREA)
+    xr.testing.assert_identical(months.result(), ds.t.tenfold.mean(by="time.month"))
+    xr.testing.assert_identical(series.result(), ds.t.tenfold.std("lat", weights=AREA))
+
+
+def test_only_coordinates_and_results_travel(years, start_server):
+    server = start_server("--data-root", years)
+
+    def calls(method):
+        lines = server.metrics().splitlines()
+        counted = [
+            x for x in lines if "_total{" in x and f'method="{method}"' in x and "code=" in x
+        ]
+        return sum(float(line.split()[-1]) for line in counted)
+
+    with tenfold.Client(server.address) as client:
+        t = tenfold.xarray.open_dataset(["a.nc", "b.nc"], client=client).t
+        reads = calls("Read")
+        t = t.sel(time=t.time.dt.season == "JJA", lat=slice(0, 90)).transpose("lon", ...)
+        with t.tenfold.batch() as batch:
+            batch.mean(by="time.year"), batch.median("time")
+        assert reads > 0
+        assert (calls("Read"), calls("Batch"), calls("Reduce")) == (reads, 1, 0)
+
+
+def test_a_file_is_reduced_by_dask_when_given_a_target(years):
+    t = pickle.loads(pickle.dumps(tenfold.xarray.open_dataset(years / "*.nc").t[5:]))
+    lazy = t.tenfold.mean(by="time.month", target="embedded", task_bytes=1000)
+    assert lazy.chunks
+    xr.testing.assert_identical(lazy.compute(), t.tenfold.mean(by="time.month"))
+
+
+@pytest.mark.parametrize("calendar", ["standard", "360_day", "noleap"])
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_64BIT", 2, 3])
+def test_a_file_opens_as_in_xarray(tmp_path, kind, calendar):
+    time = xr.date_range("2000-01-01", periods=13, freq="20D", calendar=calendar)
+    written = xr.Dataset(
+        {
+            "packed": ("time", np.r_[np.nan, 1:12] / 4, {"units": "K"}),
+            "filled": ("time", np.r_[1:12, np.nan]),
+            "plain": ("time", np.arange(12, dtype=np.int32)),
+            "flag": ("time", np.arange(12) > 3),
+            "time_bounds": (("time", "side"), np.stack([time[:-1], time[1:]], 1)),
+        },
+        {"time": ("time", time[:-1], {"bounds": "time_bounds"})},
+    )
+    written.packed.encoding = {"dtype": "int16", "scale_factor": 0.25, "_FillValue": -1}
+    written.filled.encoding = {"dtype": "int16", "_FillValue": -1}
+    written.time.encoding = {"units": "days since 1990-01-01"}
+    path = tmp_path / "written"
+    if isinstance(kind, int):
+        written.to_zarr(path, zarr_format=kind, consolidated=False)
+        theirs = xr.open_zarr(path, consolidated=False).compute()
+    else:
+        written.to_netcdf(path, format=kind)
+        theirs = xr.load_dataset(path, engine="netcdf4")
+    ours = tenfold.xarray.open_dataset(path)
+    assert dict(ours.dtypes) == dict(theirs.dtypes)
+    quarters = ours.packed.tenfold.mean("time", by=TimeResampler("QS"))
+    assert_agrees(quarters, theirs.packed.resample(time="QS").mean())
+    xr.testing.assert_identical(ours.compute(), theirs)
+
+
+def test_files_are_joined_and_merged(years, tmp_path):
+    xr.testing.assert_identical(tenfold.xarray.open_dataset(list(years.iterdir())).compute(), DS)
+    for name in ("t", "u"):
+        for part, lat in enumerate((slice(2, 4), slice(0, 2))):
+            DS[[name]].isel(lat=lat).to_netcdf(tmp_path / f"{name}{part}.nc")
+    merged = tenfold.xarray.open_dataset(tmp_path / "*.nc")
+    xr.testing.assert_identical(merged.compute(), DS[["t", "u"]])
+    DS[["t"]].isel(lat=[0], lon=[0]).to_netcdf(tmp_path / "t2.nc")
+    with pytest.raises(ValueError, match="shape"):
+        tenfold.xarray.open_dataset(tmp_path / "t*.nc")
+
+
+def test_bad_calls_name_the_cause():
+    t = DS.t.tenfold
+    with pytest.raises(ValueError, match="'depth' is not found"):
+        t.mean("depth")
+    with pytest.raises(TypeError, match="weights is a ndarray"):
+        t.mean("lat", weights=AREA.values)
+    with pytest.raises(ValueError, match="reduce one of those"):
+        t.mean("lat", by="time.month")
+    with pytest.raises(TypeError, match="use dim"):
+        t.mean(axis=0)
+    with pytest.raises(ValueError, match="align"):
+        t.mean(by=DS.time.dt.month[1:])
