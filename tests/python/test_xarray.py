@@ -185,24 +185,36 @@ def test_a_batch_gives_what_single_calls_do(ds):
     xr.testing.assert_identical(series.result(), ds.t.tenfold.std("lat", weights=AREA))
 
 
-def test_only_coordinates_and_results_travel(years, start_server):
-    server = start_server("--data-root", years)
+def test_only_coordinates_and_results_travel(years, remote, monkeypatch):
+    calls, read = [], []
+    run, run_together = remote._transport.run, remote._transport.run_together
 
-    def calls(method):
-        lines = server.metrics().splitlines()
-        counted = [
-            x for x in lines if "_total{" in x and f'method="{method}"' in x and "code=" in x
-        ]
-        return sum(float(line.split()[-1]) for line in counted)
+    def spy(call):
+        outcome = run(call)
+        calls.append(call.method)
+        read.extend([outcome.ndim] if call.method == "Read" else [])
+        return outcome
 
+    def spy_together(batch, timeout):
+        calls.append([call.values.transport for call in batch if call.method == "Reduce"])
+        return run_together(batch, timeout)
+
+    monkeypatch.setattr(remote._transport, "run", spy)
+    monkeypatch.setattr(remote._transport, "run_together", spy_together)
+    t = tenfold.xarray.open_dataset(["years/a.nc", "years/b.nc"], client=remote).t
+    t = t.sel(time=t.time.dt.season == "JJA", lat=slice(0, 90)).transpose("lon", ...)
+    assert set(read) == {1}
+    calls.clear()
+    with t.tenfold.batch() as batch:
+        batch.mean(by="time.year"), batch.median("time")
+    assert calls == [[remote._transport] * 2]
+
+
+def test_a_result_needs_no_client(years, server):
     with tenfold.Client(server.address) as client:
-        t = tenfold.xarray.open_dataset(["a.nc", "b.nc"], client=client).t
-        reads = calls("Read")
-        t = t.sel(time=t.time.dt.season == "JJA", lat=slice(0, 90)).transpose("lon", ...)
-        with t.tenfold.batch() as batch:
-            batch.mean(by="time.year"), batch.median("time")
-        assert reads > 0
-        assert (calls("Read"), calls("Batch"), calls("Reduce")) == (reads, 1, 0)
+        t = tenfold.xarray.open_dataset(["years/a.nc", "years/b.nc"], client=client).t
+        mean = t.tenfold.mean("time")
+    assert_agrees(mean, DS.t.mean("time"))
 
 
 def test_a_file_is_reduced_by_dask_when_given_a_target(years):

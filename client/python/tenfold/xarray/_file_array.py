@@ -70,7 +70,11 @@ class FileArray(indexing.ExplicitlyIndexedNDArrayMixin):
     def __setitem__(self, indexer: indexing.ExplicitIndexer, value: Any) -> None:
         raise TypeError("this variable is in a file; call load() before changing it")
 
-    _oindex_set = _vindex_set = __setitem__
+    def _oindex_set(self, indexer: indexing.ExplicitIndexer, value: Any) -> None:
+        self[indexer] = value
+
+    def _vindex_set(self, indexer: indexing.ExplicitIndexer, value: Any) -> None:
+        self[indexer] = value
 
 
 def _runs_of(indices: Array, extent: int) -> list[slice]:

@@ -58,7 +58,9 @@ def _pairs(
 def _labels(obj: Labelled, key: Any) -> xr.DataArray:
     if isinstance(key, xr.DataArray):
         xr.align(obj, key, join="exact", copy=False)
-        return key.compute().rename("group" if key.name is None else key.name)
+        return (
+            key.reset_coords(drop=True).compute().rename("group" if key.name is None else key.name)
+        )
     if not isinstance(key, Hashable):
         raise TypeError(f"by is a {type(key).__name__}; make a DataArray of it, to name its axes")
-    return obj[key].compute()
+    return obj[key].reset_coords(drop=True).compute()

@@ -10,6 +10,7 @@ import xarray as xr
 
 from tenfold._results import Histogram, ValueAndIndex
 from tenfold._spec import one_or_many
+from tenfold.xarray._file_array import FileArray
 from tenfold.xarray._groups import Groups, Labelled
 from tenfold.xarray._variable import Submit, VariableCall
 
@@ -131,6 +132,9 @@ class Request:
         if op == "quantile":  # xarray's drops the scalar coordinates.
             merged = merged.drop_vars([name for name, x in merged.variables.items() if not x.dims])
             merged = merged.assign_coords(quantile=np.asarray(self._options["q"], np.float64))
+        for coord in merged.variables.values():
+            if isinstance(coord._data, FileArray):
+                coord.load()  # A result outlives its client and its file.
         return merged.coords
 
 

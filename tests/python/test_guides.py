@@ -1,0 +1,40 @@
+"""The guides, as a newcomer follows them: in an empty directory, with the installed wheels."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+import xarray as xr
+
+from tests.support.servers import ROOT
+
+
+def follow(installed, guide, directory):
+    """Runs the guide's Python as one program, and gives the page and what the program printed."""
+    page = (ROOT / "docs" / guide).read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    return page, installed.run("python", "-c", "\n".join(blocks), cwd=directory)
+
+
+def test_the_climate_guide(installed, tmp_path):
+    _, printed = follow(installed, "climate.md", tmp_path)
+    t2m = xr.concat([xr.load_dataarray(tmp_path / f"daily_{y}.nc") for y in (2019, 2020)], "time")
+    seasons = t2m.astype(float).groupby("time.season").mean().astype("float32")
+    xr.testing.assert_identical(xr.load_dataarray(tmp_path / "seasons.nc"), seasons)
+    july = t2m.sel(time=t2m.time.dt.month == 7, lat=45, lon=10).astype(float).mean() - 273.15
+    assert float(re.search(r"array\(([\d.]+)", printed)[1]) == pytest.approx(july, abs=2**-15)
+
+
+def test_the_checkpoint_guide(installed, tmp_path):
+    page, _ = follow(installed, "checkpoints.md", tmp_path)
+    stats, diff = map(shlex.split, re.findall(r"^\$ (.*)", page, re.MULTILINE))
+    header, *rows = map(str.split, installed.run(*stats, cwd=tmp_path).splitlines())
+    assert [row[0] for row in rows if row[0][0].isdigit()] == [
+        f"{layer}.{kind}" for layer in "01" for kind in ("bias", "weight")
+    ]
+    assert rows[2][header.index("nan")] == "1"
+    command = [installed.bin / diff[0], *diff[1:]]
+    compared = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert compared.returncode == 1
+    assert re.findall(r"^(\S+) +differs", compared.stdout, re.MULTILINE) == ["0.weight", "1.bias"]
