@@ -4,8 +4,11 @@ import json
 import math
 import re
 import statistics
+import threading
+from collections import Counter
 from fractions import Fraction
 from html.parser import HTMLParser
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -196,4 +199,26 @@ def test_diff_sees_an_element_that_only_one_side_is_missing(local, dataset):
     assert diff(local, "a.nc", "same.zarr", "--name", "t")[0] == 0
     code, rows = diff(local, "a.nc", "filled.nc", "--name", "t")
     assert (code, rows["t"]["differing"]) == (1, 1)
+    assert diff(local, "filled.nc", "a.nc", "--name", "t")[1]["t"]["differing"] == 1
     assert diff(local, "a.nc", "a.nc")[0] == 2  # Nothing compared the strings.
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reads"),
+    [("stats {} --bins 0", 1), ("stats {}", 2), ("diff {} x.zarr", 1), ("diff x.zarr {}", 1)],
+)
+def test_how_often_each_chunk_is_fetched(local, arguments, reads):
+    zarr.create_array("x.zarr", data=np.linspace(0, 1, 300), chunks=(100,))
+    fetched = Counter()
+
+    class Files(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            fetched[self.path] += self.command == "GET"
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as web:
+        threading.Thread(target=web.serve_forever).start()
+        url = f"http://127.0.0.1:{web.server_port}/x.zarr"
+        done = local.run(*arguments.format(url).split(), no_proxy="127.0.0.1")
+        web.shutdown()
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [fetched[f"/x.zarr/c/{i}"] for i in range(3)] == [reads] * 3

@@ -45,7 +45,8 @@ Source Distance(const Source& a, const Source& b, DType common) {
                      {Elementwise("subtract", {As(DType::kFloat64, a), As(DType::kFloat64, b)})});
 }
 
-// The results come back in this order: distances, agreement, each side's count, cosine.
+// The results come back in this order: distances, agreement, cosine, A's count, and B's if it
+// may miss elements.
 Questions PairQuestions(const Source& a, const Source& b, const ArrayDiff& diff,
                         const Tolerances& tolerances) {
   const DType common = Promote(diff.a->dtype, diff.b->dtype);
@@ -66,16 +67,16 @@ Questions PairQuestions(const Source& a, const Source& b, const ArrayDiff& diff,
         "and", {Elementwise("less_equal", {distance, allowed}), Elementwise("isfinite", {size})});
     agree = Elementwise("or", {agree, close});
   }
-  const MissingSpec marked;
-  Questions questions{
-      {{distance, {.ops = {Op::kMaxWithIndex, Op::kRms}, .wrap = true, .missing = marked}},
-       {agree, {.ops = {Op::kSum, Op::kCount}, .wrap = true}},
-       {a, {.ops = {Op::kCount}}},
-       {b, {.ops = {Op::kCount}}}},
-      *diff.a};
   const ReduceSpec cosine{
       .ops = {Op::kCosine}, .dtype = DType::kFloat64, .missing = MissingSpec{.nan = true}};
-  questions.reductions.push_back({.source = a, .spec = cosine, .second = b});
+  Questions questions{{{distance, {.ops = {Op::kMaxWithIndex, Op::kRms}, .missing = MissingSpec()}},
+                       {agree, {.ops = {Op::kSum, Op::kCount}}},
+                       {.source = a, .spec = cosine, .second = b},
+                       {a, {.ops = {Op::kCount}}}},
+                      *diff.a};
+  if (diff.b->may_miss) questions.reductions.push_back({b, {.ops = {Op::kCount}}});
+  // Distance needs it, and reductions share a read only if they agree on it.
+  for (Reduction& reduction : questions.reductions) reduction.spec.wrap = true;
   return questions;
 }
 
@@ -91,12 +92,13 @@ void TakeDifferences(const std::vector<Result>& results, ArrayDiff& diff) {
     return IntegerOf(results[result].outputs[output].values);
   };
   const int64_t in_both = count(1, 1);
-  diff.differing = (in_both - count(1, 0)) + (count(2, 0) - in_both) + (count(3, 0) - in_both);
+  const int64_t in_b = diff.b->may_miss ? count(4, 0) : ElementCount(diff.b->shape);
+  diff.differing = (in_both - count(1, 0)) + (count(3, 0) - in_both) + (in_b - in_both);
   if (in_both == 0) return;
   const Output& largest = results[0].outputs[0];
   diff.figures = {largest.values, PlaceOf(IntegerOf(*largest.indices), diff.a->shape),
                   results[0].outputs[1].values};
-  diff.figures->cosine = results[4].outputs[0].values;
+  diff.figures->cosine = results[2].outputs[0].values;
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ struct DiffSide {
   FileContents contents;
 };
 
-// One read of each pair of arrays.
+// One read of each pair of arrays, and one more of B's if that may miss elements.
 absl::StatusOr<std::vector<ArrayDiff>> CompareArrays(const Client& client,
                                                      const CallOptions& options, const DiffSide& a,
                                                      const DiffSide& b,
