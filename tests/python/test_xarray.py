@@ -141,6 +141,10 @@ def test_groups_with_other_dims_and_of_datasets(ds):
     assert_agrees(ds.u.tenfold.std(["time", "lon"], by=by), DS.u.groupby(by).std(["time", "lon"]))
     assert_agrees(ds.t.tenfold.quantile([0.1, 1], by=by), DS.t.groupby(by).quantile([0.1, 1]))
     assert_agrees(ds.tenfold.mean("time", by=by), DS.groupby(by).mean("time"))
+    two = ["time.year", "time.month"]
+    assert_agrees(ds.tenfold.mean(by=two), DS.groupby(two).mean())
+    months = {"time": TimeResampler("MS")}
+    assert_agrees(ds.t.tenfold.all(by=months), DS.t.groupby(months).all().astype(float))
     assert_agrees(ds.t.tenfold.max("time", by=TimeResampler("YS")), DS.t.resample(time="YS").max())
 
 

@@ -31,6 +31,9 @@ class FileArray(indexing.ExplicitlyIndexedNDArrayMixin):
     def dtype(self) -> np.dtype[Any]:
         return self.tensor.dtype
 
+    def __repr__(self) -> str:
+        return f"FileArray({self.tensor!r})"
+
     def get_duck_array(self) -> Array:
         return with_nan(self.tensor.read())
 

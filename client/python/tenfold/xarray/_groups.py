@@ -38,6 +38,14 @@ class Groups:
         self.sizes = {name: coord.size for name, coord in self.coords.items()}
         self.count = math.prod(self.sizes.values())
 
+    def in_dataset(self, result: xr.Variable) -> xr.Variable:
+        """A variable's result as xarray lays it out. One without groups is repeated for each."""
+        laid: xr.Variable = result.set_dims({**self.sizes, **result.sizes})
+        if laid.ndim > result.ndim:
+            occur = np.isin(np.arange(self.count), self.codes).reshape(list(self.sizes.values()))
+            laid = laid if occur.all() else laid.where(xr.Variable(list(self.sizes), occur))
+        return laid.transpose(..., *self.sizes) if len(self.sizes) > 1 else laid
+
 
 def _pairs(
     obj: Labelled, by: Any, dims: list[Hashable] | None

@@ -110,8 +110,7 @@ class Request:
                 if is_apart and not is_edges and (op in _SPARING or name not in parts):
                     parts[name] = variable
                 if self._groups and name in parts and not is_edges:
-                    sizes = {**self._groups.sizes, **parts[name].sizes}
-                    parts[name] = parts[name].set_dims(sizes)
+                    parts[name] = self._groups.in_dataset(parts[name])
             kept = ["edge"] if is_edges else [d for d in obj.dims if d not in self._dims]
             dims = {*kept, *(dim for part in parts.values() for dim in part.dims)}
             attrs = obj.attrs if self._keeps_attrs else None

@@ -99,7 +99,8 @@ class VariableCall:
             gaps = gaps[..., None] if last else gaps
             if op in _NEVER_SKIPPING:
                 truth = _filled(arrays[0], op == "all")
-                arrays = [truth | gaps if op == "any" else truth]
+                is_empty = self._groups is not None and self._group_sizes() == 0
+                arrays = [_masked_where(is_empty, truth | gaps if op == "any" else truth)]
             elif not last:
                 arrays = [_masked_where(gaps, array) for array in arrays]
         may_miss = op != "count" and self._may_miss(op)
@@ -153,11 +154,10 @@ class VariableCall:
 
     def _may_miss(self, op: str) -> bool:
         """Whether the op can have a missing result, which a lazy dtype must allow for."""
-        if op in _NEVER_SKIPPING and not self._skips[op] and self._x.dtype.kind not in "biu":
-            return bool(self._groups and not np.all(self._group_sizes()))
+        has_gaps = any(_is_lazy(x) and x.may_miss for x in (self._x, *self._options.values()))
         return bool(
             (self._has_floats and self._skips[op])
-            or (_is_lazy(self._x) and self._x.may_miss)
+            or (has_gaps and (self._skips[op] or op not in _NEVER_SKIPPING))
             or self._options.keys() & _MISSING_OPTIONS
             or np.any(self._group_sizes() < self._options.get("k", 1))
         )
