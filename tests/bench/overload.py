@@ -186,6 +186,38 @@ def goodput(bench: Bench) -> None:
         bench.expect(rss <= 1152, f"peak RSS {rss:.0f} MiB, of 1152")
 
 
+def mix(bench: Bench) -> None:
+    """Batches, files and statistics at ten times capacity."""
+    parts = (
+        "shape=256 batch=200 op=mean,std weight=2",
+        "shape=2048,2048 input=file op=mean,std axis=0",
+        "shape=2048,2048 input=file op=median,quantile axis=1",
+        "shape=2048,2048 input=stored op=histogram,topk",
+        "shape=1024,1024 op=corr",
+    )
+    with tempfile.TemporaryDirectory() as root, serving(bench, f"--data-root={root}") as server:
+
+        def run(flags: str, seconds: float) -> Report:
+            return report_of(server.load(f"--data-root={root} {flags}", seconds, *parts))
+
+        def work(report: Report) -> float:
+            """Calls a second, each weighted by its time alone, since refusals change the mix."""
+            rates = (part["calls_per_second"] for part in report["workloads"])
+            return float(sum(rate * cost for rate, cost in zip(rates, costs, strict=True)))
+
+        alone = run("--concurrency 1", bench.seconds)["workloads"]
+        costs = [part["latency_ms"]["p50"] for part in alone]
+        peak = max((run(f"--concurrency {n}", bench.seconds) for n in (2, 4, 8)), key=work)
+        rate = peak["calls_per_second"] * 10
+        flood = f"--rate {rate:.0f} --concurrency 512 --connections 4 --warmup 2s"
+        report = run(flood, bench.seconds * 2)
+        expect_sound(bench, report)
+        share = work(report) / work(peak)
+        bench.expect(share >= 0.8, f"offered {rate:.0f} calls/s: {share:.2f} of the peak, of 0.8")
+        rss = server.mebibytes("VmHWM")
+        bench.expect(rss <= 1152, f"peak RSS {rss:.0f} MiB, of 1152")
+
+
 def latency(bench: Bench) -> None:
     """A 1 KiB call beside callers that saturate the cores."""
     neighbours = {
@@ -227,7 +259,7 @@ def sigterm(bench: Bench) -> None:
 
 def soak(bench: Bench) -> None:
     """A modest mix with cancellations, killed clients and bad requests."""
-    mix = (
+    parts = (
         "shape=256 weight=20",
         "shape=1024,1024 axis=0 op=mean,std input=unary weight=2",
         "shape=2048,1024 input=stream",
@@ -236,7 +268,7 @@ def soak(bench: Bench) -> None:
         "shape=2048,1024 input=stream timeout=2ms",
     )
     with serving(bench) as server:
-        steady = server.load("--rate 60 --concurrency 32 --connections 4", bench.seconds, *mix)
+        steady = server.load("--rate 60 --concurrency 32 --connections 4", bench.seconds, *parts)
         samples: list[float] = []
         while steady.poll() is None and len(samples) < bench.seconds / 2:
             next_round = time.monotonic() + 2
@@ -264,7 +296,7 @@ def soak(bench: Bench) -> None:
 
 
 def main() -> int:
-    checks = {check.__name__: check for check in (memory, goodput, latency, sigterm, soak)}
+    checks = {check.__name__: check for check in (memory, goodput, mix, latency, sigterm, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(checks)}; all by default")
     parser.add_argument(

@@ -112,6 +112,49 @@ def test_input_modes_and_connections(cli, front, mode, methods):
     assert list(report["latency_ms"].values()) == sorted(report["latency_ms"].values())
 
 
+def test_the_known_answers_of_statistics_agree_with_the_server(cli):
+    flags = [
+        f"--workload=op={ops} dtype={dtype} axis={axis}"
+        for ops in ("median,quantile,histogram,topk,abs_max", "dot,cov,corr,cosine")
+        for dtype in REAL_DTYPES.split()
+        for axis in ("all", "0,2", "1")
+    ]
+    report = load(cli, "--shape", "5,4,67", "--rate", 1000, *flags)
+    assert report["status"] == {"OK": report["calls"]}
+    assert all(part["calls"] > 0 for part in report["workloads"])
+
+
+@pytest.mark.parametrize(
+    ("op", "field"),
+    [("quantile", "values"), ("histogram", "edges"), ("topk", "indices"), ("corr", "values")],
+)
+def test_a_wrong_statistic_is_noticed(cli, front, op, field):
+    def flip(reply, _):
+        tensor = getattr(reply.outputs[0], field)
+        tensor.data = tensor.data[:-1] + bytes([tensor.data[-1] ^ 1])
+
+    front.tamper = flip
+    report = load(cli, "--op", op, "--shape", "4,50", "--axis", 1, "--input", "unary", code=3)
+    assert report["wrong_results"] == report["calls"] == len(front.peers("Reduce")) > 0
+
+
+@pytest.mark.parametrize("mode", ["auto", "stored", "file"])
+def test_batches_of_every_input(cli, front, data_root, mode):
+    before = set(data_root.iterdir())
+    flags = ("--op", "corr", "--shape", 250, "--input", mode, "--data-root", data_root)
+    report = load(cli, *flags, "--batch", 5)
+    assert report["status"] == {"OK": len(front.peers("Batch"))}
+    assert report["gigabytes_per_second"] == pytest.approx(report["calls_per_second"] * 1e-5)
+    assert len(front.peers("Put")) == len(front.peers("Delete")) == (2 if mode == "stored" else 0)
+    assert set(data_root.iterdir()) == before
+
+
+def test_a_batch_whose_items_fail_has_not_ended_ok(cli):
+    elsewhere = ("--input", "file", "--data-root", cli.directory)
+    report = load(cli, "--shape", 8, *elsewhere, "--batch", 2, code=3)
+    assert report["status"].get("NOT_FOUND") == report["calls"] > 0
+
+
 def test_fresh_connections(cli, front):
     report = load(cli, "--shape", 8, "--fresh-connections", "--rate", 20)
     assert len(set(front.peers("Reduce"))) == report["calls"] == 6
@@ -218,7 +261,9 @@ def test_an_interrupted_run_reports_and_cleans_up(cli, front):
         ("--input mail", 2, "auto, unary, stream, stored"),
         ("--workload size=3", 2, "op, dtype, shape"),
         ("--max-error-rate 5", 2, "1%"),
-        ("--op median", 1, "no known answer for median"),
+        ("--batch 0", 2, "from 1 to 4096"),
+        ("--input file", 1, "--data-root"),
+        ("--input file --data-root . --dtype bfloat16", 1, "bfloat16"),
         ("--axis 2", 1, "axis 2 is out of range"),
         ("--shape 0", 1, "must have elements"),
         ("--shape 1000000,1000000,1000", 1, "memory"),

@@ -121,8 +121,11 @@ void AddWorkloadFlags(Command& command, LoadFlags& flags) {
   };
   command.Add("--axis", "N", "An axis to reduce; repeat it for several. Default: all", add_axes)
       .repeats = true;
-  command.Add("--input", "MODE", "auto, unary, stream or stored (auto)", key("input")).choices = {
-      kInputModeNames.begin(), kInputModeNames.end()};
+  command.Add("--input", "MODE", "auto, unary, stream, stored or file (auto)", key("input"))
+      .choices = {kInputModeNames.begin(), kInputModeNames.end()};
+  command.Add("--data-root", "DIR", "The server's data root, where --input file writes its files",
+              Into(flags.config.data_root));
+  command.Add("--batch", "N", "Make each call a batch of this many reductions", key("batch"));
   const auto add_part = [&](const std::string& text) {
     return Workload().SetAll(flags.mix.emplace_back(text));
   };

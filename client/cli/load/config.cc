@@ -25,8 +25,10 @@ absl::Status Workload::Set(std::string_view key, std::string_view value) {
     TENFOLD_ASSIGN_OR_RETURN(axes, ParseIntegers(value));
   } else if (key == "input") {
     const auto* name = std::ranges::find(kInputModeNames, value);
-    if (name == kInputModeNames.end()) return NotOneOf(value, "auto, unary, stream, stored");
+    if (name == kInputModeNames.end()) return NotOneOf(value, "auto, unary, stream, stored, file");
     input = static_cast<InputMode>(name - kInputModeNames.begin());
+  } else if (key == "batch") {
+    TENFOLD_ASSIGN_OR_RETURN(batch, ParseCount(value));
   } else if (key == "timeout") {
     TENFOLD_ASSIGN_OR_RETURN(timeout, ParseDuration(value));
     has_own_timeout = true;
@@ -35,7 +37,7 @@ absl::Status Workload::Set(std::string_view key, std::string_view value) {
       return NotOneOf(value, "the weights 1, 2, 3 and so on");
     }
   } else {
-    return NotOneOf(key, "op, dtype, shape, axis, input, timeout, weight");
+    return NotOneOf(key, "op, dtype, shape, axis, input, batch, timeout, weight");
   }
   return absl::OkStatus();
 }
@@ -54,10 +56,11 @@ absl::Status Workload::SetAll(std::string_view settings) {
 
 std::string Workload::ToString() const {
   const auto append_name = [](std::string* out, Op op) { out->append(NameOf(op)); };
-  return absl::StrFormat("op=%s dtype=%s shape=%s axis=%s input=%s timeout=%s weight=%d",
+  return absl::StrFormat("op=%s dtype=%s shape=%s axis=%s input=%s%s timeout=%s weight=%d",
                          absl::StrJoin(ops, ",", append_name), std::string(NameOf(dtype)),
                          absl::StrJoin(shape, ","), axes ? absl::StrJoin(*axes, ",") : "all",
                          std::string(kInputModeNames[static_cast<size_t>(input)]),
+                         batch ? absl::StrFormat(" batch=%d", *batch) : "",
                          absl::FormatDuration(absl::Seconds(timeout.count())), weight);
 }
 

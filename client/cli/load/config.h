@@ -14,9 +14,9 @@ namespace tenfold::cli {
 
 using Seconds = std::chrono::duration<double>;
 
-enum class InputMode : uint8_t { kAuto, kUnary, kStream, kStored };
-inline constexpr std::array<std::string_view, 4> kInputModeNames = {"auto", "unary", "stream",
-                                                                    "stored"};
+enum class InputMode : uint8_t { kAuto, kUnary, kStream, kStored, kFile };
+inline constexpr std::array<std::string_view, 5> kInputModeNames = {"auto", "unary", "stream",
+                                                                    "stored", "file"};
 
 struct Workload {
   std::vector<Op> ops = {Op::kSum};
@@ -24,6 +24,7 @@ struct Workload {
   Dims shape = {1024, 1024};
   std::optional<Dims> axes;
   InputMode input = InputMode::kAuto;
+  std::optional<int> batch;  // How many reductions a call carries, if it is a batch.
   Seconds timeout{30};
   bool has_own_timeout = false;  // Such a part of a mix may be meant to give up.
   int weight = 1;
@@ -46,6 +47,7 @@ struct LoadConfig {
   Seconds duration{10};
   std::optional<Seconds> max_p99;
   std::optional<double> max_error_rate;
+  std::string data_root;  // Where the server's data root is, for inputs that are files.
   std::string report_path;
   std::string command;  // For the report, without any token.
 };

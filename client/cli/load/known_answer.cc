@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
 
+#include "client/cli/load/known_order.h"
 #include "client/cli/number_text.h"
 
 namespace tenfold::cli {
@@ -37,6 +39,11 @@ class Generator {
             IsComplex(dtype_) && !for_product_ ? Part(bits >> 24, position) : 0};
   }
 
+  // Of a pair. It shares every other element with the first, so that no covariance nearly cancels.
+  [[nodiscard]] double Second(int64_t group, int64_t position) const {
+    return (*this)(position % 2 == 0 ? group : ~group, position).real();
+  }
+
  private:
   [[nodiscard]] double Part(uint64_t bits, int64_t position) const {
     // A product stays in range if all but a few factors have magnitude 1.
@@ -52,7 +59,7 @@ class Generator {
   double scale_ = 1;
 };
 
-Tensor Generate(const Plan& plan, const Generator& generate) {
+Tensor Generate(const Plan& plan, const auto& generate) {
   // How far a step along each axis moves in the groups, or in the positions.
   const size_t rank = plan.shape.size();
   Dims steps(rank);
@@ -86,6 +93,9 @@ struct Group {
   Wide magnitudes = 0;
   Wide squares = 0;
   Wide exponentials = 0;  // Of the elements less the greatest.
+  Wide second_sum = 0;
+  Wide second_squares = 0;
+  Wide products = 0;  // Of the first and the second.
   int64_t nonzero = 0;
   std::complex<double> least;
   std::complex<double> greatest;
@@ -108,6 +118,12 @@ Group Summarize(const Plan& plan, const Generator& generate, int64_t index) {
     group.magnitudes += value.imag() == 0 ? std::abs(value.real()) : std::sqrt(square);
     group.nonzero += square != 0 ? 1 : 0;
     if (wants_product) group.product *= value.real();
+    if (plan.second) {
+      const Wide second = generate.Second(index, position);
+      group.second_sum += second;
+      group.second_squares += second * second;
+      group.products += second * value.real();
+    }
     if (less(value, group.least))
       std::tie(group.least, group.least_at) = std::pair(value, position);
     if (less(group.greatest, value))
@@ -121,10 +137,20 @@ Group Summarize(const Plan& plan, const Generator& generate, int64_t index) {
   return group;
 }
 
+Wide Correlation(Wide products, Wide squares, Wide second_squares) {
+  const Wide scale = std::sqrt(squares * second_squares);
+  return scale == 0 ? std::numeric_limits<Wide>::quiet_NaN() : products / scale;
+}
+
 WideComplex ValueOf(Op op, const Group& group) {
   const Wide sum_squared =
       group.sum.real() * group.sum.real() + group.sum.imag() * group.sum.imag();
-  const Wide variance = (group.count * group.squares - sum_squared) / (group.count * group.count);
+  // These three are the count squared times the variances and the covariance.
+  const Wide spread = group.count * group.squares - sum_squared;
+  const Wide second_spread =
+      group.count * group.second_squares - group.second_sum * group.second_sum;
+  const Wide joint_spread = group.count * group.products - group.sum.real() * group.second_sum;
+  const Wide variance = spread / (group.count * group.count);
   // clang-format off
   switch (op) {
     case Op::kSum: return group.sum;
@@ -145,6 +171,11 @@ WideComplex ValueOf(Op op, const Group& group) {
     case Op::kLogsumexp: return group.greatest.real() + std::log(group.exponentials);
     case Op::kAny: return group.nonzero > 0 ? 1 : 0;
     case Op::kAll: return static_cast<Wide>(group.nonzero) == group.count ? 1 : 0;
+    case Op::kAbsMax: return std::max(std::abs(group.least), std::abs(group.greatest));
+    case Op::kDot: return group.products;
+    case Op::kCov: return joint_spread / (group.count * group.count);
+    case Op::kCorr: return Correlation(joint_spread, spread, second_spread);
+    case Op::kCosine: return Correlation(group.products, group.squares, group.second_squares);
     default: break;
   }
   // clang-format on
@@ -153,7 +184,8 @@ WideComplex ValueOf(Op op, const Group& group) {
 
 bool IsBounded(const OutputPlan& output, DType input) {
   constexpr std::array kBounded = {Op::kVar,  Op::kStd,    Op::kL2,        Op::kSumSquare,
-                                   Op::kProd, Op::kLogSum, Op::kLogsumexp, Op::kRms};
+                                   Op::kProd, Op::kLogSum, Op::kLogsumexp, Op::kRms,
+                                   Op::kDot,  Op::kCov,    Op::kCorr,      Op::kCosine};
   if (output.op == Op::kL1) return IsComplex(input);
   return !IsInteger(output.dtype) && std::ranges::find(kBounded, output.op) != kBounded.end();
 }
@@ -181,11 +213,16 @@ bool Identical(const Tensor& a, const Tensor& b) {
   return SameType(a, b) && std::memcmp(a.bytes().data(), b.bytes().data(), a.bytes().size()) == 0;
 }
 
+bool Identical(const std::optional<Tensor>& a, const std::optional<Tensor>& b) {
+  return a && b ? Identical(*a, *b) : !a && !b;
+}
+
 bool Within(const Tensor& actual, const Tensor& expected, const std::vector<double>& tolerances) {
   if (tolerances.empty() || !SameType(actual, expected)) return false;
   for (int64_t i = 0; i < std::ssize(tolerances); ++i) {
     const std::complex<double> a = AsComplex(actual.ScalarAt(i));
     const std::complex<double> b = AsComplex(expected.ScalarAt(i));
+    if (std::isnan(a.real()) && std::isnan(b.real())) continue;
     if (a != b && !(std::abs(a - b) <= tolerances[i])) return false;
   }
   return true;
@@ -193,20 +230,27 @@ bool Within(const Tensor& actual, const Tensor& expected, const std::vector<doub
 
 }  // namespace
 
-bool KnownAnswer::Covers(Op op) { return op <= Op::kRms; }
-
 KnownAnswer::KnownAnswer(const Plan& plan) {
   const Generator generate(plan);
   input_ = Generate(plan, generate);
+  if (plan.second) second_ = Generate(plan, std::bind_front(&Generator::Second, generate));
   for (const OutputPlan& output : plan.outputs) {
-    expected_.push_back({.output = {output.op, Tensor(output.dtype, plan.result_shape)}});
-    if (output.has_index) expected_.back().output.indices.emplace(DType::kInt64, plan.result_shape);
+    const Dims shape = ShapeOf(plan, output);
+    expected_.push_back({.output = {output.op, Tensor(output.dtype, shape)}});
+    if (output.has_index) expected_.back().output.indices.emplace(DType::kInt64, shape);
   }
 
+  const bool orders = std::ranges::any_of(plan.outputs, IsOrderStatistic, &OutputPlan::op);
+  std::vector<double> elements(orders ? plan.group_size : 0);
   for (int64_t index = 0; index < plan.group_count; ++index) {
+    for (int64_t i = 0; i < std::ssize(elements); ++i) elements[i] = generate(index, i).real();
     const Group group = Summarize(plan, generate, index);
     for (size_t i = 0; i < expected_.size(); ++i) {
       auto& [output, tolerances] = expected_[i];
+      if (IsOrderStatistic(output.op)) {
+        SetOrderStatistic(plan, index, elements, output);
+        continue;
+      }
       const WideComplex value = ValueOf(output.op, group);
       SetElement(output.values, index,
                  IsInteger(output.values.dtype()) ? Scalar(static_cast<int64_t>(value.real()))
@@ -226,8 +270,8 @@ KnownAnswer::KnownAnswer(const Plan& plan) {
 bool KnownAnswer::Matches(const Result& result) const {
   const auto matches = [](const Output& actual, const Expected& expected) {
     const auto& [output, tolerances] = expected;
-    return actual.op == output.op && actual.indices.has_value() == output.indices.has_value() &&
-           (!output.indices || Identical(*actual.indices, *output.indices)) &&
+    return actual.op == output.op && Identical(actual.indices, output.indices) &&
+           Identical(actual.edges, output.edges) &&
            (Identical(actual.values, output.values) ||
             Within(actual.values, output.values, tolerances));
   };

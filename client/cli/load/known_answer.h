@@ -3,6 +3,7 @@
 // wherever the server must be. Immutable, and so thread-safe.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "tenfold/core/plan/plan.h"
@@ -12,12 +13,12 @@ namespace tenfold::cli {
 
 class KnownAnswer {
  public:
-  static bool Covers(Op op);
-
-  // Precondition: the plan has elements, and no options but ops and axes.
+  // Precondition: the plan has elements, and no options but ops, axes and those of
+  // ChooseOrderParameters. A second has the input's dtype.
   explicit KnownAnswer(const Plan& plan);
 
   [[nodiscard]] const Tensor& input() const { return input_; }
+  [[nodiscard]] const std::optional<Tensor>& second() const { return second_; }
 
   // Ops of the exact tier must match bit for bit, and the others within their promised bound.
   [[nodiscard]] bool Matches(const Result& result) const;
@@ -29,6 +30,7 @@ class KnownAnswer {
   };
 
   Tensor input_;
+  std::optional<Tensor> second_;
   std::vector<Expected> expected_;
 };
 

@@ -1,7 +1,5 @@
 #include "client/cli/load/runner.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -10,76 +8,22 @@
 #include <numbers>
 #include <thread>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "client/cli/load/known_answer.h"
+#include "client/cli/load/prepare.h"
 
 namespace tenfold::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using std::chrono::nanoseconds;
 
 // How long after the end an open-loop call that was due may still be sent.
 constexpr Seconds kGrace{1};
-constexpr Seconds kSetUpTimeout{10};
 
-CallOptions Within(Seconds timeout) { return {.timeout = duration_cast<nanoseconds>(timeout)}; }
-
-absl::StatusOr<Plan> PlanOf(const Workload& workload) {
-  for (const Op op : workload.ops) {
-    if (KnownAnswer::Covers(op)) continue;
-    return InvalidField("op", "the tester has no known answer for " + std::string(NameOf(op)));
-  }
-  TENFOLD_ASSIGN_OR_RETURN(Plan plan, MakePlan({.ops = workload.ops, .axes = workload.axes},
-                                               workload.dtype, workload.shape));
-  const int64_t most = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
-  const int64_t count = ElementCount(workload.shape);
-  if (count == 0 || count > (most - ResultBytes(plan)) / SizeOf(workload.dtype)) {
-    return InvalidField("shape",
-                        absl::StrFormat("%s must have elements and, with its result, fit in "
-                                        "half of this machine's memory (%d bytes)",
-                                        FormatShape(workload.shape), most));
-  }
-  return plan;
-}
-
-// A workload, ready to send.
-struct Prepared {
-  // Its own, so that its calls do not queue in a socket behind those of a larger workload.
-  std::vector<Client> clients;
-  KnownAnswer answer;
-  Reduction reduction;
-  CallOptions options;
-  std::string server_version;
-};
-
-absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions& options,
-                                 const Workload& workload, int connections) {
-  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, PlanOf(workload));
-  std::vector<Client> clients;
-  std::string version;
-  for (int i = 0; i < connections; ++i) {
-    TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
-    // A server that is too busy to describe itself is still one to test.
-    const absl::StatusOr<ServerInfo> server = client.Describe(Within(kSetUpTimeout));
-    if (!server.ok() && !RetryHint(server.status())) return server.status();
-    if (server.ok()) version = server->version;
-    clients.push_back(std::move(client));
-  }
-
-  Prepared work{std::move(clients), KnownAnswer(plan), {}, Within(workload.timeout), version};
-  const TensorView input = work.answer.input().view();
-  work.reduction = {input, {.ops = workload.ops, .axes = workload.axes}};
-  if (workload.input == InputMode::kUnary) work.options.transport = Transport::kUnary;
-  if (workload.input == InputMode::kStream) work.options.transport = Transport::kStream;
-  if (workload.input == InputMode::kStored) {
-    TENFOLD_ASSIGN_OR_RETURN(
-        work.reduction.source,
-        work.clients[0].Put(input, Within(std::max(workload.timeout, kSetUpTimeout))));
-  }
-  return work;
+// A batch has ended OK if all its items have.
+absl::Status StatusOfCall(const Replies& replies) {
+  absl::Status status;
+  for (const absl::StatusOr<Result>& reply : replies) status.Update(reply.status());
+  return status;
 }
 
 class Run {
@@ -157,10 +101,10 @@ class Run {
         SleepUntil(intended);
       }
       const size_t workload = WorkloadOf(ticket);
-      const absl::StatusOr<Result> reply = Send(caller, prepared_[workload]);
+      const Replies replies = Send(caller, prepared_[workload]);
       if (stop_.stop_requested()) break;
-      Record(workload, reply, intended);
-      if (const auto hint = RetryHint(reply.status()); hint && config_.backoff) {
+      Record(workload, replies, intended);
+      if (const auto hint = RetryHint(StatusOfCall(replies)); hint && config_.backoff) {
         SleepUntil(std::min<Seconds>(Now() + *hint, config_.duration));
       }
     }
@@ -168,23 +112,27 @@ class Run {
     if (++callers_done_ == config_.concurrency) changed_.notify_one();
   }
 
-  absl::StatusOr<Result> Send(int caller, const Prepared& work) const {
+  Replies Send(int caller, const Prepared& work) const {
     CallOptions options = work.options;
     options.stop = stop_.get_token();
     if (!config_.fresh_connections) {
-      return work.clients[caller % work.clients.size()].Reduce(work.reduction, options);
+      return work.Send(work.clients[caller % work.clients.size()], options);
     }
-    TENFOLD_ASSIGN_OR_RETURN(const Client client, Client::Connect(target_, options_));
-    return client.Reduce(work.reduction, options);
+    const absl::StatusOr<Client> client = Client::Connect(target_, options_);
+    if (!client.ok()) return {client.status()};
+    return work.Send(*client, options);
   }
 
-  void Record(size_t workload, const absl::StatusOr<Result>& reply, Seconds intended) {
+  void Record(size_t workload, const Replies& replies, Seconds intended) {
     const Seconds ended = Now();
     const KnownAnswer& answer = prepared_[workload].answer;
-    const bool wrong = reply.ok() && !answer.Matches(*reply);
-    const auto add_to = [&](Tally& tally) {
-      tally.Add(reply.status().code(), std::ssize(answer.input().bytes()), ended - intended);
-    };
+    const absl::Status status = StatusOfCall(replies);
+    const bool wrong = std::ranges::any_of(replies, [&](const absl::StatusOr<Result>& reply) {
+      return reply.ok() && !answer.Matches(*reply);
+    });
+    const int64_t bytes =
+        std::ssize(answer.input().bytes()) * std::ssize(replies) * (answer.second() ? 2 : 1);
+    const auto add_to = [&](Tally& tally) { tally.Add(status.code(), bytes, ended - intended); };
 
     const std::lock_guard lock(mutex_);
     result_.wrong_results += wrong ? 1 : 0;
@@ -193,9 +141,8 @@ class Run {
     add_to(result_.workloads[workload]);
     const auto interval = static_cast<size_t>(ended / result_.interval);
     if (interval < result_.timeline.size()) add_to(result_.timeline[interval]);
-    if (!reply.ok()) {
-      result_.first_errors.try_emplace(absl::StatusCodeToString(reply.status().code()),
-                                       reply.status().message());
+    if (!status.ok()) {
+      result_.first_errors.try_emplace(absl::StatusCodeToString(status.code()), status.message());
     }
   }
 
@@ -219,15 +166,10 @@ absl::StatusOr<LoadResult> RunLoad(const std::string& target, ClientOptions opti
                                    const LoadConfig& config, const LoadObserver& observe) {
   options.retry = false;
   std::vector<Prepared> prepared;
-  const absl::Cleanup delete_stored = [&] {
-    for (const Prepared& work : prepared) {
-      const auto* handle = std::get_if<Handle>(&work.reduction.source);
-      // One that cannot be deleted expires.
-      if (handle != nullptr) work.clients[0].Delete(*handle, Within(kSetUpTimeout)).IgnoreError();
-    }
-  };
+  PlacedInputs placed(config.data_root);
   for (const Workload& workload : config.workloads) {
-    TENFOLD_ASSIGN_OR_RETURN(Prepared work, Prepare(target, options, workload, config.connections));
+    TENFOLD_ASSIGN_OR_RETURN(Prepared work,
+                             Prepare(target, options, workload, config.connections, placed));
     prepared.push_back(std::move(work));
   }
   return Run(target, options, config, prepared).Execute(observe);

@@ -1,0 +1,85 @@
+#include "client/cli/load/known_order.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "client/cli/number_text.h"
+
+namespace tenfold::cli {
+namespace {
+
+void SetReal(Tensor& tensor, int64_t index, double value) {
+  SetElement(tensor, index,
+             IsInteger(tensor.dtype()) ? Scalar(static_cast<int64_t>(value)) : Scalar(value));
+}
+
+void SetQuantiles(const Plan& plan, int64_t group, std::span<const double> elements,
+                  Output& output) {
+  std::vector<double> sorted(elements.begin(), elements.end());
+  std::ranges::sort(sorted);
+  const std::vector<double> q = output.op == Op::kMedian ? std::vector{0.5} : plan.quantiles->q;
+  for (int64_t i = 0; i < std::ssize(q); ++i) {
+    const double position = q[i] * static_cast<double>(sorted.size() - 1);
+    const double below = sorted[static_cast<size_t>(position)];
+    const double above = sorted[static_cast<size_t>(std::ceil(position))];
+    SetReal(output.values, i * plan.group_count + group,
+            below + (position - std::floor(position)) * (above - below));
+  }
+}
+
+void SetHistogram(const Plan& plan, int64_t group, std::span<const double> elements,
+                  Output& output) {
+  const std::vector<double>& edges = plan.bins->edges;
+  const int64_t bins = std::ssize(edges) - 1;
+  for (int64_t bin = 0; bin < bins; ++bin) {
+    const auto is_inside = [&](double x) { return edges[bin] <= x && x < edges[bin + 1]; };
+    SetElement(output.values, group * bins + bin,
+               int64_t{std::ranges::count_if(elements, is_inside)});
+  }
+  if (output.edges) return;
+  output.edges.emplace(DType::kFloat64, Dims{bins + 1});
+  for (int64_t i = 0; i <= bins; ++i) SetReal(*output.edges, i, edges[i]);
+}
+
+void SetTop(const Plan& plan, int64_t group, std::span<const double> elements, Output& output) {
+  const int64_t k = plan.top->k;
+  std::vector<int64_t> order(elements.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::partial_sort(order, order.begin() + k, {},
+                            [&](int64_t i) { return std::pair(-elements[i], i); });
+  for (int64_t i = 0; i < k; ++i) {
+    SetReal(output.values, group * k + i, elements[order[i]]);
+    SetElement(*output.indices, group * k + i, order[i]);
+  }
+}
+
+}  // namespace
+
+bool IsOrderStatistic(Op op) {
+  return op == Op::kMedian || op == Op::kQuantile || op == Op::kHistogram || op == Op::kTopk;
+}
+
+void ChooseOrderParameters(ReduceSpec& spec) {
+  for (const Op op : spec.ops) {
+    if (op == Op::kQuantile) spec.quantiles = Quantiles{.q = {0.125, 0.5, 0.875}, .as_list = true};
+    if (op == Op::kTopk) spec.top = Top{.k = 3};
+    // Generated floats are within 1 and integers within 2^14, so none is on the last edge.
+    if (op == Op::kHistogram) {
+      spec.bins = Bins{.edges = {-0x1p15, -1024, -32, -1, -0.5, 0, 0.5, 1, 32, 1024, 0x1p15}};
+    }
+  }
+}
+
+void SetOrderStatistic(const Plan& plan, int64_t group, std::span<const double> elements,
+                       Output& output) {
+  if (output.op == Op::kHistogram) {
+    SetHistogram(plan, group, elements, output);
+  } else if (output.op == Op::kTopk) {
+    SetTop(plan, group, elements, output);
+  } else {
+    SetQuantiles(plan, group, elements, output);
+  }
+}
+
+}  // namespace tenfold::cli

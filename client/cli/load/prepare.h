@@ -1,0 +1,50 @@
+// Makes a workload ready to send: its connections, its inputs and their known answer.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/cli/load/config.h"
+#include "client/cli/load/known_answer.h"
+#include "tenfold/client/client.h"
+
+namespace tenfold::cli {
+
+// One for each reduction of a call, or one error for all.
+using Replies = std::vector<absl::StatusOr<Result>>;
+
+// Thread-safe once made.
+struct Prepared {
+  [[nodiscard]] Replies Send(const Client& client, const CallOptions& call) const;
+
+  // Its own, so that its calls do not queue in a socket behind those of a larger workload.
+  std::vector<Client> clients;
+  KnownAnswer answer;
+  std::vector<Reduction> reductions;
+  bool is_batch = false;
+  CallOptions options;
+  std::string server_version;
+};
+
+// Puts tensors where a workload wants them, and removes them when destroyed. Not thread-safe.
+class PlacedInputs {
+ public:
+  explicit PlacedInputs(std::string data_root) : data_root_(std::move(data_root)) {}
+  PlacedInputs(const PlacedInputs&) = delete;
+  PlacedInputs& operator=(const PlacedInputs&) = delete;
+  ~PlacedInputs();
+
+  absl::StatusOr<Source> Place(const Tensor& tensor, const Workload& workload,
+                               const Client& client);
+
+ private:
+  std::string data_root_;
+  std::vector<std::pair<Client, Handle>> stored_;
+  std::vector<std::string> files_;
+};
+
+absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions& options,
+                                 const Workload& workload, int connections, PlacedInputs& placed);
+
+}  // namespace tenfold::cli
