@@ -1,12 +1,14 @@
 #include "tenfold/core/engine/tasks.h"
 
 #include "tenfold/core/tensor/float_modes.h"
+#include "tenfold/core/tensor/wait_scope.h"
 
 namespace tenfold::engine {
 
 void Tasks::ForEach(int64_t count, absl::FunctionRef<absl::Status(int64_t)> task) {
   const auto run = [&](int64_t index) {
     const DefaultFloatEnvironment environment;
+    const WaitScope waits(context_.check_stop);
     absl::Status status = CheckStop();
     if (status.ok()) status = task(index);
     if (status.ok()) return;

@@ -46,6 +46,9 @@ class Container {
   // UNIMPLEMENTED names a codec, type or feature that is not read, and DATA_LOSS is a damaged file.
   [[nodiscard]] virtual absl::StatusOr<Variable> Open(std::string_view name,
                                                       std::optional<bool> decode) const = 0;
+
+  // About what it keeps of a parsed header, for a cache to weigh.
+  [[nodiscard]] virtual int64_t held_bytes() const { return 0; }
 };
 
 using SharedContainer = std::shared_ptr<const Container>;

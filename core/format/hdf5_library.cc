@@ -3,10 +3,12 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/names.h"
+#include "tenfold/core/store/lru_cache.h"
 
 #ifndef H5_HAVE_THREADSAFE
 #error "Tenfold needs a thread-safe HDF5, since other code in the process may use it too."
@@ -19,6 +21,12 @@ constexpr int64_t kBlockBytes = int64_t{32} << 10;
 constexpr size_t kKeptBlocks = 32;
 constexpr int64_t kMaxFetchedBytes = int64_t{256} << 20;
 constexpr const char* kDriverName = "tenfold";
+
+// The metadata of remote files, under one bound however many of them are cached.
+LruCache<File::Blocks>& KeptBlocks() {
+  static auto* const kCache = new LruCache<File::Blocks>(int64_t{32} << 20);
+  return *kCache;
+}
 
 // One attempt at File::With.
 struct Session {
@@ -171,17 +179,25 @@ std::unique_lock<std::mutex> LockLibrary() {
   return std::unique_lock(mutex);
 }
 
+File::File(StoredFile stored) : stored_(std::move(stored)) {
+  static std::atomic<uint64_t> count;
+  id_ = absl::StrCat(count++);
+}
+
 absl::Status File::With(absl::FunctionRef<absl::Status(hid_t)> work) const {
   std::unique_lock lock = LockLibrary();
   // Each attempt adds to its own blocks, so it cannot lose them to another thread's.
-  Blocks blocks = blocks_;
+  const std::shared_ptr<const Blocks> kept = KeptBlocks().Find(id_);
+  Blocks blocks = kept != nullptr ? *kept : Blocks();
   while (true) {
     Session session{stored_, blocks};
     current_session = &session;
     const absl::Status status = Attempt(work);
     current_session = nullptr;
     if (!session.wanted) {
-      if (blocks.size() <= kKeptBlocks) blocks_ = std::move(blocks);
+      if (!blocks.empty() && blocks.size() <= kKeptBlocks) {
+        KeptBlocks().Put(id_, std::make_shared<Blocks>(blocks), std::ssize(blocks) * kBlockBytes);
+      }
       return session.failure.ok() ? status : session.failure;
     }
     lock.unlock();

@@ -19,7 +19,7 @@ std::unique_lock<std::mutex> LockLibrary();
 
 class File {
  public:
-  explicit File(StoredFile stored) : stored_(std::move(stored)) {}
+  explicit File(StoredFile stored);
 
   [[nodiscard]] const StoredFile& stored() const { return stored_; }
 
@@ -32,7 +32,7 @@ class File {
 
  private:
   StoredFile stored_;
-  mutable Blocks blocks_;  // A remote file's metadata. Guarded by LockLibrary().
+  std::string id_;  // Of no other File in the process.
 };
 
 // Whether a read has failed, so that what `work` finds from now on must not be kept.

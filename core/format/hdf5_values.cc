@@ -161,7 +161,7 @@ absl::StatusOr<Attribute> OpenAttribute(hid_t object, const char* name) {
 
 absl::StatusOr<Json> ReadAttribute(hid_t object, const char* name) {
   TENFOLD_ASSIGN_OR_RETURN(const Attribute attribute, OpenAttribute(object, name));
-  if (attribute.id < 0) return Json();
+  if (attribute.id < 0 || attribute.count > kMaxAttributeValues) return Json();
   if (H5Tget_class(attribute.type) == H5T_STRING) {
     return attribute.count == 0 ? Json("") : ReadTexts(attribute);
   }
@@ -186,8 +186,11 @@ absl::StatusOr<Json> ReadAttributes(hid_t object) {
   TENFOLD_RETURN_IF_ERROR(
       Check(H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, note, &names)));
   Json attrs = Json::object();
+  size_t values = 0;
   for (const std::string& name : names) {
     TENFOLD_ASSIGN_OR_RETURN(Json value, ReadAttribute(object, name.c_str()));
+    values += value.size();
+    if (values > kMaxMetadataValues) return TooManyValues();
     if (!value.is_null()) attrs[name] = std::move(value);
   }
   return attrs;

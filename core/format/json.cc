@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/format/names.h"
 
 namespace tenfold::format {
 namespace {
@@ -18,6 +19,7 @@ absl::StatusOr<std::string> MarkNonFinite(std::string_view text) {
   std::string marked;
   marked.reserve(text.size());
   int depth = 0;
+  int64_t values = 0;
   bool in_string = false;
   while (!text.empty()) {
     const char letter = text.front();
@@ -30,6 +32,8 @@ absl::StatusOr<std::string> MarkNonFinite(std::string_view text) {
     }
     if (letter == '"') in_string = !in_string;
     if (!in_string) depth += (letter == '[' || letter == '{') - (letter == ']' || letter == '}');
+    if (!in_string && (letter == ',' || letter == '[' || letter == '{')) ++values;
+    if (values > kMaxMetadataValues) return TooManyValues();
     if (depth > kMaxJsonDepth) {
       return absl::DataLossError(absl::StrCat("it is nested more than ", kMaxJsonDepth, " deep"));
     }
@@ -71,6 +75,10 @@ void AppendJson(const Json& value, std::string& out) {
 }
 
 }  // namespace
+
+absl::Status TooManyValues() {
+  return Unsupported(absl::StrCat("metadata with over ", kMaxMetadataValues, " values"));
+}
 
 absl::StatusOr<Json> ParseJson(std::string_view text) {
   TENFOLD_ASSIGN_OR_RETURN(const std::string marked, MarkNonFinite(text));

@@ -15,7 +15,14 @@ namespace tenfold::format {
 
 using Json = nlohmann::json;
 
-// DATA_LOSS if it is malformed or nested too deeply.
+// A value in a tree takes up to a hundred times its bytes in a file, and no call is charged for
+// that. So the metadata of one array, group or header may have this many.
+inline constexpr int64_t kMaxMetadataValues = 1 << 18;
+absl::Status TooManyValues();
+// A binary attribute with more is data, which says nothing of a variable's meaning. It is left out.
+inline constexpr int64_t kMaxAttributeValues = 1 << 16;
+
+// DATA_LOSS if it is malformed or nested too deeply, or TooManyValues.
 absl::StatusOr<Json> ParseJson(std::string_view text);
 std::string DumpJson(const Json& value);
 

@@ -91,6 +91,7 @@ class HeaderCursor {
     TENFOLD_ASSIGN_OR_RETURN(const uint64_t found, Word(4));
     TENFOLD_ASSIGN_OR_RETURN(const int64_t length, Count());
     if (found != tag && (found != 0 || length != 0)) return BadHeader("a list has the wrong tag");
+    TENFOLD_RETURN_IF_ERROR(CountValues(std::min(length, file_.size())));
     return length;
   }
 
@@ -105,7 +106,8 @@ class HeaderCursor {
                                Take(SaturatingMultiply(count, SizeOf(type.dtype))));
       if (type.is_text) {
         attrs[name] = value.substr(0, value.find_last_not_of('\0') + 1);
-      } else {
+      } else if (count <= kMaxAttributeValues) {
+        TENFOLD_RETURN_IF_ERROR(CountValues(count));
         std::vector<std::byte> elements(value.size());
         codec::SwapBytes(std::as_bytes(std::span(value)), SizeOf(type.dtype), elements.data());
         attrs[name] = JsonOfElements(type.dtype, elements);
@@ -115,8 +117,15 @@ class HeaderCursor {
   }
 
   [[nodiscard]] int64_t position() const { return at_; }
+  // About what the fields so far take, once parsed.
+  [[nodiscard]] int64_t parsed_bytes() const { return 2 * at_ + 128 * values_; }
 
  private:
+  absl::Status CountValues(int64_t count) {
+    values_ += count;
+    return values_ <= kMaxMetadataValues ? absl::OkStatus() : TooManyValues();
+  }
+
   absl::StatusOr<int64_t> NonNegative(int64_t bytes) {
     TENFOLD_ASSIGN_OR_RETURN(const uint64_t value, Word(bytes));
     if (value > INT64_MAX) return BadHeader("a size is negative");
@@ -127,6 +136,7 @@ class HeaderCursor {
   int version_ = 1;
   std::string bytes_;
   int64_t at_ = 0;
+  int64_t values_ = 0;
 };
 
 class Netcdf3 final : public Container {
@@ -147,8 +157,11 @@ class Netcdf3 final : public Container {
     TENFOLD_ASSIGN_OR_RETURN(left, cursor.ListLength(kVariableTag));
     for (; left > 0; --left) TENFOLD_RETURN_IF_ERROR(ReadVariable(cursor));
     header_bytes_ = cursor.position();
+    held_bytes_ = cursor.parsed_bytes();
     return CountRecords(records, records == UINT64_MAX >> (64 - 8 * cursor.count_bytes()));
   }
+
+  [[nodiscard]] int64_t held_bytes() const override { return held_bytes_; }
 
   [[nodiscard]] absl::StatusOr<Listing> List() const override {
     ListingBuilder listing;
@@ -253,6 +266,7 @@ class Netcdf3 final : public Container {
   Json attrs_;
   std::map<std::string, Entry, std::less<>> variables_;
   int64_t header_bytes_ = 0;
+  int64_t held_bytes_ = 0;
   int64_t records_ = 0;
   int64_t record_bytes_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "tenfold/core/format/zarr.h"
 
 #include <cstring>
+#include <mutex>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -100,10 +101,15 @@ void DecodeBase64Fill(Json& attrs) {
 
 class Zarr final : public Container {
  public:
-  Zarr(SharedStore store, std::string root) : store_(std::move(store)), root_(std::move(root)) {}
+  Zarr(SharedStore store, std::string root, std::optional<std::string> wanted)
+      : store_(std::move(store)), root_(std::move(root)) {
+    if (!wanted || !store_->is_remote() || !CheckStaysInside(*wanted).ok()) return;
+    wanted_ = std::move(wanted);
+    wanted_reader_ = std::make_unique<NodeReader>(*store_, Directory(*wanted_));
+  }
 
   [[nodiscard]] absl::StatusOr<Listing> List() const override {
-    TENFOLD_ASSIGN_OR_RETURN(const ZarrNode root, NodeReader(*store_, root_).Wait());
+    TENFOLD_ASSIGN_OR_RETURN(const ZarrNode root, NodeAt(""));
     ListingBuilder listing;
     if (root.is_array) {
       listing.Add("", {}, {});
@@ -131,7 +137,8 @@ class Zarr final : public Container {
       for (NodeReader& reader : readers) {
         const std::string path = paths[next++];
         const absl::StatusOr<ZarrNode> node = reader.Wait();
-        if (absl::IsDataLoss(node.status()) || absl::IsPermissionDenied(node.status())) {
+        if (absl::IsDataLoss(node.status()) || absl::IsPermissionDenied(node.status()) ||
+            absl::IsUnimplemented(node.status())) {
           listing.Add(path, {}, {});  // Open says what is wrong with it.
         } else if (!node.ok()) {
           if (!absl::IsNotFound(node.status())) return About(Quoted(path), node.status());
@@ -149,7 +156,7 @@ class Zarr final : public Container {
                                               std::optional<bool> decode) const override {
     if (name.starts_with('/')) name.remove_prefix(1);
     if (!name.empty()) TENFOLD_RETURN_IF_ERROR(CheckStaysInside(name));
-    absl::StatusOr<ZarrNode> node = NodeReader(*store_, Directory(name)).Wait();
+    absl::StatusOr<ZarrNode> node = NodeAt(name);
     if (node.ok() ? !node->is_array : absl::IsNotFound(node.status())) return NoSuchArray(name);
     absl::StatusOr<Variable> variable = node.ok() ? OpenNode(name, *node, decode) : node.status();
     return name.empty() ? variable : About(Quoted(name), std::move(variable));
@@ -158,6 +165,12 @@ class Zarr final : public Container {
  private:
   [[nodiscard]] std::string Directory(std::string_view path) const {
     return path.empty() ? root_ : JoinKey(root_, path);
+  }
+
+  [[nodiscard]] absl::StatusOr<ZarrNode> NodeAt(std::string_view path) const {
+    if (wanted_ != path) return NodeReader(*store_, Directory(path)).Wait();
+    std::call_once(waited_, [&] { wanted_node_ = std::exchange(wanted_reader_, nullptr)->Wait(); });
+    return wanted_node_;
   }
 
   absl::Status AddChildren(const std::string& group, std::vector<std::string>& paths) const {
@@ -208,13 +221,17 @@ class Zarr final : public Container {
 
   SharedStore store_;
   std::string root_;
+  std::optional<std::string> wanted_;
+  mutable std::once_flag waited_;
+  mutable std::unique_ptr<NodeReader> wanted_reader_;
+  mutable absl::StatusOr<ZarrNode> wanted_node_;
 };
 
 }  // namespace
 
-SharedContainer OpenZarr(SharedStore store, std::string key) {
+SharedContainer OpenZarr(SharedStore store, std::string key, std::optional<std::string> wanted) {
   while (key.size() > 1 && key.ends_with('/')) key.pop_back();
-  return std::make_shared<Zarr>(std::move(store), std::move(key));
+  return std::make_shared<Zarr>(std::move(store), std::move(key), std::move(wanted));
 }
 
 }  // namespace tenfold::format

@@ -5,8 +5,10 @@
 
 namespace tenfold::format {
 
-// Reads nothing and keeps nothing, so each call sees the store as it is then, and is NOT_FOUND if
-// `key` is no Zarr directory. A Variable remembers the indexes of shards: it serves one reading.
-SharedContainer OpenZarr(SharedStore store, std::string key);
+// Never waits: the calls are NOT_FOUND if `key` is no Zarr directory. Each sees the store as it is
+// then, except that a remote store's node named `wanted` is asked for at once, and read only once.
+// A Variable remembers the indexes of shards: it serves one reading.
+SharedContainer OpenZarr(SharedStore store, std::string key,
+                         std::optional<std::string> wanted = std::nullopt);
 
 }  // namespace tenfold::format

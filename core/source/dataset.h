@@ -51,7 +51,9 @@ absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat
 SharedDataset CheckpointDataset(const Place& directory,
                                 std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache);
 
-// A file, a Zarr store, or a directory that holds a checkpoint.
-absl::StatusOr<SharedDataset> OpenDataset(const Place& place, HeaderCache& cache);
+// A file, a Zarr store, or a directory that holds a checkpoint. `wanted` names the array that is
+// likely to be opened.
+absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const std::string& wanted,
+                                          HeaderCache& cache);
 
 }  // namespace tenfold::source

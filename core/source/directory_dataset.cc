@@ -13,8 +13,8 @@ constexpr size_t kMaxShardsWithoutIndex = 1000;
 
 class ZarrDataset final : public Dataset {
  public:
-  explicit ZarrDataset(const Place& place)
-      : place_(place), container_(format::OpenZarr(place.store, place.key)) {}
+  ZarrDataset(const Place& place, const std::string& wanted)
+      : place_(place), container_(format::OpenZarr(place.store, place.key, wanted)) {}
 
   [[nodiscard]] absl::StatusOr<format::Listing> List() const override { return container_->List(); }
 
@@ -108,17 +108,20 @@ absl::StatusOr<SharedDataset> OpenListedCheckpoint(const Place& directory, Heade
 }
 
 // Null if it is of no known format.
-absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, HeaderCache& cache) {
+absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, const std::string& wanted,
+                                            HeaderCache& cache) {
   // These are found without a listing, which a web server has not and a bucket may refuse.
   constexpr std::array kMarks = {"zarr.json", ".zarray", ".zgroup", "model.safetensors.index.json"};
   std::vector<ObjectRead> reads;
   reads.reserve(kMarks.size());
   for (const char* mark : kMarks) reads.push_back({JoinKey(place.key, mark), ByteRange::First(0)});
   const std::vector<PendingRead> pending = place.store->Start(reads);
+  // Made before it is known to be one, so that the array's metadata arrives along with the marks.
+  const SharedDataset zarr = std::make_shared<ZarrDataset>(place, wanted);
   absl::Status failure;
   for (size_t index = 0; index < kMarks.size(); ++index) {
     const absl::Status status = pending[index]().status();
-    if (status.ok() && index + 1 < kMarks.size()) return std::make_shared<ZarrDataset>(place);
+    if (status.ok() && index + 1 < kMarks.size()) return zarr;
     if (status.ok()) return OpenFileDataset(place.Child(kMarks[index]), cache);
     if (!absl::IsNotFound(status)) failure.Update(status);
   }
@@ -133,7 +136,8 @@ SharedDataset CheckpointDataset(const Place& directory,
   return std::make_shared<Checkpoint>(directory, std::move(index), cache);
 }
 
-absl::StatusOr<SharedDataset> OpenDataset(const Place& place, HeaderCache& cache) {
+absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const std::string& wanted,
+                                          HeaderCache& cache) {
   const bool is_remote = place.store->is_remote();
   absl::StatusOr<SharedDataset> file = absl::NotFoundError("there is no such object");
   if (!is_remote || !(place.key.empty() || place.key.ends_with(".zarr"))) {
@@ -145,7 +149,7 @@ absl::StatusOr<SharedDataset> OpenDataset(const Place& place, HeaderCache& cache
       absl::IsNotFound(error) ||
       (is_remote && (absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error)));
   if (!may_be_directory) return file;
-  absl::StatusOr<SharedDataset> directory = OpenDirectory(place, cache);
+  absl::StatusOr<SharedDataset> directory = OpenDirectory(place, wanted, cache);
   if (directory.ok() && *directory != nullptr) return directory;
   if (!absl::IsNotFound(error)) return file;
   if (!directory.ok()) return directory;

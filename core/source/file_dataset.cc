@@ -48,7 +48,7 @@ absl::Status ReadContent(const Place& place, Store::Object object, FileHeader& h
   return absl::OkStatus();
 }
 
-int64_t WeightOf(const FileHeader& header, int64_t file_bytes) {
+int64_t WeightOf(const FileHeader& header) {
   int64_t weight = sizeof(header);
   if (const auto* tensors = std::get_if<SafetensorsHeader>(&header.content)) {
     weight += std::ssize(tensors->metadata_json);
@@ -57,9 +57,8 @@ int64_t WeightOf(const FileHeader& header, int64_t file_bytes) {
     for (const auto& entry : *members) weight += std::ssize(entry.first) + 200;
   } else if (const auto* index = std::get_if<CheckpointIndex>(&header.content)) {
     for (const auto& [name, shard] : *index) weight += std::ssize(name) + std::ssize(shard) + 112;
-  } else if (std::holds_alternative<format::SharedContainer>(header.content)) {
-    // A guess at its attributes and its tables of chunks.
-    weight += (16 << 10) + std::min<int64_t>(file_bytes >> 12, 4 << 20);
+  } else if (const auto* container = std::get_if<format::SharedContainer>(&header.content)) {
+    weight += (16 << 10) + (*container)->held_bytes();
   }
   return weight;
 }
@@ -172,7 +171,7 @@ absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& c
     TENFOLD_RETURN_IF_ERROR(ReadContent(place, object, fresh));
     TENFOLD_ASSIGN_OR_RETURN(fresh.version, Version::OfFile(place, object));
     header = std::make_shared<const FileHeader>(std::move(fresh));
-    if (object.version_tells) cache.Put(id, header, WeightOf(*header, object.info.size));
+    if (object.version_tells) cache.Put(id, header, WeightOf(*header));
   }
   if (const auto* index = std::get_if<CheckpointIndex>(&header->content)) {
     Place directory = place;

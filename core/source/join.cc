@@ -11,17 +11,21 @@
 #include "absl/strings/str_join.h"
 #include "tenfold/core/engine/reduce.h"
 #include "tenfold/core/source/time_units.h"
+#include "tenfold/core/tensor/wait_scope.h"
 
 namespace tenfold::source {
 namespace {
 
 // Of a longer coordinate, this many evenly spaced values are compared.
 constexpr int64_t kMostComparedValues = 1 << 16;
+// Coordinates are decoded while the files are opened, before the call is charged.
+constexpr int64_t kMaxCoordinateChunk = 1 << 21;
 
 struct Coordinate {
   std::vector<double> values;
   std::string units;
   std::string calendar;
+  double precision = 0;  // How far, relative to the largest value, writers of one grid may differ.
 };
 
 // Nothing if the file has none, or it is not numeric. About `most` values are read, from the first.
@@ -42,12 +46,19 @@ absl::StatusOr<std::optional<Coordinate>> CoordinateOf(const Dataset& dataset,
     if (absl::IsUnimplemented(found.status())) break;
     TENFOLD_RETURN_IF_ERROR(found.status());
     if (found->variable.array.shape() != Dims{extent}) break;
+    if (!found->variable.chunks.empty() && found->variable.chunks[0] > kMaxCoordinateChunk) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("its coordinate ", Quoted(variable.dims[axis]), " has chunks of over ",
+                       kMaxCoordinateChunk, " values; open each file and concatenate them"));
+    }
     const View spaced = SliceView{{{.step = std::max<int64_t>((extent - 1) / (most - 1), 1)}}};
     TENFOLD_ASSIGN_OR_RETURN(const Array array, ApplyViews(found->variable.array, {&spaced, 1}));
-    TENFOLD_ASSIGN_OR_RETURN(const Result result, Read(array, Context()));
+    TENFOLD_ASSIGN_OR_RETURN(const Result result,
+                             Read(array, Context{.check_stop = WaitScope::Current()}));
     const Tensor& values = result.outputs[0].values;
     Coordinate coordinate{std::vector<double>(values.size()), found->variable.units,
-                          found->variable.calendar};
+                          found->variable.calendar,
+                          array.dtype() == DType::kFloat32 ? 2e-7 : 1e-12};
     for (int64_t at = 0; at < values.size(); ++at) coordinate.values[at] = values.DoubleAt(at);
     return coordinate;
   }
@@ -89,12 +100,22 @@ absl::Status CheckJoinable(const format::Variable& variable, const format::Varia
   return Disagrees(first, "units", Quoted(variable.units), Quoted(model.units));
 }
 
-// Files of one grid may hold it in different precisions.
-bool IsSameGrid(const Coordinate& a, const Coordinate& b) {
+// Files of one grid may hold it in different precisions, and times in different units.
+bool IsSameGrid(const Coordinate& a, Coordinate b) {
+  const std::optional<TimeUnits> ours = ParseTimeUnits(a.units, a.calendar);
+  const std::optional<TimeUnits> theirs = ParseTimeUnits(b.units, b.calendar);
+  if (ours && theirs) {
+    for (double& value : b.values) {
+      value = (theirs->origin - ours->origin + value * theirs->step) / ours->step;
+    }
+  }
   double scale = 0;
-  for (const double value : a.values) scale = std::fmax(scale, std::abs(value));
+  for (const double value : a.values) {
+    if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
+  }
+  const double tolerance = std::max(a.precision, b.precision) * scale;
   return std::ranges::equal(a.values, b.values, [&](double x, double y) {
-    return x == y || std::abs(x - y) <= 2e-7 * scale || (std::isnan(x) && std::isnan(y));
+    return x == y || std::abs(x - y) <= tolerance || (std::isnan(x) && std::isnan(y));
   });
 }
 
@@ -149,9 +170,12 @@ absl::Status ForEachPart(size_t count, bool waits, absl::FunctionRef<absl::Statu
   constexpr size_t kWaitingThreads = 16;
   std::vector<absl::Status> statuses(count);
   std::atomic<size_t> next = 0;
+  const WaitScope::Check check_stop = WaitScope::Current();
   const auto work = [&] {
+    const WaitScope scope(check_stop);
     for (size_t index = next++; index < count; index = next++) {
-      statuses[index] = task(index);
+      if (check_stop) statuses[index] = check_stop();
+      if (statuses[index].ok()) statuses[index] = task(index);
       if (!statuses[index].ok()) next = count;
     }
   };

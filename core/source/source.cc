@@ -53,7 +53,8 @@ absl::StatusOr<std::vector<Part>> OpenParts(const source::Places& places, const 
   const auto open = [&](size_t index) {
     Part& part = parts[index];
     const absl::StatusOr<source::SharedDataset> dataset =
-        spec.raw ? OpenRawDataset(part.place, *spec.raw) : OpenDataset(part.place, cache);
+        spec.raw ? OpenRawDataset(part.place, *spec.raw)
+                 : OpenDataset(part.place, spec.name, cache);
     if (dataset.ok()) part.dataset = *dataset;
     if (absl::IsNotFound(dataset.status()) && source::IsPattern(part.place.key)) {
       return ErrorIn(part, InvalidField("concat",
@@ -147,7 +148,9 @@ struct Sources::State {
       listing.entries[index] = {name, OpenNamed(parts, name, spec)};
       // That is no fact about the array.
       const absl::Status& status = listing.entries[index].array.status();
-      return absl::IsUnavailable(status) || absl::IsAborted(status) ? status : absl::OkStatus();
+      const bool is_passing = absl::IsUnavailable(status) || absl::IsAborted(status) ||
+                              absl::IsCancelled(status) || absl::IsDeadlineExceeded(status);
+      return is_passing ? status : absl::OkStatus();
     };
     TENFOLD_RETURN_IF_ERROR(source::ForEachPart(
         held->entries.size(), parts.size() == 1 && parts[0].place.store->is_remote(), open));

@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "tenfold/core/tensor/mutex.h"
+#include "tenfold/core/tensor/wait_scope.h"
 
 namespace tenfold {
 namespace {
@@ -27,6 +28,7 @@ constexpr int kMaxRequestsPerOrigin = 32;
 constexpr int kMaxAttempts = 6;
 constexpr int kMaxRedirects = 5;
 constexpr std::chrono::milliseconds kFirstPause(50);
+constexpr std::chrono::milliseconds kStopCheckPeriod(20);
 // No attempt starts this long after the first.
 constexpr std::chrono::seconds kRetryWindow(30);
 // NOLINTBEGIN(google-runtime-int): libcurl takes and gives long.
@@ -270,7 +272,13 @@ PendingResponse StartGet(HttpRequest request) {
       transfer.result.get_future());
   transfer.waiter = future;
   HttpLoop::OfThisProcess().Add(std::move(transfer));
-  return [future]() -> const absl::StatusOr<HttpResponse>& { return future->get(); };
+  return [future]() -> absl::StatusOr<HttpResponse> {
+    const WaitScope::Check check_stop = WaitScope::Current();
+    while (check_stop && future->wait_for(kStopCheckPeriod) == std::future_status::timeout) {
+      TENFOLD_RETURN_IF_ERROR(check_stop());
+    }
+    return future->get();
+  };
 }
 
 std::string UrlEncoded(std::string_view text, std::string_view kept) {

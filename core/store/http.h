@@ -24,8 +24,9 @@ struct HttpRequest {
   std::string secret_key;
 };
 
-// Waits, any number of times. Destroying every copy gives the request up. Errors hold no address.
-using PendingResponse = std::function<const absl::StatusOr<HttpResponse>&()>;
+// Waits, any number of times, or until the thread's WaitScope says to stop. Destroying every copy
+// gives the request up. Errors hold no address.
+using PendingResponse = std::function<absl::StatusOr<HttpResponse>()>;
 PendingResponse StartGet(HttpRequest request);
 
 // Percent-encoding, of all but unreserved characters and those in `kept`.

@@ -1,5 +1,7 @@
 #include "tenfold/core/store/object_source.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 
@@ -11,8 +13,12 @@ namespace tenfold {
 namespace {
 
 LruCache<Blob>& CachedBlocks() {
-  static auto* const kCache = new LruCache<Blob>(int64_t{16} << 20);
-  return *kCache;
+  constexpr int64_t kCapacity = int64_t{16} << 20;
+  static auto* cache = new LruCache<Blob>(kCapacity);
+  // A child takes a new one, since a thread that it lacks may hold the old one's lock.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { cache = new LruCache<Blob>(kCapacity); });
+  return *cache;
 }
 
 class StoredObject final : public ByteSource {

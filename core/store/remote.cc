@@ -182,8 +182,7 @@ class BucketStore final : public RemoteStore {
           bucket_url_, "?",
           token.empty() ? "" : "continuation-token=" + UrlEncoded(token, "") + "&",
           "delimiter=%2F&list-type=2", prefix.empty() ? "" : "&prefix=" + UrlEncoded(prefix, ""));
-      TENFOLD_ASSIGN_OR_RETURN(const HttpResponse response,
-                               absl::StatusOr<HttpResponse>(StartGet(request)()));
+      TENFOLD_ASSIGN_OR_RETURN(const HttpResponse response, StartGet(request)());
       if (response.status != 200) return RefusalOf(response, /*is_s3=*/true);
       TENFOLD_ASSIGN_OR_RETURN(const S3Page page, ParseS3Page(response.blob.text(), prefix));
       entries.insert(entries.end(), page.entries.begin(), page.entries.end());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tenfold/core/tensor/wait_scope.h"
+
 namespace tenfold::server {
 namespace {
 
@@ -36,6 +38,7 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
 
 absl::StatusOr<Step> CallScope::Run(const Step& step) {
   TENFOLD_RETURN_IF_ERROR(check_stop());
+  const WaitScope waits(check_stop);
   absl::StatusOr<Step> next = step.run();
   if (!next.ok()) return Explain(next.status());
   return next;
@@ -81,6 +84,7 @@ absl::StatusOr<Step> Handler::Receive(const proto::WireBytes& message) {
 }
 
 absl::StatusOr<Step> Handler::Accept(proto::Parcel request) {
+  const WaitScope waits(scope_.check_stop);
   request_ = std::move(request);
   return Holding(HandleParcel(request_));
 }

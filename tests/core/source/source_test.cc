@@ -9,9 +9,11 @@
 
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <numeric>
 
 #include "tenfold/core/engine/reduce.h"
+#include "tenfold/core/tensor/wait_scope.h"
 #include "tests/core/base/checks.h"
 #include "tests/core/source/mock_server.h"
 
@@ -139,6 +141,52 @@ TEST(RemoteSource, AHeaderIsReadAgainOnlyWhenItsObjectChanges) {
   EXPECT_EQ(sources.Open({{"web:x"}}, "file").value().array.shape(), Dims());
   EXPECT_EQ(server.requests().size(), kRequestsToParse + 1);
   EXPECT_EQ(sources.Open({{"web:x"}}, "file").value().array.shape(), Dims({1}));
+}
+
+constexpr char kZarray[] =
+    R"({"zarr_format":2,"shape":[1],"chunks":[1],"dtype":"|u1","order":"C"})";
+
+TEST(RemoteSource, AZarrArrayOpensInOneRoundTrip) {
+  std::promise<void> asked;
+  const std::shared_future<void> array_was_asked_for = asked.get_future();
+  const MockServer server([&](const MockRequest& request) {
+    if (request.target() == "/x.zarr/a/.zarray") {
+      asked.set_value();
+      return Serve(request, kZarray);
+    }
+    if (request.target() != "/x.zarr/.zgroup") return Reply(404);
+    const bool is_together =
+        array_was_asked_for.wait_for(std::chrono::seconds(10)) == std::future_status::ready;
+    return is_together ? Serve(request, "{}") : Reply(400);
+  });
+  EXPECT_EQ(MountOf(server).Open({{"web:x.zarr"}, "a"}, "file").status(), absl::OkStatus());
+}
+
+TEST(RemoteSource, ACallStopsWhileTheServerSaysNothing) {
+  std::atomic<bool> stalled = false;
+  std::promise<void> done;
+  const std::shared_future<void> test_is_done = done.get_future();
+  const MockServer server([&](const MockRequest& request) {
+    if (request.target() == "/x.zarr/.zarray") return Serve(request, kZarray);
+    if (request.target() == "/x.zarr/0" || request.target().ends_with(".npy")) {
+      stalled = true;
+      test_is_done.wait_for(std::chrono::seconds(10));
+    }
+    return Reply(404);
+  });
+  const WaitScope::Check check_stop = [&] {
+    return stalled ? absl::CancelledError() : absl::OkStatus();
+  };
+  const Sources sources = MountOf(server);
+  const Array array = sources.Open({{"web:x.zarr"}}, "file").value().array;
+  EXPECT_EQ(Read(array, {.check_stop = check_stop}).status().code(), absl::StatusCode::kCancelled);
+
+  stalled = false;
+  const WaitScope scope(check_stop);
+  EXPECT_EQ(
+      sources.Open({.paths = {"web:1.npy", "web:2.npy"}, .concat = "0"}, "file").status().code(),
+      absl::StatusCode::kCancelled);
+  done.set_value();
 }
 
 TEST(Mounts, BadOnesAreRefused) {
