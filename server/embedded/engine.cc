@@ -75,6 +75,10 @@ absl::Status Call::Send(std::string_view serialized_request, proto::Payloads pay
   if (!std::in_range<int>(serialized_request.size()) ||
       !message->ParseFromArray(serialized_request.data(),
                                static_cast<int>(serialized_request.size()))) {
+    // The server's parser says why.
+    const proto::WireBytes bytes{{std::as_bytes(std::span(serialized_request))}};
+    const absl::Status why = proto::SplitMessage(bytes, *message).status();
+    if (!why.ok()) return impl_->Run([&] { return absl::StatusOr<Step>(why); });
     message.reset();
   }
   return Send({std::move(message), std::move(payloads)});

@@ -137,6 +137,7 @@ absl::StatusOr<OpenedArray> Opener::Shared(std::string key,
   auto found = sources_.find(key);
   if (found == sources_.end()) {
     TENFOLD_ASSIGN_OR_RETURN(OpenedArray opened, open());
+    TENFOLD_RETURN_IF_ERROR(ChargeDescription(opened));
     found = sources_.emplace(std::move(key), Source{std::move(opened)}).first;
   }
   // Naming a source again adds to the work, and not to what is held.
@@ -167,6 +168,7 @@ absl::StatusOr<OpenedArray> Opener::OpenExpression(const v1::Expression& express
     } else {
       return InvalidField(name, "it has no kind; set operand, scalar or step");
     }
+    if (!nodes.empty()) std::string().swap(nodes.back().attrs_json);  // Only the last's are used.
     nodes.push_back(std::move(value));
   }
   return std::move(nodes.back());
@@ -185,6 +187,13 @@ absl::StatusOr<OpenedArray> Opener::OpenConcatenation(const v1::Concatenation& c
   }
   TENFOLD_ASSIGN_OR_RETURN(const Array array, Concatenate(parts, concatenation.axis(), field));
   return OpenedArray{array, CommonNames(names, array.shape().size())};
+}
+
+absl::Status Opener::ChargeDescription(const OpenedArray& opened) const {
+  int64_t bytes = std::ssize(opened.attrs_json);
+  for (const std::string& name : opened.dims) bytes += std::ssize(name);
+  // What a request is charged for naming a source covers a short one.
+  return bytes > kKiB ? scope_.memory.GrowNow(bytes) : absl::OkStatus();
 }
 
 void Opener::NextJob() { job_ = {.number = job_.number + 1}; }

@@ -31,6 +31,10 @@ class Opener {
   absl::StatusOr<OpenedArray> OpenStored(const std::string& handle, const std::string& field);
   absl::StatusOr<OpenedArray> OpenFile(const v1::FileTensor& file, const std::string& field);
 
+  // For a copy of its names and attributes that lasts as long as the call. A few bytes of a request
+  // can name megabytes of them.
+  [[nodiscard]] absl::Status ChargeDescription(const OpenedArray& opened) const;
+
   // The rest is about what has been opened since NextJob, or else since construction.
   void NextJob();
   // Counts a buffer that is not in the request, such as a stream's.

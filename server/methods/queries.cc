@@ -78,6 +78,7 @@ JobOr<v1::InferShapesResponse> MakeJob(Opener& /*opener*/, const v1::InferShapes
 
 JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request) {
   TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, OpenSubject(opener, request));
+  TENFOLD_RETURN_IF_ERROR(opener.ChargeDescription(opened));
   return Answered(EncodeStat(opened));
 }
 

@@ -1,5 +1,9 @@
 """reduce_many and batch."""
 
+import re
+from pathlib import Path
+
+import netCDF4
 import numpy as np
 import pytest
 
@@ -89,6 +93,7 @@ def test_an_item_that_nests_too_deeply_fails_alone(client):
     first, failed, last = client.reduce_many([[1], deep, [2]], "sum", return_exceptions=True)
     assert (first, last) == (1, 2)
     assert isinstance(failed, tenfold.InvalidArgumentError)
+    assert "nests more than the limit of 100" in str(failed)
 
 
 def test_an_item_past_the_limit_on_metadata_fails_alone(remote):
@@ -103,3 +108,15 @@ def test_results_that_fit_the_server_only_apart(start_server):
         inputs = [np.broadcast_to(float(n), 500_000) for n in range(16)]
         for x, result in zip(inputs, client.reduce_many(inputs, "max", ()), strict=True):
             assert_same_bits(result, x)
+
+
+@pytest.mark.parametrize("spelling", ["z", "{dots}z"])
+def test_long_attributes_count_against_the_memory_limit(start_server, tmp_path, spelling):
+    with netCDF4.Dataset(tmp_path / "z", "w", format="NETCDF3_CLASSIC") as file:
+        file.createVariable("v", "f4").history = "x" * 500_000
+    server = start_server("--memory-limit", "64MiB", "--data-root", tmp_path)
+    with tenfold.Client(server.address) as client, client.batch() as b:
+        opened = [b.open(spelling.format(dots="./" * n)) for n in range(400)]
+    assert {len(one.result().attrs["history"]) for one in opened} == {500_000}
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) < 160 << 10
