@@ -91,6 +91,19 @@ TEST_P(ClientSources, EachItemOfABatchSucceedsOrFailsAlone) {
   EXPECT_TRUE(client_.RunBatch({}).value().empty());
 }
 
+TEST(ClientBatch, AnItemPastTheLimitOnMetadataFailsAlone) {
+  const Served served;
+  const TensorView x = Ramp({4}).view();
+  ReduceSpec binned{.ops = {Op::kHistogram}};
+  binned.bins.emplace().edges.assign(200'000, 1.0);
+  const std::vector<Reduction> reductions = {{x, kSum}, {x, binned}, {x, kSum}};
+  const auto results = served.client.ReduceMany(reductions).value();
+  ASSERT_EQ(results.size(), 3);
+  EXPECT_EQ(First(results[0]), 6);
+  EXPECT_TRUE(absl::IsResourceExhausted(results[1].status())) << results[1].status();
+  EXPECT_EQ(First(results[2]), 6);
+}
+
 TEST_P(ClientSources, AnExpressionMixesLocalTensorsFilesAndHandles) {
   const Handle stored = client_.Put(Vector<double>({10, 20})).value();
   const Source joined = Concatenated({Bytes("x.bin", "\x01\x02"), stored, Ramp({2000}).view()}, 0);

@@ -150,12 +150,25 @@ absl::StatusOr<BatchReply> RunAlone(const Call& call, const BatchItem& item) {
 
 absl::StatusOr<BatchReplies> RunBatch(const Call& call, std::span<const BatchItem> items) {
   BatchReplies replies;
+  size_t most = items.size();
   while (replies.size() < items.size()) {
-    const auto send = [&](int64_t limit) {
-      return RunLeadingItems(call, items.subspan(replies.size()), limit);
-    };
-    TENFOLD_ASSIGN_OR_RETURN(BatchReplies more, WithinMessageLimit(call, send));
-    std::ranges::move(more, std::back_inserter(replies));
+    const auto next = items.subspan(replies.size(), std::min(most, items.size() - replies.size()));
+    absl::StatusOr<BatchReplies> more =
+        WithinMessageLimit(call, [&](int64_t limit) { return RunLeadingItems(call, next, limit); });
+    // One item past a limit on messages, or many large results, must not fail the others.
+    const absl::Status& status = more.status();
+    const bool is_refusal = absl::IsInvalidArgument(status) ||
+                            (absl::IsResourceExhausted(status) && !RetryDelayOf(status));
+    if (!is_refusal) {
+      TENFOLD_RETURN_IF_ERROR(status);
+      std::ranges::move(*more, std::back_inserter(replies));
+    } else if (next.size() > 1) {
+      most = next.size() / 2;
+      continue;
+    } else {
+      replies.push_back(RunAlone(call, next[0]));
+    }
+    most = std::min(2 * next.size(), items.size());
   }
   return replies;
 }
