@@ -87,9 +87,7 @@ absl::StatusOr<Operands> OperandsOf(const Program& program, const Input& input) 
     if (!plan.missing || KernelsApplyRules(plan)) return;
     // Fill values and bounds describe the data, not its weights.
     const bool is_data = index != Operands::kWeights && values->dtype == plan.dtype;
-    const MissingPlan rule =
-        is_data ? *plan.missing
-                : MissingPlan{.nan = plan.missing->nan && !IsInteger(values->dtype)};
+    const MissingPlan rule = is_data ? *plan.missing : MissingPlan{.nan = plan.missing->nan};
     mask = expr::Either(
         mask, expr::Match(values, std::make_shared<expr::MissingRule>(rule, values->dtype)));
   };

@@ -53,10 +53,11 @@ uint64_t BitsOfLowest(DType dtype) {
 
 MissingRule::MissingRule(const MissingPlan& plan, DType dtype) : plan_(plan), dtype_(dtype) {
   if (IsComplex(dtype)) return;
+  plan_.nan &= IsFloat(dtype);
   const uint64_t magnitude = SignBit(dtype) - 1;
   const uint64_t lowest = BitsOfLowest(dtype);
   const uint64_t highest = BitsOfHighest(dtype);
-  if (plan.nan && IsFloat(dtype)) {
+  if (plan_.nan) {
     patterns_.push_back({magnitude, highest + 1, magnitude - highest - 1});
   }
   for (const Element& value : plan.fill_values) {

@@ -277,6 +277,10 @@ absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& s
   if (spec.missing || plan.labels) {
     TENFOLD_ASSIGN_OR_RETURN(plan.missing,
                              PlanMissing(spec.missing.value_or(MissingSpec{}), dtype));
+    // Integers have no NaN, but the operands beside them may.
+    const bool has_floats =
+        IsFloat(plan.second.value_or(dtype)) || IsFloat(plan.weights.value_or(dtype));
+    plan.missing->nan |= has_floats && spec.missing && spec.missing->nan;
   }
   TENFOLD_RETURN_IF_ERROR(PlanOrderStatistics(spec, plan));
   for (const Op op : spec.ops) {
