@@ -41,16 +41,33 @@ absl::StatusOr<int64_t> CountLabels(const Array& labels, const ReduceSpec& spec,
                       "a label is too large; each must be less than " + std::to_string(most));
 }
 
-absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, Input input, const Context& context) {
+// The values, missing also where their pair is, or where they belong to no group.
+absl::StatusOr<Array> ValuesThatTakePart(const Input& input, const MissingSpec& missing) {
+  Array values = input.values;
+  if (input.second) {
+    TENFOLD_ASSIGN_OR_RETURN(const Array second, WithMissing(*input.second, missing));
+    if (const expr::NodePtr dropped = expr::MissingOf(second.node())) {
+      TENFOLD_ASSIGN_OR_RETURN(values, WithMask(values, Array(dropped), "second"));
+    }
+  }
+  if (!input.labels) return values;
+  const std::array compared = {*input.labels, Array::Number(int64_t{0})};
+  TENFOLD_ASSIGN_OR_RETURN(const Array in_none,
+                           ApplyStep("less", compared, std::nullopt, "labels"));
+  return WithMask(values, in_none, "labels");
+}
+
+absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, const Input& input, const Context& context) {
   const DefaultFloatEnvironment environment;
-  const Array values = input.values;
+  const MissingSpec missing = spec.missing.value_or(MissingSpec{});
+  TENFOLD_ASSIGN_OR_RETURN(Array values, ValuesThatTakePart(input, missing));
   if (IsFloat(values.dtype())) {
     TENFOLD_ASSIGN_OR_RETURN(
-        input.values, WithMissing(values, {.nan = true, .fill_values = {HUGE_VAL, -HUGE_VAL}}));
+        values, WithMissing(values, {.nan = true, .fill_values = {HUGE_VAL, -HUGE_VAL}}));
   }
-  TENFOLD_ASSIGN_OR_RETURN(const auto extremes,
-                           ExtremesOf({input.values, input.mask, std::nullopt, input.weights},
-                                      spec.missing.value_or(MissingSpec{}), spec.wrap, context));
+  TENFOLD_ASSIGN_OR_RETURN(
+      const auto extremes,
+      ExtremesOf({values, input.mask, std::nullopt, input.weights}, missing, spec.wrap, context));
   return BinsOverData(spec.bins->count, values.dtype(), extremes);
 }
 
