@@ -3,6 +3,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <set>
 
 #include "tenfold/core/engine/blocks.h"
 #include "tenfold/core/engine/finisher.h"
@@ -40,39 +41,75 @@ class WholeReduction {
   std::unique_ptr<engine::Finisher> finisher_;
 };
 
-// The file that the values are read from, or null if reading them again costs nothing.
-const void* SlowSourceOf(const Array& values) {
+// Which elements of a file an array shows.
+struct SlowRead {
   const void* source = nullptr;
-  expr::ForEachNode({&values.node(), 1}, [&](const NodePtr& node) {
-    const TensorView* tensor = node->tensor();
-    if (source != nullptr) return;
-    if (node->window() != nullptr) source = node->window()->source.get();
-    if (tensor != nullptr && tensor->bytes->may_block()) source = tensor->bytes.get();
+  std::vector<int64_t> addressing;
+
+  void Add(const Layout& layout) {
+    addressing.push_back(layout.offset);
+    addressing.insert(addressing.end(), layout.strides.begin(), layout.strides.end());
+  }
+  bool operator<(const SlowRead& other) const {
+    return std::tie(source, addressing) < std::tie(other.source, other.addressing);
+  }
+};
+
+// Those that cost something to repeat.
+std::vector<SlowRead> SlowReadsOf(std::span<const NodePtr> roots) {
+  std::vector<SlowRead> reads;
+  expr::ForEachNode(roots, [&](const NodePtr& node) {
+    if (const expr::Window* window = node->window()) {
+      reads.push_back({window->source.get()});
+      for (const Layout& coordinate : window->coordinates) reads.back().Add(coordinate);
+    } else if (const TensorView* tensor = node->tensor();
+               tensor != nullptr && tensor->bytes->may_block()) {
+      reads.push_back({tensor->bytes.get()});
+      reads.back().Add(tensor->layout);
+    }
   });
-  return source;
+  return reads;
 }
 
-// The numbers of the reductions, in sets that share a scan.
+// The numbers of the reductions, in sets that share a scan. A block holds a chunk of everything
+// that its set reads, so reductions share one only if they read the same elements, and few others.
 std::vector<std::vector<size_t>> Companies(std::span<const BoundReduction> reductions) {
+  constexpr size_t kMostReads = 8;
+  struct Open {
+    size_t company;
+    std::set<SlowRead> reads = {};
+    // A scan's blocks can keep the groups of only one choice of axes whole.
+    std::optional<std::bitset<kMaxRank>> whole_axes = {};
+  };
   std::vector<std::vector<size_t>> companies;
-  using Key = std::tuple<const void*, Dims, bool>;
-  std::map<Key, size_t> known;
-  std::map<Key, std::bitset<kMaxRank>> whole_axes;
-  for (size_t i = 0; i < reductions.size(); ++i) {
-    const auto& [plan, input] = reductions[i];
-    const void* source = SlowSourceOf(input.values);
-    size_t company = companies.size();
-    if (source != nullptr) {
-      const Program program(plan);
-      const Key key = {source, plan.shape, plan.wrap};
-      // A scan's blocks can keep the groups of only one choice of axes whole.
-      const bool fits_blocks =
-          program.whole_group_size == 0 ||
-          whole_axes.try_emplace(key, plan.reduced).first->second == plan.reduced;
-      if (fits_blocks && program.make_passes == nullptr) {
-        company = known.try_emplace(key, company).first->second;
-      }
+  std::map<std::tuple<SlowRead, Dims, bool>, Open> known;
+  const auto company_for = [&](const Plan& plan, const Input& input) {
+    const std::vector<SlowRead> of_values = SlowReadsOf({&input.values.node(), 1});
+    if (of_values.empty()) return companies.size();
+    const Program program(plan);
+    if (program.make_passes != nullptr) return companies.size();
+    std::set<SlowRead> own(of_values.begin(), of_values.end());
+    for (const auto* operand : {&input.mask, &input.second, &input.weights, &input.labels}) {
+      if (!*operand) continue;
+      for (const SlowRead& read : SlowReadsOf({&(*operand)->node(), 1})) own.insert(read);
     }
+    Open& open = known.try_emplace({of_values[0], plan.shape, plan.wrap}, Open{companies.size()})
+                     .first->second;
+    std::set<SlowRead> all = own;
+    all.insert(open.reads.begin(), open.reads.end());
+    if (all.size() > std::max({kMostReads, own.size(), open.reads.size()})) {
+      open = {companies.size()};
+      all = std::move(own);
+    }
+    if (program.whole_group_size > 0) {
+      if (open.whole_axes.value_or(plan.reduced) != plan.reduced) return companies.size();
+      open.whole_axes = plan.reduced;
+    }
+    open.reads = std::move(all);
+    return open.company;
+  };
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    const size_t company = company_for(reductions[i].plan, reductions[i].input);
     if (company == companies.size()) companies.emplace_back();
     companies[company].push_back(i);
   }
