@@ -17,6 +17,7 @@ using expr::NodePtr;
 // Smaller or shallower blocks cost more to start and to merge than to copy together.
 constexpr double kLeastBlockBytes = 1 << 20;
 constexpr int64_t kLeastDepth = 16;
+constexpr double kLargeStateBytes = 64 << 10;
 // Of a block along a tensor's innermost axis, so that whole cache lines and pages are used.
 constexpr int64_t kLeastRun = 256;
 constexpr int64_t kLargeTensorBytes = 1 << 20;
@@ -95,9 +96,15 @@ BlockGrid::BlockGrid(std::span<const NodePtr> roots, const Dims& shape, const Bl
   Grow([&](size_t axis) {
     return use.reduced[axis] && product(true) < kLeastDepth && 2 * held() <= limit;
   });
+  // Each block clears and merges its groups' states, which many labels or bins make large.
+  const auto state_bytes = static_cast<double>(use.bytes_per_group);
+  Grow([&](size_t axis) {
+    return use.reduced[axis] && state_bytes > std::max(kLargeStateBytes, product(true) * cost) &&
+           2 * std::max(held(), Elements() * cost) <= limit;
+  });
   // Chunks that no block can hold, with their states, are decoded more than once.
   ShrinkGroups(use, [&] {
-    double states = product(false) * static_cast<double>(use.bytes_per_group);
+    double states = product(false) * state_bytes;
     if (std::ranges::all_of(order_, [&](int64_t axis) {
           return !use.reduced[axis] || extents_[axis] == shape[axis];
         })) {

@@ -20,6 +20,7 @@ constexpr int64_t kAmpleTaskBytes = 1 << 20;
 constexpr int64_t kAmplePartLines = 768;
 constexpr int64_t kTasksPerBlock = 128;
 constexpr int64_t kBytesPerStopCheck = 1 << 20;
+constexpr int64_t kMostPerBuffer = 320 << 10;  // Of a stage.
 
 // Kept between calls, so that small reductions allocate little. No task holds it while it waits.
 struct ThreadScratch {
@@ -325,10 +326,12 @@ int64_t SweepBytes(const Program& program, const Operands& operands, int threads
   const bool is_copied = (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2) || plan.missing;
   const int64_t most = kMostScratch * (is_copied ? 2 : 1);
   int64_t scratch = std::min(kLeastScratch + std::min(work, most) * kScratchPerElement, most);
-  scratch += StageBytes(operands.nodes, work);
-  if (plan.group_size <= program.whole_group_size) {
-    scratch += 4 * plan.group_size * std::min<int64_t>(groups, 16) * SizeOf(DType::kFloat64);
-  }
+  // A tile of whole groups may be as large as several others, in each of the stage's buffers.
+  const int64_t whole_tile =
+      plan.group_size <= program.whole_group_size
+          ? plan.group_size * std::min<int64_t>(groups, 16) * SizeOf(DType::kFloat64)
+          : 0;
+  scratch += 4 * whole_tile + StageBytes(operands.nodes, work) * (whole_tile / kMostPerBuffer + 1);
   const int64_t widest = std::min(kLoneLineBytes / SizeOf(plan.dtype), simd::kMaxTileGroups);
   const int64_t columns =
       std::min({work, MostGroupsPerTile(program),
@@ -340,7 +343,6 @@ int64_t SweepBytes(const Program& program, const Operands& operands, int threads
 }
 
 int64_t StageBytes(std::span<const NodePtr> roots, int64_t elements) {
-  constexpr int64_t kMostPerBuffer = 320 << 10;
   int64_t nodes = 0;
   expr::ForEachNode(roots,
                     [&](const NodePtr& node) { nodes += node->window() != nullptr ? 8 : 1; });

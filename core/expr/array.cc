@@ -30,6 +30,18 @@ NodePtr ViewInPlace(const NodePtr& array, const View& view, const Dims& shape) {
   return is_split && ElementCount(shape) > 0 ? nullptr : viewed;
 }
 
+// Each piece of a large reshape may read all of the one inside it, so their costs multiply. They
+// nest through expressions and joins too, and a reshape that splits an axis of chunks is one.
+absl::StatusOr<NodePtr> Gathered(const NodePtr& array, const Dims& shape) {
+  constexpr int kMostNested = 4;
+  const std::shared_ptr<const expr::Source> source = expr::Reshaped(array, shape);
+  const expr::Grain& grain = source->grain();
+  if (grain.gathers <= kMostNested || grain.extents == shape) return expr::Leaf(source);
+  return InvalidField("views", absl::StrFormat("more than %d reshapes, one inside another, would "
+                                               "each copy a large tensor; store one of them first",
+                                               kMostNested));
+}
+
 }  // namespace
 
 Array::Array() {
@@ -94,7 +106,9 @@ absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views
                                                    gathers, kMaxGatheringReshapes));
     }
     node = ViewInPlace(node, view, shape);
-    if (node == nullptr) node = expr::Leaf(expr::Reshaped(before_reshapes, shape));
+    if (node == nullptr) {
+      TENFOLD_ASSIGN_OR_RETURN(node, Gathered(before_reshapes, shape));
+    }
     if (!std::holds_alternative<ReshapeView>(view)) before_reshapes = node;
   }
   return Array(std::move(node));

@@ -134,6 +134,7 @@ Grain GrainOf(std::span<const NodePtr> roots, const Dims& shape) {
     grain.held_bytes += stored.held_bytes;
     grain.overhead_bytes = SaturatingAdd(grain.overhead_bytes, stored.overhead_bytes);
     grain.is_remote |= stored.is_remote;
+    grain.gathers = std::max(grain.gathers, stored.gathers);
   }
   return grain;
 }

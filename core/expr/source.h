@@ -19,6 +19,7 @@ struct Grain {
   int64_t held_bytes = 0;
   int64_t overhead_bytes = 0;  // Held as well, whatever the box.
   bool is_remote = false;
+  int gathers = 0;  // The most reshapes that copy, one inside another.
 };
 
 // It outlives whatever is fetched with it.

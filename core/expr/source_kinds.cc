@@ -97,6 +97,7 @@ class Concatenation final : public Source {
       all.held_bytes = std::max(all.held_bytes, grain.held_bytes);
       all.overhead_bytes = std::max(all.overhead_bytes, grain.overhead_bytes);
       all.is_remote |= grain.is_remote;
+      all.gathers = std::max(all.gathers, grain.gathers);
     }
     all.decoded_bytes = std::max<double>(all.decoded_bytes, SizeOf(parts[0]->dtype));
     all.held_bytes += PaintedBytes(*parts[0]);
@@ -165,6 +166,7 @@ class Reshape final : public Source {
         SaturatingAdd(grain.overhead_bytes,
                       ElementCount(grain.extents) * (grain.held_bytes + PaintedBytes(*array)));
     grain.held_bytes = PaintedBytes(*array);
+    ++grain.gathers;
     return grain;
   }
 
