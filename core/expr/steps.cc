@@ -40,7 +40,8 @@ DType CommonDType(const expr::Node& a, const expr::Node& b) {
 
 absl::StatusOr<NodePtr> As(const NodePtr& input, DType dtype, const StepInputs& in) {
   if (!input->is_number) return Cast(input, dtype);
-  const Scalar value = ValueOfNumber(*input);
+  Scalar value = ValueOfNumber(*input);
+  if (IsFloat(dtype)) value = ToDouble(value);  // NumPy rounds a long integer twice.
   if (ToElement(value, dtype)) return expr::Filled(value, dtype, input->shape);
   return in.Refuse(
       absl::StrFormat("is given %s, which is not a value of %s; widen the tensor with "

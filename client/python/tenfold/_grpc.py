@@ -24,7 +24,7 @@ from tenfold._errors import Error
 from tenfold._payload import Payload, raw_bytes, tensor_header
 from tenfold._proto import Message, field, serialize
 from tenfold._results import fetch_inline, receive
-from tenfold._sources import Place
+from tenfold._sources import Local, Place, as_expression
 from tenfold._tensor import RemoteTensor, lazy
 from tenfold._transport import Transport
 
@@ -223,7 +223,12 @@ def _reduce_upload(job: Reduce, pack: _Inline, piece_bytes: int) -> Upload | Non
     if local is None:
         if not (has_large_result or job.progress):
             return None
-        request = field("ReduceStreamRequest.Header", "request", job.encode(pack))
+        # A header's own tensor can have no elements, as a reshaped array's would.
+        if type(job.values.source) is Local:
+            request = as_expression(job.values.encode(pack)) + job.encode_rest(pack)
+        else:
+            request = job.encode(pack)
+        request = field("ReduceStreamRequest.Header", "request", request)
         asked = serialize("ReduceStreamRequest", header={"report_progress": bool(job.progress)})
         return _upload(asked + field("ReduceStreamRequest", "header", request))
     payload = Payload(local.data)

@@ -97,6 +97,11 @@ class Step(NamedTuple):
 Source: TypeAlias = Local | Place | Join | Step
 
 
+def as_expression(operand: bytes) -> bytes:
+    """The input of a ReduceRequest that is just this Operand."""
+    return field("ReduceRequest", "expression", _node("operand", operand))
+
+
 def _node(kind: str, content: bytes) -> bytes:
     return field("Expression", "nodes", field("Expression.Node", kind, content))
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tenfold._convert import Dims, Labels
-from tenfold._dtypes import as_dtype, encode_dtype
+from tenfold._dtypes import BFLOAT16, as_dtype, encode_dtype
 from tenfold._errors import make_error
 from tenfold._operators import UFUNCS
 from tenfold._sources import Join, Step
@@ -17,6 +18,8 @@ from tenfold._tensor import LazyTensor, lazy
 
 # The engine's limit on a whole expression, which no chain in it can pass.
 _MAX_DEPTH = 256
+_MAX_COPIES = 100_000
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 def aligned(tensor: LazyTensor, dims: Dims | None, labels: Labels, role: str) -> LazyTensor:
@@ -46,6 +49,17 @@ def align_all(tensors: Sequence[LazyTensor], role: str) -> tuple[list[LazyTensor
     return [aligned(tensor, leader.dims, leader.labels, role) for tensor in tensors], leader
 
 
+def _number(function: str, number: float, beside: np.dtype[Any]) -> tuple[float, Any]:
+    """What to send for a number, and what to show NumPy in order to learn the step's dtype."""
+    if beside == BFLOAT16:
+        return number, np.empty(0, beside)  # ml_dtypes would widen it, unlike other floats.
+    is_long = type(number) is int and not -(2**63) <= number < 2**64
+    if is_long and function in _COMPARISONS and beside.kind in "iu":
+        # As a float it might equal the ends of a 64-bit dtype.
+        return (math.inf if number > 0 else -math.inf), number
+    return number, number
+
+
 def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
     """An elementwise function. Python's own numbers take the dtype of the tensor beside them."""
     places = [at for at, value in enumerate(inputs) if type(value) not in (int, float, complex)]
@@ -55,6 +69,9 @@ def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
     for at, tensor in zip(places, tensors, strict=True):
         encode_dtype(tensor.dtype)
         values[at], samples[at] = tensor, np.empty(0, tensor.dtype)
+    for at, beside in ((-1, -2), (-2, -1)) if len(inputs) > 1 else ():
+        if isinstance(values[beside], LazyTensor) and type(values[at]) in (int, float):
+            values[at], samples[at] = _number(function, values[at], values[beside].dtype)
     if function == "astype":
         source, result = Step(function, tuple(values), encode_dtype(dtype)), as_dtype(dtype)
     else:
@@ -106,6 +123,14 @@ def _made_of(
     made.depth = 1 + max(tensor.depth for tensor in inputs)
     if made.depth > _MAX_DEPTH:
         raise ValueError(f"an expression may have at most {_MAX_DEPTH} tensors, numbers and steps")
+    distinct = inputs if isinstance(source, Join) else {id(x): x for x in inputs}.values()
+    apart = sum(x.copies for x in distinct if x.views or isinstance(source, Join))
+    made.copies = max(apart, *(x.copies for x in inputs))
+    if made.copies > _MAX_COPIES:
+        raise ValueError(
+            "the expression is too large, since each view or join of a step repeats all of it; "
+            "store an intermediate result with put()"
+        )
     return made
 
 

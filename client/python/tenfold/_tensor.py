@@ -42,6 +42,8 @@ class LazyTensor(Operators):
     may_miss = False
     #: The length of its longest chain of steps and joins.
     depth = 0
+    #: It takes at least this many tensors to write out, since views and joins share nothing.
+    copies = 1
 
     def __init__(self, source: Source, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.source = source
