@@ -9,7 +9,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from tenfold._dtypes import encode_dtype
+from tenfold._convert import convert
+from tenfold._dtypes import Array, encode_dtype
 from tenfold._sources import Local, stand_in
 from tenfold._steps import align_all, aligned
 from tenfold._tensor import LazyTensor, lazy
@@ -40,6 +41,7 @@ class Operands:
                     f"{role} of shape {tensor.shape} does not broadcast to {self.shape}"
                 )
             if (array := _dask_array(given[role])) is not None:
+                array = array.map_blocks(_converted, meta=array._meta)
                 if fitted is not tensor and tensor.dims and fitted.dims:
                     array = array.transpose([tensor.dims.index(d) for d in fitted.dims if d])
                 self.tensors[role] = array.reshape(shape)
@@ -72,6 +74,12 @@ class Operands:
             )
         data, mask = labels.local
         return int(np.max(data, initial=0, where=True if mask is None else ~mask)) + 1
+
+
+def _converted(chunk: Any) -> Array:
+    """Dask joins chunks with NumPy, which misreads or refuses those of other libraries."""
+    data, mask, *_ = convert(chunk)
+    return data if mask is None else np.ma.MaskedArray(data, mask)
 
 
 def _size(tensor: Any) -> int:
