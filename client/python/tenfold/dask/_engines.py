@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import copy
 import functools
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tenfold._client import Client, client_on
-from tenfold._errors import UnavailableError
+from tenfold._errors import Error, UnavailableError, make_error
 from tenfold._sources import Join, Place, Step
 from tenfold._tensor import LazyTensor
 from tenfold._transport import Transport
@@ -19,6 +20,7 @@ from tenfold._transport import Transport
 Target: TypeAlias = str | Sequence[str] | Callable[[], str | Sequence[str]] | Client | None
 
 _MOST_OTHER_WORKERS = 3
+_WORKER_CHECK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,21 @@ def anywhere(task: Callable[..., Any], *arguments: Any) -> Any:
             whole = _Call(task, arguments)
             for other in others[:_MOST_OTHER_WORKERS]:
                 with contextlib.suppress(UnavailableError):
-                    placement = {"workers": [other], "allow_other_workers": True}
-                    return cluster.submit(whole, pure=False, **placement).result()
+                    return _run_on(cluster, other, whole)
         raise
+
+
+def _run_on(cluster: Any, worker: str, call: _Call) -> Any:
+    """If other workers were allowed, the one whose server is down would steal the task back."""
+    future = cluster.submit(call, pure=False, workers=[worker])
+    while worker in cluster.nthreads():
+        try:
+            return future.result(timeout=_WORKER_CHECK_SECONDS)
+        except (TimeoutError, asyncio.TimeoutError) as error:
+            if isinstance(error, Error):
+                raise
+    future.cancel()
+    raise make_error("UNAVAILABLE", f"the worker {worker} is gone")
 
 
 class _Call:
