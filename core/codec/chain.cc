@@ -124,7 +124,8 @@ int64_t Chain::decoding_bytes() const {
   int64_t most = bound;
   for (const Codec& codec : codecs) {
     const int64_t encoded = codec.encoded_bound(bound);
-    most = std::max(most, encoded + codec.state_bytes + (codec.copies && !is_result ? bound : 0));
+    const int64_t library = codec.state_bytes + std::min(2 * bound, codec.most_scratch_bytes);
+    most = std::max(most, encoded + library + (codec.copies && !is_result ? bound : 0));
     is_result = is_result && !codec.copies;
     bound = encoded;
   }

@@ -27,7 +27,8 @@ struct Codec {
   // It gives at most `limit` bytes, if it takes at most their bound. The error is a bare cause.
   std::function<absl::StatusOr<Bytes>(const Bytes& encoded, int64_t limit)> decode;
   bool copies = true;
-  int64_t state_bytes = 0;  // What its library takes, beside the result.
+  int64_t state_bytes = 0;         // What its library takes, beside the result.
+  int64_t most_scratch_bytes = 0;  // It may also take twice the result's size, up to this.
 };
 
 // Compressors. Each verifies the checksum that its stream may have.

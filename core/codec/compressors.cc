@@ -25,6 +25,9 @@ using Input = std::span<const std::byte>;
 using Output = std::span<std::byte>;
 using Length = absl::StatusOr<size_t>;
 
+// A stream chooses its blocks, and the library holds two. Its own choice is at most 1 MiB.
+constexpr size_t kMaxBloscBlockBytes = size_t{16} << 20;
+
 absl::Status Malformed() { return absl::DataLossError("the stream is malformed or cut short"); }
 absl::Status TooLong(Output out) {
   return absl::DataLossError(
@@ -32,7 +35,7 @@ absl::Status TooLong(Output out) {
 }
 
 Codec Compressor(std::string_view name, std::function<Length(Input, Output)> expand,
-                 int64_t state_bytes = 0) {
+                 int64_t state_bytes = 0, int64_t most_scratch_bytes = 0) {
   // Generous: no encoder adds a quarter to noise.
   const auto bound = [](int64_t size) { return SaturatingAdd(size, size / 4 + 4096); };
   auto decode = [expand = std::move(expand)](const Bytes& encoded,
@@ -44,7 +47,7 @@ Codec Compressor(std::string_view name, std::function<Length(Input, Output)> exp
     TENFOLD_ASSIGN_OR_RETURN(const size_t length, expand(encoded.data, out));
     return Bytes{out.first(length), std::move(buffer)};
   };
-  return {name, bound, std::move(decode), true, state_bytes};
+  return {name, bound, std::move(decode), true, state_bytes, most_scratch_bytes};
 }
 
 // Removes the little-endian length that comes first, and cuts `out` to it.
@@ -75,6 +78,13 @@ Length ExpandBlosc(Input in, Output out) {
   size_t length = 0;
   if (blosc_cbuffer_validate(in.data(), in.size(), &length) != 0) return Malformed();
   if (length > out.size()) return TooLong(out);
+  size_t stored = 0;
+  size_t block = 0;
+  blosc_cbuffer_sizes(in.data(), &length, &stored, &block);
+  if (block > kMaxBloscBlockBytes) {
+    return absl::DataLossError(
+        absl::StrCat("its blocks have ", block, " bytes; the limit is ", kMaxBloscBlockBytes));
+  }
   const int written = blosc_decompress_ctx(in.data(), out.data(), length, /*threads=*/1);
   if (written < 0) return Malformed();
   return written;
@@ -153,15 +163,16 @@ Length ExpandSzip(const SzipOptions& options, Input in, Output out) {
 }  // namespace
 
 Codec Zstd() { return Compressor("zstd", ExpandZstd, 256 << 10); }
-Codec Blosc() { return Compressor("blosc", ExpandBlosc, 3 << 20); }
+Codec Blosc() { return Compressor("blosc", ExpandBlosc, 3 << 20, 2 * kMaxBloscBlockBytes); }
 Codec Gzip() { return Compressor("gzip", ExpandDeflate<libdeflate_gzip_decompress_ex>); }
 Codec Zlib() { return Compressor("zlib", ExpandDeflate<libdeflate_zlib_decompress_ex>); }
 Codec Lz4() { return Compressor("lz4", ExpandLz4); }
 Codec Bz2() { return Compressor("bz2", ExpandBz2, 4 << 20); }
 Codec Lzf() { return Compressor("lzf", ExpandLzf); }
 Codec Szip(const SzipOptions& options) {
-  return Compressor("szip",
-                    [options](Input in, Output out) { return ExpandSzip(options, in, out); });
+  return Compressor(
+      "szip", [options](Input in, Output out) { return ExpandSzip(options, in, out); }, 0,
+      INT64_MAX);
 }
 
 }  // namespace tenfold::codec

@@ -51,6 +51,18 @@ def test_a_deadline_ends_the_wait_for_a_silent_site(start_server, monkeypatch, s
                 pass
 
 
+def test_a_blosc_block_is_no_larger_than_is_charged(embedded, tmp_path):
+    def total(block):
+        blosc = zarr.codecs.BloscCodec(cname="zstd", clevel=1, blocksize=block)
+        ones = np.ones(32 * MIB, np.uint8)
+        zarr.create_array(tmp_path, data=ones, chunks=ones.shape, compressors=blosc, overwrite=True)
+        return embedded.sum(embedded.open(tmp_path))
+
+    assert total(16 * MIB) == 32 * MIB
+    with pytest.raises(tenfold.Error, match="blocks have 33554432 bytes; the limit is 16777216"):
+        total(32 * MIB)
+
+
 def write_attributes(path, attrs):
     """An array "v" of [1, 2], in the format that the suffix names."""
     if path.suffix == ".zarr":
