@@ -42,6 +42,22 @@ absl::StatusOr<NodePtr> Gathered(const NodePtr& array, const Dims& shape) {
                                                kMostNested));
 }
 
+// A gather copies whole runs, so a sparse slice of a gathered broadcast hides work from every limit
+// on elements.
+absl::Status CheckGatheredWork(const NodePtr& array) {
+  constexpr double kAlwaysAllowed = 0x1p32;
+  constexpr double kMostPerElement = 16.0 * kMaxExpressionNodes;  // Every tensor may be decoded.
+  const expr::Grain grain = expr::GrainOf({&array, 1}, array->shape);
+  if (grain.gathers == 0) return absl::OkStatus();
+  const int64_t shown = ElementCount(array->shape);
+  const double copied = static_cast<double>(shown) * grain.decoded_bytes;
+  const auto real = static_cast<double>(std::max(shown, expr::StoredElements({&array, 1})));
+  if (copied <= std::max(kAlwaysAllowed, kMostPerElement * real)) return absl::OkStatus();
+  return InvalidField("views", absl::StrFormat("reshaping a broadcast would copy %.3g bytes to "
+                                               "give %d elements; slice before reshaping",
+                                               copied, shown));
+}
+
 }  // namespace
 
 Array::Array() {
@@ -111,6 +127,7 @@ absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views
     }
     if (!std::holds_alternative<ReshapeView>(view)) before_reshapes = node;
   }
+  TENFOLD_RETURN_IF_ERROR(CheckGatheredWork(node));
   return Array(std::move(node));
 }
 

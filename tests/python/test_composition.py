@@ -112,6 +112,14 @@ def test_large_gathers_do_not_nest_without_end(client):
         client.sum(shuffled(large, 8))
 
 
+def test_a_sparse_slice_of_a_gathered_broadcast(client):
+    flat = lazy([1, 2, 3]).reshape(3).broadcast_to((2**44, 3)).reshape(-1)
+    assert client.sum(flat[2**40 :][:6]) == 12
+    assert client.sum(flat[: 2**23 : 2**20]) == 15
+    with pytest.raises(tenfold.InvalidArgumentError, match="slice before reshaping"):
+        client.sum(flat[:: 2**18])
+
+
 def test_a_batch_of_slices_does_not_hold_them_all_at_once(start_server, tmp_path):
     name = unwritten(tmp_path / "steps.zarr", [100, 1000, 1000], [1, 1000, 1000])
     for step in range(100):
