@@ -4,14 +4,14 @@
 #
 # usage: scripts/fuzz.sh [SECONDS [TARGET...]]
 #   SECONDS  how long each target runs (default 300); 0 only builds
-#   TARGET   request, stream, partial or file (default: all four)
+#   TARGET   a folder of tests/fuzz/seeds (default: all of them)
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/stack.sh
 
 seconds=${1:-300}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(request stream partial file)
+((${#targets[@]})) || mapfile -t targets < <(ls tests/fuzz/seeds)
 
 # Debian 12's default Clang is too old for this code.
 compiler=$(conda_prefix tests/fuzz/environment.yml)/bin

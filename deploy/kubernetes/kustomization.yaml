@@ -11,4 +11,4 @@ labels:
       app.kubernetes.io/name: tenfold
 images:
   - name: tenfold
-    newTag: 0.1.0
+    newTag: 0.2.0

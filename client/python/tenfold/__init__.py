@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from tenfold import torch as torch
     from tenfold import xarray as xarray
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AccessError",
