@@ -142,7 +142,9 @@ struct Sources::State {
     const absl::StatusOr<format::Listing> held = parts[0].dataset->List();
     TENFOLD_RETURN_IF_ERROR(ErrorIn(parts[0], held.status()));
     SourceListing listing{std::vector<SourceListing::Entry>(held->entries.size()),
-                          held->attrs_json == "{}" ? "" : held->attrs_json};
+                          held->attrs_json == "{}" ? "" : held->attrs_json,
+                          {}};
+    for (const Part& part : parts) listing.paths.push_back(part.place.shown);
     const auto open = [&](size_t index) {
       const std::string& name = held->entries[index].name;
       listing.entries[index] = {name, OpenNamed(parts, name, spec)};

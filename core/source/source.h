@@ -38,6 +38,7 @@ struct SourceListing {
   };
   std::vector<Entry> entries;  // In order of name.
   std::string attrs_json;
+  std::vector<std::string> paths;  // With patterns expanded, as a caller would write them.
 };
 
 struct SourceOptions {

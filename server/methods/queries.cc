@@ -88,6 +88,7 @@ JobOr<v1::ListResponse> MakeJob(Opener& opener, const v1::ListRequest& request) 
                            opener.scope().resources.sources.List(spec, "file"));
   v1::ListResponse reply;
   reply.set_attrs_json(listing.attrs_json);
+  for (const std::string& path : listing.paths) reply.add_paths(path);
   for (const auto& [name, opened] : listing.entries) {
     v1::ListResponse::Entry& entry = *reply.add_entries();
     entry.set_name(name);

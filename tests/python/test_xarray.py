@@ -59,7 +59,7 @@ def ds(request, years, remote):
     if request.param == "file":
         return tenfold.xarray.open_dataset(years / "*.nc")
     if request.param == "server":
-        return tenfold.xarray.open_dataset(["years/a.nc", "years/b.nc"], client=remote)
+        return tenfold.xarray.open_dataset("years/*.nc", client=remote)
     return DS.chunk(time=30, lat=3) if request.param == "Dask" else DS
 
 
@@ -205,7 +205,7 @@ def test_only_coordinates_and_results_travel(years, remote, monkeypatch):
 
     monkeypatch.setattr(remote._transport, "run", spy)
     monkeypatch.setattr(remote._transport, "run_together", spy_together)
-    t = tenfold.xarray.open_dataset(["years/a.nc", "years/b.nc"], client=remote).t
+    t = tenfold.xarray.open_dataset("years/*.nc", client=remote).t
     t = t.sel(time=t.time.dt.season == "JJA", lat=slice(0, 90)).transpose("lon", ...)
     assert set(read) == {1}
     calls.clear()
@@ -216,7 +216,7 @@ def test_only_coordinates_and_results_travel(years, remote, monkeypatch):
 
 def test_a_result_needs_no_client(years, server):
     with tenfold.Client(server.address) as client:
-        t = tenfold.xarray.open_dataset(["years/a.nc", "years/b.nc"], client=client).t
+        t = tenfold.xarray.open_dataset("years/*.nc", client=client).t
         mean = t.tenfold.mean("time")
     assert_agrees(mean, DS.t.mean("time"))
 

@@ -280,6 +280,8 @@ class Tensors(dict[str, RemoteTensor]):
     attrs: dict[str, Any]
     #: Why each of the others cannot be read, by name.
     refused: dict[str, str]
+    #: The files that hold them, with patterns expanded.
+    paths: list[str]
 
     def __missing__(self, name: str) -> NoReturn:
         if name in self.refused:
@@ -295,6 +297,7 @@ class List(Query):
     def _tensors(self, reply: Message) -> Tensors:
         tensors = Tensors()
         tensors.attrs, tensors.refused = json.loads(reply.attrs_json or "{}"), {}
+        tensors.paths = list(reply.paths)
         for entry in reply.entries:
             if entry.HasField("stat"):
                 request = pb.StatRequest(file=self._request.file)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 import warnings
@@ -14,7 +13,6 @@ import xarray as xr
 
 from tenfold._calls import Tensors
 from tenfold._client import Client
-from tenfold._embedded import Embedded
 from tenfold._errors import Error
 from tenfold._methods import Paths
 from tenfold._spec import one_or_many
@@ -75,13 +73,8 @@ class _Opener:
         if not paths:
             raise ValueError("the list of paths is empty")
         if any(re.search(r"[*?[]", one) for one in paths):
-            paths = [match for one in paths for match in self._expanded(one)]
+            paths = self._list(paths, concat=0).paths
         return sorted(paths, key=lambda one: re.sub(r"\d+", lambda n: n[0].zfill(40), one))
-
-    def _expanded(self, pattern: str) -> list[str]:
-        if "://" in pattern or not isinstance(self._client._transport, Embedded):
-            raise ValueError(f"{pattern!r}: list the files, unless they are on this machine")
-        return glob.glob(pattern) or [pattern]  # noqa: PTH207
 
     def dataset(self, path: str) -> xr.Dataset:
         tensors = self._list(path)
