@@ -25,5 +25,5 @@ ruff format --check
 mypy
 # The build's own translation units, which are mostly batches of sources.
 mapfile -t sources < <(sed -n 's/^ *"file": "\(.*\)",$/\1/p' build/compile_commands.json |
-  grep -vE '\.pb\.cc$|cmake_pch|_headers\.dir|/empty\.cc$' | sort -u)
+  grep -vE '/nanobind/src/|\.pb\.cc$|cmake_pch|_headers\.dir|/empty\.cc$' | sort -u)
 tidy "${sources[@]}" tests/fuzz/libfuzzer_entry.cc

@@ -282,7 +282,7 @@ absl::Status WriteElements(const NodePtr& array, bool wrap, Tensor& values, Tens
                           values.mutable_bytes().data() + at * SizeOf(array->dtype),
                           missing != nullptr ? missing->mutable_bytes().data() + at : nullptr);
   };
-  const absl::Status status = grid.ForEach(wrap, write, [] {});
+  absl::Status status = grid.ForEach(wrap, write, [] {});
   TENFOLD_RETURN_IF_ERROR(expr::CheckUnchanged({&array, 1}));
   return status;
 }

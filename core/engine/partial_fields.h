@@ -66,6 +66,7 @@ class FieldWriter {
   template <typename T>
   void operator()(int number, T& value) {
     if constexpr (std::is_scalar_v<T>) {
+      // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero means absent.
       if (value != T{}) Put(number, value);
     } else if constexpr (std::is_same_v<T, std::string_view>) {
       if (!value.empty()) Put(number, value);
@@ -139,6 +140,7 @@ class FieldReader {
 
   template <typename T>
   void operator()(int number, T& value) {
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero means absent.
     if constexpr (std::is_scalar_v<T>) value = T{};
     if constexpr (List<T>) {
       if constexpr (!std::is_scalar_v<typename T::value_type>) {

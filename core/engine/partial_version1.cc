@@ -60,6 +60,7 @@ ReduceSpec ReadPositionalSpec(ByteReader& in) {
   spec.axes = ReadDims(in);
   spec.batch_rank = in.Signed();
   spec.batch_axes = ReadDims(in);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero means absent.
   if (const auto dtype = ReadEnumerator<DType>(in, kVersion1DTypes, "dtype"); dtype != DType{}) {
     spec.dtype = dtype;
   }
@@ -97,7 +98,7 @@ class SavedMoments {
   }
   [[nodiscard]] Real Mean(int64_t group) const { return Both(1, group, 640); }
   [[nodiscard]] Real Squares(int64_t group) const {
-    const Real squares = Both(3, group, 2 * 640);
+    const Real squares = Both(3, group, int64_t{2} * 640);
     return squares.sign() > 0 ? squares : Real();
   }
 

@@ -218,9 +218,9 @@ absl::Status Scan(std::span<const Pass> passes, const Context& context) {
     const TensorView* tensor = node->tensor();
     if (tensor != nullptr && tensor->bytes->may_block()) PrefetchIfSparse(*tensor);
   });
-  const absl::Status status = IsOneSweep(passes) ? Sweep(first.program, first.operands,
-                                                         first.origin, false, context, first.sink)
-                                                 : ScanBlocks(passes, context);
+  absl::Status status = IsOneSweep(passes) ? Sweep(first.program, first.operands, first.origin,
+                                                   false, context, first.sink)
+                                           : ScanBlocks(passes, context);
   // A file that has changed explains whatever else went wrong.
   TENFOLD_RETURN_IF_ERROR(expr::CheckUnchanged(roots));
   return status;

@@ -119,6 +119,7 @@ NodePtr Masked(NodePtr values, NodePtr missing) {
 
 const NodePtr& ValuesOf(const NodePtr& array) {
   const Step* step = array != nullptr ? array->step() : nullptr;
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): either lives as long as `array`.
   return step != nullptr && step->kind == Step::Kind::kMasked ? step->inputs[0] : array;
 }
 

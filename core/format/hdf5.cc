@@ -79,7 +79,7 @@ class Hdf5 final : public Container {
     if (name.empty() || name.find('\0') != std::string_view::npos) return NoSuchArray(name);
     Dataset dataset;
     const absl::Status found = file_->With([&](hid_t file) {
-      const absl::Status plain = Describe(file, std::string(name), dataset);
+      absl::Status plain = Describe(file, std::string(name), dataset);
       if (!absl::IsNotFound(plain)) return plain;
       const std::string hidden = std::string(kNonCoordinatePrefix).append(BaseName(name));
       return Describe(file, JoinKey(ParentName(name), hidden), dataset);

@@ -60,7 +60,7 @@ absl::StatusOr<StoredType> EnumType(hid_t type) {
 }
 
 absl::StatusOr<StoredType> CompoundType(hid_t type) {
-  const absl::Status refusal = Unsupported("the type 'compound'");
+  absl::Status refusal = Unsupported("the type 'compound'");
   if (H5Tget_nmembers(type) != 2 || Adopt(H5Tget_member_name(type, 0)) != "r" ||
       Adopt(H5Tget_member_name(type, 1)) != "i" || H5Tget_member_class(type, 0) != H5T_FLOAT) {
     return refusal;
@@ -80,7 +80,8 @@ absl::StatusOr<Json> ReadTexts(const Attribute& attribute) {
   Json texts = Json::array();
   if (H5Tis_variable_str(attribute.type) > 0) {
     std::vector<char*> pointers(attribute.count);
-    TENFOLD_RETURN_IF_ERROR(Check(H5Aread(attribute.id, attribute.type, pointers.data())));
+    TENFOLD_RETURN_IF_ERROR(
+        Check(H5Aread(attribute.id, attribute.type, static_cast<void*>(pointers.data()))));
     for (char* pointer : pointers) texts.push_back(Adopt(pointer));
   } else {
     const size_t size = H5Tget_size(attribute.type);

@@ -274,7 +274,7 @@ class Netcdf3 final : public Container {
 }  // namespace
 
 absl::StatusOr<SharedContainer> OpenNetcdf3(StoredFile file) {
-  const auto container = std::make_shared<Netcdf3>(std::move(file));
+  auto container = std::make_shared<Netcdf3>(std::move(file));
   TENFOLD_RETURN_IF_ERROR(container->ReadHeader());
   return container;
 }

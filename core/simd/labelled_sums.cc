@@ -29,8 +29,8 @@ TENFOLD_VECTORIZED void AddRow(const Tile row, const Tile codes, uint32_t labels
     };
     const int64_t quarter = count / 4;
     for (int64_t i = 0; i < quarter; ++i) {
-      __builtin_prefetch(row.data + (first + 2 * 4 * kQuarter + 4 * i) * sizeof(float));
-      __builtin_prefetch(codes.data + (first + 2 * 4 * kQuarter + 4 * i) * sizeof(int32_t));
+      __builtin_prefetch(row.data + (first + kQuarter * 2 * 4 + 4 * i) * sizeof(float));
+      __builtin_prefetch(codes.data + (first + kQuarter * 2 * 4 + 4 * i) * sizeof(int32_t));
 #pragma GCC unroll 4
       for (int64_t part = 0; part < 4; ++part) add(part * quarter + i);
     }

@@ -117,7 +117,7 @@ absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, const std::strin
   for (const char* mark : kMarks) reads.push_back({JoinKey(place.key, mark), ByteRange::First(0)});
   const std::vector<PendingRead> pending = place.store->Start(reads);
   // Made before it is known to be one, so that the array's metadata arrives along with the marks.
-  const SharedDataset zarr = std::make_shared<ZarrDataset>(place, wanted);
+  SharedDataset zarr = std::make_shared<ZarrDataset>(place, wanted);
   absl::Status failure;
   for (size_t index = 0; index < kMarks.size(); ++index) {
     const absl::Status status = pending[index]().status();

@@ -191,7 +191,7 @@ absl::Status ForEachPart(size_t count, bool waits, absl::FunctionRef<absl::Statu
 
 absl::StatusOr<Found> Join(std::span<const Part> parts, const std::string& name,
                            const std::string& concat, std::optional<bool> decode) {
-  const absl::StatusOr<Found> first = parts[0].dataset->Open(name, decode);
+  absl::StatusOr<Found> first = parts[0].dataset->Open(name, decode);
   TENFOLD_RETURN_IF_ERROR(ErrorIn(parts[0], first.status()));
   const format::Variable& model = first->variable;
   TENFOLD_ASSIGN_OR_RETURN(const int axis, JoinedAxis(model, concat));

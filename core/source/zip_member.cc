@@ -27,7 +27,7 @@ class Member : public ByteSource {
   [[nodiscard]] bool may_block() const final { return true; }
 
   [[nodiscard]] absl::Status CheckUnchanged() const final {
-    const absl::Status sound = *entry_.verified ? absl::OkStatus() : ReadAndVerify();
+    absl::Status sound = *entry_.verified ? absl::OkStatus() : ReadAndVerify();
     TENFOLD_RETURN_IF_ERROR(archive_->CheckUnchanged());
     return sound;
   }

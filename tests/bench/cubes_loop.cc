@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <thread>
 #include <vector>
@@ -73,7 +74,7 @@ void Add(const Cube& cube, const Chunk& chunk, Worker& worker) {
       int32_t* __restrict counts = &worker.counts[first];
       for (int64_t column = 0; column < columns; ++column) {
         const T value = values[column];
-        const bool present = std::is_integral_v<T> ? value != kPackedFill : value == value;
+        const bool present = std::is_integral_v<T> ? value != kPackedFill : !std::isnan(value);
         sums[column] += present ? value : 0;
         counts[column] += present;
       }

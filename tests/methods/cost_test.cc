@@ -181,7 +181,7 @@ TEST_P(Costs, AreNotFarAboveALargeResult) {
       "Reduce",
       Of("values") + "views { broadcast { shape: [8, 256, 4096] } } spec { ops: OP_MAX axes {} }");
   EXPECT_GE(most_live, 64 * kMiB);
-  EXPECT_LE(most_charged, 2 * 64 * kMiB);
+  EXPECT_LE(most_charged, 128 * kMiB);
 }
 
 TEST_P(Costs, OfDerivatives) {

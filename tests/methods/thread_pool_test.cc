@@ -27,6 +27,7 @@ void CountLeaves(ThreadPool& pool, std::span<int> leaves) {
 TEST(ThreadPool, RunsEachNestedTaskOnceForEachOfManyCallers) {
   ThreadPool pool(4);
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (int i = 0; i < 4; ++i) {
     callers.emplace_back([&] {
       std::vector<int> leaves(3001);

@@ -105,8 +105,9 @@ bool OpenPlainFile(Source& source) {
   if (file == nullptr) return true;
   if (!file->concat.empty()) return false;
   absl::StatusOr<TensorView> tensor = OpenTensorFile(file->path, {file->name, file->raw});
-  if (tensor.ok()) source = *std::move(tensor);
-  return tensor.ok();
+  if (!tensor.ok()) return false;
+  source = *std::move(tensor);
+  return true;
 }
 
 // The views that put each axis of `side` where the input has the axis of that name.

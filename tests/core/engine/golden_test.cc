@@ -121,6 +121,7 @@ std::vector<std::pair<std::string, Case>> Version2Cases() {
   using enum Op;
   const auto tensor = [](DType dtype, const auto& value) {
     std::vector<Number> numbers;
+    numbers.reserve(32);
     for (int i = 0; i < 32; ++i) numbers.emplace_back(static_cast<Wide>(value(i)));
     return reference::TensorOf(dtype, {2, 16}, numbers).view();
   };

@@ -126,7 +126,7 @@ Case PartOf(Case request, const Region& part) {
 }
 
 absl::StatusOr<Partial> PartialOf(const Case& request, const Region& part, const Context& context,
-                                  std::optional<Dims> full_shape) {
+                                  const std::optional<Dims>& full_shape) {
   const Layout& layout = request.tensor.layout;
   TENFOLD_ASSIGN_OR_RETURN(
       Partial partial, Partial::Create(request.spec, layout.dtype, part.shape,

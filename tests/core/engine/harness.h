@@ -59,7 +59,8 @@ Case PartOf(Case request, const Region& part);
 
 // The state of one part of the tensor, whose shape is the default `full_shape`.
 absl::StatusOr<Partial> PartialOf(const Case& request, const Region& part,
-                                  const Context& context = {}, std::optional<Dims> full_shape = {});
+                                  const Context& context = {},
+                                  const std::optional<Dims>& full_shape = {});
 
 // Cuts the tensor into parts and merges their states in a random tree, with each state on its way
 // there written and read again.

@@ -162,7 +162,7 @@ TEST(RegionSet, LimitsSeparateRegions) {
 TEST(RegionSet, RefusesJustTheBoxesThatOverlap) {
   ForEachSeed(30, [](Random& random) {
     RegionSet set;
-    std::vector<bool> is_held(40 * 40);
+    std::vector<bool> is_held(size_t{40} * 40);
     for (int attempt = 0; attempt < 1'000; ++attempt) {
       const Region box = {{random.Between(0, 36), random.Between(0, 36)},
                           {random.LogUniform(4), random.LogUniform(4)}};

@@ -136,8 +136,10 @@ TEST(ExactTotals, MergeWideTotalsIntoGroupsThatLieApart) {
   constexpr int64_t kGroups = 20;
   ops::Growth growth;
   const auto format = ops::FormatFor(DType::kFloat64);
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): totals do not read the dtype.
   ops::ExactTotals from({}, kGroups, growth, format);
   ops::ExactTotals to({}, 3 * kGroups, growth, format);
+  // NOLINTEND(bugprone-invalid-enum-default-initialization)
   for (int64_t group = 0; group < kGroups; ++group) {
     // More terms than there are columns, too far apart to share one.
     for (int k = 0; k <= 12; ++k) from.Add(group, std::ldexp(group + 1.0, 100 * k - 600));

@@ -27,6 +27,7 @@ Expectation ExpectWithCompanions(const Case& request) {
 
 Tensor Ramp(DType dtype, const Dims& shape) {
   std::vector<Number> numbers;
+  numbers.reserve(ElementCount(shape));
   for (int64_t i = 0; i < ElementCount(shape); ++i) numbers.emplace_back(i % 251);
   return reference::TensorOf(dtype, shape, numbers);
 }

@@ -21,6 +21,7 @@ Array ArrayOf(DType dtype, const std::vector<Number>& numbers) {
 
 std::vector<double> DoublesOf(const Tensor& tensor) {
   std::vector<double> values;
+  values.reserve(tensor.size());
   for (int64_t i = 0; i < tensor.size(); ++i) values.push_back(tensor.DoubleAt(i));
   return values;
 }

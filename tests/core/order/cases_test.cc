@@ -23,6 +23,7 @@ Input Doubles(const std::vector<Number>& numbers) {
 
 std::vector<double> DoublesOf(const Tensor& tensor) {
   std::vector<double> doubles;
+  doubles.reserve(tensor.size());
   for (int64_t i = 0; i < tensor.size(); ++i) doubles.push_back(tensor.DoubleAt(i));
   return doubles;
 }

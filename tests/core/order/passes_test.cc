@@ -37,6 +37,7 @@ TEST(QuantilePasses, WhatFitsIsReadOnce) {
 
   OrderCase months = {MedianOverFirstAxis(), Normals({365, 200})};
   std::vector<Number> labels;
+  labels.reserve(365);
   for (int day = 0; day < 365; ++day) labels.emplace_back(day / 31);
   months.labels = reference::TensorOf(DType::kInt8, {365, 1}, labels);
   months.spec.groups = 12;
@@ -109,6 +110,7 @@ TEST(QuantilePasses, ShareAReadWhereTheyCan) {
     const auto chunks = std::make_shared<const CountedChunks>(values, Dims{30, 50});
     const Input input = {Array(chunks)};
     std::vector<BoundReduction> reductions;
+    reductions.reserve(std::size(specs));
     for (const ReduceSpec& spec : specs) reductions.push_back(*Bind(spec, input));
     const auto results = ReduceTogether(reductions, {.block_bytes = 128 << 10});
     for (size_t i = 0; i < specs.size(); ++i) {

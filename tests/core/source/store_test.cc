@@ -123,16 +123,17 @@ std::string ServeDigits(const MockRequest& request) { return Serve(request, kDig
 
 TEST(RemoteStore, GivesRanges) {
   const MockServer server(
-      Holding([](auto request, auto object) { return Serve(request, object); }));
+      Holding([](const auto& request, const auto& object) { return Serve(request, object); }));
   ExpectRanges(*WebStore(server.url()).value());
   ExpectRanges(*BucketAt(server));
 }
 
 TEST(RemoteStore, GivesRangesWhenTheServerIgnoresThem) {
-  const MockServer sized(Holding([](auto, auto object) { return Reply(200, object); }));
+  const MockServer sized(
+      Holding([](const auto&, const auto& object) { return Reply(200, object); }));
   ExpectRanges(*WebStore(sized.url()).value());
   const MockServer unsized(
-      Holding([](auto, auto object) { return "HTTP/1.0 200 X\r\n\r\n" + object; }));
+      Holding([](const auto&, const auto& object) { return "HTTP/1.0 200 X\r\n\r\n" + object; }));
   ExpectRanges(*WebStore(unsized.url()).value());
 }
 
