@@ -136,7 +136,7 @@ TEST(ExactTotals, MergeWideTotalsIntoGroupsThatLieApart) {
   constexpr int64_t kGroups = 20;
   ops::Growth growth;
   const auto format = ops::FormatFor(DType::kFloat64);
-  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): totals do not read the dtype.
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): the format is given apart.
   ops::ExactTotals from({}, kGroups, growth, format);
   ops::ExactTotals to({}, 3 * kGroups, growth, format);
   // NOLINTEND(bugprone-invalid-enum-default-initialization)
