@@ -96,7 +96,7 @@ def test_find_package_gives_the_core(prefix, tmp_path):
 def test_fetch_content(tmp_path, server):
     # A repository of the files as they are now, committed or not.
     repository = tmp_path / "repository"
-    for name in ("client/cpp", "cmake", "core", "proto"):
+    for name in ("client/cpp", "client/python/tenfold", "cmake", "core", "proto"):
         shutil.copytree(ROOT / name, repository / name)
     for name in ("CMakeLists.txt", "LICENSE"):
         shutil.copy(ROOT / name, repository)
