@@ -155,6 +155,8 @@ def test_long_work_shows_progress_on_a_terminal(local, start_server, remote):
         server = start_server("--data-root", ".", *limits)
         command += ["--remote", "--server", server.address]
     ours, theirs = pty.openpty()
+    # A test run in the background ignores SIGINT, and its children would inherit that.
+    command = ["env", "--default-signal=INT", *command]
     with subprocess.Popen(command, stderr=theirs, env=local.environment) as run:
         os.close(theirs)
         drawn = b""
