@@ -15,6 +15,8 @@ import pytest
 import xarray as xr
 
 import tenfold
+from tenfold._op_table import FAMILIES
+from tenfold._proto import OPS
 from tests.python import exact
 from tests.python.exact import assert_same_bits
 from tests.python.test_reduce import ON_1_8_8_3
@@ -109,6 +111,10 @@ def test_lazy_dtypes_are_the_servers(client, dtype):
     lazy = reduce(da.zeros(4, dtype=dtype, chunks=2), ops)
     inferred = client.infer_shapes({"x": np.zeros(4, dtype)}, [tenfold.Node("y", ops, "x")])["y"]
     assert tuple(getattr(lazy[op], "values", lazy[op]).dtype for op in ops) == inferred.dtypes
+
+
+def test_the_package_reads_every_row_of_the_op_table():
+    assert list(FAMILIES) == list(OPS.numbers)
 
 
 def test_options(target):
@@ -283,7 +289,7 @@ def test_lazy_dtypes_of_pairs_and_weights_are_the_engines(embedded):
     for a, b in itertools.product(reals, reals):
         x, y = np.ones(2, a), np.ones(2, b)
         for ops, options in (
-            (["dot", "corr", "median"], {"other": y}),
+            (["dot", "corr", "median", "quantile"], {"other": y, "q": 1, "method": "lower"}),
             (["sum", "var", "abs_max", "histogram"], {"weights": y, "bins": 2, "range": (0, 1)}),
         ):
             lazy, whole = reduce(x, ops, **options), embedded.reduce(x, ops, **options)

@@ -259,7 +259,8 @@ def test_an_op_of_the_protos_needs_no_python():
         files = FileDescriptorSet.FromString(open(sys.argv[1], "rb").read())
         ops = next(enum for file in files.file for enum in file.enum_type if enum.name == "Op")
         ops.value.add(name="OP_FROM_THE_FUTURE", number=99)
-        pkgutil.get_data = lambda *_: files.SerializeToString()
+        changed, read = {"descriptors.binpb": files.SerializeToString()}, pkgutil.get_data
+        pkgutil.get_data = lambda package, name: changed.get(name) or read(package, name)
         import tenfold
         try:
             tenfold.from_the_future([1], axis=0)

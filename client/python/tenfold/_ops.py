@@ -1,4 +1,4 @@
-"""A method for each op. An op of the API that is not spelt out here gets a plain one."""
+"""A method for each op. An op of the API that is not spelt out here gets one too."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tenfold._calls import Call, Reduce
+from tenfold._op_table import PAIRS
 from tenfold._proto import OPS
 from tenfold._spec import Axes, Options
 
@@ -65,6 +66,7 @@ class OpMethods(abc.ABC):
     max_with_index = _plain("max_with_index", "The greatest value and its index: a ValueAndIndex.")
     var = _plain("var", "The variance, dividing by the count less `ddof`.")
     std = _plain("std", "The standard deviation, dividing by the count less `ddof`.")
+    abs_max = _plain("abs_max", "The greatest magnitude.")
     l1 = _plain("l1", "The sum of magnitudes.")
     l2 = _plain("l2", "The square root of the sum of squared magnitudes.")
     sum_square = _plain("sum_square", "The sum of squared magnitudes.")
@@ -105,4 +107,5 @@ class OpMethods(abc.ABC):
 
 for _op in OPS.numbers:
     if not hasattr(OpMethods, _op):
-        setattr(OpMethods, _op, _plain(_op, f"Reduces with the op {_op}."))
+        _make = _pair if _op in PAIRS else _plain
+        setattr(OpMethods, _op, _make(_op, f"Reduces with the op {_op}."))

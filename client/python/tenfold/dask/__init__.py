@@ -14,6 +14,7 @@ import numpy as np
 from dask.array.utils import validate_axis
 from dask.delayed import Delayed
 
+from tenfold._op_table import QUANTILES
 from tenfold._proto import Message
 from tenfold._spec import AllOptions, Axes, Ops, encode_spec, numbered_axes, op_list, reduced_axes
 from tenfold.dask._blocks import Blocks, cut
@@ -22,7 +23,7 @@ from tenfold.dask._graph import Pass
 from tenfold.dask._job import Job, widest
 from tenfold.dask._operands import ROLES, Operands
 from tenfold.dask._outputs import Outputs
-from tenfold.dask._ranks import QUANTILES, search
+from tenfold.dask._ranks import search
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -12,6 +12,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from tenfold._dtypes import BFLOAT16, as_dtype
+from tenfold._op_table import FAMILIES, INDEXED, PAIRS, WEIGHTED
 from tenfold._proto import METHODS, Message
 from tenfold._results import Histogram, Result, ValueAndIndex
 from tenfold.dask._blocks import Chunks
@@ -55,14 +56,14 @@ class Outputs:
     def _output(self, op: str, dtypes: Mapping[str, np.dtype[Any]]) -> Any:
         spec, chosen = self._spec, self._job.options.get("dtype")
         dtype = _result_dtype(op, dtypes, METHODS.names.get(spec.quantiles.method, "linear"))
-        if chosen is not None and not (op.startswith("arg") and as_dtype(chosen).kind not in "biu"):
+        if chosen is not None and (FAMILIES[op] != "Index" or as_dtype(chosen).kind in "biu"):
             dtype = as_dtype(chosen).type
         if op == "histogram":
             bins = spec.bins.count or len(spec.bins.edges) - 1
             is_narrow = spec.bins.count and dtypes["x"].type is np.float32
             edges = self._edges(bins + 1, np.float32 if is_narrow else np.float64)
             return Histogram(self._array(op, 0, dtype, last=(bins,)), edges)
-        if op == "topk" or op.endswith("_with_index"):
+        if op in INDEXED:
             last = (spec.top.k,) if op == "topk" else ()
             indices = self._array(op, 1, np.int64, last=last)
             return ValueAndIndex(self._array(op, 0, dtype, last=last), indices)
@@ -119,26 +120,31 @@ def _pick(field: str, part: int | None, masked: bool, result: Result) -> Any:
 
 
 def _result_dtype(op: str, dtypes: Mapping[str, np.dtype[Any]], method: str) -> Any:
-    """The engine's rule, which a lazy array must know before any engine is asked."""
-    dtype, weights = dtypes["x"], dtypes.get("weights")
-    if op in ("argmin", "argmax", "count") or (op == "histogram" and weights is None):
-        return np.int64
-    if op in ("any", "all"):
-        return np.bool_
-    picks = op == "quantile" and method not in ("linear", "midpoint")
-    if picks or op in ("min", "max", "min_with_index", "max_with_index", "topk"):
-        return dtype.type
-    if op in ("dot", "cov", "corr", "cosine"):
+    """The rule of the op's family, which a lazy array must know before any engine is asked."""
+    family, dtype = FAMILIES[op], dtypes["x"]
+    if op in PAIRS:
         dtype = _promoted(dtype, dtypes.get("other", dtype))
-    if weights is not None and op != "abs_max":
-        dtype = weights if op == "histogram" else _promoted(dtype, weights)
-    if dtype.kind in "biu":
-        if op in ("sum", "prod", "l1", "sum_square", "abs_max", "dot", "histogram"):
-            return np.uint64 if dtype.kind == "u" else np.int64
-        return np.float64
-    if dtype.kind == "c" and op not in ("sum", "prod", "mean"):
-        return np.finfo(dtype).dtype.type
-    return dtype.type
+    if family == "Histogram":
+        dtype = dtypes.get("weights", np.dtype(np.int64))
+    elif op in WEIGHTED:
+        dtype = _promoted(dtype, dtypes.get("weights", dtype))
+    is_integer = dtype.kind in "biu"
+    total = np.uint64 if dtype.kind == "u" else np.int64
+    real = np.finfo(dtype).dtype.type if dtype.kind == "c" else dtype.type
+    match family:
+        case "Total" | "Histogram":
+            return total if is_integer else dtype.type
+        case "MagnitudeTotal":
+            return total if is_integer else real
+        case "Spread" | "Logarithm":
+            return np.float64 if is_integer else real
+        case "Quantile" if op != "median" and method not in ("linear", "midpoint"):
+            return dtype.type
+        case "Mean" | "Quantile":
+            return np.float64 if is_integer else dtype.type
+        case "Extreme" | "ExtremeWithIndex" | "Top":
+            return dtype.type
+    return {"Logical": np.bool_, "Index": np.int64, "Count": np.int64}[family]
 
 
 def _promoted(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any]:

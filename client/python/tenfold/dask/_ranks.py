@@ -22,8 +22,6 @@ from tenfold.dask._engines import reopened
 from tenfold.dask._graph import Pass
 from tenfold.dask._job import Job, Part
 
-QUANTILES = frozenset({"median", "quantile"})
-
 _MOST_PIVOTS = 1 << 19
 
 

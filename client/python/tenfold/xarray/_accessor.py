@@ -11,6 +11,7 @@ import xarray as xr
 
 from tenfold import _batch
 from tenfold._client import Client, client_on
+from tenfold._op_table import PAIRS
 from tenfold._ops import OpMethods
 from tenfold._proto import OPS
 from tenfold._results import Result
@@ -98,9 +99,9 @@ def _method(op: str) -> Callable[..., Any]:
     def pair(self: _Methods, other: Labelled, dim: Any = None, **options: Any) -> Any:
         return self.reduce(op, dim, other=other, **options)
 
-    model = getattr(OpMethods, op)
-    method: Callable[..., Any] = pair if "other" in model.__annotations__ else plain
-    method.__name__, method.__qualname__, method.__doc__ = op, f"Accessor.{op}", model.__doc__
+    method: Callable[..., Any] = pair if op in PAIRS else plain
+    method.__name__, method.__qualname__ = op, f"Accessor.{op}"
+    method.__doc__ = getattr(OpMethods, op).__doc__
     return method
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from tenfold._op_table import INDEXED
 from tenfold._results import Histogram, ValueAndIndex
 from tenfold._spec import one_or_many
 from tenfold.xarray._file_array import FileArray
@@ -102,7 +103,7 @@ class Request:
             name: call.outputs(op, self._keepdims, self._keeps_attrs)
             for name, call in calls.items()
         }
-        for at in range(2 if _has_two_parts(op) else 1):
+        for at in range(2 if op in INDEXED or op == "histogram" else 1):
             parts = {name: both[at] for name, both in outputs.items()}
             is_edges = op == "histogram" and at == 1
             for name, variable in obj.data_vars.variables.items():
@@ -145,10 +146,6 @@ def _grouped_order(
     if len(groups.sizes) == groups.codes.ndim == 1:
         order = [next(iter(groups.sizes)) if dim in groups.codes.dims else dim for dim in order]
     return sorted(dims, key=order.index)
-
-
-def _has_two_parts(op: str) -> bool:
-    return op in ("histogram", "topk") or op.endswith("_with_index")
 
 
 def _shaped(op: str, parts: list[Any]) -> Any:

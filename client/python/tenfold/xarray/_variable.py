@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from tenfold._op_table import ops_of
 from tenfold._results import Result
 from tenfold._tensor import LazyTensor, lazy
 from tenfold.xarray._file_array import FileArray, with_nan
@@ -18,7 +19,7 @@ from tenfold.xarray._groups import Groups
 Submit: TypeAlias = Callable[[Any, list[str], list[int], dict[str, Any]], Callable[[], Result]]
 
 # Whatever `skipna` is, xarray's `count` skips NaN, and its `any` and `all` take it for true.
-_NEVER_SKIPPING = frozenset({"any", "all"})
+_NEVER_SKIPPING = ops_of("Logical")
 _MISSING_OPTIONS = ("fill_values", "valid_min", "valid_max", "min_count", "mask")
 
 
