@@ -6,6 +6,7 @@
 #include "client/cli/command.h"
 #include "client/cli/literal.h"
 #include "client/cli/terminal.h"
+#include "client/cli/values.h"
 
 namespace tenfold::cli {
 namespace {
@@ -83,7 +84,10 @@ int ParseAndRun(std::span<const Command> commands, std::vector<std::string> argu
     return kSuccess;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    Tell(std::string(error.what()) + " (see --help)");
+    const std::vector<std::string> unknown = app.remaining();
+    Tell((chosen == nullptr && !unknown.empty() ? Quoted(unknown[0]) + " is not a command"
+                                                : std::string(error.what())) +
+         " (see --help)");
     return kUsageError;
   }
 

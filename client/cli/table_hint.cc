@@ -66,7 +66,7 @@ bool ExplainTable(const std::string& path, const std::string& start, std::span<c
   const auto op = std::ranges::find_if(ops, TakesOnlyAColumn);
   Tell((path == "-" ? "standard input" : Quoted(path)) +
        " is a table, and this command reads arrays. This line of Python reduces a column:");
-  std::cerr << absl::StrFormat("  import %spandas, tenfold; print(tenfold.%s(%s))\n",
+  std::cerr << absl::StrFormat("  import %spandas, tenfold; print(tenfold.%s(%s, skip_nan=True))\n",
                                path == "-" ? "sys, " : "",
                                std::string(NameOf(op == ops.end() ? Op::kMean : *op)), column);
   return true;

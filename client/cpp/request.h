@@ -48,6 +48,7 @@ struct FileContents {
   };
   std::vector<Entry> entries;  // In order of name.
   std::string attrs_json;
+  std::vector<std::string> paths;  // The files that hold them, with patterns expanded.
 };
 
 struct Elements {

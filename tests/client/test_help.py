@@ -59,3 +59,7 @@ def test_zsh_completes(local):
         zpty -w z $'tenfold reduce logs\tx --wei\t'
         zpty -r z line '*got-[^$]*end*'; print $line"""
     assert "got-logsumexp---weights" in shell(local, "zsh", "-f", "-c", script)
+
+
+def test_an_unknown_command_is_named(local):
+    assert "'stat' is not a command" in local.error("stat", "x.npy", code=2)

@@ -114,6 +114,20 @@ def test_a_damaged_array_fails_stats_and_the_others_still_show(local):
     assert re.search(r"\nbad +cannot be read: .*\ngood +\(3,\) +int64 +0 +2 +1 ", done.stdout)
 
 
+def test_stats_fails_on_a_checkpoint_that_is_cut_short(anywhere):
+    save_file({"a": np.ones(4), "b": np.ones(4)}, "m.safetensors")
+    Path("m.safetensors").write_bytes(Path("m.safetensors").read_bytes()[:-1])
+    done = anywhere.run("stats", "m.safetensors")
+    assert done.returncode == 1
+    assert re.search(r"\na +\(4,\) .*\nb +cannot be read: .*truncated", done.stdout)
+
+
+def test_stats_fails_if_it_can_read_no_array(local, dataset):
+    dataset.to_netcdf("d.nc")
+    done = local.run("stats", "d.nc", "--concat", "Time", "--name", "t")
+    assert (done.returncode, "no dimension 'Time'" in done.stderr) == (1, True)
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
@@ -182,6 +196,15 @@ def test_diff(anywhere):
         ([-(2**63)], [2**63 - 1], "", "differs", 2**64 - 1),
         (np.uint8([1]), np.int8([-128]), "--atol 129", "close", 129),
         ([True], [False], "", "differs", 1),
+        ([2**62 + 1], [2.0**62], "", "differs", 1),
+        ([2.0**53], [2**53 + 1], "--atol 1", "close", 1),
+        (np.float32([-(2**62)]), [-(2**62) - 3], "", "differs", 3),
+        ([2**63 - 1], [2.0**63], "", "differs", 1),
+        (np.uint64([2**63 + 2]), [2**63 - 1], "", "differs", 3),
+        ([-1], [-1 + 2**-53], "", "differs", 2**-53),
+        ([2**62 + 1024, -(2**63), -1], [2.0**62 + 1024, -(2.0**63), -1], "", "same", 0),
+        ([1], [INF], "", "differs", "Infinity"),
+        ([1], [NAN], "", "differs", "NaN"),
     ],
 )
 def test_diff_tolerances_and_edges(local, a, b, flags, verdict, largest):
@@ -190,6 +213,16 @@ def test_diff_tolerances_and_edges(local, a, b, flags, verdict, largest):
     code, rows = diff(local, "a.npy", "b.npy", *flags.split())
     (row,) = rows.values()
     assert (code, row["verdict"], row["largest"]) == (verdict == "differs", verdict, largest)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 3), (2, 3, 4)], ids=str)
+def test_diff_aligns_dimensions_by_name(anywhere, shape):
+    a = xr.DataArray(np.arange(math.prod(shape)).reshape(shape), dims=("t", "y", "x"), name="v")
+    a.to_netcdf("a.nc")
+    a[1, 2, 0] += 5
+    a.transpose("x", "t", "y").to_netcdf("b.nc")
+    row = diff(anywhere, "a.nc", "b.nc")[1]["v"]
+    assert (row["differing"], row["largest"], row["at"]) == (1, 5, [1, 2, 0])
 
 
 def test_diff_sees_an_element_that_only_one_side_is_missing(local, dataset):

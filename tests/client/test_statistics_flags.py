@@ -107,3 +107,21 @@ def test_files_are_joined_by_a_pattern_or_a_list(anywhere, cube):
     for paths in (["*.nc"], ["a.nc", "b.nc"]):
         flags = ("--name", "t", "--concat", "time", "--axis", "lat,lon")
         assert values(anywhere, "sum", *paths, *flags) == expected
+
+
+@pytest.mark.parametrize("files", [["?.nc"], ["a.nc", "b.nc"]], ids=" ".join)
+def test_an_operand_without_the_joined_dimension_comes_from_the_first_file(anywhere, cube, files):
+    cube.isel(time=slice(0, 2)).to_netcdf("a.nc")
+    cube.isel(time=slice(2, 4)).to_netcdf("b.nc")
+    t = (*files, "--name", "t", "--concat", "time", "--weights", "::area")
+    weighted = cube.t * cube.area
+    series = values(anywhere, "sum", *t, "--axis", "lat,lon")["sum"]
+    assert series == weighted.sum(["lat", "lon"]).values.tolist()
+    seasons = values(anywhere, "sum", *t, "--by", "::season")["sum"]
+    assert seasons == weighted.groupby(cube.season).sum(...).values.tolist()
+
+
+def test_a_histogram_has_as_many_bins_as_the_engine_allows(local):
+    counts = values(local, "histogram", "[0,1,4999]", "--bins", 5000, "--range", "0,5000")
+    assert counts["histogram"] == np.bincount([0, 1, 4999]).tolist()
+    assert "--bins" in local.error("reduce", "histogram", "[1]", "--bins", 0, code=2)

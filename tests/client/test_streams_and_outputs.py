@@ -130,7 +130,7 @@ def test_a_count_is_never_shown_as_missing(local):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("t.csv", "city,price\nOslo,1\nRome,4\n"),
+        ("t.csv", "city,price\nOslo,1\nLima,\nRome,4\n"),
         ("it's \\.txt", "city\tthe 'price'\nOslo\t1\nRome\t4\n"),
         ("t.dat", "1;7\n4;8\n"),
     ],
@@ -141,8 +141,7 @@ def test_a_table_gets_a_line_of_python_that_works(local, capsys, name, text):
     assert "is a table" in cause
     assert local.error("stats", name).splitlines()[1] == line
     assert b"read_csv(sys.stdin" in piped(local, text.encode(), "mean", "-").stderr
-    # NumPy stands in for the engine's wheel, whose functions have the same names.
-    exec(line.strip().replace("pandas, tenfold;", "pandas, numpy as tenfold;"))
+    exec(line.strip())
     assert capsys.readouterr().out == "2.5\n"
 
 

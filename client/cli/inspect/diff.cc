@@ -1,5 +1,6 @@
 #include "client/cli/inspect/diff.h"
 
+#include <algorithm>
 #include <map>
 
 #include "client/cli/inspect/survey.h"
@@ -34,25 +35,62 @@ std::vector<EntryPair> PairByName(const std::vector<Entry>& a, const std::vector
 
 Source As(DType dtype, const Source& source) { return Elementwise("astype", {source}, dtype); }
 
-// |a - b|, in a dtype that keeps it. Between integers the cast wraps, and the difference wraps
-// back.
-Source Distance(const Source& a, const Source& b, DType common) {
-  if (IsInteger(common)) {
+bool IsWiderThanDouble(DType dtype) { return IsInteger(dtype) && SizeOf(dtype) == 8; }
+
+// Two float64 that add up to each element exactly. The second is 0 wherever one will do.
+std::pair<Source, Source> InDoubles(const Source& x, DType dtype) {
+  const Source rounded = As(DType::kFloat64, x);
+  if (!IsWiderThanDouble(dtype)) return {rounded, Constant(0.0)};
+  const Source is_long =
+      Elementwise("greater_equal", {Elementwise("abs", {rounded}), Constant(0x1p53)});
+  const Source low_bits = Elementwise("and", {x, Constant(int64_t{0x7FF})});
+  const Source low = Elementwise("where", {is_long, low_bits, Constant(int64_t{0})});
+  return {As(DType::kFloat64, Elementwise("subtract", {x, low})), As(DType::kFloat64, low)};
+}
+
+// |a - b|, which is 0 only if they are equal. Between integers the cast wraps, and the difference
+// wraps back.
+Source Distance(const Source& a, DType a_dtype, const Source& b, DType b_dtype) {
+  if (IsInteger(Promote(a_dtype, b_dtype))) {
     return Elementwise("subtract", {As(DType::kUint64, Elementwise("maximum", {a, b})),
                                     As(DType::kUint64, Elementwise("minimum", {a, b}))});
   }
-  return Elementwise("abs",
-                     {Elementwise("subtract", {As(DType::kFloat64, a), As(DType::kFloat64, b)})});
+  const auto [a_high, a_low] = InDoubles(a, a_dtype);
+  const auto [b_high, b_low] = InDoubles(b, b_dtype);
+  Source difference = Elementwise("subtract", {a_high, b_high});
+  if (IsWiderThanDouble(a_dtype) || IsWiderThanDouble(b_dtype))
+    difference = Elementwise("add", {difference, Elementwise("subtract", {a_low, b_low})});
+  return Elementwise("abs", {difference});
+}
+
+// If `b` has the dimensions of `a` in another order, the view that gives it theirs. `b` then
+// describes that view.
+std::vector<View> AlignByName(const TensorInfo& a, TensorInfo& b) {
+  Dims order;
+  Dims shape;
+  for (const std::string& name : a.dims) {
+    if (std::ranges::count(b.dims, name) != 1) return {};
+    order.push_back(std::ranges::find(b.dims, name) - b.dims.begin());
+    shape.push_back(b.shape[order.back()]);
+  }
+  if (a.dims == b.dims || !std::ranges::is_permutation(a.dims, b.dims)) return {};
+  b.dims = a.dims;
+  b.shape = shape;
+  return {TransposeView{order}};
 }
 
 // The results come back in this order: distances, agreement, cosine, A's count, and B's if it
 // may miss elements.
 Questions PairQuestions(const Source& a, const Source& b, const ArrayDiff& diff,
                         const Tolerances& tolerances) {
-  const DType common = Promote(diff.a->dtype, diff.b->dtype);
-  Source agree = Elementwise("equal", {a, b});
-  Source distance = Distance(a, b, common);
-  if (!IsInteger(common)) {
+  const DType a_dtype = diff.a->dtype;
+  const DType b_dtype = diff.b->dtype;
+  Source distance = Distance(a, a_dtype, b, b_dtype);
+  // Beside a float, "equal" would round such an integer first.
+  const bool is_wide = IsWiderThanDouble(a_dtype) || IsWiderThanDouble(b_dtype);
+  Source agree = is_wide ? Elementwise("equal", {distance, Constant(int64_t{0})})
+                         : Elementwise("equal", {a, b});
+  if (!IsInteger(a_dtype) && !IsInteger(b_dtype)) {
     const Source both_nan =
         Elementwise("and", {Elementwise("isnan", {a}), Elementwise("isnan", {b})});
     agree = Elementwise("or", {agree, both_nan});
@@ -128,9 +166,10 @@ absl::StatusOr<std::vector<ArrayDiff>> CompareArrays(const Client& client,
     diff.error = in_a->info.ok() ? in_b->info.status() : in_a->info.status();
     if (IsComplex(diff.a->dtype) || IsComplex(diff.b->dtype))
       diff.error = absl::InvalidArgumentError("complex arrays are not compared");
+    const std::vector<View> alignment = AlignByName(*diff.a, *diff.b);
     if (!diff.error.ok() || diff.a->shape != diff.b->shape) continue;
     asked = PairQuestions(ArrayOf(a.file, in_a->name, *diff.a),
-                          ArrayOf(b.file, in_b->name, *diff.b), diff, tolerances);
+                          ArrayOf(b.file, in_b->name, *diff.b, alignment), diff, tolerances);
   }
   TENFOLD_ASSIGN_OR_RETURN(const auto answers, Ask(client, options, questions));
   for (size_t i = 0; i < diffs.size(); ++i) {

@@ -1,16 +1,19 @@
 // `tenfold stats`: its flags, and its table.
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cmath>
 #include <fstream>
 #include <iostream>
 
+#include "absl/strings/match.h"
 #include "client/cli/commands.h"
 #include "client/cli/inspect/stats.h"
 #include "client/cli/inspect/survey.h"
 #include "client/cli/inspect/table.h"
 #include "client/cli/json.h"
 #include "client/cli/values.h"
+#include "tenfold/core/io/file.h"
 
 namespace tenfold::cli {
 namespace {
@@ -96,11 +99,16 @@ absl::Status ShowStats(StatsFlags& flags) {
   if (flags.reverse) std::ranges::reverse(arrays);
   if (flags.json || !wants_page) std::cout << (flags.json ? StatsJson(arrays) : StatsTable(arrays));
   if (wants_page && !(std::ofstream(flags.page_path) << StatsPage(file.path, arrays) << std::flush))
-    return absl::InvalidArgumentError("cannot write " + flags.page_path);
+    return FileError(errno, "cannot write " + flags.page_path);
 
-  // An array that is not numeric is no failure, but one that breaks off is.
+  // An array that is not numeric is no failure, unless all are refused. One that breaks off is, and
+  // a listing tells that only in words.
+  const bool lists_any =
+      std::ranges::any_of(arrays, [](auto& one) { return one.info.has_value(); });
   for (const ArrayStats& array : arrays) {
-    if (array.info && !array.error.ok())
+    const bool counts =
+        array.info || !lists_any || absl::StrContains(array.error.message(), "is truncated");
+    if (counts && !array.error.ok())
       return {array.error.code(), Quoted(array.name) + ": " + CauseOf(array.error)};
   }
   return absl::OkStatus();

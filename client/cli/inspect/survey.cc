@@ -59,10 +59,11 @@ ExitCode SurveyFlags::Fail(const absl::Status& status, ExitCode code) const {
   return std::ranges::any_of(files.paths, explains) ? code : connection.Fail(status);
 }
 
-Source ArrayOf(ServerFile file, const std::string& name, const TensorInfo& info) {
+Source ArrayOf(ServerFile file, const std::string& name, const TensorInfo& info,
+               std::vector<View> views) {
   file.name = name;
   file.version = info.version;
-  return Viewed(std::move(file), {});
+  return Viewed(std::move(file), std::move(views));
 }
 
 std::string ShownName(const std::string& name, const std::string& path) {

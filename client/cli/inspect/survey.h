@@ -25,7 +25,8 @@ struct SurveyFlags {
 };
 
 // One array of `file`, as it was when it was listed. Copies of it are read once.
-Source ArrayOf(ServerFile file, const std::string& name, const TensorInfo& info);
+Source ArrayOf(ServerFile file, const std::string& name, const TensorInfo& info,
+               std::vector<View> views = {});
 
 // An array without a name goes by that of its file.
 std::string ShownName(const std::string& name, const std::string& path);

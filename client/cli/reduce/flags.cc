@@ -54,6 +54,13 @@ absl::StatusOr<std::string> OutputPath(const std::string& path) {
   return IsNot(path, "a path for a .npy or .npz file, the only formats that it writes");
 }
 
+// The engine has the upper limit. 0 would pass for the default.
+absl::StatusOr<int64_t> ParseBinCount(const std::string& text) {
+  const int64_t count = ParseInteger(text).value_or(0);
+  if (count > 0) return count;
+  return IsNot(text, "a number of bins, or a list of their edges");
+}
+
 // Sets a member of an optional part, which is then present.
 template <typename Part, typename Member, typename Parse>
 Setter IntoPart(std::optional<Part>& part, Member Part::* member, Parse parse) {
@@ -118,7 +125,7 @@ void AddOrderFlags(Command& command, ReduceFlags& flags) {
   command.Add("--bins", "N|EDGES", "How many equal bins (10), or their edges: 0,1,10",
               [&](const std::string& text) {
                 return text.find(',') == std::string::npos
-                           ? IntoPart(spec.bins, &Bins::count, ParseCount)(text)
+                           ? IntoPart(spec.bins, &Bins::count, ParseBinCount)(text)
                            : IntoPart(spec.bins, &Bins::edges, ParseReals)(text);
               });
   command.Add("--range", "LOW,HIGH", "What equal bins cover (the finite elements)",

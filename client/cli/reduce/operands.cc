@@ -180,6 +180,24 @@ void OpenSidesForSending(const ReduceFlags& flags, Reduction& reduction) {
   }
 }
 
+absl::Status UnjoinFixedSides(const Client& client, const CallOptions& options,
+                              Reduction& reduction) {
+  for (const SideOperand& side : kSides) {
+    std::optional<Source>& source = reduction.*side.source;
+    auto* file = source ? std::get_if<ServerFile>(&*source) : nullptr;
+    if (file == nullptr || file->concat.empty()) continue;
+    if (FieldOf(client.Stat(*file, options).status()) != "file.concat") continue;
+    ServerFile first = *file;
+    first.name.clear();
+    TENFOLD_ASSIGN_OR_RETURN(const FileContents contents, client.List(first, options));
+    if (contents.paths.empty()) continue;
+    first = {.path = contents.paths[0], .name = file->name, .decode = file->decode};
+    TENFOLD_ASSIGN_OR_RETURN(const TensorInfo info, client.Stat(first, options));
+    if (std::ranges::count(info.dims, file->concat) == 0) *file = std::move(first);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ShareViews(const Client& client, const CallOptions& options, Reduction& reduction) {
   if (reduction.views.empty() || !std::holds_alternative<ServerFile>(reduction.source))
     return absl::OkStatus();

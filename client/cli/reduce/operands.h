@@ -21,6 +21,11 @@ bool OpenForSending(Reduction& reduction);
 // For an input beside the server: does so for each other operand that is a plain local file.
 void OpenSidesForSending(const ReduceFlags& flags, Reduction& reduction);
 
+// An operand that lacks the dimension of --concat, as the areas of a grid lack time, is read from
+// the first file alone.
+absl::Status UnjoinFixedSides(const Client& client, const CallOptions& options,
+                              Reduction& reduction);
+
 // An operand that names its axes belongs with the input as that is stored, so it gets its views.
 absl::Status ShareViews(const Client& client, const CallOptions& options, Reduction& reduction);
 

@@ -101,7 +101,8 @@ absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file) {
   EncodeFile(file, *request.mutable_file());
   v1::ListResponse response;
   TENFOLD_RETURN_IF_ERROR(call.Unary({"List"}, request, {}, response).status());
-  FileContents contents{.attrs_json = response.attrs_json()};
+  FileContents contents{.attrs_json = response.attrs_json(),
+                        .paths = {response.paths().begin(), response.paths().end()}};
   for (const v1::ListResponse::Entry& entry : response.entries()) {
     contents.entries.push_back({entry.name(), entry.has_stat()
                                                   ? DecodeInfo(entry.stat())
