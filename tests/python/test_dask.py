@@ -359,3 +359,33 @@ def test_with_every_server_down_the_error_is_raised(cluster):
     lazy = reduce(da.ones(4, chunks=2), "sum", target=gone.address, client_options={"retries": 0})
     with pytest.raises(tenfold.UnavailableError):
         lazy.compute(scheduler=cluster)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": np.ones(40)}, "median has no weighted form"),
+        ({"min_count": 0}, "0 allows empty groups"),
+        ({"method": "lower"}, "only quantile takes it"),
+    ],
+)
+def test_a_long_median_refuses_what_one_call_does(target, options, message):
+    with pytest.raises(ValueError, match=message):
+        reduce(da.arange(40, chunks=10), "median", target=target, **options).compute()
+
+
+def test_a_histogram_finds_its_range_beside_a_weighted_pair(embedded):
+    ops, options = ["histogram", "cov"], {"other": Y, "weights": WEIGHTS}
+    lazy = reduce(da.from_array(X, 5), ops, 0, target="embedded", **options)
+    assert_same_result(lazy, embedded.reduce(X, ops, 0, **options))
+
+
+@pytest.mark.parametrize("by", [[-1, -2], np.ma.array([0, 3], mask=True), [True, False]], ids=str)
+def test_labels_give_as_many_groups_as_in_one_call(embedded, by):
+    lazy = reduce(da.ones(2, chunks=1), ["sum"], by=by, target="embedded")
+    assert_same_result(lazy, embedded.reduce(np.ones(2), ["sum"], by=by))
+
+
+def test_a_median_with_no_groups(embedded):
+    lazy = reduce(da.ones((0, 6), chunks=2), ["median"], 1, target="embedded")
+    assert_same_result(lazy, embedded.reduce(np.ones((0, 6)), ["median"], 1))

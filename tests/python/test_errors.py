@@ -1,5 +1,6 @@
 """Exceptions."""
 
+import io
 import pickle
 import socket
 
@@ -90,3 +91,44 @@ def test_extreme_timeouts(client):
 def test_an_unknown_option_is_named(client):
     with pytest.raises(TypeError, match=r"^unexpected keyword argument 'out' for a reduction$"):
         client.sum([1, 2], out=np.zeros(()))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"op": np.mean}, "op must be a name"),
+        ({"axis": 1.0}, "axis must be an integer, not 1.0"),
+        ({"axis": 2**70}, "axis is 1180591620717411303424, which does not fit"),
+        ({"dim": 0}, "'dim' for a reduction; use axis"),
+        ({"ddof": "1"}, "ddof must be a number, not '1'"),
+        ({"min_count": 1.5}, "min_count must be an integer"),
+        ({"valid_min": [1, 2]}, r"valid_min must be a number, not \[1, 2\]"),
+        ({"timeout": "5s"}, "timeout must be a number of seconds"),
+        ({"largest": False}, "largest is an option of topk"),
+        ({"weights": ["a", "b"]}, "weights: text is not supported"),
+        ({"by": ["a", "b"]}, "by: text is not supported; give integer codes"),
+        ({"op": "dot", "other": [1, 2, 3]}, r"other: the shapes \(2,\) and \(3,\) do not"),
+        ({"op": "histogram", "bins": 2.5}, "bins must be an integer"),
+        ({"op": "histogram", "range": 5}, r"range must be \(low, high\), not 5"),
+        ({"op": "topk", "k": "1"}, "k must be an integer"),
+        ({"x": "acts.npy"}, "'acts.npy' is no array; for a file, pass what open"),
+    ],
+    ids=lambda value: "" if isinstance(value, str) else "-".join(value),
+)
+def test_a_bad_argument_is_named_with_its_cause(client, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        client.reduce(**{"x": [1, 2], "op": "std", **options})
+
+
+def test_what_is_no_path_or_list_of_states_is_named(client):
+    with pytest.raises(TypeError, match="path must be a path or a list of paths, not a BytesIO"):
+        client.open(io.BytesIO(b"acts.npy"))
+    with pytest.raises(TypeError, match="name must be"):
+        client.open("acts.npz", 0)
+    with pytest.raises(TypeError, match="pass a list"):
+        client.merge(client.partial([1], "sum", full_shape=1, origin=0))
+
+
+def test_none_is_no_fill_value_and_any_ddof_is_taken(client):
+    assert client.var([1, 3], fill_values=None, ddof=np.int8(1)) == 2
+    assert np.isnan(client.var([1, 3], ddof=1e30))

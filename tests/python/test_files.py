@@ -230,3 +230,11 @@ def test_a_join_says_what_it_lacks(client, folder):
         client.open(f"{folder.name}/*.nc", concat="day")
     with pytest.raises(tenfold.NotFoundError, match="no file matches"):
         client.open(f"{folder.name}/*.h5", concat=0)
+
+
+def test_a_tilde_is_the_home_directory_only_in_this_process(embedded, remote, files, monkeypatch):
+    monkeypatch.setenv("HOME", str(files))
+    np.save(files / "at-home.npy", [3, 4])
+    assert embedded.sum(embedded.open("~/at-home.npy")) == 7
+    with pytest.raises(tenfold.NotFoundError, match="~/at-home"):
+        remote.open("~/at-home.npy")

@@ -151,6 +151,7 @@ def test_names_or_labels_that_disagree_are_refused(client):
         (lambda: torch.ones(2, device="meta"), "torch.Tensor: it is on meta"),
         (lambda: pa.array(["a"]), "StringArray: its type is string"),
         (lambda: pd.DataFrame({"a": [2**53 + 1], "b": [0.5]}), "DataFrame: column 0 would be"),
+        (lambda: pd.DataFrame({"a": [1], "city": ["Oslo"]}), "DataFrame: its column 'city' is"),
         (lambda: xr.Dataset({"a": 1}), "Dataset: pass one of its variables"),
         (lambda: {1, 2}, "set of dtype object is not supported"),
     ],

@@ -283,3 +283,16 @@ def test_bad_calls_name_the_cause():
         t.mean(axis=0)
     with pytest.raises(ValueError, match="align"):
         t.mean(by=DS.time.dt.month[1:])
+    for by in ("month", "time.mnth", [1, 2]):
+        with pytest.raises(ValueError, match=r"by is .*, which is neither one of \(.*'lat'"):
+            t.mean("time", by=by)
+    with pytest.raises(TypeError, match=r"client must be a tenfold\.Client"):
+        t.mean(client="embedded")
+
+
+def test_mistakes_in_opening(tmp_path):
+    DS.to_netcdf(tmp_path / "g.nc", group="run1")
+    with pytest.raises(ValueError, match=r"only in the groups \['run1'\]; pass group="):
+        tenfold.xarray.open_dataset(tmp_path / "g.nc")
+    with pytest.raises(TypeError, match="does not take mask_and_scale; use decode"):
+        tenfold.xarray.open_dataset(tmp_path / "g.nc", mask_and_scale=False)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold._batch import Batch, Pending
 from tenfold._calls import Tensors
+from tenfold._client import IN_PROCESS as _IN_PROCESS
 from tenfold._client import Client
 from tenfold._embedded import set_threads
 from tenfold._errors import (
@@ -75,8 +76,7 @@ __all__ = [
 ]
 
 # These stay out of __all__, where `sum` and `open` would hide Python's own.
-_in_process = Client("embedded")
-globals().update({n: getattr(_in_process, n) for n in dir(Client) if n[0] != "_" and n != "close"})
+globals().update({n: getattr(_IN_PROCESS, n) for n in dir(Client) if n[0] != "_" and n != "close"})
 
 
 def __getattr__(name: str) -> Any:

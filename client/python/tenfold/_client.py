@@ -104,8 +104,18 @@ class Client(Methods):
         return [(return_exceptions and item.exception()) or item.result() for item in items]
 
 
+IN_PROCESS = Client("embedded")
+
+
 def client_on(transport: Transport) -> Client:
     """A client that shares the transport of another, such as the one that opened a file."""
     client = Client("embedded")
     client._transport = transport
     return client
+
+
+def as_client(client: Client | None) -> Client:
+    """The value of a `client` argument, which by default is the engine in this process."""
+    if not isinstance(client, Client | None):
+        raise TypeError(f"client must be a tenfold.Client, not {client!r}")
+    return client or IN_PROCESS

@@ -115,6 +115,9 @@ def _from_pandas(value: Any) -> Converted:
 
     if isinstance(value, pd.DataFrame):
         kinds = set(value.dtypes)
+        for name, kind in value.dtypes.items():
+            if kind.kind in "OSUMm" and not isinstance(kind, pd.CategoricalDtype):
+                raise _refusal(value, f"its column {name!r} is {kind}; select those of numbers")
         if len(kinds) <= 1 and all(isinstance(kind, np.dtype) for kind in kinds):
             table = Converted(value.to_numpy())
         else:

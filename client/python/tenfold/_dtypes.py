@@ -29,11 +29,16 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
     return found
 
 
-def encode_dtype(dtype: Any) -> int:
-    name = as_dtype(dtype).name
-    if name not in DTYPES.numbers:
-        raise TypeError(f"dtype {name} is not supported; use one of {', '.join(DTYPES.numbers)}")
-    return DTYPES.numbers[name]
+def encode_dtype(dtype: Any, role: str = "") -> int:
+    """`role` says, in an error, whose dtype it is."""
+    dtype = as_dtype(dtype)
+    if (number := DTYPES.numbers.get(dtype.name)) is not None:
+        return number
+    kind = "text" if dtype.kind in "SUT" else f"dtype {dtype.name}"
+    advice = f"use one of {', '.join(DTYPES.numbers)}"
+    if role == "by":
+        advice = "give integer codes, as pandas.factorize and np.unique make"
+    raise TypeError(f"{role}{': ' if role else ''}{kind} is not supported; {advice}")
 
 
 def is_big_endian(dtype: np.dtype[Any]) -> bool:

@@ -67,7 +67,7 @@ def encode_input(name: str, declared: Any) -> Message:
     dtype = getattr(declared, "dtype", None)
     return pb.DeclaredInput(
         name=name,
-        shape=int_list(getattr(declared, "shape", declared)),
+        shape=int_list("shape", getattr(declared, "shape", declared)),
         dtype=None if dtype is None else encode_dtype(dtype),
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from tenfold import _calls
 from tenfold._calls import Call, Derivative, Query, Reduce
 from tenfold._dtypes import as_dtype, encode_dtype, is_big_endian
+from tenfold._embedded import Embedded
 from tenfold._inference import Node, decode_inferred, encode_input
 from tenfold._ops import OpMethods
 from tenfold._proto import Message, pb, serialize
-from tenfold._spec import AllOptions, Axes, Ints, Ops, int_list, one_or_many
+from tenfold._spec import AllOptions, Axes, Ints, Ops, int_list, integer, one_or_many
 from tenfold._tensor import lazy
 from tenfold._transport import Transport
 
@@ -140,7 +141,9 @@ class Methods(OpMethods):
         """
 
         def stat() -> Call:
-            file = _file(path, concat, decode, name=name, raw=_raw(dtype, shape, offset))
+            if not isinstance(name, str | None):
+                raise TypeError(f"name must be an array's name, not {name!r}")
+            file = self._file(path, concat, decode, name=name, raw=_raw(dtype, shape, offset))
             return _calls.Stat(self._transport, timeout, file=file)
 
         return self._call(stat)
@@ -155,7 +158,7 @@ class Methods(OpMethods):
     ) -> Any:
         """Every array of a file, a store or a checkpoint, as Tensors: a dict by name."""
         return self._call(
-            lambda: _calls.List(self._transport, _file(path, concat, decode), timeout)
+            lambda: _calls.List(self._transport, self._file(path, concat, decode), timeout)
         )
 
     def partial(
@@ -175,7 +178,10 @@ class Methods(OpMethods):
 
         def job() -> Call:
             extents = [-1 if extent is None else extent for extent in one_or_many(full_shape)]
-            placement = {"full_shape": int_list(extents), "origin": int_list(origin)}
+            placement = {
+                "full_shape": int_list("full_shape", extents),
+                "origin": int_list("origin", origin),
+            }
             call = Reduce(x, op, axis, options)
             call.placement = serialize("ReduceRequest", partial=placement)
             return call
@@ -186,7 +192,23 @@ class Methods(OpMethods):
         self, states: Iterable[bytes], *, partial: bool = False, timeout: float | None = None
     ) -> Any:
         """Combines states, in any order, into the Result or, with `partial`, into one state."""
+        if isinstance(states, bytes):
+            raise TypeError("states is one state; pass a list of them")
         return self._call(_calls.Merge, states, partial, timeout)
+
+    def _file(
+        self, path: Paths, concat: str | int | None, decode: bool | None, **fields: Any
+    ) -> Message:
+        paths = path_list(path)
+        if isinstance(self._transport, Embedded):
+            paths = list(map(os.path.expanduser, paths))
+        if concat is not None and not isinstance(concat, str):
+            concat = str(integer("concat", concat))
+        if decode not in (None, True, False):
+            raise TypeError(f"decode must be True, False or None, not {decode!r}")
+        return pb.FileTensor(
+            path=paths[0], more_paths=paths[1:], concat=concat, decode=decode, **fields
+        )
 
 
 def _server_info(reply: Message) -> ServerInfo:
@@ -194,19 +216,15 @@ def _server_info(reply: Message) -> ServerInfo:
     return ServerInfo(reply.version, reply.simd_target, reply.threads, reply.files_enabled, limits)
 
 
-def _file(path: Any, concat: str | int | None, decode: bool | None, **fields: Any) -> Message:
-    paths = (
-        [os.fsdecode(path)]
-        if isinstance(path, bytes)
-        else list(map(os.fsdecode, one_or_many(path)))
-    )
-    if not paths:
+def path_list(path: Paths) -> list[str]:
+    # An open file is iterable too, and would pass its lines off as paths.
+    given = [path] if isinstance(path, (bytes, io.IOBase)) else one_or_many(path)
+    if not given:
         raise ValueError("the list of paths is empty")
-    if concat is not None and not isinstance(concat, str):
-        concat = str(operator.index(concat))
-    return pb.FileTensor(
-        path=paths[0], more_paths=paths[1:], concat=concat, decode=decode, **fields
-    )
+    for one in given:
+        if not isinstance(one, (str, bytes, os.PathLike)):
+            raise TypeError(f"path must be a path or a list of paths, not a {type(one).__name__}")
+    return list(map(os.fsdecode, given))
 
 
 def _raw(dtype: Any, shape: Ints | None, offset: int) -> dict[str, Any] | None:
@@ -216,7 +234,7 @@ def _raw(dtype: Any, shape: Ints | None, offset: int) -> dict[str, Any] | None:
         raise TypeError("a raw file needs both dtype and shape")
     return {
         "dtype": encode_dtype(dtype),
-        "shape": int_list(shape),
-        "byte_offset": offset,
+        "shape": int_list("shape", shape),
+        "byte_offset": integer("offset", offset),
         "big_endian": is_big_endian(as_dtype(dtype)),
     }

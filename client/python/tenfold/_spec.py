@@ -32,7 +32,7 @@ class Options(TypedDict, total=False):
     batch_rank: int
     batch_axes: Ints | Literal["all"]
     skip_nan: bool
-    fill_values: Number | Iterable[Number]
+    fill_values: Number | Iterable[Number] | None
     valid_min: Number | None
     valid_max: Number | None
     min_count: int | None
@@ -56,13 +56,27 @@ class AllOptions(Options, total=False):
     k: int
 
 
-def int_list(values: Any) -> list[int]:
+def integer(name: str, value: Any) -> int:
+    """The value of the argument `name`, for a field of 64 bits."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{name} is {number}, which does not fit in 64 bits")
+    return number
+
+
+def int_list(name: str, values: Any) -> list[int]:
     """One integer or several, as a list."""
-    return [operator.index(value) for value in one_or_many(values)]
+    return [integer(name, value) for value in one_or_many(values)]
 
 
 def op_list(ops: Ops) -> list[str]:
-    return [ops] if isinstance(ops, str) else list(ops)
+    names = one_or_many(ops)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f'op must be a name such as "mean", or a list of names, not {ops!r}')
+    return names
 
 
 def one_or_many(values: Any) -> list[Any]:
@@ -81,13 +95,24 @@ class Spec(NamedTuple):
 _CACHED_TYPES = frozenset({bool, int, str, type(None)})
 
 
+# What NumPy, pandas, xarray and PyTorch call these options.
+_OTHER_SPELLINGS = {
+    "dim": "axis",
+    "keepdim": "keepdims",
+    "skipna": "skip_nan",
+    "correction": "ddof",
+    "interpolation": "method",
+    "where": "mask, which is True for the elements to leave out",
+}
+
+
 def make_spec(ops: Ops, axis: Axes, dims: Dims | None, options: Mapping[str, Any]) -> Spec:
     """The spec for an input whose axes have the names `dims`."""
     if type(axis) not in _CACHED_TYPES:
-        axis = tuple(a if isinstance(a, str) else operator.index(a) for a in one_or_many(axis))
+        axis = tuple(a if isinstance(a, str) else integer("axis", a) for a in one_or_many(axis))
     is_plain = not options or _CACHED_TYPES.issuperset(map(type, options.values()))
     make: Callable[..., Spec] = _cached_spec if is_plain else _new_spec
-    return make(ops if isinstance(ops, str) else tuple(ops), axis, dims, **options)
+    return make(ops if isinstance(ops, str) else tuple(op_list(ops)), axis, dims, **options)
 
 
 def _new_spec(ops: Ops, axis: Axes, dims: Dims | None, /, **options: Any) -> Spec:
@@ -103,7 +128,7 @@ def numbered_axes(axis: Axes, dims: Dims | None, batch_rank: int = 0) -> list[in
     """`axis` with numbers for names. As in a spec, they count from the last batch axis."""
     if axis is None:
         return None
-    names = (dims or ())[batch_rank:]
+    names = (dims or ())[integer("batch_rank", batch_rank) :]
     axes = []
     for place, one in enumerate(one_or_many(axis)):
         if isinstance(one, str) and names.count(one) != 1:
@@ -112,7 +137,7 @@ def numbered_axes(axis: Axes, dims: Dims | None, batch_rank: int = 0) -> list[in
             field = f"spec.axis_names[{place}]"
             cause = f"{field}: {amount} axis is named {one!r}; {known}"
             raise make_error("INVALID_ARGUMENT", cause, field)
-        axes.append(names.index(one) if isinstance(one, str) else operator.index(one))
+        axes.append(names.index(one) if isinstance(one, str) else integer("axis", one))
     return axes
 
 
@@ -129,7 +154,7 @@ def encode_spec(
     batch_rank: int = 0,
     batch_axes: Ints | Literal["all"] = (),
     skip_nan: bool = False,
-    fill_values: Number | Iterable[Number] = (),
+    fill_values: Number | Iterable[Number] | None = None,
     valid_min: Number | None = None,
     valid_max: Number | None = None,
     min_count: int | None = None,
@@ -143,36 +168,45 @@ def encode_spec(
     **unknown: object,
 ) -> Message:
     if unknown:
-        raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r} for a reduction")
+        name = next(iter(unknown))
+        advice = f"; use {_OTHER_SPELLINGS[name]}" if name in _OTHER_SPELLINGS else ""
+        raise TypeError(f"unexpected keyword argument {name!r} for a reduction{advice}")
     names = op_list(ops)
     all_batch_axes = isinstance(batch_axes, str) and batch_axes == "all"
+    fills = [] if fill_values is None else one_or_many(fill_values)
     missing = pb.Missing(
         nan=bool(skip_nan),
-        fill_values=[encode_scalar("fill_values", value) for value in one_or_many(fill_values)],
+        fill_values=[encode_scalar("fill_values", value) for value in fills if value is not None],
         valid_min=encode_scalar("valid_min", valid_min),
         valid_max=encode_scalar("valid_max", valid_max),
-        min_count=min_count,
+        min_count=None if min_count is None else integer("min_count", min_count),
     )
-    whole_ddof = ddof % 1 == 0
+    if not hasattr(ddof, "__float__"):
+        raise TypeError(f"ddof must be a number, not {ddof!r}")
     return pb.ReduceSpec(
         ops=[OPS.number(op) for op in names],
-        axes=None if axis is None else pb.IntList(values=int_list(axis)),
+        axes=None if axis is None else pb.IntList(values=int_list("axis", axis)),
         keepdims=bool(keepdims),
         dtype=None if dtype is None else encode_dtype(dtype),
         wrap=bool(wrap),
         initial=encode_scalar("initial", initial),
         last=bool(last),
-        ddof=int(ddof) if whole_ddof else 0,
-        real_ddof=None if whole_ddof else float(ddof),
-        batch_rank=operator.index(batch_rank),
-        batch_axes=[] if all_batch_axes else int_list(batch_axes),
+        real_ddof=float(ddof) or None,
+        batch_rank=integer("batch_rank", batch_rank),
+        batch_axes=[] if all_batch_axes else int_list("batch_axes", batch_axes),
         all_batch_axes=all_batch_axes,
         missing=missing if missing.ByteSize() else None,
-        groups=None if groups is None else operator.index(groups),
+        groups=None if groups is None else integer("groups", groups),
         quantiles=_encode_quantiles(q, method),
         bins=_encode_bins(10 if bins is None and "histogram" in names else bins, range),
-        top=None if k is None else pb.Top(k=operator.index(k), smallest=not largest),
+        top=_encode_top(k, largest),
     )
+
+
+def _encode_top(k: int | None, largest: bool) -> Message | None:
+    if k is None and not largest:
+        raise TypeError("largest is an option of topk, and needs k")
+    return None if k is None else pb.Top(k=integer("k", k), smallest=not largest)
 
 
 def _encode_quantiles(q: Any, method: str | None) -> Message | None:
@@ -192,9 +226,12 @@ def _encode_bins(bins: Any, span: tuple[float, float] | None) -> Message | None:
         raise TypeError(f"bins is {bins!r}; it must be a number of bins, or their edges")
     if np.iterable(bins):
         return pb.Bins(edges=_float_list("bins", bins))  # As in NumPy, edges overrule a range.
-    message = pb.Bins(count=0 if bins is None else operator.index(bins))
+    message = pb.Bins(count=0 if bins is None else integer("bins", bins))
     if span is not None:
-        message.range.low, message.range.high = _float_list("range", span)
+        ends = _float_list("range", span)
+        if len(ends) != 2:
+            raise ValueError(f"range must be (low, high), not {span!r}")
+        message.range.low, message.range.high = ends
     return message
 
 
@@ -225,7 +262,7 @@ def encode_scalar(name: str, value: Any) -> Message | None:
     number = value
     if type(value) not in (int, float, complex):
         data, mask, *_ = convert(value)
-        number = None if mask is not None and mask.any() else data.item()
+        number = data.item() if data.size == 1 and not np.any(mask) else None
     if isinstance(number, int):
         if -(2**63) <= number < 2**63:
             return pb.Scalar(int_value=int(number))

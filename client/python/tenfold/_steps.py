@@ -24,6 +24,8 @@ _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_
 
 def aligned(tensor: LazyTensor, dims: Dims | None, labels: Labels, role: str) -> LazyTensor:
     """`tensor`, ready to broadcast against one with these names and labels."""
+    if tensor.dtype.kind not in "biufc":
+        encode_dtype(tensor.dtype, role)
     for name in tensor.labels.keys() & labels.keys():
         if not tensor.labels[name].equals(labels[name]):
             raise ValueError(
@@ -46,7 +48,14 @@ def aligned(tensor: LazyTensor, dims: Dims | None, labels: Labels, role: str) ->
 def align_all(tensors: Sequence[LazyTensor], role: str) -> tuple[list[LazyTensor], LazyTensor]:
     """The tensors aligned with the first named one of the highest rank, and that one."""
     leader = max(tensors, key=lambda tensor: (tensor.dims is not None, tensor.ndim))
-    return [aligned(tensor, leader.dims, leader.labels, role) for tensor in tensors], leader
+    fitted = [aligned(tensor, leader.dims, leader.labels, role) for tensor in tensors]
+    shapes = [tensor.shape for tensor in fitted]
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ValueError(f"{role}: the shapes {listed} do not broadcast together") from None
+    return fitted, leader
 
 
 def _number(function: str, number: float, beside: np.dtype[Any]) -> tuple[float, Any]:
@@ -64,10 +73,11 @@ def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
     """An elementwise function. Python's own numbers take the dtype of the tensor beside them."""
     places = [at for at, value in enumerate(inputs) if type(value) not in (int, float, complex)]
     places = places or [0]
-    tensors, leader = align_all([lazy(inputs[at]) for at in places], f"an input of {function}")
+    role = f"an input of {function}"
+    tensors, leader = align_all([lazy(inputs[at]) for at in places], role)
     values, samples = list(inputs), list(inputs)
     for at, tensor in zip(places, tensors, strict=True):
-        encode_dtype(tensor.dtype)
+        encode_dtype(tensor.dtype, role)
         values[at], samples[at] = tensor, np.empty(0, tensor.dtype)
     for at, beside in ((-1, -2), (-2, -1)) if len(inputs) > 1 else ():
         if isinstance(values[beside], LazyTensor) and type(values[at]) in (int, float):

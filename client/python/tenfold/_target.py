@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tenfold._errors import UnavailableError
@@ -22,6 +22,8 @@ class Target(NamedTuple):
 
 def parse_target(target: str | Sequence[str]) -> Target:
     """Takes HOST, HOST:PORT, several of them (in a list or with commas), or a gRPC URI."""
+    if not isinstance(target, Iterable):
+        raise TypeError(f"target {target!r} is not HOST:PORT, such as '127.0.0.1:50051'")
     text = target if isinstance(target, str) else ",".join(target)
     if re.fullmatch(r"[\w.-]+|\[[\w:.%]+\]", text):
         text = f"{text}:{_DEFAULT_PORT}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -110,7 +111,7 @@ class LazyTensor(Operators):
         return self._viewed(lambda x: x.reshape(new), None, view, may_copy=True)
 
     def broadcast_to(self: Self, shape: Ints) -> Self:
-        new = tuple(int_list(shape))
+        new = tuple(int_list("shape", shape))
         dims = self.dims and (None,) * (len(new) - self.ndim) + self.dims
         return self._viewed(lambda x: np.broadcast_to(x, new), dims, _views.broadcast_view(new))
 
@@ -234,8 +235,10 @@ def lazy(x: Any) -> LazyTensor:
         return LazyTensor(Local(x), x.shape, x.dtype)
     if isinstance(x, LazyTensor):
         return x
+    if isinstance(x, (str, os.PathLike)):
+        raise TypeError(f"{x!r} is no array; for a file, pass what open() gives")
     data, mask, dims, labels = convert(x)
-    if data.dtype == object and not isinstance(x, (list, tuple)):
+    if data.dtype == object and not data.ndim:
         raise TypeError(
             f"{type(x).__name__} of dtype object is not supported; use one of bool, int8 and the "
             "other numeric dtypes"

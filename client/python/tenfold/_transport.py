@@ -39,6 +39,8 @@ class Transport(abc.ABC):
         if self._closed:
             raise ValueError("the client is closed")
         timeout = self._timeout if timeout is None else timeout
+        if timeout is not None and not hasattr(timeout, "__float__"):
+            raise TypeError(f"timeout must be a number of seconds, or None, not {timeout!r}")
         if timeout is None or timeout > _LONGEST_TIMEOUT_SECONDS:
             return None
         if math.isnan(timeout):

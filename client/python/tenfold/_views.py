@@ -11,16 +11,16 @@ from tenfold._spec import Ints, int_list
 
 
 def reshape_view(shape: Ints) -> Message:
-    return pb.View(reshape={"shape": int_list(shape)})
+    return pb.View(reshape={"shape": int_list("shape", shape)})
 
 
 def transpose_view(permutation: Ints | None = None) -> Message:
-    axes = None if permutation is None else pb.IntList(values=int_list(permutation))
+    axes = None if permutation is None else pb.IntList(values=int_list("permutation", permutation))
     return pb.View(transpose={"permutation": axes})
 
 
 def broadcast_view(shape: Ints) -> Message:
-    return pb.View(broadcast={"shape": int_list(shape)})
+    return pb.View(broadcast={"shape": int_list("shape", shape)})
 
 
 def narrow_view(axis: int, start: int, length: int) -> Message:

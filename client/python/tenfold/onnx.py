@@ -57,7 +57,7 @@ def run_node(client: Client, node: NodeProto, inputs: Sequence[Any]) -> list[Arr
     if len(inputs) == 2 and inputs[1] is not None:
         if axes:
             raise ValueError(f"{node.op_type} has axes both as an attribute and as an input")
-        axes = int_list(convert(inputs[1]).data)
+        axes = int_list("axes", convert(inputs[1]).data)
     result = _reduce(client, x, _REDUCE_OPS[node.op_type], axes if axes or noop else None, keepdims)
     # ONNX leaves it undefined what an integer makes of NaN and the infinities.
     with np.errstate(invalid="ignore"):

@@ -16,7 +16,16 @@ from dask.delayed import Delayed
 
 from tenfold._op_table import QUANTILES
 from tenfold._proto import Message
-from tenfold._spec import AllOptions, Axes, Ops, encode_spec, numbered_axes, op_list, reduced_axes
+from tenfold._spec import (
+    AllOptions,
+    Axes,
+    Ops,
+    encode_spec,
+    integer,
+    numbered_axes,
+    op_list,
+    reduced_axes,
+)
 from tenfold.dask._blocks import Blocks, cut
 from tenfold.dask._engines import Engines, Target
 from tenfold.dask._graph import Pass
@@ -55,9 +64,9 @@ def reduce(
         split_every: The most states that one task merges.
         task_bytes: Chunks are combined into tasks of up to this much of the input.
     """
-    if split_every < 2:
+    if integer("split_every", split_every) < 2:
         raise ValueError(f"split_every is {split_every}; it must be 2 or more")
-    if task_bytes is not None and task_bytes < 1:
+    if task_bytes is not None and integer("task_bytes", task_bytes) < 1:
         raise ValueError(f"task_bytes is {task_bytes}; it must be 1 or more")
     if options.get("progress") is not None:
         raise TypeError("tenfold.dask.reduce does not take progress; Dask has its own display")
@@ -117,6 +126,8 @@ def _frozen(value: Any) -> Any:
 
 def _check_parameters(ops: list[str], spec: Message) -> None:
     """Those that the result's shape depends on. The engine checks the rest."""
+    if not ops:
+        raise ValueError("op is an empty list; give at least one")
     q = np.array(spec.quantiles.q)
     if "quantile" in ops and not (q.size and ((q >= 0) & (q <= 1)).all()):
         raise ValueError(f"q is {q.tolist()}; quantile needs one or more values from 0 to 1")

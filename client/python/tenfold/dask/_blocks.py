@@ -75,7 +75,7 @@ def cut(operands: Operands, reduced: Set[int], limit: int, whole_groups: bool) -
     most = max(limit // largest.dtype.itemsize, 1)
     group = math.prod(shape[axis] for axis in reduced)
     kept = [axis for axis in range(len(shape)) if axis not in reduced]
-    if whole_groups and (group <= most or not operands.are_held):
+    if whole_groups and (group <= most or 0 in shape or not operands.are_held):
         for axis in reduced:
             chunks[axis] = (shape[axis],)
         for axis in kept if operands.are_held else ():

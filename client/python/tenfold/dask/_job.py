@@ -10,6 +10,7 @@ import numpy as np
 
 from tenfold._client import Client
 from tenfold._dtypes import Array
+from tenfold._inference import Node, TensorType
 from tenfold._steps import isfinite
 from tenfold._tensor import lazy
 from tenfold.dask._engines import Engines, reopened
@@ -63,6 +64,14 @@ class Job:
     def finish(self, *states: bytes) -> Any:
         return self.engines.client().merge(states, timeout=self.timeout)
 
+    def check(self, part: Part) -> None:
+        """Raises what one call would, for a job that no task gives to an engine as it is."""
+        inputs = {role: TensorType(self.full_shape, x.dtype) for role, x in part.tensors.items()}
+        named = {role: role for role in ("weights", "by") if role in inputs}
+        pair = [role for role in ("x", "other") if role in inputs]
+        node = Node("result", self.ops, pair, **named, **self.options)
+        self.engines.client().infer_shapes(inputs, [node], timeout=self.timeout)
+
     def extremes(self, part: Part) -> Array:
         """The least and greatest of the elements that count for a histogram's range, if any do."""
         client = self.engines.client()
@@ -71,7 +80,7 @@ class Job:
         operands["mask"] = unwanted | operands["mask"] if "mask" in operands else unwanted
         if "by" in operands:
             operands["mask"] |= lazy(operands.pop("by")) < 0
-        ops = ["min", "max", *(["dot"] if "other" in operands else [])]
+        ops = ["min", "max", *(["corr"] if "other" in operands else [])]
         found = client.reduce(x, ops, **operands, **self._missing_options())
         return np.array([found["min"], found["max"]] if found.counts else [], x.dtype)
 

@@ -31,7 +31,7 @@ class Operands:
         self.dims = leader.dims and (None,) * (rank - leader.ndim) + leader.dims
         self.tensors: dict[str, Any] = {}
         for role, tensor in described.items():
-            encode_dtype(tensor.dtype)
+            encode_dtype(tensor.dtype, role)
             fitted = aligned(tensor, self.dims, leader.labels, role)
             shape = (1,) * (rank - fitted.ndim) + fitted.shape
             if len(shape) > rank or any(
@@ -73,7 +73,10 @@ class Operands:
                 "labels in a Dask array or a file need groups=, for the result's shape"
             )
         data, mask = labels.local
-        return int(np.max(data, initial=0, where=True if mask is None else ~mask)) + 1
+        if data.dtype.kind not in "biu":
+            raise TypeError(f"by has dtype {data.dtype}; labels must be integer codes")
+        codes = data if mask is None else data[~np.broadcast_to(mask, data.shape)]
+        return max(int(codes.max()) + 1, 0) if codes.size else 0
 
 
 def _converted(chunk: Any) -> Array:

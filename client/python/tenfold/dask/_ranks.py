@@ -67,6 +67,8 @@ class _Step:
 
     def count(self, part: Part, before: Result | _Found) -> Array:
         """How many of each group's elements in this block are below each pivot."""
+        if not isinstance(before, _Found):
+            self.job.check(part)
         pivots = self._pivots(before)
         elements = self.job.elements(part)
         keys, takes_part = _to_keys(elements.data), ~np.ma.getmaskarray(elements)

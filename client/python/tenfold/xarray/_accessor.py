@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from tenfold import _batch
-from tenfold._client import Client, client_on
+from tenfold._client import Client, as_client, client_on
 from tenfold._op_table import PAIRS
 from tenfold._ops import OpMethods
 from tenfold._proto import OPS
@@ -68,7 +68,7 @@ class _Methods(abc.ABC):
         opener = next(
             (t.transport for t in tensors if isinstance(t, LazyTensor) and t.transport), None
         )
-        client = client or (client_on(opener) if opener else _IN_PROCESS)
+        client = client_on(opener) if opener and client is None else as_client(client)
         if _DASK_OPTIONS.isdisjoint(options) and not any(map(is_chunked, tensors)):
             return self._run(client, x, ops, axes, options)
         from tenfold.dask import reduce
@@ -87,9 +87,6 @@ class _Methods(abc.ABC):
     if TYPE_CHECKING:
 
         def __getattr__(self, op: str) -> Callable[..., Any]: ...
-
-
-_IN_PROCESS = Client("embedded")
 
 
 def _method(op: str) -> Callable[..., Any]:

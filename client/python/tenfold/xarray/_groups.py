@@ -71,4 +71,13 @@ def _labels(obj: Labelled, key: Any) -> xr.DataArray:
         )
     if not isinstance(key, Hashable):
         raise TypeError(f"by is a {type(key).__name__}; make a DataArray of it, to name its axes")
-    return obj[key].reset_coords(drop=True).compute()
+    dataset = obj if isinstance(obj, xr.Dataset) else obj.coords.to_dataset()
+    try:
+        # A DataArray would take a number for an index.
+        labels = obj[key] if isinstance(key, str) else dataset[key]
+    except (KeyError, AttributeError):
+        raise ValueError(
+            f"by is {key!r}, which is neither one of {tuple(dataset.variables)} nor a part of a "
+            'time, such as "time.month"'
+        ) from None
+    return labels.reset_coords(drop=True).compute()

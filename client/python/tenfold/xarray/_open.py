@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import warnings
 from collections.abc import Hashable, Iterable
@@ -12,9 +11,9 @@ import numpy as np
 import xarray as xr
 
 from tenfold._calls import Tensors
-from tenfold._client import Client
+from tenfold._client import Client, as_client
 from tenfold._errors import Error
-from tenfold._methods import Paths
+from tenfold._methods import Paths, path_list
 from tenfold._spec import one_or_many
 from tenfold._tensor import RemoteTensor
 from tenfold.xarray._file_array import FileArray
@@ -23,6 +22,13 @@ _FILLS = ("_FillValue", "missing_value")
 _RANGES = ("valid_range", "valid_min", "valid_max")
 # The engine has applied these, so they go where xarray puts those that it has applied.
 _APPLIED = (*_FILLS, "scale_factor", "add_offset", "_Unsigned")
+# Arguments of xarray's own open_dataset and open_mfdataset.
+_INSTEAD = {
+    "chunks": 'the accessor reads in chunks by itself, and on Dask if given target="embedded"',
+    "engine": "the content tells the format",
+    "mask_and_scale": "use decode",
+    "concat_dim": "use concat",
+}
 
 
 def open_dataset(
@@ -44,7 +50,9 @@ def open_dataset(
         decode: As for `Client.open`: False gives stored values, without CF's packing and fills.
         decoding: Options of `xarray.decode_cf`, such as `decode_times`.
     """
-    opener = _Opener(client or Client("embedded"), group, decode, drop_variables, decoding)
+    for name in decoding.keys() & _INSTEAD.keys():
+        raise TypeError(f"open_dataset does not take {name}; {_INSTEAD[name]}")
+    opener = _Opener(as_client(client), group, decode, drop_variables, decoding)
     alike: dict[frozenset[Hashable], dict[str, xr.Dataset]] = {}
     for one in opener.matches(path):
         dataset = opener.dataset(one)
@@ -69,9 +77,7 @@ class _Opener:
 
     def matches(self, path: Paths) -> list[str]:
         """The files, with numbers in their paths in numeric order."""
-        paths = list(map(os.fsdecode, one_or_many(path)))
-        if not paths:
-            raise ValueError("the list of paths is empty")
+        paths = path_list(path)
         if any(re.search(r"[*?[]", one) for one in paths):
             paths = self._list(paths, concat=0).paths
         return sorted(paths, key=lambda one: re.sub(r"\d+", lambda n: n[0].zfill(40), one))
@@ -81,6 +87,9 @@ class _Opener:
         for name, cause in self._in_group(tensors.refused).items():
             warnings.warn(f"{name!r} is left out: {cause}", stacklevel=3)
         found = self._in_group(tensors)
+        if tensors and not found and not self._group and not self._dropped:
+            groups = sorted({name.rpartition("/")[0] for name in tensors})
+            raise ValueError(f"{path!r} has arrays only in the groups {groups}; pass group=")
         if self._group and not found:
             raise ValueError(f"{path!r} has no arrays in the group {self._group!r}")
         variables = {name: self._variable(path, name, tensor) for name, tensor in found.items()}
