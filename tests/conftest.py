@@ -1,11 +1,10 @@
-"""Fixtures for every Python test: live servers from build/bin, and clients of them."""
+"""Fixtures for every Python test: live servers from build/bin, and the installed wheels."""
 
 import contextlib
 
 import grpc  # noqa: F401  (conda-forge's aborts if it is imported after JAX)
 import pytest
 
-import tenfold
 from tests.support.servers import Server
 from tests.support.wheels import Installation, build_wheels
 
@@ -28,12 +27,6 @@ def start_server():
     """Starts a server with other flags, which lasts for the test: start_server("--threads", 1)."""
     with contextlib.ExitStack() as servers:
         yield lambda *flags, **options: servers.enter_context(Server(*flags, **options))
-
-
-@pytest.fixture(scope="session")
-def client(server):
-    with tenfold.Client(server.address, timeout=120) as connected:
-        yield connected
 
 
 @pytest.fixture(scope="session")

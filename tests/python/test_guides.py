@@ -7,18 +7,16 @@ import subprocess
 import pytest
 import xarray as xr
 
-from tests.support.servers import ROOT
+from tests.client.pages import blocks
 
 
 def follow(installed, guide, directory):
-    """Runs the guide's Python as one program, and gives the page and what the program printed."""
-    page = (ROOT / "docs" / guide).read_text()
-    blocks = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    return page, installed.run("python", "-c", "\n".join(blocks), cwd=directory)
+    """Runs the guide's Python as one program, and gives what it printed."""
+    return installed.run("python", "-c", "\n".join(blocks(guide, "python")), cwd=directory)
 
 
 def test_the_climate_guide(installed, tmp_path):
-    _, printed = follow(installed, "climate.md", tmp_path)
+    printed = follow(installed, "climate.md", tmp_path)
     t2m = xr.concat([xr.load_dataarray(tmp_path / f"daily_{y}.nc") for y in (2019, 2020)], "time")
     seasons = t2m.astype(float).groupby("time.season").mean().astype("float32")
     xr.testing.assert_identical(xr.load_dataarray(tmp_path / "seasons.nc"), seasons)
@@ -27,8 +25,9 @@ def test_the_climate_guide(installed, tmp_path):
 
 
 def test_the_checkpoint_guide(installed, tmp_path):
-    page, _ = follow(installed, "checkpoints.md", tmp_path)
-    stats, diff = map(shlex.split, re.findall(r"^\$ (.*)", page, re.MULTILINE))
+    follow(installed, "checkpoints.md", tmp_path)
+    (commands,) = blocks("checkpoints.md", "console")
+    stats, diff = map(shlex.split, re.findall(r"^\$ (.*)", commands, re.MULTILINE))
     header, *rows = map(str.split, installed.run(*stats, cwd=tmp_path).splitlines())
     assert [row[0] for row in rows if row[0][0].isdigit()] == [
         f"{layer}.{kind}" for layer in "01" for kind in ("bias", "weight")
