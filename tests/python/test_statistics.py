@@ -111,6 +111,12 @@ def test_histograms(any_client, options):
 
 
 @pytest.mark.parametrize("largest", [True, False])
+def test_topk_masks_what_a_short_group_cannot_fill(client, largest):
+    values, indices = client.topk([-9, 4, -9], 2, fill_values=-9, largest=largest)
+    assert (values.tolist(), indices.tolist()) == ([4, None], [1, None])
+
+
+@pytest.mark.parametrize("largest", [True, False])
 def test_topk(any_client, largest):
     values, indices = any_client.topk(X, 10, axis=-1, largest=largest)
     assert_same_bits(indices, np.argsort(-X if largest else X, kind="stable")[..., :10])

@@ -64,6 +64,23 @@ def test_indices_counts_and_missing_groups():
     assert (counts.tolist(), edges.tolist(), edges.requires_grad) == ([1, 1], [1, 3, 5], False)
 
 
+@pytest.mark.parametrize("op", ["sum", "max", "argmax", "min_with_index", "any", "histogram"])
+def test_a_missing_group_never_becomes_an_integer(op):
+    x = torch.tensor([[1, 5], [-9, -9]])
+    with pytest.raises(ValueError, match="a group is missing"):
+        tenfold.torch.reduce(x, op, dim=1, fill_values=-9)
+
+
+def test_integers_with_missing_data():
+    reduce = functools.partial(
+        tenfold.torch.reduce, torch.tensor([[1, 5], [-9, -9]]), fill_values=-9
+    )
+    assert reduce("sum", dim=0).tolist() == [1, 5]
+    assert reduce("sum", dim=1, min_count=0).tolist() == [6, 0]
+    assert reduce("count", dim=1).tolist() == [2, 0]
+    assert reduce("sum", dim=1, dtype=torch.float64).isnan().tolist() == [False, True]
+
+
 def test_a_derivative_is_never_silently_wrong():
     x, weights = sample(3), torch.ones(3)
     with pytest.raises(ValueError, match="weights requires grad"):

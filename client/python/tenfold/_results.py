@@ -88,7 +88,8 @@ def _marked(op: str, output: Any, missing: Array) -> Any:
     if isinstance(output, Histogram):
         return Histogram(masked(output.counts, missing[..., None]), output.edges)
     if isinstance(output, ValueAndIndex):
-        marks = missing[..., None] if output.values.ndim > missing.ndim else missing
+        is_top = output.values.ndim > missing.ndim  # A short group leaves some slots empty.
+        marks = missing[..., None] | (output.indices < 0) if is_top else missing
         return ValueAndIndex(*(masked(array, marks) for array in output))
     return masked(output, False if op == "count" else missing)
 

@@ -36,6 +36,7 @@ def reduce(
     """`Client.reduce` with one op, giving a tensor that is differentiable in `x`, in either mode.
 
     It runs in this process, unless `client` is given. An op with two results gives a named pair.
+    A missing group is NaN, and raises `ValueError` where the result's dtype has no NaN.
     """
     if not isinstance(x, torch.Tensor):
         raise TypeError(f"x is a {type(x).__name__}; it must be a torch.Tensor")
@@ -68,7 +69,14 @@ class _Request:
         return {**self.options, **dict(zip(self.constant_names, constants, strict=True))}
 
     def outputs(self, x: Any, *constants: Any) -> tuple[Any, ...]:
-        return _tensors(self.client.reduce(x, self.op, **self._with(constants)))
+        output = self.client.reduce(x, self.op, **self._with(constants))
+        values = output[0] if isinstance(output, tuple) else output
+        if values.dtype.kind in "biu" and np.ma.is_masked(values):
+            raise ValueError(
+                f"a group is missing, which a tensor of {values.dtype} cannot show; give a float "
+                "dtype for NaN there, or call tenfold.reduce for a masked array"
+            )
+        return _tensors(output)
 
     def jvp(self, tangent: Any, x: Any, *constants: Any) -> Any:
         options = self._with(constants)
