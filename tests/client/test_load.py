@@ -83,6 +83,26 @@ def test_the_known_answers_agree_with_the_server_for_every_op_and_dtype(cli):
     assert all(part["calls"] > 0 for part in report["workloads"])
 
 
+def test_the_known_answers_agree_with_the_server_for_weights_and_labels(cli):
+    weighted = "sum,mean,rms,var,std,cov,corr,histogram,topk,min_with_index,argmax,all,count"
+    others = "l1,l2,dot,cosine,logsumexp,median,quantile"
+    parts = [f"{weighted} weighted=yes", f"{weighted} weighted=yes groups=2", f"{others} groups=2"]
+    flags = [
+        f"--workload=op={part} dtype={dtype} axis={axis}"
+        for part in parts
+        for dtype in ("bool", "uint8", "int64", "bfloat16", "float32", "float64")
+        for axis in ("all", "0,2", "1", "2")
+    ]
+    report = load(cli, "--shape", "5,7,67", "--rate", 2000, *flags)
+    assert report["wrong_results"] == 0
+    assert report["status"] == {"OK": report["calls"]}
+    assert all(part["calls"] > 0 for part in report["workloads"])
+    for mode in ("stream", "stored"):
+        report = load(cli, "--weighted", "--groups", 12, "--axis", 0, "--input", mode)
+        assert report["verdict"] == "Passed"
+    assert "too few elements" in cli.run("load", "--shape", 3, "--groups", 4).stderr
+
+
 @pytest.mark.parametrize(
     ("op", "flipped_bit", "wrong"), [("sum", 1, True), ("std", 1, False), ("std", 64, True)]
 )

@@ -121,6 +121,8 @@ void AddWorkloadFlags(Command& command, LoadFlags& flags) {
   };
   command.Add("--axis", "N", "An axis to reduce; repeat it for several. Default: all", add_axes)
       .repeats = true;
+  command.AddSwitch("--weighted", "Give the elements weights", flags.workload.has_weights);
+  command.Add("--groups", "N", "Split each group by this many labels", key("groups"));
   command.Add("--input", "MODE", "auto, unary, stream, stored or file (auto)", key("input"))
       .choices = {kInputModeNames.begin(), kInputModeNames.end()};
   command.Add("--data-root", "DIR", "The server's data root, where --input file writes its files",

@@ -23,6 +23,11 @@ absl::Status Workload::Set(std::string_view key, std::string_view value) {
     axes.reset();
   } else if (key == "axis") {
     TENFOLD_ASSIGN_OR_RETURN(axes, ParseIntegers(value));
+  } else if (key == "weighted") {
+    if (value != "yes" && value != "no") return NotOneOf(value, "yes, no");
+    has_weights = value == "yes";
+  } else if (key == "groups") {
+    TENFOLD_ASSIGN_OR_RETURN(groups, ParseCount(value));
   } else if (key == "input") {
     const auto* name = std::ranges::find(kInputModeNames, value);
     if (name == kInputModeNames.end()) return NotOneOf(value, "auto, unary, stream, stored, file");
@@ -37,7 +42,7 @@ absl::Status Workload::Set(std::string_view key, std::string_view value) {
       return NotOneOf(value, "the weights 1, 2, 3 and so on");
     }
   } else {
-    return NotOneOf(key, "op, dtype, shape, axis, input, batch, timeout, weight");
+    return NotOneOf(key, "op, dtype, shape, axis, weighted, groups, input, batch, timeout, weight");
   }
   return absl::OkStatus();
 }
@@ -56,9 +61,11 @@ absl::Status Workload::SetAll(std::string_view settings) {
 
 std::string Workload::ToString() const {
   const auto append_name = [](std::string* out, Op op) { out->append(NameOf(op)); };
-  return absl::StrFormat("op=%s dtype=%s shape=%s axis=%s input=%s%s timeout=%s weight=%d",
+  return absl::StrFormat("op=%s dtype=%s shape=%s axis=%s%s%s input=%s%s timeout=%s weight=%d",
                          absl::StrJoin(ops, ",", append_name), std::string(NameOf(dtype)),
                          absl::StrJoin(shape, ","), axes ? absl::StrJoin(*axes, ",") : "all",
+                         has_weights ? " weighted=yes" : "",
+                         groups ? absl::StrFormat(" groups=%d", *groups) : "",
                          std::string(kInputModeNames[static_cast<size_t>(input)]),
                          batch ? absl::StrFormat(" batch=%d", *batch) : "",
                          absl::FormatDuration(absl::Seconds(timeout.count())), weight);

@@ -23,6 +23,8 @@ struct Workload {
   DType dtype = DType::kFloat32;
   Dims shape = {1024, 1024};
   std::optional<Dims> axes;
+  bool has_weights = false;
+  std::optional<int> groups;  // How many labels split each group.
   InputMode input = InputMode::kAuto;
   std::optional<int> batch;  // How many reductions a call carries, if it is a batch.
   Seconds timeout{30};

@@ -74,7 +74,7 @@ Tensor Generate(const Plan& plan, const auto& generate) {
   Tensor tensor(plan.dtype, plan.shape);
   Dims index(rank, 0);
   group = position = 0;
-  for (int64_t i = 0; i < plan.group_count * plan.group_size; ++i) {
+  for (int64_t i = 0; i < tensor.size(); ++i) {
     SetElement(tensor, i, generate(group, position));
     for (size_t axis = rank; axis-- > 0;) {
       int64_t& counter = plan.reduced[axis] ? position : group;
@@ -86,7 +86,38 @@ Tensor Generate(const Plan& plan, const auto& generate) {
   return tensor;
 }
 
+Tensor AlongPositions(const Plan& plan, DType dtype, const auto& generate) {
+  Dims shape = plan.shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = plan.reduced[axis] ? shape[axis] : 1;
+  Tensor tensor(dtype, shape);
+  for (int64_t i = 0; i < plan.group_size; ++i) SetElement(tensor, i, generate(i));
+  return tensor;
+}
+
+// The elements behind one place in the result. Each label has a stretch of positions.
+struct Stretch {
+  int64_t group;
+  int64_t first;
+  int64_t end;
+};
+
+Stretch StretchAt(const Plan& plan, int64_t place) {
+  int64_t inner = 1;  // The labels' axis is where the first reduced one was.
+  bool is_inner = false;
+  for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
+    is_inner |= plan.reduced[axis];
+    if (is_inner && !plan.reduced[axis]) inner *= plan.shape[axis];
+  }
+  const int64_t labels = plan.labels.value_or(1);
+  const auto start = [&](int64_t label) { return (label * plan.group_size + labels - 1) / labels; };
+  const int64_t label = place / inner % labels;
+  return {place / inner / labels * inner + place % inner, start(label), start(label + 1)};
+}
+
+// The sums that weighted ops read are weighted, and the other ops refuse weights.
 struct Group {
+  int64_t size = 0;
   Wide count = 0;
   WideComplex sum;
   Wide product = 1;
@@ -103,26 +134,30 @@ struct Group {
   int64_t greatest_at = 0;
 };
 
-Group Summarize(const Plan& plan, const Generator& generate, int64_t index) {
+Group Summarize(const Plan& plan, const Generator& generate, const Stretch& stretch) {
+  const int64_t index = stretch.group;
   const auto less = [](std::complex<double> a, std::complex<double> b) {
     return std::pair(a.real(), a.imag()) < std::pair(b.real(), b.imag());
   };
   const bool wants_product = Has(plan, Op::kProd);
-  Group group{.count = static_cast<Wide>(plan.group_size)};
-  group.least = group.greatest = generate(index, 0);
-  for (int64_t position = 0; position < plan.group_size; ++position) {
+  Group group{
+      .size = stretch.end - stretch.first, .least_at = stretch.first, .greatest_at = stretch.first};
+  group.least = group.greatest = generate(index, stretch.first);
+  for (int64_t position = stretch.first; position < stretch.end; ++position) {
+    const double weight = WeightAt(plan, position);
     const std::complex<double> value = generate(index, position);
     const Wide square = value.real() * value.real() + value.imag() * value.imag();
-    group.sum += value;
-    group.squares += square;
+    group.count += weight;
+    group.sum += weight * value;
+    group.squares += weight * square;
     group.magnitudes += value.imag() == 0 ? std::abs(value.real()) : std::sqrt(square);
     group.nonzero += square != 0 ? 1 : 0;
     if (wants_product) group.product *= value.real();
     if (plan.second) {
       const Wide second = generate.Second(index, position);
-      group.second_sum += second;
-      group.second_squares += second * second;
-      group.products += second * value.real();
+      group.second_sum += weight * second;
+      group.second_squares += weight * second * second;
+      group.products += weight * second * value.real();
     }
     if (less(value, group.least))
       std::tie(group.least, group.least_at) = std::pair(value, position);
@@ -130,7 +165,7 @@ Group Summarize(const Plan& plan, const Generator& generate, int64_t index) {
       std::tie(group.greatest, group.greatest_at) = std::pair(value, position);
   }
   if (Has(plan, Op::kLogsumexp)) {
-    for (int64_t position = 0; position < plan.group_size; ++position) {
+    for (int64_t position = stretch.first; position < stretch.end; ++position) {
       group.exponentials += std::exp(generate(index, position).real() - group.greatest.real());
     }
   }
@@ -170,7 +205,7 @@ WideComplex ValueOf(Op op, const Group& group) {
     case Op::kLogSum: return std::log(group.sum.real());
     case Op::kLogsumexp: return group.greatest.real() + std::log(group.exponentials);
     case Op::kAny: return group.nonzero > 0 ? 1 : 0;
-    case Op::kAll: return static_cast<Wide>(group.nonzero) == group.count ? 1 : 0;
+    case Op::kAll: return group.nonzero == group.size ? 1 : 0;
     case Op::kAbsMax: return std::max(std::abs(group.least), std::abs(group.greatest));
     case Op::kDot: return group.products;
     case Op::kCov: return joint_spread / (group.count * group.count);
@@ -179,7 +214,7 @@ WideComplex ValueOf(Op op, const Group& group) {
     default: break;
   }
   // clang-format on
-  return group.count;
+  return static_cast<Wide>(group.size);
 }
 
 bool IsBounded(const OutputPlan& output, DType input) {
@@ -234,6 +269,13 @@ KnownAnswer::KnownAnswer(const Plan& plan) {
   const Generator generate(plan);
   input_ = Generate(plan, generate);
   if (plan.second) second_ = Generate(plan, std::bind_front(&Generator::Second, generate));
+  if (plan.weights) weights_ = AlongPositions(plan, *plan.weights, std::bind_front(WeightAt, plan));
+  if (plan.labels) {
+    labels_ = AlongPositions(plan, DType::kInt32, [&](int64_t position) {
+      return position * *plan.labels / plan.group_size;
+    });
+    counts_.emplace(DType::kInt64, plan.result_shape);
+  }
   for (const OutputPlan& output : plan.outputs) {
     const Dims shape = ShapeOf(plan, output);
     expected_.push_back({.output = {output.op, Tensor(output.dtype, shape)}});
@@ -241,14 +283,18 @@ KnownAnswer::KnownAnswer(const Plan& plan) {
   }
 
   const bool orders = std::ranges::any_of(plan.outputs, IsOrderStatistic, &OutputPlan::op);
-  std::vector<double> elements(orders ? plan.group_size : 0);
+  std::vector<double> elements;
   for (int64_t index = 0; index < plan.group_count; ++index) {
-    for (int64_t i = 0; i < std::ssize(elements); ++i) elements[i] = generate(index, i).real();
-    const Group group = Summarize(plan, generate, index);
+    const Stretch stretch = StretchAt(plan, index);
+    const Group group = Summarize(plan, generate, stretch);
+    if (counts_) SetElement(*counts_, index, group.size);
+    elements.resize(orders ? group.size : 0);
+    for (int64_t i = 0; i < std::ssize(elements); ++i)
+      elements[i] = generate(stretch.group, stretch.first + i).real();
     for (size_t i = 0; i < expected_.size(); ++i) {
       auto& [output, tolerances] = expected_[i];
       if (IsOrderStatistic(output.op)) {
-        SetOrderStatistic(plan, index, elements, output);
+        SetOrderStatistic(plan, index, stretch.first, elements, output);
         continue;
       }
       const WideComplex value = ValueOf(output.op, group);
@@ -275,7 +321,10 @@ bool KnownAnswer::Matches(const Result& result) const {
            (Identical(actual.values, output.values) ||
             Within(actual.values, output.values, tolerances));
   };
-  return !result.missing && std::ranges::equal(result.outputs, expected_, matches);
+  const auto is_set = [](std::byte mark) { return mark != std::byte{0}; };
+  if (result.missing && std::ranges::any_of(result.missing->bytes(), is_set)) return false;
+  return Identical(result.counts, counts_) &&
+         std::ranges::equal(result.outputs, expected_, matches);
 }
 
 }  // namespace tenfold::cli

@@ -28,21 +28,25 @@ void SetQuantiles(const Plan& plan, int64_t group, std::span<const double> eleme
   }
 }
 
-void SetHistogram(const Plan& plan, int64_t group, std::span<const double> elements,
+void SetHistogram(const Plan& plan, int64_t group, int64_t first, std::span<const double> elements,
                   Output& output) {
   const std::vector<double>& edges = plan.bins->edges;
   const int64_t bins = std::ssize(edges) - 1;
   for (int64_t bin = 0; bin < bins; ++bin) {
-    const auto is_inside = [&](double x) { return edges[bin] <= x && x < edges[bin + 1]; };
-    SetElement(output.values, group * bins + bin,
-               int64_t{std::ranges::count_if(elements, is_inside)});
+    double total = 0;
+    for (int64_t i = 0; i < std::ssize(elements); ++i) {
+      if (edges[bin] <= elements[i] && elements[i] < edges[bin + 1])
+        total += WeightAt(plan, first + i);
+    }
+    SetReal(output.values, group * bins + bin, total);
   }
   if (output.edges) return;
   output.edges.emplace(DType::kFloat64, Dims{bins + 1});
   for (int64_t i = 0; i <= bins; ++i) SetReal(*output.edges, i, edges[i]);
 }
 
-void SetTop(const Plan& plan, int64_t group, std::span<const double> elements, Output& output) {
+void SetTop(const Plan& plan, int64_t group, int64_t first, std::span<const double> elements,
+            Output& output) {
   const int64_t k = plan.top->k;
   std::vector<int64_t> order(elements.size());
   std::iota(order.begin(), order.end(), 0);
@@ -50,7 +54,7 @@ void SetTop(const Plan& plan, int64_t group, std::span<const double> elements, O
                             [&](int64_t i) { return std::pair(-elements[i], i); });
   for (int64_t i = 0; i < k; ++i) {
     SetReal(output.values, group * k + i, elements[order[i]]);
-    SetElement(*output.indices, group * k + i, order[i]);
+    SetElement(*output.indices, group * k + i, first + order[i]);
   }
 }
 
@@ -71,12 +75,12 @@ void ChooseOrderParameters(ReduceSpec& spec) {
   }
 }
 
-void SetOrderStatistic(const Plan& plan, int64_t group, std::span<const double> elements,
-                       Output& output) {
+void SetOrderStatistic(const Plan& plan, int64_t group, int64_t first,
+                       std::span<const double> elements, Output& output) {
   if (output.op == Op::kHistogram) {
-    SetHistogram(plan, group, elements, output);
+    SetHistogram(plan, group, first, elements, output);
   } else if (output.op == Op::kTopk) {
-    SetTop(plan, group, elements, output);
+    SetTop(plan, group, first, elements, output);
   } else {
     SetQuantiles(plan, group, elements, output);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <tuple>
 
 #include "absl/strings/str_format.h"
 #include "client/cli/load/known_order.h"
@@ -22,14 +23,20 @@ absl::StatusOr<Plan> PlanOf(const Workload& workload, const ReduceSpec& spec) {
   Roles roles;
   if (std::ranges::any_of(spec.ops, [](Op op) { return HasTrait(op, kPair); }))
     roles.second = workload.dtype;
+  if (workload.has_weights) roles.weights = DType::kFloat32;
+  if (workload.groups) roles.labels = DType::kInt32;
   TENFOLD_ASSIGN_OR_RETURN(Plan plan, MakePlan(spec, workload.dtype, workload.shape, roles));
+  if (plan.labels && plan.group_size / *plan.labels < (plan.top ? plan.top->k : 1)) {
+    return InvalidField("groups", "the reduced axes have too few elements for so many labels");
+  }
   const int64_t most = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
   const int64_t count = ElementCount(workload.shape);
   // Sorting a group takes two copies of it, of eight bytes an element.
   const int64_t sorting = std::ranges::any_of(spec.ops, IsOrderStatistic) ? 16 : 0;
+  const int64_t per_position = sorting + (plan.weights ? 4 : 0) + (plan.labels ? 4 : 0);
   const int64_t each = int64_t{SizeOf(workload.dtype)} * (plan.second ? 2 : 1);
   const int64_t room = (most - ResultBytes(plan)) / each;
-  if (count == 0 || count > room || count + plan.group_size * sorting / each > room) {
+  if (count == 0 || count > room || count + plan.group_size * per_position / each > room) {
     return InvalidField("shape",
                         absl::StrFormat("%s must have elements and, with its result, fit in "
                                         "half of this machine's memory (%d bytes)",
@@ -83,6 +90,7 @@ absl::StatusOr<Source> PlacedInputs::Place(const Tensor& tensor, const Workload&
 absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions& options,
                                  const Workload& workload, int connections, PlacedInputs& placed) {
   Reduction reduction{.spec = {.ops = workload.ops, .axes = workload.axes}};
+  reduction.spec.groups = workload.groups;
   ChooseOrderParameters(reduction.spec);
   TENFOLD_ASSIGN_OR_RETURN(const Plan plan, PlanOf(workload, reduction.spec));
   std::vector<Client> clients;
@@ -105,8 +113,11 @@ absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions&
   if (workload.input == InputMode::kStream) work.options.transport = Transport::kStream;
   const Client& client = work.clients[0];
   TENFOLD_ASSIGN_OR_RETURN(reduction.source, placed.Place(work.answer.input(), workload, client));
-  if (const std::optional<Tensor>& second = work.answer.second()) {
-    TENFOLD_ASSIGN_OR_RETURN(reduction.second, placed.Place(*second, workload, client));
+  for (const auto& [tensor, source] : {std::tie(work.answer.second(), reduction.second),
+                                       std::tie(work.answer.weights(), reduction.weights),
+                                       std::tie(work.answer.labels(), reduction.labels)}) {
+    if (!tensor) continue;
+    TENFOLD_ASSIGN_OR_RETURN(source, placed.Place(*tensor, workload, client));
   }
   work.reductions.assign(workload.batch.value_or(1), reduction);
   return work;
