@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "tenfold/core/engine/blocks.h"
-#include "tenfold/core/engine/input_point.h"
+#include "tenfold/core/engine/derivative_terms.h"
 #include "tenfold/core/tensor/float_modes.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -12,6 +12,7 @@ namespace tenfold {
 namespace {
 
 using engine::InputPoint;
+using engine::Terms;
 using ops::Expression;
 
 // Positions within a group are compared as doubles.
@@ -79,11 +80,24 @@ Plan TangentPlan(const Plan& plan, DType tangent_dtype) {
   return sum;
 }
 
-absl::StatusOr<Expression> Terms(InputPoint& point, const Expression& seed) {
-  const auto weigh = ops::RecipeFor(point.plan(), point.plan().outputs[0]).derivative.weigh;
-  if (weigh == nullptr) return Expression(0);
-  TENFOLD_ASSIGN_OR_RETURN(const Expression terms, weigh(point, seed));
-  return point.weights() ? Weigh(*point.weights(), terms) : terms;
+// What the wide form takes beyond the cost that was given: a rule's statistics again, and more
+// tiles.
+absl::Status ReserveForWideTerms(const Plan& plan, const Input& input, const Array& seed,
+                                 const Context& context) {
+  if (!context.reserve_memory) return absl::OkStatus();
+  const int threads = context.pool != nullptr ? context.pool->threads() : 1;
+  const int64_t bytes = InputPoint::MemoryFor(plan, input, seed, threads, context);
+  if (context.reserve_memory(SaturatingMultiply(bytes, 2))) return absl::OkStatus();
+  return absl::ResourceExhaustedError("there is no memory for terms beyond the range of float64");
+}
+
+absl::Status WriteCotangent(const Plan& plan, const Expression& terms, Tensor& result,
+                            const Context& context) {
+  // A cast gives every NaN the same bits, even one from float64 to float64.
+  const expr::NodePtr rounded = expr::MakeStep(
+      plan.dtype,
+      {.kind = expr::Step::Kind::kCast, .inputs = {terms.As(DType::kFloat64, plan.shape)}});
+  return engine::WriteElements(rounded, plan.wrap, result, nullptr, context);
 }
 
 }  // namespace
@@ -97,13 +111,29 @@ absl::StatusOr<Result> Jvp(const Plan& plan, const Input& input, const Array& ta
 
   const Op op = plan.outputs[0].op;
   const Plan tangent_plan = TangentPlan(plan, tangent.dtype());
-  Expression terms(tangent.node());
-  if (!IsLinear(op) && ElementCount(plan.shape) > 0 && plan.group_count > 0) {
-    TENFOLD_ASSIGN_OR_RETURN(terms, Terms(point, terms));
+  const auto reduce = [&](const Plan& over, const Input& terms) {
+    absl::StatusOr<Result> result = Reduce(over, terms, context);
+    if (result.ok()) result->outputs[0].op = op;
+    return result;
+  };
+  const Expression seed(tangent.node());
+  if (IsLinear(op) || ElementCount(plan.shape) == 0 || plan.group_count == 0) {
+    return reduce(tangent_plan, point.InputOf(seed, tangent_plan));
   }
-  absl::StatusOr<Result> result = Reduce(tangent_plan, point.InputOf(terms, tangent_plan), context);
-  if (result.ok()) result->outputs[0].op = op;
-  return result;
+  TENFOLD_ASSIGN_OR_RETURN(const Terms terms, Terms::Of(point, seed));
+  TENFOLD_ASSIGN_OR_RETURN(Result plain,
+                           reduce(tangent_plan, point.InputOf(terms.Plain(), tangent_plan)));
+  TENFOLD_ASSIGN_OR_RETURN(const bool needs_wide, terms.RangeShowsInSums(plain));
+  if (!needs_wide) return plain;
+
+  // A weighted sum multiplies exactly, and at twice the range.
+  TENFOLD_RETURN_IF_ERROR(ReserveForWideTerms(plan, input, tangent, context));
+  TENFOLD_ASSIGN_OR_RETURN(const Terms::Factors factors, terms.Wide());
+  Input products = point.InputOf(factors.value, tangent_plan);
+  products.weights = Array(factors.scale.As(DType::kFloat64, plan.shape));
+  Plan weighted = tangent_plan;
+  weighted.weights = DType::kFloat64;
+  return reduce(weighted, products);
 }
 
 absl::StatusOr<Tensor> Vjp(const Plan& plan, const Input& input, const Array& cotangent, Ties ties,
@@ -116,17 +146,22 @@ absl::StatusOr<Tensor> Vjp(const Plan& plan, const Input& input, const Array& co
 
   Tensor result(plan.dtype, plan.shape);
   if (result.size() == 0) return result;
-  Expression terms = 0.0;
-  if (plan.group_count > 0) {
-    TENFOLD_ASSIGN_OR_RETURN(const Expression seed, point.Spread(cotangent));
-    TENFOLD_ASSIGN_OR_RETURN(terms, Terms(point, seed));
-    TENFOLD_ASSIGN_OR_RETURN(terms, point.ZeroWhereUnused(terms));
+  if (plan.group_count == 0) {
+    TENFOLD_RETURN_IF_ERROR(WriteCotangent(plan, 0.0, result, context));
+    return result;
   }
-  // A cast gives every NaN the same bits, even one from float64 to float64.
-  const expr::NodePtr rounded = expr::MakeStep(
-      plan.dtype,
-      {.kind = expr::Step::Kind::kCast, .inputs = {terms.As(DType::kFloat64, plan.shape)}});
-  TENFOLD_RETURN_IF_ERROR(engine::WriteElements(rounded, plan.wrap, result, nullptr, context));
+  TENFOLD_ASSIGN_OR_RETURN(const Expression seed, point.Spread(cotangent));
+  TENFOLD_ASSIGN_OR_RETURN(const Terms terms, Terms::Of(point, seed));
+  TENFOLD_ASSIGN_OR_RETURN(const Expression plain, point.ZeroWhereUnused(terms.Plain()));
+  TENFOLD_RETURN_IF_ERROR(WriteCotangent(plan, plain, result, context));
+  TENFOLD_ASSIGN_OR_RETURN(const bool needs_wide, terms.RangeShowsIn(result));
+  if (!needs_wide) return result;
+
+  TENFOLD_RETURN_IF_ERROR(ReserveForWideTerms(plan, input, cotangent, context));
+  TENFOLD_ASSIGN_OR_RETURN(const Terms::Factors factors, terms.Wide());
+  TENFOLD_ASSIGN_OR_RETURN(const Expression wide,
+                           point.ZeroWhereUnused(factors.value * factors.scale));
+  TENFOLD_RETURN_IF_ERROR(WriteCotangent(plan, wide, result, context));
   return result;
 }
 

@@ -25,6 +25,8 @@ class InputPoint final : public ops::Point {
   absl::StatusOr<std::vector<ops::Statistic>> Reduce(const std::vector<Op>& ops,
                                                      const ops::Expression& terms) override;
 
+  [[nodiscard]] const Context& context() const { return context_; }
+
   // Absent unless they change the op's value.
   [[nodiscard]] const std::optional<ops::Expression>& weights() const { return weights_; }
 

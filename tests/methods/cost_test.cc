@@ -192,6 +192,12 @@ TEST_P(Costs, OfDerivatives) {
     Check<v1::VjpRequest>(
         "Vjp", request + "cotangent {" + Of("values") + "views { narrow { length: 1 } } }");
   }
+  // Terms beyond the range of float64.
+  const std::string wide = "request {" + Of("wide") + "weights {" + Of("wide") +
+                           "} spec { ops: OP_VAR axes { values: 0 } } }";
+  Check<v1::JvpRequest>("Jvp", wide + "tangent {" + Of("wide") + "}");
+  Check<v1::VjpRequest>("Vjp",
+                        wide + "cotangent {" + Of("wide") + "views { narrow { length: 1 } } }");
 }
 
 TEST_P(Costs, OfStreams) {

@@ -153,6 +153,68 @@ TEST_P(Derivative, SpreadsHoldBesideALargeMean) {
   EXPECT_TRUE(Near(Gradient({.ops = {kVar}, .ddof = 2}, {1, 1}), {kNan, kNan}));
 }
 
+Plan PlanOf(Op op, const List& x, const List& weights) {
+  const Roles roles{.weights = weights.empty() ? std::nullopt : std::optional(kFloat64)};
+  return MakePlan({{op}}, kFloat64, {std::ssize(x)}, roles).value();
+}
+
+Input InputOf(const List& x, const List& weights) {
+  Input input{Make(x, {std::ssize(x)})};
+  if (!weights.empty()) input.weights = Make(weights, {std::ssize(x)});
+  return input;
+}
+
+double Tangent(Op op, const List& x, const List& tangent, const List& weights = {}) {
+  return Jvp(PlanOf(op, x, weights), InputOf(x, weights), Make(tangent, {std::ssize(x)}),
+             Ties::kShare)
+      .value()
+      .outputs[0]
+      .values.DoubleAt(0);
+}
+
+TEST_P(Derivative, TermsThatOverflowStillAddUp) {
+  EXPECT_EQ(Tangent(kSumSquare, {0x1p1000, 0x1p1000, 3}, {0x1p1000, -0x1p1000, 7}), 42);
+  EXPECT_EQ(Tangent(kSumSquare, {0x1p1023, 0x1p1023}, {1.5, -1.25}), 0x1p1022);
+  EXPECT_EQ(Tangent(kVar, {0x1p600, -0x1p600}, {0x1p450 + 0x1p400, 0x1p450}), 0x1p1000);
+  EXPECT_EQ(Tangent(kLogSum, {0x1p-1074, 0, 0}, {0x1p900, -0x1p900, 0x1p-1070}), 16);
+  EXPECT_EQ(Tangent(kProd, List(3, 0x1p900), {1, -1, 0x1p-1000}), 0x1p800);
+  EXPECT_EQ(Tangent(kSumSquare, {0x1p1000, 1}, {-0x1p1000, 1}), -kInf);
+  EXPECT_EQ(Tangent(kSumSquare, {1, 0, 0x1p1000}, {kInf, kNan, -0x1p1000}), kInf);
+  EXPECT_TRUE(std::isnan(Tangent(kSumSquare, {1, 1}, {kInf, -kInf})));
+}
+
+TEST_P(Derivative, TermsThatUnderflowStillAddUp) {
+  EXPECT_EQ(Tangent(kSumSquare, List(64, 0x1p-540), List(64, 0x3p-541)), 0x3p-1074);
+  for (const Op op : {kMax, kAbsMax, kLogsumexp}) {
+    EXPECT_EQ(Tangent(op, List(8, 1), List(8, 0x3p-1074)), 0x3p-1074) << NameOf(op);
+  }
+  EXPECT_EQ(Tangent(kL2, List(16, 1), List(16, 0x1p-1074)), 0x4p-1074);
+}
+
+TEST_P(Derivative, WeightsBringTermsBackIntoRange) {
+  for (const int power : {-900, 900}) {
+    const List x = {1, -1};
+    const List weights(2, std::ldexp(1, power));
+    const double seed = std::ldexp(3, -power);
+    EXPECT_EQ(Tangent(kVar, x, {seed, -seed}, weights), 2 * seed);
+    const auto gradient =
+        Vjp(PlanOf(kMean, x, weights), InputOf(x, weights), Make({seed}, {}), Ties::kShare);
+    EXPECT_EQ(Doubles(gradient.value().view()), List(2, seed / 2));
+  }
+}
+
+TEST_P(Derivative, AGroupThatOverflowsLeavesTheOthersAlone) {
+  const Dims shape = {3, 3};
+  const ReduceSpec spec{
+      .ops = {kSumSquare}, .axes = Dims{1}, .dtype = kFloat32, .missing = MissingSpec{.nan = true}};
+  const Input input{Make({1e300, kNan, 1e300, 0.5, 0.25, 3, kNan, kNan, kNan}, shape)};
+  const Result result = Jvp(MakePlan(spec, kFloat64, shape).value(), input,
+                            Make({1e300, 1, -1e300, 1, 2, 3, 1, 1, 1}, shape), Ties::kShare)
+                            .value();
+  EXPECT_TRUE(Near(Doubles(result.outputs[0].values.view()), {0, 20, kNan}));
+  EXPECT_EQ(Doubles(result.counts->view()), List({2, 3, 0}));
+}
+
 TEST_P(Derivative, ResultsAreRoundedOnceToEveryFloatDType) {
   List seeds = {0.0, -0.0, kInf, -kInf, -kNan, 1e300, 1e-300};
   for (const int precision : {8, 11, 24}) {
