@@ -92,6 +92,7 @@ absl::StatusOr<TensorView> StoredChunks::Finish(Slot& slot) const {
     TENFOLD_RETURN_IF_ERROR(slot.place.status());
     if (slot.read) {
       absl::StatusOr<Blob> stored = std::exchange(slot.read, nullptr)();
+      TENFOLD_RETURN_IF_ERROR(Note(*slot.place, stored));
       if (stored.ok()) return Decode(slot.position, *slot.place, *std::move(stored));
       if (!absl::IsNotFound(stored.status()) || !slot.place->may_be_absent) return stored.status();
     }

@@ -29,6 +29,11 @@ class StoredChunks : public ChunkedArray {
   [[nodiscard]] virtual bool Prepare(const Dims& /*position*/) const { return true; }
   [[nodiscard]] virtual absl::StatusOr<TensorView> Decode(const Dims& position, const Place& place,
                                                           Blob stored) const = 0;
+  // Hears what reading a place gave, and may refuse it.
+  [[nodiscard]] virtual absl::Status Note(const Place& /*place*/,
+                                          const absl::StatusOr<Blob>& /*read*/) const {
+    return absl::OkStatus();
+  }
   [[nodiscard]] virtual std::string ChunkName(const Dims& position) const;
 
   [[nodiscard]] const StoredFile& home() const { return home_; }

@@ -22,8 +22,8 @@ struct ZarrNode {
   Json metadata;
   Json attrs;
   std::string metadata_key;
-  std::string metadata_version;
-  std::string attrs_version;
+  ObjectInfo metadata_object;
+  ObjectInfo attrs_object;
 };
 
 // Asks at once for each object that may describe a directory.
@@ -42,7 +42,7 @@ class NodeReader {
     ZarrNode node;
     absl::Status absent = absl::NotFoundError("there is no zarr.json, .zarray or .zgroup");
     for (size_t which = 0; which < kAttrs; ++which) {
-      absl::StatusOr<Json> metadata = Take(which, node.metadata_version);
+      absl::StatusOr<Json> metadata = Take(which, node.metadata_object);
       // A bucket that may not be listed refuses where it has no object.
       if (absl::IsPermissionDenied(metadata.status())) absent = metadata.status();
       if (absl::IsPermissionDenied(metadata.status()) || absl::IsNotFound(metadata.status())) {
@@ -53,7 +53,7 @@ class NodeReader {
       node.is_version3 = which == 0;
       node.is_array = which == 1 || (which == 0 && Member(node.metadata, "node_type") == "array");
       absl::StatusOr<Json> attrs =
-          node.is_version3 ? Member(node.metadata, "attributes") : Take(kAttrs, node.attrs_version);
+          node.is_version3 ? Member(node.metadata, "attributes") : Take(kAttrs, node.attrs_object);
       if (!attrs.ok() && !absl::IsNotFound(attrs.status())) return attrs.status();
       node.attrs = attrs.ok() && attrs->is_object() ? *std::move(attrs) : Json::object();
       return node;
@@ -65,9 +65,9 @@ class NodeReader {
   static constexpr std::array kNames = {"zarr.json", ".zarray", ".zgroup", ".zattrs"};
   static constexpr size_t kAttrs = 3;
 
-  absl::StatusOr<Json> Take(size_t which, std::string& version) {
+  absl::StatusOr<Json> Take(size_t which, ObjectInfo& object) {
     TENFOLD_ASSIGN_OR_RETURN(const Blob blob, About(kNames[which], pending_[which]()));
-    version = blob.object.version;
+    object = blob.object;
     return About(kNames[which], ParseJson(blob.text()));
   }
 
@@ -206,7 +206,7 @@ class Zarr final : public Container {
                                                         ? ParseZarr3Array(node.metadata)
                                                         : ParseZarr2Array(node.metadata));
     const ZarrPlace place{store_, root_, std::string(name), node.metadata_key,
-                          node.metadata_version};
+                          node.metadata_object};
     StoredVariable stored{array.chain.type.dtype, DimensionNames(node), std::move(node.attrs),
                           array.chunk().shape,
                           [&](DType dtype) { return ZarrChunkedArray(place, array, dtype); }};
@@ -215,7 +215,7 @@ class Zarr final : public Container {
       stored.zarr_fill = LoadScalar(stored.dtype, array.chain.fill.data());
     }
     TENFOLD_ASSIGN_OR_RETURN(Variable variable, MakeVariable(stored, decode));
-    variable.version = absl::StrCat(node.metadata_version, " ", node.attrs_version);
+    variable.version = absl::StrCat(node.metadata_object.version, " ", node.attrs_object.version);
     return variable;
   }
 

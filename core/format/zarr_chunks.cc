@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "tenfold/core/format/names.h"
 #include "tenfold/core/format/stored_chunks.h"
+#include "tenfold/core/store/change_watch.h"
 #include "tenfold/core/tensor/mutex.h"
 
 namespace tenfold::format {
@@ -22,20 +23,18 @@ class ZarrChunks : public StoredChunks {
       : StoredChunks(dtype, array.shape, array.chunk().shape, array.chain.fill,
                      {place.store, place.root}, place.name),
         place_(place),
-        array_(array) {}
+        array_(array),
+        watch_(place.store, place.metadata_key, place.metadata) {}
 
   [[nodiscard]] int64_t decoding_bytes() const override { return array_.chunk().decoding_bytes(); }
 
-  // A writer that replaces an array deletes its chunks, which would then read as fill.
   [[nodiscard]] absl::Status CheckUnchanged() const override {
-    const absl::StatusOr<ObjectInfo> now = place_.store->Stat(place_.metadata_key);
-    if (now.ok() && now->version == place_.metadata_version) return absl::OkStatus();
-    if (!now.ok() && !absl::IsNotFound(now.status())) return About(description(), now.status());
-    return absl::AbortedError(description() + " changed while it was read");
+    return About(description(), watch_.Check());
   }
 
  protected:
   [[nodiscard]] const ZarrArray& array() const { return array_; }
+  [[nodiscard]] ChangeWatch& watch() const { return watch_; }
 
   [[nodiscard]] std::string ObjectName(const Dims& position) const {
     const std::string separator(1, array_.key_separator);
@@ -53,6 +52,13 @@ class ZarrChunks : public StoredChunks {
                  /*may_be_absent=*/true};
   }
 
+  // The chunks in a shard are read at the version of its index.
+  [[nodiscard]] absl::Status Note(const Place& place,
+                                  const absl::StatusOr<Blob>& read) const final {
+    return place.read && place.may_be_absent ? watch_.Note(place.read->key, read)
+                                             : absl::OkStatus();
+  }
+
   [[nodiscard]] absl::StatusOr<TensorView> Decode(const Dims& /*position*/, const Place& /*place*/,
                                                   Blob stored) const final {
     absl::StatusOr<TensorView> chunk =
@@ -67,6 +73,7 @@ class ZarrChunks : public StoredChunks {
 
   ZarrPlace place_;
   ZarrArray array_;
+  mutable ChangeWatch watch_;
 };
 
 class ShardedChunks final : public ZarrChunks {
@@ -116,8 +123,11 @@ class ShardedChunks final : public ZarrChunks {
     return shards_[position] = shard;
   }
 
-  [[nodiscard]] absl::StatusOr<TensorView> AwaitIndex(Shard& shard) const {
-    TENFOLD_ASSIGN_OR_RETURN(const Blob stored, std::exchange(shard.read, nullptr)());
+  [[nodiscard]] absl::StatusOr<TensorView> AwaitIndex(const Dims& position, Shard& shard) const {
+    const absl::StatusOr<Blob> read = std::exchange(shard.read, nullptr)();
+    TENFOLD_RETURN_IF_ERROR(watch().Note(ObjectKey(position), read));
+    TENFOLD_RETURN_IF_ERROR(read.status());
+    const Blob& stored = *read;
     shard.object = stored.object;
     return About("the shard's index", sharding().index.Decode({stored.bytes, stored.owner}));
   }
@@ -130,7 +140,7 @@ class ShardedChunks final : public ZarrChunks {
     const auto [outer, inner] = Split(position);
     const std::shared_ptr<Shard> shard = ShardAt(outer);
     std::call_once(shard->waited, [&] {
-      shard->index = AwaitIndex(*shard);
+      shard->index = AwaitIndex(Split(position).first, *shard);
       shard->arrived = true;
     });
     if (absl::IsNotFound(shard->index.status())) return Place{};

@@ -10,9 +10,9 @@ struct ZarrPlace {
   SharedStore store;
   std::string root;  // The container's key.
   std::string name;  // The array's path below it.
-  // The array counts as unchanged while this object has this version.
+  // The object that describes the array, as it was when the call began.
   std::string metadata_key;
-  std::string metadata_version;
+  ObjectInfo metadata;
 };
 
 // `dtype` has the size of the array's own.

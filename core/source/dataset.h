@@ -28,16 +28,21 @@ class Dataset {
   [[nodiscard]] virtual absl::StatusOr<format::Listing> List() const = 0;
   [[nodiscard]] virtual absl::StatusOr<Found> Open(const std::string& name,
                                                    std::optional<bool> decode) const = 0;
+
+  // ABORTED if a local file that it has opened is no longer the one of its name. Reads go on from
+  // the old file, which suits one file but may mix the versions of several.
+  [[nodiscard]] virtual absl::Status CheckNotReplaced() const { return absl::OkStatus(); }
 };
 
 using SharedDataset = std::shared_ptr<const Dataset>;
 
-// What is worth keeping of one version of a file. It holds the file neither open nor mapped.
+// What is worth keeping of one version of a file, or of a variable in it. It holds the file neither
+// open nor mapped.
 struct FileHeader {
   std::string object_version;
   Version version;
   std::variant<StoredTensor, SafetensorsHeader, ZipDirectory, CheckpointIndex,
-               format::SharedContainer>
+               format::SharedContainer, absl::StatusOr<format::Variable>>
       content;
 };
 

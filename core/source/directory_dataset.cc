@@ -57,6 +57,14 @@ class Checkpoint final : public Dataset {
     return found.ok() ? found : InShard(entry->second, found.status());
   }
 
+  [[nodiscard]] absl::Status CheckNotReplaced() const override {
+    const Lock lock(mutex_);
+    for (const auto& [name, shard] : shards_) {
+      if (shard.ok()) TENFOLD_RETURN_IF_ERROR((*shard)->CheckNotReplaced());
+    }
+    return absl::OkStatus();
+  }
+
  private:
   [[nodiscard]] absl::StatusOr<SharedDataset> Shard(const std::string& name) const {
     const Lock lock(mutex_);

@@ -7,11 +7,13 @@
 #include "tenfold/core/source/dataset.h"
 #include "tenfold/core/source/slabs.h"
 #include "tenfold/core/store/object_source.h"
+#include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::source {
 namespace {
 
 constexpr std::string_view kMemberSuffix = ".npy";
+constexpr int64_t kMaxKeptVariableBytes = 128 << 10;
 
 absl::StatusOr<format::SharedContainer> OpenContainer(FileFormat format, const Place& place,
                                                       const Store::Object& object) {
@@ -48,6 +50,18 @@ absl::Status ReadContent(const Place& place, Store::Object object, FileHeader& h
   return absl::OkStatus();
 }
 
+// It comes to hold the places of its chunks, and a small one in one piece may hold its elements.
+int64_t WeightOf(const format::Variable& variable) {
+  const Dims& shape = variable.array.shape();
+  int64_t held = variable.chunks.empty() ? SizeOf(variable.array.dtype()) : 64;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    held = SaturatingMultiply(
+        held, variable.chunks.empty() ? shape[axis] : shape[axis] / variable.chunks[axis] + 1);
+  }
+  if (variable.chunks.empty()) held = std::min<int64_t>(held, 64 << 10);
+  return SaturatingAdd(held, (2 << 10) + std::ssize(variable.attrs_json));
+}
+
 int64_t WeightOf(const FileHeader& header) {
   int64_t weight = sizeof(header);
   if (const auto* tensors = std::get_if<SafetensorsHeader>(&header.content)) {
@@ -58,15 +72,26 @@ int64_t WeightOf(const FileHeader& header) {
   } else if (const auto* index = std::get_if<CheckpointIndex>(&header.content)) {
     for (const auto& [name, shard] : *index) weight += std::ssize(name) + std::ssize(shard) + 112;
   } else if (const auto* container = std::get_if<format::SharedContainer>(&header.content)) {
-    weight += (16 << 10) + (*container)->held_bytes();
+    weight += (8 << 10) + (*container)->held_bytes();
+  } else if (const auto* variable =
+                 std::get_if<absl::StatusOr<format::Variable>>(&header.content)) {
+    if (variable->ok()) weight = SaturatingAdd(weight, WeightOf(**variable));
   }
   return weight;
 }
 
+std::string CacheKeyOf(const Place& place) {
+  return absl::StrCat(place.root, "\n", place.login, "\n", place.key);
+}
+
 class FileDataset final : public Dataset {
  public:
-  FileDataset(Place place, Store::Object object, std::shared_ptr<const FileHeader> header)
-      : place_(std::move(place)), object_(std::move(object)), header_(std::move(header)) {}
+  FileDataset(Place place, Store::Object object, std::shared_ptr<const FileHeader> header,
+              HeaderCache* cache)
+      : place_(std::move(place)),
+        object_(std::move(object)),
+        header_(std::move(header)),
+        cache_(cache) {}
 
   [[nodiscard]] absl::StatusOr<format::Listing> List() const override {
     if (const auto* container = If<format::SharedContainer>()) return (*container)->List();
@@ -96,16 +121,45 @@ class FileDataset final : public Dataset {
     return found;
   }
 
+  // A remote read names its version.
+  [[nodiscard]] absl::Status CheckNotReplaced() const override {
+    if (place_.store->is_remote()) return absl::OkStatus();
+    const absl::StatusOr<ObjectInfo> now = place_.store->Stat(place_.key);
+    if (!now.ok() && !absl::IsNotFound(now.status())) return now.status();
+    return now.ok() && now->version == object_.info.version ? absl::OkStatus() : ChangedWhileRead();
+  }
+
  private:
   template <typename Content>
   [[nodiscard]] const Content* If() const {
     return std::get_if<Content>(&header_->content);
   }
 
+  // Describing a variable of an HDF5 file costs more than reading a small one.
+  [[nodiscard]] absl::StatusOr<format::Variable> CachedVariable(const format::Container& container,
+                                                                const std::string& name,
+                                                                std::optional<bool> decode) const {
+    using Variable = absl::StatusOr<format::Variable>;
+    if (cache_ == nullptr) return container.Open(name, decode);
+    // No path holds a NUL.
+    const std::string id = CacheKeyOf(place_) + '\0' + (!decode ? '-' : *decode ? 'y' : 'n') + name;
+    const std::shared_ptr<const FileHeader> kept = cache_->Find(id);
+    const Variable* known = kept != nullptr ? std::get_if<Variable>(&kept->content) : nullptr;
+    if (known != nullptr && kept->object_version == object_.info.version) return *known;
+    Variable variable = container.Open(name, decode);
+    if (!variable.ok() && !absl::IsNotFound(variable.status())) return variable;
+    const auto fresh = std::make_shared<FileHeader>();
+    fresh->object_version = object_.info.version;
+    fresh->content.emplace<Variable>(variable);
+    if (const int64_t weight = WeightOf(*fresh); weight <= kMaxKeptVariableBytes)
+      cache_->Put(id, fresh, weight);
+    return variable;
+  }
+
   [[nodiscard]] absl::StatusOr<format::Variable> OpenVariable(const format::Container& cached,
                                                               const std::string& name,
                                                               std::optional<bool> decode) const {
-    TENFOLD_ASSIGN_OR_RETURN(format::Variable variable, cached.Open(name, decode));
+    TENFOLD_ASSIGN_OR_RETURN(format::Variable variable, CachedVariable(cached, name, decode));
     if (place_.store->is_remote() || !object_.version_tells || !variable.chunks.empty() ||
         ElementCount(variable.array.shape()) < 1 << 18) {
       return variable;
@@ -158,13 +212,14 @@ class FileDataset final : public Dataset {
   Place place_;
   Store::Object object_;
   std::shared_ptr<const FileHeader> header_;
+  HeaderCache* cache_;  // Null unless every change shows in the object's version.
 };
 
 }  // namespace
 
 absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache) {
   TENFOLD_ASSIGN_OR_RETURN(Store::Object object, place.store->Open(place.key));
-  const std::string id = absl::StrCat(place.root, "\n", place.login, "\n", place.key);
+  const std::string id = CacheKeyOf(place);
   std::shared_ptr<const FileHeader> header = object.version_tells ? cache.Find(id) : nullptr;
   if (header == nullptr || header->object_version != object.info.version) {
     FileHeader fresh{.object_version = object.info.version};
@@ -178,7 +233,8 @@ absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& c
     directory.key.resize(place.key.rfind('/') + 1);
     return CheckpointDataset(directory, {header, index}, cache);
   }
-  return std::make_shared<FileDataset>(place, std::move(object), std::move(header));
+  HeaderCache* variables = object.version_tells ? &cache : nullptr;
+  return std::make_shared<FileDataset>(place, std::move(object), std::move(header), variables);
 }
 
 absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat& raw) {
@@ -188,7 +244,8 @@ absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat
   TENFOLD_ASSIGN_OR_RETURN(const Version version, Version::OfFile(place, object));
   return std::make_shared<FileDataset>(
       place, std::move(object),
-      std::make_shared<FileHeader>(FileHeader{.version = version, .content = StoredTensor{raw}}));
+      std::make_shared<FileHeader>(FileHeader{.version = version, .content = StoredTensor{raw}}),
+      nullptr);
 }
 
 }  // namespace tenfold::source

@@ -130,7 +130,11 @@ struct Sources::State {
     TENFOLD_ASSIGN_OR_RETURN(const std::vector<Part> parts, OpenParts(places, spec, cache));
     TENFOLD_ASSIGN_OR_RETURN(const std::string name,
                              spec.name.empty() ? OnlyName(parts[0]) : spec.name);
-    return OpenNamed(parts, name, spec);
+    TENFOLD_ASSIGN_OR_RETURN(OpenedArray opened, OpenNamed(parts, name, spec));
+    if (parts.size() == 1) return opened;
+    for (const Part& part : parts)
+      TENFOLD_RETURN_IF_ERROR(ErrorIn(part, part.dataset->CheckNotReplaced()));
+    return opened;
   }
 
   absl::StatusOr<SourceListing> List(const SourceSpec& spec) {

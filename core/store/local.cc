@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,6 +21,36 @@ namespace {
 constexpr auto kZarrMetadata =
     std::to_array<std::string_view>({".zarray", ".zattrs", ".zgroup", ".zmetadata"});
 
+double SecondsOf(const timespec& time) {
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+// Asking a network's file system costs a round trip, so the last answer is kept.
+bool KeepsOurTime(const Descriptor& file, dev_t device) {
+  thread_local std::optional<std::pair<dev_t, bool>> last;
+  if (!last || last->first != device) {
+    constexpr auto kLocal =
+        std::to_array<uint32_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                 F2FS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC});
+    struct statfs system{};
+    fstatfs(file.get(), &system);
+    last = {device, std::ranges::count(kLocal, static_cast<uint32_t>(system.f_type)) != 0};
+  }
+  return last->second;
+}
+
+// By ctime, which a writer cannot set.
+StoreTimes TimesOf(const Descriptor& file, const struct stat& info) {
+  constexpr double kMostSkewSeconds = 60;
+  const bool is_precise = info.st_ctim.tv_nsec != 0 && KeepsOurTime(file, info.st_dev);
+  const double skew = is_precise ? 0 : kMostSkewSeconds;
+  timespec coarse{};
+  timespec fine{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+  clock_gettime(CLOCK_REALTIME, &fine);
+  return {SecondsOf(info.st_ctim), SecondsOf(coarse) - skew, SecondsOf(fine) + skew};
+}
+
 class LocalStore final : public Store, public std::enable_shared_from_this<LocalStore> {
  public:
   explicit LocalStore(std::optional<DataRoot> root) : root_(std::move(root)) {}
@@ -32,6 +64,21 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
   [[nodiscard]] absl::StatusOr<ObjectInfo> Stat(const std::string& key) const override {
     TENFOLD_ASSIGN_OR_RETURN(const RegularFile file, OpenObject(key));
     return InfoOf(file);
+  }
+
+  // Removing an entry changes the nearest directory that is left.
+  [[nodiscard]] std::optional<StoreTimes> AbsentSince(const std::string& key) const override {
+    for (std::string path = key; !path.empty();) {
+      path.pop_back();
+      path.resize(path.rfind('/') + 1);
+      const absl::StatusOr<DataRoot::Entry> found = Find(path + ".");
+      if (!found.ok()) continue;
+      const Descriptor directory(openat(found->directory, found->name.c_str(), O_PATH | O_CLOEXEC));
+      struct stat info{};
+      if (directory.get() >= 0 && fstat(directory.get(), &info) == 0)
+        return TimesOf(directory, info);
+    }
+    return std::nullopt;
   }
 
   [[nodiscard]] absl::StatusOr<std::vector<StoreEntry>> List(
@@ -73,7 +120,9 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
   [[nodiscard]] bool is_remote() const override { return false; }
 
  private:
-  static ObjectInfo InfoOf(const RegularFile& file) { return {file.info.st_size, file.Stamp()}; }
+  static ObjectInfo InfoOf(const RegularFile& file) {
+    return {file.info.st_size, file.Stamp(), TimesOf(file.descriptor, file.info)};
+  }
 
   [[nodiscard]] absl::StatusOr<DataRoot::Entry> Find(const std::string& key) const {
     if (root_) return root_->Find(key, kZarrMetadata);

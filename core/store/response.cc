@@ -1,6 +1,9 @@
 #include "tenfold/core/store/response.h"
 
+#include <curl/curl.h>
+
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -20,6 +23,16 @@ std::optional<int64_t> ByteCount(const std::string& text) {
   int64_t count = 0;
   if (absl::SimpleAtoi(text, &count) && count >= 0 && count < int64_t{1} << 62) return count;
   return std::nullopt;
+}
+
+std::optional<StoreTimes> TimesOf(const std::string& last_modified, const std::string& date,
+                                  int64_t age) {
+  const auto written = static_cast<double>(curl_getdate(last_modified.c_str(), nullptr));
+  const auto sent = static_cast<double>(curl_getdate(date.c_str(), nullptr));
+  if (written <= 0 || sent <= 0) return std::nullopt;
+  // A server gives the present in place of a time in the future, and may round either way.
+  return StoreTimes{written < sent ? written : HUGE_VAL, sent - 1,
+                    sent + static_cast<double>(age) + 1};
 }
 
 }  // namespace
@@ -55,6 +68,8 @@ void ResponseReader::AddHeaderLine(std::string_view line) {
   if (!std::ranges::all_of(value, absl::ascii_isprint)) return;
   if (name == "etag") entity_tag_ = value;
   if (name == "last-modified") last_modified_ = value;
+  if (name == "date") date_ = value;
+  if (name == "age") age_ = ByteCount(value).value_or(0);
   if (name == "content-range") content_range_ = value;
   if (name == "content-length") size_ = ByteCount(value);
   if (name == "x-amz-bucket-region") region_ = value;
@@ -141,6 +156,7 @@ absl::StatusOr<HttpResponse> ResponseReader::Finish() && {
   }
   const std::string& validator = entity_tag_.empty() ? last_modified_ : entity_tag_;
   if (!validator.empty()) blob.object.version = absl::StrCat(blob.object.size, " ", validator);
+  blob.object.times = TimesOf(last_modified_, date_, age_);
   return HttpResponse{200, std::move(blob)};
 }
 

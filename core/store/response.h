@@ -45,6 +45,8 @@ class ResponseReader {
   int status_ = 0;
   std::string entity_tag_;
   std::string last_modified_;
+  std::string date_;
+  int64_t age_ = 0;  // Seconds in a cache.
   std::string content_range_;
   std::string region_;
   std::optional<int64_t> size_;  // Of the object, once the body has begun.

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,11 +19,20 @@
 
 namespace tenfold {
 
+// In seconds by the store's own clock, so that they compare only with others of that store.
+struct StoreTimes {
+  double written = 0;
+  // A write at the moment of this answer would be given a time between these.
+  double earliest = 0;
+  double latest = 0;
+};
+
 struct ObjectInfo {
   int64_t size = 0;
   // Differs whenever the bytes may. It means nothing to another store, and is empty if this one
   // cannot tell.
   std::string version;
+  std::optional<StoreTimes> times;
 };
 
 struct ByteRange {
@@ -85,6 +95,12 @@ class Store {
 
   // A directory is no object: it is NOT_FOUND.
   [[nodiscard]] virtual absl::StatusOr<ObjectInfo> Stat(const std::string& key) const = 0;
+
+  // For an absent object: `written` is no earlier than its removal. Nothing if the store cannot
+  // tell.
+  [[nodiscard]] virtual std::optional<StoreTimes> AbsentSince(const std::string& /*key*/) const {
+    return std::nullopt;
+  }
 
   // What lies directly in `directory` ("" for the root), in order of name and without hidden names.
   // One that is absent is empty. A store that cannot list, as a web site, is UNIMPLEMENTED.

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import itertools
 import json
 import os
 import threading
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import xarray as xr
+import zarr
 
 import tenfold
 from tests.support.garage import BUCKET, Garage
@@ -199,3 +201,30 @@ def test_a_forked_child_reads_a_bucket(locations):
         finally:
             os._exit(code)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("shards", [None, (2, 10)])
+@pytest.mark.parametrize(("op", "new"), [("mean", 2), ("mean", 0), ("median", 2)])
+def test_a_store_that_is_rewritten_during_a_call(tmp_path, op, new, shards):
+    stored = zarr.create_array(tmp_path, shape=(80, 10), chunks=(1, 10), shards=shards, dtype="f4")
+    stored[:] = 1
+    for path in tmp_path.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    requests, one_at_a_time = itertools.count(), threading.Lock()
+
+    class Rewriter(QuietHandler):
+        def do_GET(self):
+            with one_at_a_time:
+                if "/c/" in self.path and next(requests) == 20:
+                    stored[:] = new  # Zeros delete the chunks.
+                super().do_GET()
+
+    with QuietServer(("127.0.0.1", 0), functools.partial(Rewriter, directory=tmp_path)) as web:
+        threading.Thread(target=web.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            array = tenfold.open(f"http://127.0.0.1:{web.server_port}/")
+            with pytest.raises(tenfold.Error, match="changed while it was read"):
+                tenfold.reduce(array, op)
+            assert tenfold.reduce(array, op) == new
+        finally:
+            web.shutdown()

@@ -1,1 +1,2 @@
-tenfold_test(store_test SOURCES source_test.cc store_test.cc LIBRARIES tenfold::source)
+tenfold_test(store_test SOURCES changing_stores_test.cc source_test.cc store_test.cc
+             LIBRARIES tenfold::source)
