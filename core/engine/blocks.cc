@@ -104,13 +104,14 @@ BlockGrid::BlockGrid(std::span<const NodePtr> roots, const Dims& shape, const Bl
   });
   // Chunks that no block can hold, with their states, are decoded more than once.
   ShrinkGroups(use, [&] {
-    double states = product(false) * state_bytes;
+    state_bytes_ = product(false) * state_bytes;
     if (std::ranges::all_of(order_, [&](int64_t axis) {
           return !use.reduced[axis] || extents_[axis] == shape[axis];
         })) {
-      states = 0;
+      state_bytes_ = 0;
     }
-    return states > limit || held() > std::max(limit, static_cast<double>(grain_.overhead_bytes));
+    return state_bytes_ > limit ||
+           held() > std::max(limit, static_cast<double>(grain_.overhead_bytes));
   });
   for (const int64_t axis : order_) {
     while (!use.keeps_groups_whole && extents_[axis] > 1 &&
@@ -148,19 +149,33 @@ int64_t BlockGrid::BlocksAhead() const {
       std::min<double>(static_cast<double>(context_.read_ahead_bytes) / bytes, kMostBlocksAhead));
 }
 
-int64_t BlockGrid::MemoryFor(int threads) const {
-  const double all = static_cast<double>(ElementCount(shape_));
-  const double blocks = std::ceil(all / std::max(Elements(), 1.0));
-  const double fetched = grain_.is_remote ? Elements() * grain_.decoded_bytes : 0;
+double BlockGrid::FetchedBytes() const {
+  return grain_.is_remote ? Elements() * grain_.decoded_bytes : 0;
+}
+
+double BlockGrid::VisitBytes() const {
   // Any leaf may have to be copied into the order of another.
   int64_t leaves = 0;
   expr::ForEachNode(roots_,
                     [&](const NodePtr& node) { leaves += node->step() == nullptr ? 1 : 0; });
   const int64_t copied = leaves > 1 ? grain_.held_bytes + tensor_bytes_ : 0;
-  const double each = Elements() * static_cast<double>(grain_.held_bytes + copied) +
-                      static_cast<double>(grain_.overhead_bytes) + fetched;
-  const double bytes = each * std::min<double>(threads, blocks) +
-                       fetched * std::min<double>(static_cast<double>(BlocksAhead()), blocks);
+  return Elements() * static_cast<double>(grain_.held_bytes + copied) +
+         static_cast<double>(grain_.overhead_bytes) + FetchedBytes();
+}
+
+int BlockGrid::Visitors(int threads) const {
+  if (threads <= 2) return threads;
+  const double each = std::max(VisitBytes() + state_bytes_, 1.0);
+  return static_cast<int>(
+      std::clamp<double>(static_cast<double>(context_.all_blocks_bytes) / each, 2, threads));
+}
+
+int64_t BlockGrid::MemoryFor(int threads) const {
+  const double all = static_cast<double>(ElementCount(shape_));
+  const double blocks = std::ceil(all / std::max(Elements(), 1.0));
+  const double bytes =
+      VisitBytes() * std::min<double>(Visitors(threads), blocks) +
+      FetchedBytes() * std::min<double>(static_cast<double>(BlocksAhead()), blocks);
   return bytes < 0x1p62 ? static_cast<int64_t>(bytes) : kSaturated;
 }
 
@@ -223,7 +238,7 @@ absl::Status BlockGrid::ForEach(bool wrap, Visitor visit,
   Context inner = context_;
   if (total > 1) inner.pool = nullptr;
   inner.check_stop = options.check_stop;
-  tasks.ForEach(total, [&](int64_t /*task*/) {
+  const auto visit_next = [&] {
     Block block = next();
     const absl::StatusOr<expr::Nodes> roots = std::exchange(block.pending, nullptr)();
     absl::Status status = roots.ok()
@@ -231,6 +246,15 @@ absl::Status BlockGrid::ForEach(bool wrap, Visitor visit,
                               : roots.status();
     if (!status.ok()) on_failure();
     return status;
+  };
+  std::atomic<int64_t> left = total;
+  const int visitors = Visitors(context_.pool != nullptr ? context_.pool->threads() : 1);
+  tasks.ForEach(std::min<int64_t>(visitors, total), [&](int64_t /*visitor*/) {
+    while (left-- > 0) {
+      TENFOLD_RETURN_IF_ERROR(visit_next());
+      if (left > 0) TENFOLD_RETURN_IF_ERROR(tasks.CheckStop());
+    }
+    return absl::OkStatus();
   });
   return tasks.status();
 }

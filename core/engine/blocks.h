@@ -26,6 +26,8 @@ class BlockGrid {
 
   // The most that a block has on each axis.
   [[nodiscard]] const Dims& extents() const { return extents_; }
+  // How many of `threads` visit blocks.
+  [[nodiscard]] int Visitors(int threads) const;
   // An upper bound on what ForEach allocates.
   [[nodiscard]] int64_t MemoryFor(int threads) const;
 
@@ -44,6 +46,8 @@ class BlockGrid {
 
  private:
   [[nodiscard]] double Elements() const;
+  [[nodiscard]] double FetchedBytes() const;
+  [[nodiscard]] double VisitBytes() const;
   [[nodiscard]] int64_t BlocksAhead() const;
   void Grow(absl::FunctionRef<bool(size_t axis)> wants_more);
   void ShrinkGroups(const BlockUse& use, absl::FunctionRef<bool()> is_too_large);
@@ -53,6 +57,7 @@ class BlockGrid {
   const Context& context_;
   expr::Grain grain_;
   int64_t tensor_bytes_ = 0;  // Of an element of each leaf.
+  double state_bytes_ = 0;    // Of a block's groups, if they outlive it.
   Dims memory_order_;
   Dims order_;
   Dims extents_;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
@@ -42,6 +43,8 @@ struct Context {
   // One chunk is always allowed.
   int64_t block_bytes = int64_t{64} << 20;
   int64_t read_ahead_bytes = int64_t{128} << 20;
+  // Threads beyond two stay idle where their blocks would take more than this. It changes no bits.
+  int64_t all_blocks_bytes = std::numeric_limits<int64_t>::max();
 
   // Told of elements that have been read, for showing progress.
   std::function<void(int64_t elements)> on_progress;

@@ -255,8 +255,9 @@ int64_t ScanBytes(std::span<const Pass> passes, int threads, const Context& cont
     const Program& program = pass.program;
     int64_t states = StateBytes(pass);
     if (program.plan.reduced == leading.program.plan.reduced) {
-      states = std::min(states, SaturatingMultiply(GroupsOf(program.plan, grid.extents()),
-                                                   (threads + 1) * program.bytes_per_group));
+      states = std::min(states,
+                        SaturatingMultiply(GroupsOf(program.plan, grid.extents()),
+                                           (grid.Visitors(threads) + 1) * program.bytes_per_group));
     }
     bytes = SaturatingAdd(bytes, states);
   }

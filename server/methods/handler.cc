@@ -24,10 +24,12 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
     return true;
   };
   Context context{lane == Lane::kBulk ? &resources.pool : nullptr, std::ref(check_stop), reserve};
-  // So that a few calls that decode at once still fit.
-  const int64_t share = resources.limits.memory_bytes / 16;
-  context.block_bytes = std::min(context.block_bytes, share / resources.pool.threads());
-  context.read_ahead_bytes = std::min(context.read_ahead_bytes, share);
+  // So that a few calls that decode at once still fit. The size of blocks shows in the last bits of
+  // inexact ops, so it must not follow the threads.
+  const int64_t limit = resources.limits.memory_bytes;
+  context.block_bytes = std::min(context.block_bytes, limit / 32);
+  context.read_ahead_bytes = std::min(context.read_ahead_bytes, limit / 16);
+  context.all_blocks_bytes = limit / 4;
   if (on_progress) {
     context.on_progress = [this](int64_t read) {
       on_progress(std::min(elements_done_ += read, elements), elements);

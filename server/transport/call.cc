@@ -243,7 +243,9 @@ Step Call::End() {
   // Nothing tells the server that a reply came too late, so one with a handle must leave in time.
   const auto margin = std::clamp<Clock::duration>(Clock::now() - record_.start, 10ms, 100ms);
   if (scope_.undo && EndsWithin(context_, margin)) {
-    Fail(absl::DeadlineExceededError("the deadline is too near for the handle to arrive"));
+    Fail(absl::DeadlineExceededError(
+        "the deadline is too near for the handle to arrive; give a Put at least 20 ms, and twice "
+        "what it takes"));
     return {};
   }
   ending_ = absl::OkStatus();

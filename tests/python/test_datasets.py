@@ -1,11 +1,13 @@
 """Opening variables by name, in one file or many. The formats themselves are tested elsewhere."""
 
+import itertools
 import json
 
 import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from safetensors.numpy import save_file
 
 import tenfold
@@ -84,6 +86,31 @@ def test_lists_joins_and_stored_values(client, files):
     both = tenfold.concatenate([client.open(path, "t2m") for path in paths], axis="time")
     assert both.dims == DIMS
     assert_same_masked(both[2:7].read(), KELVIN[2:7])
+
+
+def test_a_join_follows_a_file_that_is_rewritten(client, files):
+    (files / "rewritten").mkdir(exist_ok=True)
+    write_era5(files / "rewritten")
+    paths = ("rewritten/t2m_*.nc", "t2m")
+    before = client.open(*paths, concat="time")
+    assert_same_masked(before.read(), KELVIN)
+    with netCDF4.Dataset(files / "rewritten/t2m_9.nc", "a") as file:
+        file["time"][:] = range(20, 24)
+    with pytest.raises(tenfold.InvalidArgumentError, match="has changed"):
+        before.read()
+    assert_same_masked(client.open(*paths, concat="time").read(), np.roll(KELVIN, -4, 0))
+
+
+def test_a_servers_threads_change_no_bits(start_server, tmp_path):
+    x = 1 + np.random.default_rng(0).normal(0, 1e-4, (64, 1 << 16))
+    zarr.create_array(tmp_path / "x", data=x, chunks=(1, 1 << 15), compressors=None)
+    results = []
+    for threads in (1, 3, 8):
+        flags = ("--data-root", tmp_path, "--memory-limit", "256MiB", "--threads", threads)
+        with tenfold.Client(start_server(*flags).address) as c:
+            results.append(c.reduce(c.open("x"), ["prod", "logsumexp"], axis=0))
+    for result, op in itertools.product(results[1:], results[0]):
+        assert_same_bits(result[op], results[0][op])
 
 
 def test_put_decodes_once(client, t):

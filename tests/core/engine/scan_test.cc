@@ -244,5 +244,17 @@ TEST(AbsMax, IsTheGreatestMagnitude) {
   });
 }
 
+TEST(Scan, ThreadsBeyondTheRoomForBlocksTakeNoMemoryAndChangeNoBits) {
+  const Tensor x(DType::kFloat64, {32, 1 << 17});
+  const auto chunks = std::make_shared<CountedChunks>(x.view(), Dims{1, 1 << 17});
+  const Input input{Array(chunks)};
+  const Plan plan = MakePlan({{Op::kLogsumexp}}, x.dtype(), x.shape()).value();
+  Context tight = OnThreads(7);
+  tight.all_blocks_bytes = 3 << 20;
+  EXPECT_LE(WorkingBytes(plan, input, 7, tight), WorkingBytes(plan, input, 7) - (4 << 20));
+  EXPECT_EQ(BitDifference(Reduce(plan, input, tight), Reduce(plan, input)), "");
+  EXPECT_EQ(chunks->decoded, 2 * 32);
+}
+
 }  // namespace
 }  // namespace tenfold
