@@ -49,15 +49,19 @@ absl::StatusOr<Bytes> DecodeDelta(StoredType decoded, StoredType encoded, const 
   }
   std::shared_ptr<std::byte> buffer = PooledBuffer(std::ssize(in.data));
   SwapBytes(in.data, encoded.swapped_word(), buffer.get());
-  const int64_t size = count * SizeOf(decoded.dtype);
-  if (encoded.dtype != decoded.dtype) {
-    const std::shared_ptr<std::byte> steps = std::exchange(buffer, PooledBuffer(size));
-    TENFOLD_RETURN_IF_ERROR(
-        ConvertSteps(steps.get(), encoded.dtype, count, decoded.dtype, buffer.get()));
-  }
-  VisitDType(decoded.dtype, [&]<typename T>(std::type_identity<T>) {
+  const auto convert = [&](DType from, DType to) {
+    if (from == to) return absl::OkStatus();
+    const auto before = std::exchange(buffer, PooledBuffer(count * SizeOf(to)));
+    return ConvertSteps(before.get(), from, count, to, buffer.get());
+  };
+  const DType summed =
+      IsInteger(decoded.dtype) ? decoded.dtype : Promote(encoded.dtype, decoded.dtype);
+  TENFOLD_RETURN_IF_ERROR(convert(encoded.dtype, summed));
+  VisitDType(summed, [&]<typename T>(std::type_identity<T>) {
     Accumulate<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>(buffer.get(), count);
   });
+  TENFOLD_RETURN_IF_ERROR(convert(summed, decoded.dtype));
+  const int64_t size = count * SizeOf(decoded.dtype);
   const std::span<const std::byte> out(buffer.get(), size);
   SwapBytes(out, decoded.swapped_word(), buffer.get());
   return Bytes{out, std::move(buffer)};

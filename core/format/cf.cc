@@ -50,7 +50,54 @@ std::vector<Scalar> FillValues(const StoredVariable& stored) {
   return fills;
 }
 
-std::optional<MissingSpec> MissingOf(const StoredVariable& stored, DType meant) {
+absl::Status Undecodable(const std::string& cause) {
+  return absl::InvalidArgumentError(cause + "; decode=False gives the stored values");
+}
+
+absl::StatusOr<std::optional<double>> PackingNumber(const StoredVariable& stored,
+                                                    const char* name) {
+  const Json& value = Member(stored.attrs, name);
+  if (value.is_null()) return std::nullopt;
+  const std::vector<Scalar> numbers = AttributeNumbers(stored, name);
+  if (value.size() == 1 && numbers.size() == 1) return ToDouble(numbers[0]);
+  return Undecodable("its " + std::string(name) + ", " + Shown(value) + ", is not one number");
+}
+
+// CF wants the valid range of packed integers in their own type. Older files, NCEP's among them,
+// give it as floats in unpacked units, and then this moves it to the nearest stored values. Returns
+// whether it did.
+absl::StatusOr<bool> PackBounds(const StoredVariable& stored, DType meant, bool is_asked_for,
+                                MissingSpec& missing) {
+  TENFOLD_ASSIGN_OR_RETURN(const auto scale_factor, PackingNumber(stored, "scale_factor"));
+  TENFOLD_ASSIGN_OR_RETURN(const auto add_offset, PackingNumber(stored, "add_offset"));
+  const double scale = scale_factor.value_or(1);
+  const double offset = add_offset.value_or(0);
+  if (!IsInteger(meant) || !std::isnormal(scale) || !std::isfinite(offset) ||
+      (scale == 1 && offset == 0)) {
+    return false;
+  }
+  bool has_floats = false;
+  bool may_be_stored = true;
+  for (const std::optional<Scalar>& bound : {missing.valid_min, missing.valid_max}) {
+    if (!bound || std::isinf(ToDouble(*bound))) continue;
+    has_floats |= std::holds_alternative<double>(*bound);
+    may_be_stored &= ToElement(*bound, meant) || ToElement(*bound, stored.dtype);
+  }
+  if (!has_floats) return false;
+  if (may_be_stored && !is_asked_for) {
+    return Undecodable(
+        "it is ambiguous: its valid range is given as floats, which could be in stored units or in "
+        "unpacked ones. Give decode=True if they are unpacked");
+  }
+  for (std::optional<Scalar>* bound : {&missing.valid_min, &missing.valid_max}) {
+    if (*bound) *bound = std::round((ToDouble(**bound) - offset) / scale);
+  }
+  if (scale < 0) std::swap(missing.valid_min, missing.valid_max);
+  return true;
+}
+
+absl::StatusOr<std::optional<MissingSpec>> MissingOf(const StoredVariable& stored, DType meant,
+                                                     bool is_asked_for) {
   MissingSpec missing;
   for (const Scalar& given : FillValues(stored)) {
     const Scalar fill = AsMeant(given, stored.dtype, meant);
@@ -66,27 +113,19 @@ std::optional<MissingSpec> MissingOf(const StoredVariable& stored, DType meant) 
     const std::vector<Scalar> given =
         range.size() == 2 ? std::vector{range[end]} : AttributeNumbers(stored, name);
     if (given.size() != 1 || IsNan(given[0]) || IsComplex(meant)) return std::nullopt;
-    return AsMeant(given[0], stored.dtype, meant);
+    return given[0];
   };
   missing.valid_min = bound("valid_min", 0);
   missing.valid_max = bound("valid_max", 1);
+  TENFOLD_ASSIGN_OR_RETURN(const bool were_unpacked,
+                           PackBounds(stored, meant, is_asked_for, missing));
+  for (std::optional<Scalar>* given : {&missing.valid_min, &missing.valid_max}) {
+    if (*given && !were_unpacked) *given = AsMeant(**given, stored.dtype, meant);
+  }
   if (missing.nan || !missing.fill_values.empty() || missing.valid_min || missing.valid_max) {
     return missing;
   }
   return std::nullopt;
-}
-
-absl::Status Undecodable(const std::string& cause) {
-  return absl::InvalidArgumentError(cause + "; decode=False gives the stored values");
-}
-
-absl::StatusOr<std::optional<double>> PackingNumber(const StoredVariable& stored,
-                                                    const char* name) {
-  const Json& value = Member(stored.attrs, name);
-  if (value.is_null()) return std::nullopt;
-  const std::vector<Scalar> numbers = AttributeNumbers(stored, name);
-  if (value.size() == 1 && numbers.size() == 1) return ToDouble(numbers[0]);
-  return Undecodable("its " + std::string(name) + ", " + Shown(value) + ", is not one number");
 }
 
 absl::StatusOr<Array> Unpack(const StoredVariable& stored, Array array) {
@@ -108,10 +147,11 @@ absl::StatusOr<Array> Unpack(const StoredVariable& stored, Array array) {
   return step("add", *offset);
 }
 
-absl::StatusOr<Array> Decoded(const StoredVariable& stored) {
+absl::StatusOr<Array> Decoded(const StoredVariable& stored, bool is_asked_for) {
   const DType meant = MeantDType(stored);
   TENFOLD_ASSIGN_OR_RETURN(Array array, stored.read_as(meant));
-  if (const std::optional<MissingSpec> missing = MissingOf(stored, meant)) {
+  TENFOLD_ASSIGN_OR_RETURN(const auto missing, MissingOf(stored, meant, is_asked_for));
+  if (missing) {
     absl::StatusOr<Array> masked = WithMissing(array, *missing);
     if (!masked.ok()) {
       return Undecodable("its attributes for missing values are unusable: " +
@@ -132,8 +172,9 @@ absl::StatusOr<Variable> MakeVariable(const StoredVariable& stored, std::optiona
         "values");
   }
   Variable variable;
-  TENFOLD_ASSIGN_OR_RETURN(variable.array,
-                           decode.value_or(true) ? Decoded(stored) : stored.read_as(stored.dtype));
+  TENFOLD_ASSIGN_OR_RETURN(variable.array, decode.value_or(true)
+                                               ? Decoded(stored, decode.has_value())
+                                               : stored.read_as(stored.dtype));
   if (std::ranges::any_of(stored.dims, [](const std::string& dim) { return !dim.empty(); })) {
     for (const std::string& dim : stored.dims) variable.dims.push_back(ValidUtf8(dim));
   }

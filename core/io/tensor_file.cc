@@ -1,5 +1,9 @@
 #include "tenfold/core/io/tensor_file.h"
 
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "tenfold/core/io/file.h"
 #include "tenfold/core/io/header.h"
@@ -13,6 +17,17 @@ namespace {
 constexpr size_t kJsonStart = 8;
 constexpr int64_t kSniffedBytes = 4096;
 constexpr std::string_view kHdf5Magic = "\x89HDF\r\n\x1a\n";
+
+// Files that people take for arrays, by how they start.
+constexpr const char* kWebPage =
+    "it is a web page, as a download that failed leaves; download it again";
+constexpr auto kMistakenFiles = std::to_array<std::pair<const char*, const char*>>({
+    {"version https://git-lfs", "it is a Git LFS pointer, and not the data; run git lfs pull"},
+    {"<!doctype html", kWebPage},
+    {"<html", kWebPage},
+    {"\x1f\x8b\x08", "it is compressed with gzip as a whole; decompress it first"},
+    {"GRIB", "it is GRIB, which is not read; convert it to NetCDF or Zarr"},
+});
 
 // Takes white space and then one of `letters`.
 bool TakeJson(std::string_view& text, std::string_view letters) {
@@ -58,11 +73,17 @@ absl::StatusOr<FileFormat> DetectFormat(const ByteSource& file) {
   return format;
 }
 
-absl::Status UnreadFormat(FileFormat format) {
+absl::Status UnreadFormat(FileFormat format, const ByteSource& file) {
   if (format == FileFormat::kEmpty) return absl::InvalidArgumentError("the file is empty");
   if (format == FileFormat::kPickle) {
     return absl::InvalidArgumentError(
         "it is a Python pickle, which is never loaded; save the tensor as .npy or .safetensors");
+  }
+  TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(file, 0, kSniffedBytes));
+  for (const auto& [magic, cause] : kMistakenFiles) {
+    if (absl::StartsWithIgnoreCase(absl::StripLeadingAsciiWhitespace(start), magic)) {
+      return absl::InvalidArgumentError(cause);
+    }
   }
   return absl::InvalidArgumentError(
       format == FileFormat::kUnknown
@@ -108,7 +129,7 @@ absl::StatusOr<TensorView> ParseTensorFile(const SharedBytes& file,
   }
   TENFOLD_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(*file));
   if (format == FileFormat::kSafetensors) return ParseSafetensors(file, selection.name);
-  if (format != FileFormat::kNpy) return UnreadFormat(format);
+  if (format != FileFormat::kNpy) return UnreadFormat(format, *file);
   if (!selection.name.empty()) return UnusedName(selection.name);
   return ParseNpy(file);
 }

@@ -29,7 +29,7 @@ enum class FileFormat : uint8_t {
 absl::StatusOr<FileFormat> DetectFormat(const ByteSource& file);
 
 // The refusals of a format, and of a name for a file that has none.
-absl::Status UnreadFormat(FileFormat format);
+absl::Status UnreadFormat(FileFormat format, const ByteSource& file);
 absl::Status UnusedName(std::string_view name);
 
 // Refuses a raw tensor that starts with the header of a known format.

@@ -45,7 +45,7 @@ absl::Status ReadContent(const Place& place, Store::Object object, FileHeader& h
   } else if (format == FileFormat::kUnknown && place.key.ends_with(".json")) {
     TENFOLD_ASSIGN_OR_RETURN(header.content, ReadCheckpointIndex(file));
   } else {
-    return UnreadFormat(format);
+    return UnreadFormat(format, file);
   }
   return absl::OkStatus();
 }

@@ -111,6 +111,7 @@ absl::Status ChangeWatch::AskAgain(std::span<const Seen* const> suspects) const 
 
 // The reductions of a batch share a watch, and a doubt is raised only once.
 absl::Status ChangeWatch::Check() {
+  const Lock checking(check_mutex_);
   const auto settled = [&] {
     const Lock lock(mutex_);
     return start_ + std::chrono::duration<double>(settling_seconds_);

@@ -45,6 +45,7 @@ class ChangeWatch {
   const Seen anchor_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 
+  Mutex check_mutex_;  // Keeps a second check from passing while the first has the doubt.
   Mutex mutex_;
   absl::Status verdict_ ABSL_GUARDED_BY(mutex_);
   double settling_seconds_ ABSL_GUARDED_BY(mutex_) = 0;  // From the start.

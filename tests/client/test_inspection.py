@@ -246,7 +246,8 @@ def test_how_often_each_chunk_is_fetched(local, arguments, reads):
 
     class Files(SimpleHTTPRequestHandler):
         def log_request(self, *_):
-            fetched[self.path] += self.command == "GET"
+            # The version of a chunk that was just written is asked for again, with one byte.
+            fetched[self.path] += self.command == "GET" and self.headers["Range"] != "bytes=0-0"
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Files) as web:
         threading.Thread(target=web.serve_forever).start()

@@ -160,7 +160,19 @@ def test_zarr_3_transposed_before_sharding(embedded, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "steps"), [("i4", "i1"), ("u8", "u8"), ("f2", "f2"), ("f4", "f4"), ("f8", "f4")]
+    ("dtype", "steps"),
+    [
+        ("i4", "i1"),
+        ("u8", "u8"),
+        ("f2", "f2"),
+        ("f4", "f4"),
+        ("f8", "f4"),
+        ("f4", "f8"),
+        ("f2", "f4"),
+        ("f2", "i4"),
+        ("i2", "i8"),
+        ("i2", "f8"),
+    ],
 )
 @pytest.mark.parametrize("version", [2, 3])
 def test_delta_adds_up_as_zarr_does(embedded, tmp_path, version, dtype, steps):
@@ -170,6 +182,24 @@ def test_delta_adds_up_as_zarr_does(embedded, tmp_path, version, dtype, steps):
         tmp_path, data=x, chunks=(3, 5), filters=[delta], zarr_format=version
     )
     assert_bits(embedded.open(tmp_path).read(), stored[...])
+
+
+@pytest.mark.parametrize("scale", [0.01, -0.01])
+@pytest.mark.parametrize(("bounds", "decode"), [((185.16, 331.16), None), ((150, 400), True)])
+def test_a_valid_range_in_unpacked_units(embedded, tmp_path, scale, bounds, decode):
+    values = np.add(np.repeat(bounds, 2), [-0.01, 0, 0, 0.01])
+    with netCDF4.Dataset(tmp_path / "air.nc", "w") as file:
+        file.createDimension("x", 4)
+        air = file.createVariable("air", "i2", "x")
+        air[:] = np.round((values - 277.66) / scale)
+        air.scale_factor, air.add_offset = np.float32([scale, 277.66])
+        air.setncattr("valid_range", np.float32(bounds))
+    got = embedded.open(tmp_path / "air.nc", decode=decode).read()
+    assert got.mask.tolist() == [True, False, False, True]
+    assert got.compressed().round(2).tolist() == list(bounds)
+    if decode:
+        with pytest.raises(tenfold.InvalidArgumentError, match=r"ambiguous.*valid range"):
+            embedded.open(tmp_path / "air.nc")
 
 
 HDF5_FILTERS = [

@@ -97,6 +97,10 @@ TEST(Npy, NamesWhatItCannotRead) {
   EXPECT_TRUE(Refused(Parse(NpyOf("<M8[s]", "()")), "", "times"));
   EXPECT_TRUE(Refused(Parse(NpyOf("<f16", "()")), "", "'<f16' is not supported"));
   EXPECT_TRUE(Refused(Parse("\x80\x04 and so on"), "", "pickle"));
+  EXPECT_TRUE(Refused(Parse("version https://git-lfs.github.com/spec/v1\n"), "", "git lfs pull"));
+  EXPECT_TRUE(Refused(Parse("\n<!DOCTYPE html>"), "", "web page"));
+  EXPECT_TRUE(Refused(Parse("\x1f\x8b\x08 and so on"), "", "gzip"));
+  EXPECT_TRUE(Refused(Parse("GRIB and so on"), "", "GRIB"));
   EXPECT_TRUE(Refused(Parse("1,2,3\n4,5,6\n"), "", "neither"));
   EXPECT_TRUE(Refused(Parse(""), "", "empty"));
   EXPECT_TRUE(Refused(Parse(std::string(kNpyMagic) + Length(4, 6)), "", "version 4.0"));
