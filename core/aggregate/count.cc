@@ -16,4 +16,10 @@ void Counts::Update(Batch& batch, bool restart) {
   AddCounts(batch.Counts(), batch.depth(), batch.groups(), restart, counts_);
 }
 
+void Counts::Merge(const State& other, MergeRange range) {
+  const int64_t* from = static_cast<const Counts&>(other).counts_ + range.from;
+  if (range.to_step == 1) return AddCounts(from, 0, range.count, false, counts_ + range.to);
+  for (int64_t i = 0; i < range.count; ++i) counts_[range.to + i * range.to_step] += from[i];
+}
+
 }  // namespace tenfold::ops

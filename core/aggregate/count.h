@@ -5,16 +5,14 @@
 
 namespace tenfold::ops {
 
-class Counts final : public GroupwiseState<Counts> {
+class Counts final : public State {
  public:
-  Counts(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
+  Counts(const StateSpec& spec, int64_t groups) : State(spec, groups) {}
 
   void Update(Batch& batch, bool restart) override;
   [[nodiscard]] bool takes_sums() const override { return true; }
   void AddSum(int64_t group, double /*sum*/, int64_t count) override { counts_[group] += count; }
-  void MergeGroup(int64_t to, const Counts& other, int64_t from) {
-    counts_[to] += other.counts_[from];
-  }
+  void Merge(const State& other, MergeRange range) override;
 
   [[nodiscard]] const int64_t* counts() const { return counts_; }
 

@@ -1,5 +1,5 @@
-// An op's derivative rule. Each element has a weight, the derivative of its group's value with
-// respect to it, and a rule gives that weight times a seed. With the cotangent as the seed that is
+// An op's derivative rule. Each element has a slope, the derivative of its group's value with
+// respect to it, and a rule gives that slope times a seed. With the cotangent as the seed that is
 // the VJP; with the tangent, its sum over each group is the JVP.
 //
 // Rules need not mind missing elements: statistics leave them out, and their terms are dropped.
@@ -32,8 +32,11 @@ class Point {
   [[nodiscard]] virtual Expression input() const = 0;
   [[nodiscard]] virtual Expression positions() const = 0;  // Each element's index in its group.
 
-  // How many elements of each group are not missing, or the sum of their weights.
+  // How many elements of each group are not missing, or the sum of their weights. A rule that asks
+  // must divide by it, since a sum near either end of the range is scaled, with its weights and
+  // ddof.
   virtual absl::StatusOr<Expression> Counts() = 0;
+  [[nodiscard]] virtual Expression ddof() const = 0;
 
   // Reduces `terms` over the plan's groups in one pass, with the options that the plan's op takes.
   virtual absl::StatusOr<std::vector<Statistic>> Reduce(const std::vector<Op>& ops,
@@ -43,7 +46,7 @@ class Point {
 };
 
 struct DerivativeRule {
-  // Null if every weight is 0.
+  // Null if every slope is 0.
   absl::StatusOr<Expression> (*weigh)(Point& at, const Expression& seed) = nullptr;
   int64_t statistics = 0;  // The most values and indices per group that it holds at a time.
 };

@@ -11,13 +11,15 @@ constexpr int64_t kWorthASpill = 8;  // Elements of one group.
 constexpr int64_t kTermsAtATime = 512;
 
 // Adds the term to the entry and returns what is left of it: all of it if the sum would overflow.
+// It chooses with masks of bits, since GCC would make branches of conditions, and not vectorize.
 inline double Absorb(double term, double& entry) {
-  const auto is_finite = [](double x) { return std::abs(x) < HUGE_VAL; };
+  const auto bits = [](double x) { return std::bit_cast<uint64_t>(x); };
+  const auto if_special = [&](double x) { return 0 - (((bits(x) << 1 >> 53) + 1) >> 11); };
   const Pair sum = TwoSum(entry, term);
-  const bool is_special = !is_finite(entry) | !is_finite(term);
-  const bool is_exact = is_finite(sum.low);
-  entry = is_exact | is_special ? sum.high : entry;
-  return is_exact ? sum.low : is_special ? 0 : term;
+  const uint64_t exact = ~if_special(sum.low);
+  const uint64_t taken = exact | if_special(entry) | if_special(term);
+  entry = std::bit_cast<double>((bits(sum.high) & taken) | (bits(entry) & ~taken));
+  return std::bit_cast<double>((bits(sum.low) & exact) | (bits(term) & ~taken));
 }
 
 // Returns whether any term is left.
@@ -318,8 +320,9 @@ int64_t ExactTotals::bytes_per_group() const {
   return kFirstColumns * sizeof(double) + sizeof(int64_t*);
 }
 
-int64_t ExactTotals::growth_per_group() const {
-  return format_.bytes() + (kMaxColumns - kFirstColumns) * int64_t{sizeof(double)};
+MostGrowth ExactTotals::most_growth() const {
+  return {(kMaxColumns - kFirstColumns) * int64_t{sizeof(double)}, format_.bytes(),
+          format_.bytes()};
 }
 
 }  // namespace tenfold::ops

@@ -32,7 +32,7 @@ class ExactTotals : public State, public SumSource {
   // Adds a total that comes from outside. False if `limits` do not allow it.
   bool LoadTotal(int64_t group, const Real& total, const LoadLimits& limits);
   [[nodiscard]] int64_t bytes_per_group() const override;
-  [[nodiscard]] int64_t growth_per_group() const override;
+  [[nodiscard]] MostGrowth most_growth() const override;
 
   // As Clear, but quicker where AddTerms comes next. Call EndRestart once all is added.
   void BeginRestart();

@@ -25,7 +25,7 @@ Precision PrecisionOf(DType dtype) {
 
 // Adds `floats` to the pieces unless it is all zeros. False, instead, if it is not finite.
 bool AddPiece(const FloatTile& floats, Precision precision, absl::InlinedVector<Piece, 2>& pieces) {
-  BitRange range = simd::RangeOf(floats);
+  BitRange range = simd::RangeOf(floats.dtype(), floats.tile);
   if (!range.finite) return false;
   if (range.low > range.high) return true;
   const Precision staged = PrecisionOf(floats.dtype());

@@ -2,6 +2,7 @@
 
 #include "tenfold/core/aggregate/factors.h"
 #include "tenfold/core/aggregate/quick_sums.h"
+#include "tenfold/core/simd/moment_sums.h"
 
 namespace tenfold::ops {
 namespace {
@@ -40,6 +41,53 @@ Tile TileOfVariable(Variable variable, Batch& batch) {
   return batch.Values(variable == kImagPart ? Part::kImag : Part::kReal, 0);
 }
 
+// The batch's variables as factors, each staged when it is first needed.
+class Factors {
+ public:
+  Factors(const StateSpec& spec, Batch& batch) : spec_(spec), batch_(batch) {}
+
+  const Factor& operator[](Variable variable) {
+    thread_local std::array<Factor::Room, kVariableCount> rooms;
+    std::optional<Factor>& staged = staged_[variable];
+    if (staged) return *staged;
+    return staged.emplace(TileOfVariable(variable, batch_), DTypeOfVariable(variable, spec_),
+                          variable == kWeight, rooms[variable]);
+  }
+
+ private:
+  const StateSpec& spec_;
+  Batch& batch_;
+  std::array<std::optional<Factor>, kVariableCount> staged_;
+};
+
+// All the sums in one pass, where the operands are narrow, finite and of a modest range.
+std::optional<simd::MomentFields> SumTogether(const StateSpec& spec, Batch& batch, Factors& factors,
+                                              const Summary<double>& sums) {
+  const Plan& plan = *spec.plan;
+  const DType second = plan.second.value_or(plan.dtype);
+  if (plan.weights || !FitsFloat32(plan.dtype) || !FitsFloat32(second) ||
+      spec.flags == 1U << simd::kXY) {
+    return std::nullopt;
+  }
+  const bool in_place = plan.dtype == DType::kBfloat16 && second == DType::kBfloat16;
+  const auto ranged = [&](Variable variable) -> std::optional<simd::RangedTile> {
+    if (in_place) {
+      const Tile tile = TileOfVariable(variable, batch);
+      const simd::BitRange range = simd::RangeOf(DType::kBfloat16, tile);
+      if (!range.finite || range.low > range.high) return std::nullopt;
+      return simd::RangedTile{tile, range};
+    }
+    const Factor& factor = factors[variable];
+    if (!factor.is_finite || factor.pieces.empty()) return std::nullopt;
+    return simd::RangedTile{factor.pieces[0].floats.tile, factor.pieces[0].range};
+  };
+  const auto x = ranged(kRealPart);
+  const auto y = plan.second ? ranged(kSecondInput) : std::nullopt;
+  if (!x || (plan.second && !y)) return std::nullopt;
+  return simd::SumMoments(in_place ? DType::kBfloat16 : DType::kFloat32, *x, y ? &*y : nullptr,
+                          (spec.flags & 1U << simd::kX) != 0, sums);
+}
+
 }  // namespace
 
 ProductSums::ProductSums(const StateSpec& spec, int64_t groups, Growth& growth)
@@ -60,19 +108,19 @@ void ProductSums::Update(Batch& batch, bool restart) {
     for (const Sum sum : kept_) totals_[sum]->Assign((*sums)[sum], batch.groups());
     return;
   }
-  thread_local std::array<Factor::Room, kVariableCount> rooms;
-  std::array<std::optional<Factor>, kVariableCount> staged;
+  Factors factors(spec(), batch);
+  const Summary<double> sums(batch.unfilled(), simd::kMaxMomentFields, batch.workspace().summary);
+  const std::optional<simd::MomentFields> together = SumTogether(spec(), batch, factors, sums);
   for (const Sum sum : kept_) {
-    absl::InlinedVector<const Factor*, 3> factors;
-    for (const Variable variable : VariablesOf(sum, spec())) {
-      if (!staged[variable]) {
-        staged[variable].emplace(TileOfVariable(variable, batch), DTypeOfVariable(variable, spec()),
-                                 variable == kWeight, rooms[variable]);
-      }
-      factors.push_back(&*staged[variable]);
-    }
     if (restart) totals_[sum]->BeginRestart();
-    AddProducts({factors.data(), factors.size()}, *totals_[sum], batch.workspace());
+    if (together) {
+      totals_[sum]->AddTerms({sums.From(together->first[sum]), together->count[sum]},
+                             batch.groups());
+    } else {
+      absl::InlinedVector<const Factor*, 3> chosen;
+      for (const Variable variable : VariablesOf(sum, spec())) chosen.push_back(&factors[variable]);
+      AddProducts({chosen.data(), chosen.size()}, *totals_[sum], batch.workspace());
+    }
     totals_[sum]->EndRestart();
   }
 }
@@ -101,10 +149,10 @@ int64_t ProductSums::bytes_per_group() const {
   return bytes;
 }
 
-int64_t ProductSums::growth_per_group() const {
-  int64_t bytes = 0;
-  for (const Sum sum : kept_) bytes += totals_[sum]->growth_per_group();
-  return bytes;
+MostGrowth ProductSums::most_growth() const {
+  MostGrowth growth;
+  for (const Sum sum : kept_) growth += totals_[sum]->most_growth();
+  return growth;
 }
 
 }  // namespace tenfold::ops

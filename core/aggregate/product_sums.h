@@ -21,7 +21,7 @@ class ProductSums final : public State {
   void Save(std::string& out) const override;
   bool Load(std::string_view& bytes, const LoadLimits& limits) override;
   [[nodiscard]] int64_t bytes_per_group() const override;
-  [[nodiscard]] int64_t growth_per_group() const override;
+  [[nodiscard]] MostGrowth most_growth() const override;
 
   // Null for a sum that is not kept.
   [[nodiscard]] const auto& totals() const { return totals_; }

@@ -39,6 +39,20 @@ struct Growth {
   }
 };
 
+// The most bytes that a state may come to take after its construction.
+struct MostGrowth {
+  int64_t per_group = 0;
+  // And the lesser of these, since only elements cause spills.
+  int64_t spills_per_group = 0;
+  int64_t spills_per_element = 0;
+
+  void operator+=(const MostGrowth& other) {
+    per_group += other.per_group;
+    spills_per_group += other.spills_per_group;
+    spills_per_element += other.spills_per_element;
+  }
+};
+
 class State;
 
 struct StateSpec {
@@ -51,7 +65,6 @@ struct StateSpec {
   bool rereads = false;  // It makes several passes over a tile, even one that needs no conversion.
   bool skips_nan = false;         // It needs no filled tile where NaNs alone are missing.
   bool suits_whole_rows = false;  // Though it rereads, it does best on large tiles of whole groups.
-  Role role = Role::kValues;
   // Groups of up to this many elements reach it in one tile, however deep, unless they are
   // labelled.
   int64_t wants_whole_groups = 0;
@@ -77,10 +90,6 @@ class State {
   // Adds the batch's groups to the state's first groups. With `restart`, it replaces them.
   virtual void Update(Batch& batch, bool restart) = 0;
 
-  // Readies the first groups of a state that has had updates. Until then it can only take more, or
-  // merge with another such state on one thread, into adjacent groups.
-  virtual void Flush(int64_t /*groups*/) {}
-
   // Whether exact sums and counts of float elements tell it all that it needs; and if so, takes
   // one.
   [[nodiscard]] virtual bool takes_sums() const { return false; }
@@ -99,8 +108,7 @@ class State {
 
   [[nodiscard]] const StateSpec& spec() const { return spec_; }
   [[nodiscard]] virtual int64_t bytes_per_group() const;
-  // The most that a group may come to take beyond that.
-  [[nodiscard]] virtual int64_t growth_per_group() const { return 0; }
+  [[nodiscard]] virtual MostGrowth most_growth() const { return {}; }
 
  protected:
   State(const StateSpec& spec, int64_t groups) : spec_(spec), groups_(groups) {}

@@ -38,6 +38,12 @@ void StoreFloats(DType dtype, const double* values, int64_t count, std::byte* ou
   StoreFloats<Bfloat16>(values, count, out, first, step);
 }
 
+TENFOLD_VECTORIZED int64_t CountNans(const double* values, int64_t count) {
+  int64_t nans = 0;
+  for (int64_t i = 0; i < count; ++i) nans += std::isnan(values[i]) ? 1 : 0;
+  return nans;
+}
+
 }  // namespace
 
 Writer::Writer(const OutputPlan& output, bool wrap, int64_t count, std::byte* values,
@@ -92,12 +98,7 @@ void Writer::PutScalar(int64_t group, const Scalar& value) {
   Put(group, ToDouble(value));
 }
 
-bool Writer::AnyNan() const {
-  double nans = 0;
-#pragma omp simd reduction(+ : nans)
-  for (int64_t group = 0; group < count_; ++group) nans += std::isnan(doubles_[group]) ? 1.0 : 0.0;
-  return nans > 0;
-}
+bool Writer::AnyNan() const { return CountNans(doubles_.data(), count_) > 0; }
 
 void Writer::StoreInteger(int64_t group, Int128 value, double approximately) {
   const int64_t size = SizeOf(part_dtype_);
@@ -125,7 +126,7 @@ void Writer::Refuse(int64_t group, std::string_view value, const char* advice) {
 }
 
 void Writer::PutPlaceholders() {
-  if (missing_ == nullptr) return;
+  if (missing_ == nullptr || std::memchr(missing_, 1, count_) == nullptr) return;
   const int64_t size = SizeOf(dtype());
   for (int64_t group = 0; group < count_; ++group) {
     if (!missing_[group]) continue;

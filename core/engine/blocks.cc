@@ -5,6 +5,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "absl/cleanup/cleanup.h"
 #include "tenfold/core/engine/tasks.h"
 #include "tenfold/core/expr/stage.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -238,14 +239,13 @@ absl::Status BlockGrid::ForEach(bool wrap, Visitor visit,
   Context inner = context_;
   if (total > 1) inner.pool = nullptr;
   inner.check_stop = options.check_stop;
-  const auto visit_next = [&] {
+  const auto visit_next = [&]() -> absl::Status {
+    absl::Cleanup failure = on_failure;  // An exception is one too.
     Block block = next();
-    const absl::StatusOr<expr::Nodes> roots = std::exchange(block.pending, nullptr)();
-    absl::Status status = roots.ok()
-                              ? visit({block.position, counts, order_}, block.box, *roots, inner)
-                              : roots.status();
-    if (!status.ok()) on_failure();
-    return status;
+    TENFOLD_ASSIGN_OR_RETURN(const expr::Nodes roots, std::exchange(block.pending, nullptr)());
+    TENFOLD_RETURN_IF_ERROR(visit({block.position, counts, order_}, block.box, roots, inner));
+    std::move(failure).Cancel();
+    return absl::OkStatus();
   };
   std::atomic<int64_t> left = total;
   const int visitors = Visitors(context_.pool != nullptr ? context_.pool->threads() : 1);

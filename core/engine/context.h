@@ -29,14 +29,15 @@ class ThreadPool {
   std::unique_ptr<Arena> arena_;
 };
 
-// The functions are called from many threads at once, and may be empty.
+// The functions are called from many threads at once, and may be empty. They must not reduce on
+// the thread that calls them, whose scratch memory is in use.
 struct Context {
   ThreadPool* pool = nullptr;  // Null runs everything on the calling thread.
   // Polled about once a megabyte. An error ends the work and becomes its result.
   std::function<absl::Status()> check_stop;
-  // Asked before an Accumulator grows past Accumulator::MemoryFor, which only sums over very wide
-  // ranges of magnitude make it do. False ends the work with RESOURCE_EXHAUSTED. What was granted
-  // is in use until the Accumulator is destroyed.
+  // Asked before states that outlast a block grow past their first size, which only sums over very
+  // wide ranges of magnitude make them do. False ends the work with RESOURCE_EXHAUSTED. What was
+  // granted is in use until the call returns, or its Accumulator or Partial is destroyed.
   std::function<bool(int64_t bytes)> reserve_memory;
 
   // What a reduction may hold of a chunked array: decoded on each thread, and fetched ahead in all.

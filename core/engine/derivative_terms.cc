@@ -66,7 +66,9 @@ absl::StatusOr<Terms> Terms::Of(InputPoint& point, const Expression& seed) {
 }
 
 Expression Terms::Plain() const {
-  return point_.weights() ? Weigh(*point_.weights(), unweighted_) : unweighted_;
+  const std::optional<Expression>& weights = point_.weights();
+  const std::optional<Expression>& scale = point_.weight_scale();
+  return weights ? Weigh(scale ? *weights * *scale : *weights, unweighted_) : unweighted_;
 }
 
 absl::StatusOr<bool> Terms::HasHugeWeights() const {
@@ -121,6 +123,7 @@ absl::StatusOr<Terms::Factors> Terms::Wide() const {
   if (const std::optional<Expression>& weights = point_.weights()) {
     mantissa = Weigh(Mantissa(*weights), mantissa);
     exponent = exponent + Exponent(*weights);
+    if (point_.weight_scale()) exponent = exponent + Exponent(*point_.weight_scale());
   }
   const Expression part = Select(Less(exponent, -1022), -1022, Least(exponent, 1023));
   return Factors{Scale(mantissa, exponent - part), Scale(1, part)};

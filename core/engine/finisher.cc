@@ -66,6 +66,14 @@ Tensor EdgesOf(const Bins& bins) {
   return edges;
 }
 
+TENFOLD_VECTORIZED void WriteCounts(const int64_t* present, int64_t groups, int64_t least,
+                                    int64_t* __restrict counts, bool* __restrict missing) {
+  for (int64_t i = 0; i < groups; ++i) {
+    counts[i] = present[i];
+    missing[i] = present[i] < least;
+  }
+}
+
 Tensor* OrNull(std::optional<Tensor>& tensor) { return tensor ? &*tensor : nullptr; }
 
 }  // namespace
@@ -94,9 +102,8 @@ absl::Status Finisher::Write(const StateSet& states, int64_t first, const Walk& 
   const int64_t* present = nullptr;
   if (plan.missing) {
     present = static_cast<const ops::Counts&>(*states.states().back()).counts() + first;
-    std::copy_n(present, groups.count, counts.entries<int64_t>());
-    std::transform(present, present + groups.count, missing.entries<bool>(),
-                   [least = plan.missing->min_count](int64_t count) { return count < least; });
+    WriteCounts(present, groups.count, plan.missing->min_count, counts.entries<int64_t>(),
+                missing.entries<bool>());
   }
   return WriteOutputs(false, states, first, places, groups, present, missing.entries<bool>());
 }

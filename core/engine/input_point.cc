@@ -1,5 +1,7 @@
 #include "tenfold/core/engine/input_point.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "tenfold/core/engine/tiling.h"
@@ -100,7 +102,7 @@ int64_t InputPoint::MemoryFor(const Plan& plan, const Input& input, const Array&
   // With missing data there are also the kept counts, and the latest result's counts and marks.
   // Labels take a table of each.
   const int64_t words = (ops::RecipeFor(plan, plan.outputs[0]).derivative.statistics +
-                         (plan.missing ? 3 : 0) + (plan.weights ? 1 : 0) + (plan.labels ? 1 : 0)) *
+                         (plan.missing ? 3 : 0) + (plan.weights ? 3 : 0) + (plan.labels ? 1 : 0)) *
                         (plan.labels ? 2 : 1);
   return SaturatingAdd(SaturatingAdd(working, threads * formula),
                        SaturatingMultiply(plan.group_count, words * SizeOf(DType::kFloat64)));
@@ -111,9 +113,27 @@ Expression InputPoint::positions() const {
 }
 
 absl::StatusOr<Expression> InputPoint::Counts() {
+  if (total_weights_) return *total_weights_;
   if (weights_) {
-    TENFOLD_ASSIGN_OR_RETURN(const auto totals, Reduce({Op::kSum}, 1.0));
-    return totals[0].value;
+    TENFOLD_ASSIGN_OR_RETURN(auto totals, Reduce({Op::kSum}, 1.0));
+    const auto is_extreme = [](double total) {
+      return total != 0 && (std::abs(total) > 0x1p100 || std::abs(total) < 0x1p-100);
+    };
+    if (std::ranges::any_of(totals[0].values.values<double>(), is_extreme)) {
+      // Each group's scale is a power of two, and the others' is 1, so no bit of theirs changes.
+      Tensor scales(DType::kFloat64, totals[0].values.shape());
+      std::ranges::transform(
+          totals[0].values.values<double>(), scales.mutable_values<double>().begin(),
+          [&](double total) {
+            return is_extreme(total) ? std::ldexp(1.0, -std::clamp(std::ilogb(total), -1000, 1000))
+                                     : 1;
+          });
+      TENFOLD_ASSIGN_OR_RETURN(const Expression scale, Spread(scales.view()));
+      TENFOLD_ASSIGN_OR_RETURN(totals, Reduce({Op::kSum}, scale));
+      weight_scale_ = scale;
+      ddof_ = ddof_ * scale;
+    }
+    return total_weights_.emplace(totals[0].value);
   }
   if (!present_) TENFOLD_RETURN_IF_ERROR(Reduce({Op::kCount}, values_).status());
   return *present_;
@@ -154,7 +174,7 @@ absl::StatusOr<Expression> InputPoint::Spread(const Array& groups) const {
   const Dims& shape = plan_.shape;
   if (plan_.labels) {
     const Array doubles(expr::Cast(groups.node(), DType::kFloat64));
-    TENFOLD_ASSIGN_OR_RETURN(const Result table, Read(doubles, context_));
+    TENFOLD_ASSIGN_OR_RETURN(const Result table, Read(doubles, context_, plan_.wrap));
     const Dims steps = PlaceSteps(plan_, shape);
     const Expression place =
         Numbering(shape, steps, plan_.group_count) +

@@ -22,6 +22,7 @@ class InputPoint final : public ops::Point {
   [[nodiscard]] ops::Expression input() const override { return values_; }
   [[nodiscard]] ops::Expression positions() const override;
   absl::StatusOr<ops::Expression> Counts() override;
+  [[nodiscard]] ops::Expression ddof() const override { return ddof_; }
   absl::StatusOr<std::vector<ops::Statistic>> Reduce(const std::vector<Op>& ops,
                                                      const ops::Expression& terms) override;
 
@@ -29,6 +30,8 @@ class InputPoint final : public ops::Point {
 
   // Absent unless they change the op's value.
   [[nodiscard]] const std::optional<ops::Expression>& weights() const { return weights_; }
+  // A power of two that they are to be multiplied by, if Counts has scaled their sum.
+  [[nodiscard]] const std::optional<ops::Expression>& weight_scale() const { return weight_scale_; }
 
   // `terms` in place of the input's values, for a plan from PlanOverGroups.
   [[nodiscard]] Input InputOf(const ops::Expression& terms, const Plan& plan) const;
@@ -50,6 +53,9 @@ class InputPoint final : public ops::Point {
   const Context& context_;
   ops::Expression values_;
   std::optional<ops::Expression> weights_;
+  std::optional<ops::Expression> weight_scale_;
+  std::optional<ops::Expression> total_weights_;
+  ops::Expression ddof_ = plan_.ddof;
   std::optional<ops::Expression> present_;  // The number of elements of each group.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tenfold/core/aggregate/count.h"
+#include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::engine {
 
@@ -23,7 +24,9 @@ Program::Program(const Plan& plan, bool only_finishes)
       if (!plan.labels) whole_group_size = std::max(whole_group_size, spec.wants_whole_groups);
     }
     needs_indices |= output.has_index || FamilyOf(output.op) == OpFamily::kIndex;
-    is_exact &= !HasTrait(output.op, kInexact) && !(output.op == Op::kL1 && IsComplex(plan.dtype));
+    // The logarithm is all that is inexact in log_sum.
+    is_exact &= (!HasTrait(output.op, kInexact) || output.op == Op::kLogSum) &&
+                !(output.op == Op::kL1 && IsComplex(plan.dtype));
   }
   if (plan.missing || states.empty()) {
     states.push_back({.make = ops::MakeState<ops::Counts>, .dtype = DType::kInt64});
@@ -32,8 +35,14 @@ Program::Program(const Plan& plan, bool only_finishes)
   for (const ops::StateSpec& spec : states) {
     const std::unique_ptr<ops::State> empty = spec.make(spec, 0, growth);
     bytes_per_group += empty->bytes_per_group();
-    growth_per_group += empty->growth_per_group();
+    most_growth += empty->most_growth();
   }
+}
+
+int64_t Program::MostBytes(int64_t groups, int64_t elements) const {
+  return SaturatingAdd(SaturatingMultiply(groups, bytes_per_group + most_growth.per_group),
+                       std::min(SaturatingMultiply(groups, most_growth.spills_per_group),
+                                SaturatingMultiply(elements, most_growth.spills_per_element)));
 }
 
 StateSet::StateSet(const Program& program, int64_t groups, ops::Growth& growth) {
@@ -45,10 +54,6 @@ StateSet::StateSet(const Program& program, int64_t groups, ops::Growth& growth) 
 
 void StateSet::Update(ops::Batch& batch, bool restart) {
   for (const auto& state : states_) state->Update(batch, restart);
-}
-
-void StateSet::Flush(int64_t groups) {
-  for (const auto& state : states_) state->Flush(groups);
 }
 
 void StateSet::Merge(const StateSet& other, ops::MergeRange range) {

@@ -14,6 +14,9 @@ struct Program {
   // never saved, or merged with those of another.
   explicit Program(const Plan& plan, bool only_finishes = false);
 
+  // The most that the states of so many groups take, if they have so many elements between them.
+  [[nodiscard]] int64_t MostBytes(int64_t groups, int64_t elements) const;
+
   struct Output {
     std::vector<size_t> states;  // Indices into Program::states.
     void (*finish)(const ops::Finished&, ops::Writer&);
@@ -32,7 +35,7 @@ struct Program {
   int64_t whole_group_size = 0;  // The most that a state wants in one tile.
   ops::PassesMaker make_passes = nullptr;  // Set if any output is late.
   int64_t bytes_per_group = 0;
-  int64_t growth_per_group = 0;  // The most that a group may come to take beyond that.
+  ops::MostGrowth most_growth;
 };
 
 // Each of a program's states, for the same groups.
@@ -43,7 +46,6 @@ class StateSet {
   [[nodiscard]] std::span<const std::unique_ptr<ops::State>> states() const { return states_; }
 
   void Update(ops::Batch& batch, bool restart);
-  void Flush(int64_t groups);
   void Merge(const StateSet& other, ops::MergeRange range);
   // Group first + i of `other` goes to places.At(groups.first + i).
   void Merge(const StateSet& other, int64_t first, const Walk& places, Range groups);

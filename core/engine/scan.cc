@@ -115,7 +115,6 @@ class Bands {
                 return band->growth.status();
               }));
     if (!Leave(number, *band, turns)) return absl::OkStatus();
-    band->states.Flush(groups);
     TENFOLD_RETURN_IF_ERROR(band->growth.status());
     return DeliverAll(band->states, PlacesOf(program.plan, origin, block.shape()), groups,
                       pass_.sink);

@@ -17,17 +17,20 @@ using expr::TileRequest;
 // A task is enough work to be worth handing to another thread, and otherwise 1/128 of the block.
 constexpr int64_t kLeastTaskBytes = 256 << 10;
 constexpr int64_t kAmpleTaskBytes = 1 << 20;
+constexpr int64_t kLeastPartLines = 64;
 constexpr int64_t kAmplePartLines = 768;
 constexpr int64_t kTasksPerBlock = 128;
 constexpr int64_t kBytesPerStopCheck = 1 << 20;
 constexpr int64_t kMostPerBuffer = 320 << 10;  // Of a stage.
 
-// Kept between calls, so that small reductions allocate little. No task holds it while it waits.
+// Kept between calls, so that small reductions allocate little. No task holds it while it waits for
+// others.
 struct ThreadScratch {
   expr::Stage::Scratch operands;
   expr::Stage::Scratch labels;
   UpdateScratch update;
   int64_t bytes_since_stop_check = 0;
+  int64_t unreported_elements = 0;
 };
 
 ThreadScratch& Scratch() {
@@ -69,15 +72,29 @@ class BlockReader {
     tensors_.insert(tensors_.end(), labels_.tensors().begin(), labels_.tensors().end());
     const Plan& plan = program.plan;
     const ops::StateSpec& state = program.states[0];
-    const bool is_read_once = tensors_.size() == 1 && !operands_.has_steps() && !state.rereads &&
-                              program.states.size() == (plan.missing ? 2 : 1) &&
+    const bool is_read_once = operands_.tensors().size() == 1 && !operands_.has_steps() &&
+                              !state.rereads && program.states.size() == (plan.missing ? 2 : 1) &&
                               (format_.patterns.empty() || (format_.only_nan && state.skips_nan)) &&
                               plan.dtype == ops::WorkingDType(plan.dtype) &&
                               program.working_size == SizeOf(plan.dtype);
     const bool suits_whole_rows = state.suits_whole_rows && !operands_.has_steps() &&
                                   program.states.size() == (plan.missing ? 2 : 1);
-    load_ = {tensors_, expr::LeadOf(operands_.tensors()), operands_.widest_size(), is_read_once,
-             suits_whole_rows};
+    const size_t lead = expr::LeadOf(operands_.tensors());
+    const ByteSource& bytes = *tensors_[lead]->bytes;
+    load_ = {.tensors = tensors_,
+             .lead = lead,
+             .widest_size = operands_.widest_size(),
+             .is_read_once = is_read_once,
+             .has_steps = operands_.has_steps(),
+             .is_in_place = bytes.InPlace(0, bytes.size()) != nullptr,
+             .suits_whole_rows = suits_whole_rows};
+    // A tensor that is broadcast stays in the cache by itself.
+    for (size_t i = 0; i < operands_.tensors().size() && !other_; ++i) {
+      const Layout& layout = tensors_[i]->layout;
+      if (i != load_.lead &&
+          expr::DistinctBytes(layout) / SizeOf(layout.dtype) == ElementCount(layout.shape))
+        other_ = i;
+    }
     for (const TensorView* tensor : labels_.tensors()) {
       for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
         const Layout& layout = tensor->layout;
@@ -89,6 +106,8 @@ class BlockReader {
 
   [[nodiscard]] const ops::TileFormat& format() const { return format_; }
   [[nodiscard]] const TileLoad& load() const { return load_; }
+  // A tensor beside the lead that is worth prefetching.
+  [[nodiscard]] std::optional<size_t> other() const { return other_; }
 
   absl::StatusOr<ops::Tiles> Read(const Tiling& tiling, const TileRequest& request) const {
     expr::Stage::Scratch& scratch = Scratch().operands;
@@ -124,6 +143,7 @@ class BlockReader {
   const expr::Stage labels_;
   absl::InlinedVector<const TensorView*, 4> tensors_;
   TileLoad load_{};
+  std::optional<size_t> other_;
   bool labels_vary_by_group_ = false;
 };
 
@@ -164,10 +184,11 @@ class Sweeper {
     const int64_t line_bytes = width * tiling_.fold * labels_ *
                                std::max(program_.working_size, program_.bytes_per_group / 64);
     const int64_t part_bytes = std::max(
-        task_bytes, std::clamp(strip_bytes / 2, 64 * line_bytes, kAmplePartLines * line_bytes));
+        task_bytes,
+        std::clamp(strip_bytes / 2, kLeastPartLines * line_bytes, kAmplePartLines * line_bytes));
     const int64_t parts = std::min(strip_bytes / part_bytes, tiles_per_strip_);
     const int64_t strips_per_task = std::max<int64_t>(task_bytes / strip_bytes, 1);
-    tasks_.ForEach(simd::CeilDiv(strips_, strips_per_task), [&](int64_t task) {
+    RunTasks(simd::CeilDiv(strips_, strips_per_task), [&](int64_t task) {
       const int64_t first = task * strips_per_task;
       return ReduceStrips({first, std::min(strips_per_task, strips_ - first)}, parts);
     });
@@ -187,7 +208,6 @@ class Sweeper {
       for (int64_t slot = 1; slot < tiling_.fold; ++slot) {
         states.Merge(states, {slot * groups.count, 0, 1, groups.count});
       }
-      states.Flush(groups.count * labels_);
       TENFOLD_RETURN_IF_ERROR(Deliver(states, groups));
     }
     return absl::OkStatus();
@@ -213,7 +233,7 @@ class Sweeper {
     if (parts <= 1) return ReduceTiles(strip, tiles, states);
     const int64_t half = tiles.count / 2;
     std::optional<StateSet> second;
-    tasks_.ForEach(2, [&](int64_t side) {
+    RunTasks(2, [&](int64_t side) {
       if (side == 0) return ReduceParts(strip, {tiles.first, half}, parts / 2, states);
       return ReduceParts(strip, {tiles.first + half, tiles.count - half}, parts / 2,
                          second.emplace(NewStates()));
@@ -261,23 +281,44 @@ class Sweeper {
       tile = 0;
       ++strip;
     }
-    const size_t lead = reader_.load().lead;
-    const TensorView& tensor = *reader_.load().tensors[lead];
-    simd::Tile next;
-    if (strip < strips_) {
-      next = expr::MemoryOf(tensor, tiling_.tensors[lead], tiling_.groups.At(strip),
-                            tiling_.positions.At(tile));
-    }
-    simd::Lookahead::OfThisThread().StartTile(next, SizeOf(tensor.layout.dtype));
+    const auto next_of = [&](std::optional<size_t> number) -> simd::Lookahead::Next {
+      if (!number || strip == strips_) return {};
+      const TensorView& tensor = *reader_.load().tensors[*number];
+      return {expr::MemoryOf(tensor, tiling_.tensors[*number], tiling_.groups.At(strip),
+                             tiling_.positions.At(tile)),
+              SizeOf(tensor.layout.dtype)};
+    };
+    simd::Lookahead::OfThisThread().StartTile(next_of(reader_.load().lead),
+                                              next_of(reader_.other()),
+                                              reader_.load().is_read_once && !program_.plan.labels);
   }
 
-  absl::Status CountWork(int64_t elements) const {
-    if (context_.on_progress) context_.on_progress(elements);
-    int64_t& bytes = Scratch().bytes_since_stop_check;
+  // Threads share the count of progress, so telling it of every tile would slow them.
+  absl::Status CountWork(int64_t elements) {
+    ThreadScratch& scratch = Scratch();
+    scratch.unreported_elements += elements;
+    int64_t& bytes = scratch.bytes_since_stop_check;
     bytes += elements * std::max(program_.working_size, reader_.load().widest_size);
     if (bytes < kBytesPerStopCheck) return absl::OkStatus();
     bytes = 0;
+    ReportProgress();
     return tasks_.CheckStop();
+  }
+
+  void ReportProgress() const {
+    const int64_t elements = std::exchange(Scratch().unreported_elements, 0);
+    if (elements > 0 && context_.on_progress) context_.on_progress(elements);
+  }
+
+  // Leaves nothing unreported on a thread, which may work for another call next.
+  void RunTasks(int64_t count, absl::FunctionRef<absl::Status(int64_t)> task) {
+    ReportProgress();
+    tasks_.ForEach(count, [&](int64_t index) {
+      Scratch().unreported_elements = 0;  // Those of a task that threw.
+      absl::Status status = task(index);
+      ReportProgress();
+      return status;
+    });
   }
 
   const Program& program_;
@@ -318,9 +359,9 @@ int64_t SweepBytes(const Program& program, const Operands& operands, int threads
   const int64_t work = SaturatingMultiply(groups, std::max<int64_t>(plan.group_size, 4 * labels));
   const int64_t tasks = SaturatingMultiply(work, program.working_size) / kLeastTaskBytes + 1;
   // A thread holds a set of states for each level of the tree of merges above it.
-  const int64_t parts =
-      std::min({tasks, kTasksPerBlock,
-                plan.group_size / (kAmplePartLines * std::max<int64_t>(labels, 1)) + 2});
+  const int64_t lines = plan.group_size / std::max<int64_t>(labels, 1);
+  const int64_t parts = std::min({tasks, kTasksPerBlock, lines / kAmplePartLines + 2,
+                                  std::max<int64_t>(lines / kLeastPartLines, 1)});
   const int64_t sets = std::bit_width(static_cast<uint64_t>(parts));
   // The largest tiles may need a second copy: a wider one of 16-bit floats, or one without NaNs.
   const bool is_copied = (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2) || plan.missing;
@@ -337,9 +378,14 @@ int64_t SweepBytes(const Program& program, const Operands& operands, int threads
       std::min({work, MostGroupsPerTile(program),
                 std::clamp(groups, plan.labels ? 1 : kFoldedLineBytes, widest)});
   if (plan.labels) scratch += LabelledUpdate::MemoryFor(labels, columns);
-  const int64_t states = SaturatingMultiply(columns * (sets * labels + (plan.labels ? 1 : 0)),
-                                            program.bytes_per_group + program.growth_per_group);
-  return SaturatingMultiply(std::min<int64_t>(threads, tasks), SaturatingAdd(scratch, states));
+  const int64_t states = SaturatingMultiply(columns, sets * labels + (plan.labels ? 1 : 0));
+  // Spills are allocated many at a time.
+  const int64_t elements =
+      SaturatingMultiply(columns * (sets + 1), SaturatingAdd(plan.group_size, 64));
+  const int64_t busy_threads =
+      std::min<int64_t>({threads, tasks, SaturatingMultiply(groups, parts)});
+  return SaturatingMultiply(std::max<int64_t>(busy_threads, 1),
+                            SaturatingAdd(scratch, program.MostBytes(states, elements)));
 }
 
 int64_t StageBytes(std::span<const NodePtr> roots, int64_t elements) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/simd/convert.h"
+#include "tenfold/core/tensor/buffer_pool.h"
 
 namespace tenfold::engine {
 namespace {
@@ -114,18 +115,16 @@ void Update(const Strip& strip, const Tiles& tiles, const expr::TileRequest& req
     }
   };
   const int64_t depth = tiles.operands[0].depth();
-  const int64_t pieces =
-      simd::CeilDiv(depth, request.by_rows ? simd::kMaxRowDepth : simd::kMaxColumnDepth);
+  const int64_t deepest = request.by_rows ? simd::kMaxRowDepth : simd::kMaxColumnDepth;
   // An integer that wraps needs the low bits of its sum, which rounding early would lose.
-  if (pieces == 1 && !program.plan.wrap) {
+  if (depth <= deepest && !program.plan.wrap) {
     return update(tiles, is_whole, restart, [](bool) { return true; });
   }
   if (program.whole_group_size > 0) update(tiles, is_whole, restart, std::identity());
-  for (int64_t piece = 0; piece < pieces; ++piece) {
-    const int64_t first = depth * piece / pieces;
+  for (int64_t first = 0; first < depth; first += deepest) {
     indices.first = request.positions.first + first;
-    update(pieces == 1 ? tiles : Cut(strip, tiles, {first, depth * (piece + 1) / pieces - first}),
-           false, restart && piece == 0,
+    update(depth <= deepest ? tiles : Cut(strip, tiles, {first, std::min(deepest, depth - first)}),
+           false, restart && first == 0,
            [&](bool wants_whole) { return !wants_whole || program.whole_group_size == 0; });
   }
 }
@@ -211,7 +210,6 @@ void LabelledUpdate::Merge(const Tiles& tiles, const ops::Indices& indices, int6
                               label * strip_.tiling.label_step};
   ops::Batch batch(strip_.format, tiles, indices, places, false, strip_.scratch.workspace);
   spare_.Update(batch, /*restart=*/true);
-  spare_.Flush(groups.count);
   states_.Merge(spare_, {0, label * groups_ + groups.first, 1, groups.count});
 }
 
@@ -275,7 +273,7 @@ void LabelledUpdate::StartBuckets(const Tiles& tiles) {
   for (size_t i = 0; i <= kRoles; ++i) {
     if (i < kRoles ? tiles.operands[i].data == nullptr : !strip_.program.needs_indices) continue;
     const int64_t size = i < kRoles ? SizeOf(strip_.format.dtypes[i]) : SizeOf(DType::kInt64);
-    planes_[i] = strip_.scratch.buckets[i].Reserve(segments * capacity_ * size);
+    planes_[i] = PooledBuffer(segments * capacity_ * size);
   }
 }
 
@@ -312,12 +310,12 @@ void LabelledUpdate::AddToBuckets(const Tiles& tiles, const Tile& codes, int64_t
       if (planes_[role] == nullptr) continue;
       VisitSize(SizeOf(strip_.format.dtypes[role]), [&]<typename T>(std::type_identity<T>) {
         const Tile tile = tiles.operands[role];
-        T* __restrict plane = reinterpret_cast<T*>(planes_[role]);
+        T* __restrict plane = reinterpret_cast<T*>(planes_[role].get());
 #pragma GCC unroll 4
         for (int64_t i = 0; i < length; ++i) plane[targets[i]] = tile.Cell<T>(line, i);
       });
     }
-    auto* positions = reinterpret_cast<int64_t*>(planes_[kRoles]);
+    auto* positions = reinterpret_cast<int64_t*>(planes_[kRoles].get());
     for (int64_t i = 0; positions != nullptr && i < length; ++i) {
       positions[targets[i]] = first_position + (row.by_rows ? i : line);
     }
@@ -332,10 +330,10 @@ void LabelledUpdate::AddToBuckets(const Tiles& tiles, const Tile& codes, int64_t
 void LabelledUpdate::EmptyBucket(int64_t bucket, uint32_t start, int64_t count) {
   Tiles whole;
   for (size_t role = 0; role < kRoles; ++role)
-    whole.operands[role] = {planes_[role], 0, 1, 0, true};
+    whole.operands[role] = {planes_[role].get(), 0, 1, 0, true};
   ops::Indices indices = {&strip_.tiling.indices, 0};
   if (planes_[kRoles] != nullptr)
-    indices.listed = reinterpret_cast<int64_t*>(planes_[kRoles]) + start;
+    indices.listed = reinterpret_cast<int64_t*>(planes_[kRoles].get()) + start;
   Merge(Cut(strip_, whole, {start, count}), indices, bucket / groups_, {bucket % groups_, 1});
 }
 

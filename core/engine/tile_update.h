@@ -10,10 +10,9 @@ namespace tenfold::engine {
 // What a thread keeps between sweeps, so that small ones allocate little.
 struct UpdateScratch {
   ops::Workspace workspace;
-  // For each operand and the mask, or in buckets the positions in its place.
+  // For each operand and the mask.
   std::array<simd::Buffer, ops::kRoles + 1> padded;
   std::array<simd::Buffer, ops::kRoles + 1> sorted;
-  std::array<simd::Buffer, ops::kRoles + 1> buckets;
   std::vector<int64_t> order;
   std::vector<uint32_t> targets;
 };
@@ -31,7 +30,7 @@ struct Strip {
 void Update(const Strip& strip, const ops::Tiles& tiles, const expr::TileRequest& request,
             bool is_whole, bool restart, StateSet& states);
 
-// Group g with label l is group l * strip.places.groups.count + g of the states. Kernels know
+// Group g with label l is group l * strip.places.groups.count + g of the states. States know
 // nothing of labels: the elements that share one are brought together and reduced in spare states,
 // which are then merged into their place. Runs of a label are taken where they lie, a tile whose
 // groups share their labels is sorted, and anything else goes through a bucket for each label.
@@ -49,7 +48,7 @@ class LabelledUpdate {
   void Finish();
 
  private:
-  // A bucket's elements lie side by side in a segment of the scratch.
+  // A bucket's elements lie side by side in a segment of the planes.
   struct FullSegment {
     int64_t bucket;
     uint32_t start;
@@ -82,7 +81,8 @@ class LabelledUpdate {
   std::vector<uint32_t> cursors_;  // Where each bucket's next element goes.
   std::vector<uint32_t> free_segments_;
   std::vector<FullSegment> full_segments_;
-  std::array<std::byte*, ops::kRoles + 1> planes_ = {};
+  // The segments of each operand, and then of the positions.
+  std::array<std::shared_ptr<std::byte>, ops::kRoles + 1> planes_;
 };
 
 }  // namespace tenfold::engine

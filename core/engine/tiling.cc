@@ -13,6 +13,9 @@ using simd::CeilDiv;
 using simd::RoundUp;
 
 constexpr int64_t kRowTileBytes = 32 << 10;
+constexpr int64_t kStepTileBytes = 12 << 10;
+constexpr int64_t kLoneRowTileBytes = 512 << 10;
+constexpr int64_t kLeastTileBytes = 4 << 10;
 // Column tiles are deep, so that the work per column counts little. Memory is quickest in long
 // lines, but a tile that is read more than once has to stay in the second-level cache.
 constexpr int64_t kLoneTileBytes = 2 << 20;
@@ -93,8 +96,10 @@ class Shaper {
         size_(load.widest_size),
         working_size_(std::max(program.working_size, size_)),
         reads_once_(load.is_read_once),
+        has_steps_(load.has_steps),
         suits_whole_rows_(load.suits_whole_rows),
         is_labelled_(program.plan.labels.has_value()),
+        streams_(reads_once_ && load.is_in_place && program.is_exact && !is_labelled_),
         keeps_whole_(program.plan.group_size <= program.whole_group_size),
         most_groups_(MostGroupsPerTile(program)),
         groups_(groups),
@@ -130,18 +135,28 @@ class Shaper {
   }
 
   void ShapeRows() {
-    // A tile that is read once may outgrow the first-level cache, and so cost less per byte.
-    int64_t elements =
-        (is_labelled_ ? kLabelledTileBytes : kRowTileBytes * (reads_once_ ? 4 : 1)) / size_;
-    int64_t longest =
-        is_labelled_ ? elements / std::min(groups_, kLabelledRows) : kRowTileBytes / size_;
+    // A tile that is read once may outgrow the first-level cache, and so cost less per byte. One
+    // with steps has to leave room there for their tiles.
+    int64_t elements = (is_labelled_  ? kLabelledTileBytes
+                        : reads_once_ ? kRowTileBytes * 4
+                        : has_steps_  ? kStepTileBytes
+                                      : kRowTileBytes) /
+                       size_;
+    int64_t longest = is_labelled_ ? elements / std::min(groups_, kLabelledRows)
+                                   : std::min(elements, kRowTileBytes / size_);
     if (suits_whole_rows_ && !is_labelled_ && positions_ <= simd::kMaxRowDepth) {
       elements = 4 * kRowTileBytes / working_size_;
       longest = positions_;
     }
     tiling_.by_rows = true;
-    tiling_.positions = CutPositions(position_run_ * size_ >= kShortBytes,
-                                     std::min(longest, simd::kMaxRowDepth), 128);
+    // A tile of one short run, or of a few, costs more to start than to gather into a longer one.
+    const int64_t run_bytes = position_run_ * size_;
+    const bool has_long_runs = run_bytes >= kShortBytes && run_bytes >= kLeastTileBytes / groups_;
+    longest = std::min(longest, simd::kMaxRowDepth);
+    if (streams_ && has_long_runs && lead_.positions.step() == 1) {
+      longest = elements = kLoneRowTileBytes / size_;
+    }
+    tiling_.positions = CutPositions(has_long_runs, longest, 128);
     const int64_t depth = tiling_.positions.step;
     const bool keep_to_runs = group_run_ * depth * size_ >= kLineBytes;
     tiling_.groups =
@@ -173,6 +188,7 @@ class Shaper {
     const bool is_lone = is_wide && lead_.groups.step() == 1;
     int64_t width = is_wide ? std::min(kLoneLineBytes / size_, simd::kMaxTileGroups)
                             : std::min<int64_t>(kLineBytes / size_, 1024);
+    if (!is_wide && !has_steps_ && positions_ <= simd::kBandLines) width = 1024;
     if (transposed) width = kTransposedBytes / (positions_ * size_ + kBytesPerGroup);
     if (keeps_whole_) {
       width = std::max<int64_t>(std::min(width, 2 * kColumnTileBytes / (positions_ * size_)), 16);
@@ -193,8 +209,10 @@ class Shaper {
   int64_t size_;
   int64_t working_size_;
   bool reads_once_;
+  bool has_steps_;
   bool suits_whole_rows_;
   bool is_labelled_;
+  bool streams_;  // Tiles are never copied, and their size changes no bit of a result.
   bool keeps_whole_;
   int64_t most_groups_;
   int64_t groups_;

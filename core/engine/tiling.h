@@ -1,5 +1,6 @@
-// How a block is cut into tiles. It depends on shapes, strides and the spec alone, never on the
-// data, its source or the threads, so the order of operations is the same on every run.
+// How a block is cut into tiles. For inexact ops it depends on shapes, strides and the spec alone,
+// never on the data, its source or the threads, so the order of operations is the same on every
+// run.
 //
 // A block is a matrix of groups by positions within a group. Each side numbers its axes in the
 // order they lie in memory, and walks turn those numbers into addresses, places and indices.
@@ -33,6 +34,8 @@ struct TileLoad {
   size_t lead;                                 // The one whose order in memory is followed.
   int64_t widest_size;                         // Of the elements of any step.
   bool is_read_once;                           // A tile takes a single pass, as a rule.
+  bool has_steps;                              // Elementwise ones.
+  bool is_in_place;                            // The lead lies in one piece of memory.
   bool suits_whole_rows;                       // As in StateSpec, of all the states.
 };
 

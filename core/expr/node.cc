@@ -35,6 +35,22 @@ NodePtr MapLeaf(const Node& leaf, const Dims& shape,
   return Share(std::move(mapped));
 }
 
+// A float64 that rounds to a narrow float as the 64-bit integer does. In one that is too long for
+// it, the last 11 bits give way to one that says whether any was set.
+NodePtr ToOddDouble(const NodePtr& integers) {
+  const auto all = [&](const Scalar& value, DType dtype) {
+    return Filled(value, dtype, integers->shape);
+  };
+  const NodePtr last = all(int64_t{0x7ff}, integers->dtype);
+  const NodePtr any = Compute(Function::kAdd, {Compute(Function::kAnd, {integers, last}), last});
+  const NodePtr odd = Compute(
+      Function::kAnd, {Compute(Function::kOr, {integers, any}), Compute(Function::kNot, {last})});
+  const NodePtr nearest = Cast(integers, DType::kFloat64);
+  const NodePtr is_exact =
+      Compute(Function::kLess, {Compute(Function::kAbs, {nearest}), all(0x1p53, DType::kFloat64)});
+  return Compute(Function::kSelect, {is_exact, nearest, Cast(odd, DType::kFloat64)});
+}
+
 void Visit(const NodePtr& node, absl::flat_hash_set<const Node*>& seen,
            absl::FunctionRef<void(const NodePtr&)> visit) {
   if (node == nullptr || !seen.insert(node.get()).second) return;
@@ -84,6 +100,7 @@ NodePtr Cast(NodePtr values, DType dtype, const NodePtr& excused) {
   const DType from = values->dtype;
   if (from == dtype) return values;
   const bool is_half = IsFloat(dtype) && SizeOf(dtype) == 2;
+  if (is_half && IsInteger(from) && SizeOf(from) == 8) return Cast(ToOddDouble(values), dtype);
   const DType through = is_half && simd::ComputedIn(from) != from ? simd::ComputedIn(from)
                         : is_half                                 ? DType::kFloat64
                                                                   : simd::ComputedIn(from);

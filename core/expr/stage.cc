@@ -281,7 +281,7 @@ absl::Status Evaluate(const NodePtr& array, bool wrap, const Dims& strides, std:
     for (int64_t column = 0; column < length; column += width) {
       const TileRequest request = {
           {line, std::min(height, lines - line)}, {column, std::min(width, length - column)}, true};
-      simd::Lookahead::OfThisThread().StartTile({}, 1);
+      simd::Lookahead::OfThisThread().StartTile({}, {}, false);
       TENFOLD_RETURN_IF_ERROR(stage.Run(addressing, request, scratch));
       for (size_t root = 0; root < roots.size() && roots[root] != nullptr; ++root) {
         const Tile tile = stage.TileOf(root, scratch);

@@ -47,7 +47,6 @@ class Stage {
   [[nodiscard]] std::span<const TensorView* const> tensors() const { return tensors_; }
   [[nodiscard]] bool has_steps() const { return slots_.size() > tensors_.size(); }
   [[nodiscard]] int64_t widest_size() const { return widest_size_; }
-  [[nodiscard]] int64_t buffer_count() const { return buffer_count_; }
 
   // `addressing` has an entry for each of tensors().
   absl::Status Run(std::span<const Addressing> addressing, const TileRequest& request,

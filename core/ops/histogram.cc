@@ -216,8 +216,9 @@ class FloatBinWeights final : public State {
     return sums_.Load(bytes, limits);
   }
   [[nodiscard]] int64_t bytes_per_group() const override { return bins_ * sums_.bytes_per_group(); }
-  [[nodiscard]] int64_t growth_per_group() const override {
-    return bins_ * sums_.growth_per_group();
+  [[nodiscard]] MostGrowth most_growth() const override {
+    const MostGrowth bin = sums_.most_growth();
+    return {bins_ * bin.per_group, bins_ * bin.spills_per_group, bin.spills_per_element};
   }
 
   static void Finish(const Finished& groups, Writer& out) {

@@ -44,10 +44,10 @@ absl::StatusOr<Expression> MomentsDerivative(Point& at, const Expression& seed) 
     TENFOLD_ASSIGN_OR_RETURN(const auto residue, at.Reduce({Op::kMean}, deviation));
     deviation = deviation - residue[0].value;
   }
-  const double ddof = at.plan().ddof;
+  const Expression ddof = at.ddof();
   const Expression freedom = Select(Less(ddof, count), count - ddof, NAN);
   if (at.op() == Op::kStd) return Weigh(Select(spread, deviation / (spread * freedom), 0), seed);
-  // A tiny weight stays scaled up until the seed is in.
+  // A tiny slope stays scaled up until the seed is in.
   const Expression weighed = Weigh(deviation / (freedom * down * 0.5), seed);
   return scaled ? weighed / up : weighed;
 }

@@ -1,47 +1,14 @@
 #include "tenfold/core/ops/quantile_value.h"
 
-#include <array>
 #include <cmath>
 
 namespace tenfold::ops {
 namespace {
 
-// An integer times a power of two.
-struct Dyadic {
-  Int128 integer;
-  int exponent;
-};
-
-Dyadic DyadicOf(const Scalar& value) {
-  if (const auto* integer = std::get_if<int64_t>(&value)) return {*integer, 0};
-  if (const auto* integer = std::get_if<uint64_t>(&value)) return {*integer, 0};
-  int exponent = 0;
-  const double mantissa = std::frexp(ToDouble(value), &exponent);
-  return {static_cast<int64_t>(mantissa * 0x1p53), exponent - 53};
-}
-
-// Precondition: each integer is below 2^118 in magnitude.
-Real SumOf(std::array<Dyadic, 3> terms) {
-  std::ranges::sort(terms, {}, &Dyadic::exponent);
-  const int least = terms.front().exponent;
-  absl::InlinedVector<uint64_t, 8> limbs((terms.back().exponent - least) / 64 + 3);
-  for (const auto [integer, exponent] : terms) {
-    const int shift = (exponent - least) % 64;
-    auto limb = limbs.begin() + (exponent - least) / 64;
-    const Uint128 first = Uint128{*limb} + (static_cast<uint64_t>(integer) << shift);
-    *limb = static_cast<uint64_t>(first);
-    Int128 carry = (integer >> (64 - shift)) + static_cast<Int128>(first >> 64);
-    for (++limb; limb != limbs.end(); ++limb, carry >>= 64) {
-      carry += *limb;
-      *limb = static_cast<uint64_t>(carry);
-    }
-  }
-  const bool is_negative = static_cast<int64_t>(limbs.back()) < 0;
-  for (bool carries = true; uint64_t& limb : limbs) {
-    if (is_negative) limb = ~limb + (carries ? 1 : 0);
-    carries &= limb == 0;
-  }
-  return {is_negative, {limbs.data(), limbs.size()}, least};
+Real RealOf(const Scalar& value) {
+  if (const auto* integer = std::get_if<int64_t>(&value)) return Real::OfInteger(*integer);
+  if (const auto* integer = std::get_if<uint64_t>(&value)) return Real::OfInteger(*integer);
+  return Real::OfDouble(ToDouble(value));
 }
 
 // The value as Writer::Put wants it for a float dtype, or NaN if a few doubles cannot give that.
@@ -118,12 +85,7 @@ void PutBetween(const Scalar& low, const Scalar& high, double fraction, int64_t 
     const double value = QuicklyBetween(from, to, fraction, out.is_wide());
     if (!std::isnan(value)) return out.Put(group, value);
   }
-  const Dyadic a = DyadicOf(low);
-  const Dyadic b = DyadicOf(high);
-  const Dyadic t = DyadicOf(fraction);
-  out.Put(group, SumOf({a,
-                        {-t.integer * a.integer, t.exponent + a.exponent},
-                        {t.integer * b.integer, t.exponent + b.exponent}}));
+  out.Put(group, RealOf(low) + Real::OfDouble(fraction) * (RealOf(high) - RealOf(low)));
 }
 
 }  // namespace tenfold::ops

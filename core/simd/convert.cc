@@ -16,6 +16,7 @@ Tile ConvertHalves(const Tile tile, Buffer& buffer) {
   const hn::Rebind<float, decltype(d)> d_float;
   const hn::Rebind<uint16_t, decltype(d)> d_bits;
   constexpr int64_t kLanes = hn::MaxLanes(d);
+  constexpr int64_t kStretch = 64;
   const StagedTile out(tile, sizeof(To), buffer);
   const int64_t last_column = std::max<int64_t>(tile.length - kLanes, 0);
   Lookahead& lookahead = Lookahead::OfThisThread();
@@ -24,14 +25,19 @@ Tile ConvertHalves(const Tile tile, Buffer& buffer) {
   for (int64_t line = 0; line < tile.lines; ++line) {
     const auto* halves = reinterpret_cast<const uint16_t*>(tile.data + line * tile.pitch);
     To* converted = out.Line<To>(line);
-    for (int64_t slot = 0; slot < tile.length; slot += kLanes) {
-      const int64_t column = std::min(slot, last_column);
-      if (slot % 32 == 0) prefetcher.Advance<32 * sizeof(Half)>();
+    const auto convert = [&](int64_t column) HWY_ATTR {
       const auto bits = hn::LoadU(d_bits, halves + column);
       const auto floats =
           std::is_same_v<Half, Float16> ? FromFloat16(d_float, bits) : FromBfloat16(d_float, bits);
       hn::StoreU(Widen(d, floats), d, converted + column);
+    };
+    int64_t column = 0;
+    for (; column + kStretch <= tile.length; column += kStretch) {
+      prefetcher.Advance<kStretch * sizeof(Half)>();
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < kStretch; i += kLanes) convert(column + i);
     }
+    for (; column < tile.length; column += kLanes) convert(std::min(column, last_column));
   }
   lookahead.EndPass(Prefetcher(prefetcher));
   return out.tile;

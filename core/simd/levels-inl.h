@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -19,7 +20,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
 
 // Finds the largest and the smallest nonzero magnitude. Only their exponents matter, so it compares
-// 32-bit words, which every target does quickly.
+// words of up to 32 bits, which every target does quickly. Lanes of uint16 stand for bfloat16.
 template <class DFloat>
 class RangeTracker {
  public:
@@ -27,7 +28,8 @@ class RangeTracker {
   RangeTracker() : largest_(hn::Zero(DWords())), smallest_(hn::Not(hn::Zero(DWords()))) {}
 
   HWY_INLINE void Add(hn::Vec<DFloat> x) {
-    const auto magnitude = hn::BitCast(DBits(), hn::Abs(x));
+    const auto magnitude =
+        hn::And(hn::BitCast(DBits(), x), hn::Set(DBits(), std::numeric_limits<Bits>::max() >> 1));
     // Subtracting one turns a zero into the largest word.
     const auto below = hn::Sub(magnitude, hn::Set(DBits(), 1));
     largest_ = hn::Max(largest_, hn::BitCast(DWords(), magnitude));
@@ -40,25 +42,26 @@ class RangeTracker {
   }
 
   [[nodiscard]] BitRange range() const {
-    using Limits = std::numeric_limits<hn::TFromD<DFloat>>;
-    constexpr int kBias = Limits::max_exponent - 1;
-    std::array<hn::TFromD<DBits>, hn::MaxLanes(DBits())> lanes;
+    constexpr int kBias = sizeof(Bits) == 8 ? 1023 : 127;
+    constexpr int kFraction = 8 * sizeof(Bits) - 2 - std::bit_width(unsigned{kBias});
+    std::array<Bits, hn::MaxLanes(DBits())> lanes;
     hn::StoreU(hn::BitCast(DBits(), largest_), DBits(), lanes.data());
-    const int largest = static_cast<int>(std::ranges::max(lanes) >> (Limits::digits - 1));
+    const int largest = static_cast<int>(std::ranges::max(lanes) >> kFraction);
     hn::StoreU(hn::BitCast(DBits(), smallest_), DBits(), lanes.data());
-    const int smallest = static_cast<int>(std::ranges::min(lanes) >> (Limits::digits - 1));
+    const int smallest = static_cast<int>(std::ranges::min(lanes) >> kFraction);
     if (smallest > 2 * kBias + 1) return {.low = 1, .high = 0};  // Zeros alone.
-    return {.low = std::max(smallest, 1) - kBias - (Limits::digits - 1),
+    return {.low = std::max(smallest, 1) - kBias - kFraction,
             .high = largest - kBias + 1,
             .finite = largest <= 2 * kBias};
   }
 
  private:
   using DBits = hn::RebindToUnsigned<DFloat>;
+  using Bits = hn::TFromD<DBits>;
 #if HWY_TARGET == HWY_SCALAR
   using DWords = DBits;
 #else
-  using DWords = hn::Repartition<uint32_t, DFloat>;
+  using DWords = hn::Repartition<std::conditional_t<sizeof(Bits) == 2, uint16_t, uint32_t>, DFloat>;
 #endif
   hn::Vec<DWords> largest_;
   hn::Vec<DWords> smallest_;

@@ -2,6 +2,8 @@
 // so the passes share the job of fetching the next one. None of this affects any result.
 #pragma once
 
+#include <array>
+
 #include "tenfold/core/simd/tile.h"
 
 namespace tenfold::simd {
@@ -51,22 +53,36 @@ struct SecondTile {
 // One thread's plan for the tile that it is working on.
 class Lookahead {
  public:
+  // The memory of the next tile of a tensor. Its `data` is null if that is not known.
+  struct Next {
+    Tile tile;
+    int64_t element_size = 1;
+  };
+
   static Lookahead& OfThisThread();
 
-  // Starts a tile, which is expected to take as many passes as the last. `next` is the memory of
-  // the one after it, with `data` null if that is not known.
-  void StartTile(const Tile& next, int64_t element_size);
+  // Starts a tile, whose passes are expected to be like those of the last. They take turns at
+  // fetching the next tiles of up to two tensors, unless the tile is only to be `read_once`.
+  void StartTile(const Next& lead, const Next& other, bool read_once);
 
   // A pass over `tile`, or over a staged form of it, takes a prefetcher and hands it back.
   Prefetcher StartPass(const Tile& tile, int64_t element_size);
-  void EndPass(const Prefetcher& prefetcher) { shared_ = prefetcher; }
+  void EndPass(const Prefetcher& prefetcher) { shares_[turn_].prefetcher = prefetcher; }
 
  private:
-  Prefetcher shared_;
+  // The fetching of one tensor's next tile.
+  struct Share {
+    Prefetcher prefetcher;
+    int64_t bytes = 0;
+    int64_t read = 0;  // By the passes whose turn it has been.
+    int64_t expected = 0;
+  };
+
+  std::array<Share, 2> shares_;
+  size_t turn_ = 0;
   uintptr_t next_ = 0;
-  int64_t element_size_ = 0;
-  int64_t expected_passes_ = 0;
   int64_t passes_ = 0;
+  bool is_shared_ = false;
 };
 
 }  // namespace tenfold::simd

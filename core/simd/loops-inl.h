@@ -91,7 +91,7 @@ HWY_INLINE void CombineLanes([[maybe_unused]] Kernel& kernel,
   if constexpr (kBytes >= sizeof(typename Kernel::Lane)) {
 #if HWY_TARGET != HWY_SCALAR
     typename Kernel::Fields other;
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (size_t f = 0; f < Kernel::kFields; ++f) {
       other[f] = MovedDown<kBytes>(Kernel::d, fields[f]);
     }
@@ -123,7 +123,7 @@ HWY_INLINE void AddRowEnd(Kernel& kernel, typename Kernel::Fields& fields,
   typename Kernel::Fields added = fields;
   kernel.Add(added, LoadInput<Kernel>(row, step.column), step);
   kernel.Settle(added);
-  HWY_UNROLL(8)
+  HWY_UNROLL(16)
   for (size_t f = 0; f < Kernel::kFields; ++f) {
     fields[f] = hn::IfThenElse(is_new, added[f], fields[f]);
   }
@@ -165,7 +165,7 @@ HWY_INLINE void RunRows(Kernel& kernel, const Tile tile, Prefetcher& prefetcher,
     for (int chain = 1; chain < kChains; ++chain) kernel.Combine(fields, chains[chain]);
     CombineLanes<kLanes * sizeof(typename Kernel::Lane) / 2>(kernel, fields);
     kernel.Finish(fields);
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (size_t f = 0; f < Kernel::kFields; ++f) summary[f][line] = hn::GetLane(fields[f]);
   }
 }
@@ -193,7 +193,7 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
     }
     typename Kernel::Fields fields = kernel.Start();
     if (!is_first) {
-      HWY_UNROLL(8)
+      HWY_UNROLL(16)
       for (size_t f = 0; f < Kernel::kFields; ++f) {
         fields[f] = hn::Load(Kernel::d, summary[f] + slot);
       }
@@ -209,7 +209,7 @@ HWY_INLINE void AddBand(Kernel& kernel, const Tile& tile, int64_t first_line,
     }
     kernel.Settle(fields);
     if (is_last) kernel.Finish(fields);
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (size_t f = 0; f < Kernel::kFields; ++f) hn::Store(fields[f], Kernel::d, summary[f] + slot);
   }
 }

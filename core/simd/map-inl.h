@@ -8,7 +8,7 @@
 #endif
 
 #include "hwy/highway.h"
-#include "tenfold/core/simd/tile.h"
+#include "tenfold/core/simd/lookahead.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
@@ -29,16 +29,25 @@ HWY_NOINLINE bool MapElements(const Tile a, const Tile b, const StagedTile& out)
   using Lost = hwy::UnsignedFromSize<sizeof(In)>;
   Lost lost = 0;
   using Out = decltype(Kernel::Of(In(), In(), lost));
+  constexpr int64_t kStretch = 512 / sizeof(In);
   const int64_t length = out.tile.length;
+  Lookahead& lookahead = Lookahead::OfThisThread();
+  const Prefetcher start = lookahead.StartPass(a, sizeof(In));
+  Prefetcher prefetcher = start;
   for (int64_t line = 0; line < out.tile.lines; ++line) {
     const std::byte* first = a.data + line * a.pitch;
     const std::byte* second = b.data + line * b.pitch;
     Out* __restrict results = out.Line<Out>(line);
+    for (int64_t column = 0; column < length; column += kStretch) {
+      prefetcher.Advance<kStretch * sizeof(In)>();
+      const int64_t end = std::min(column + kStretch, length);
 #pragma GCC ivdep
-    for (int64_t i = 0; i < length; ++i) {
-      results[i] = Kernel::Of(LoadElement<In>(first, i), LoadElement<In>(second, i), lost);
+      for (int64_t i = column; i < end; ++i) {
+        results[i] = Kernel::Of(LoadElement<In>(first, i), LoadElement<In>(second, i), lost);
+      }
     }
   }
+  lookahead.EndPass(Prefetcher(prefetcher));
   return lost == 0;
 }
 

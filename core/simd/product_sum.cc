@@ -23,13 +23,15 @@ HWY_INLINE V LoadWidened(const Tile& tile, int64_t line, int64_t column) {
   return Widen(D(), hn::LoadU(hn::Rebind<T, D>(), LineOf<T>(tile, line) + column));
 }
 
+// It is so quick that it does only a quarter of a pass's prefetching.
 template <typename T>
 HWY_NOINLINE BitRange Scan(const Tile tile) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   constexpr int64_t kVectors = 4;
   Lookahead& lookahead = Lookahead::OfThisThread();
-  const Prefetcher start = lookahead.StartPass(tile, sizeof(T));
+  const Prefetcher start = lookahead.StartPass(
+      {tile.data, tile.pitch, tile.lines, CeilDiv(tile.length, kVectors)}, sizeof(T));
   Prefetcher prefetcher = start;
   RangeTracker<hn::ScalableTag<T>> even;
   RangeTracker<hn::ScalableTag<T>> odd;
@@ -39,14 +41,13 @@ HWY_NOINLINE BitRange Scan(const Tile tile) {
     const T* elements = LineOf<T>(tile, line);
     int64_t column = 0;
     for (; column + kVectors * kLanes <= tile.length; column += kVectors * kLanes) {
-      prefetcher.Advance<kVectors * kLanes * sizeof(T)>();
+      prefetcher.Advance<kLanes * sizeof(T)>();
       HWY_UNROLL(4)
       for (int64_t i = 0; i < kVectors; ++i) {
         (i % 2 == 0 ? even : odd).Add(hn::LoadU(d, elements + column + i * kLanes));
       }
     }
     for (; column < tile.length; column += kLanes) {
-      prefetcher.Advance<kLanes * sizeof(T)>();
       even.Add(
           hn::IfThenElseZero(is_inside, hn::LoadU(d, elements + std::min(column, last_column))));
     }
@@ -56,7 +57,7 @@ HWY_NOINLINE BitRange Scan(const Tile tile) {
   return even.range();
 }
 
-// `B` is void for squares of float32. A product with a float64 takes two doubles.
+// A product with a float64 takes two doubles.
 template <typename A, typename B, size_t kLevels>
 struct ProductSum : LaneKernel<A, double, std::is_same_v<B, double> ? 2 * kLevels : kLevels> {
   using Base = typename ProductSum::LaneKernel;
@@ -75,13 +76,9 @@ struct ProductSum : LaneKernel<A, double, std::is_same_v<B, double> ? 2 * kLevel
     if constexpr (kIsWide) errors.Start(&sums[kLevels]);
     return sums;
   }
-  HWY_INLINE void Add(Fields& sums, typename Base::Input x,
-                      [[maybe_unused]] const typename Base::Step& step) const {
+  HWY_INLINE void Add(Fields& sums, typename Base::Input x, const typename Base::Step& step) const {
     const V a = Widen(D(), x);
-    V b = a;
-    if constexpr (!std::is_void_v<B>) {
-      b = Widen(D(), hn::LoadU(hn::Rebind<B, D>(), second.At<B>(step.line, step.column)));
-    }
+    const V b = Widen(D(), hn::LoadU(hn::Rebind<B, D>(), second.At<B>(step.line, step.column)));
     if constexpr (kIsWide) {
       const V product = hn::Mul(a, b);
       products.Add(sums.data(), product);
@@ -130,16 +127,15 @@ void MultiplyAs(const Tile a, const Tile b, const StagedTile products, const Sta
   }
 }
 
-BitRange RangeKernel(const FloatTile& floats) {
-  return floats.is_wide ? Scan<double>(floats.tile) : Scan<float>(floats.tile);
+BitRange RangeKernel(DType dtype, const Tile& tile) {
+  if (dtype == DType::kBfloat16) return Scan<uint16_t>(tile);
+  return dtype == DType::kFloat64 ? Scan<double>(tile) : Scan<float>(tile);
 }
 
 int SumProductsKernel(const FloatTile& a, const FloatTile& b, Levels levels, Levels error_levels,
                       const Summary<double>& sums) {
-  const bool is_square = a.tile.data == b.tile.data && a.tile.pitch == b.tile.pitch;
   const auto run = a.is_wide   ? RunProducts<double, double>
                    : b.is_wide ? RunProducts<float, double>
-                   : is_square ? RunProducts<float, void>
                                : RunProducts<float, float>;
   return run(a.tile, b.tile, levels, error_levels, sums);
 }
@@ -163,7 +159,9 @@ HWY_EXPORT(RangeKernel);
 HWY_EXPORT(SumProductsKernel);
 HWY_EXPORT(MultiplyKernel);
 
-BitRange RangeOf(const FloatTile& floats) { return HWY_DYNAMIC_DISPATCH(RangeKernel)(floats); }
+BitRange RangeOf(DType dtype, const Tile& tile) {
+  return HWY_DYNAMIC_DISPATCH(RangeKernel)(dtype, tile);
+}
 
 int SumProducts(const FloatTile& a, const FloatTile& b, Levels levels, Levels error_levels,
                 const Summary<double>& sums) {

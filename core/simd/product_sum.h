@@ -13,7 +13,8 @@ struct FloatTile {
   [[nodiscard]] DType dtype() const { return is_wide ? DType::kFloat64 : DType::kFloat32; }
 };
 
-BitRange RangeOf(const FloatTile& floats);
+// Of bfloat16, float32 or float64.
+BitRange RangeOf(DType dtype, const Tile& tile);
 
 inline constexpr int kMaxProductLevels = 3;
 

@@ -108,6 +108,13 @@ class Summary {
 
   T* operator[](size_t field) const { return values_ + field * stride_; }
 
+  // The same, from a later field on.
+  [[nodiscard]] Summary From(int field) const {
+    Summary rest = *this;
+    rest.values_ = (*this)[field];
+    return rest;
+  }
+
   // A line for each of the first fields, and a column for each group.
   [[nodiscard]] Tile AsTile(int fields, int64_t groups) const {
     return {reinterpret_cast<const std::byte*>(values_), stride_ * int64_t{sizeof(T)}, fields,

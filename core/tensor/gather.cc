@@ -108,10 +108,11 @@ absl::Status Gatherer::Copy(const ByteSource& source, const ElementMatrix& matri
   const int64_t span = matrix.span;
   const int64_t wanted = lines.count * matrix.line_bytes();
   const bool is_adjacent = columns.StepsBy(size);
-  if (is_adjacent && lines.StepsBy(pitch) && span == wanted) {
+  const bool is_one_run = is_adjacent && lines.StepsBy(pitch) && span == wanted;
+  const std::byte* memory =
+      is_one_run && span >= kMostToRead ? nullptr : source.InPlace(matrix.start, span);
+  if (is_one_run && memory == nullptr)
     return source.CopyTo(matrix.start, {out, static_cast<size_t>(span)});
-  }
-  const std::byte* memory = source.InPlace(matrix.start, span);
   const bool lines_are_long = is_adjacent && matrix.line_bytes() >= kLongLineBytes;
   const int64_t runs = is_adjacent           ? lines.count
                        : lines.StepsBy(size) ? columns.count

@@ -3,11 +3,13 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <future>
 #include <mutex>
 #include <new>
 #include <set>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "server/methods/handler.h"
 
@@ -16,22 +18,40 @@ namespace tenfold::embedded {
 using server::Resources;
 using server::Step;
 
+namespace {
+
+thread_local bool is_in_hook = false;
+
+template <typename Result, typename... Arguments>
+std::function<Result(Arguments...)> Marked(std::function<Result(Arguments...)> hook) {
+  if (!hook) return hook;
+  return [hook = std::move(hook)](Arguments... arguments) {
+    const absl::Cleanup restore = [was = std::exchange(is_in_hook, true)] { is_in_hook = was; };
+    return hook(arguments...);
+  };
+}
+
+}  // namespace
+
 struct Call::Impl {
   Impl(std::shared_ptr<Resources> shared, const server::Method& method, Hooks hooks)
       : resources(std::move(shared)),
         is_unary(method.kind == server::MethodKind::kUnary),
-        scope(*resources, memory, hooks.check_stop ? std::move(hooks.check_stop) : absl::OkStatus,
+        scope(*resources, memory,
+              hooks.check_stop ? Marked(std::move(hooks.check_stop)) : absl::OkStatus,
               [this](proto::Parcel reply) {
                 replies.push_back(std::move(reply));
                 return absl::OkStatus();
               }),
         handler(method.make_handler(scope)) {
-    scope.on_progress = std::move(hooks.on_progress);
+    scope.on_progress = Marked(std::move(hooks.on_progress));
   }
 
   // Runs the step that `first` gives, and those that follow it.
   absl::Status Run(absl::FunctionRef<absl::StatusOr<Step>()> first) {
     if (!status.ok()) return status;
+    // A hook's thread is in the middle of another call, which is using its scratch memory.
+    if (is_in_hook) return std::async(std::launch::async, [&] { return Run(first); }).get();
     try {
       absl::StatusOr<Step> step = first();
       while (step.ok() && step->run) step = scope.Run(*step);

@@ -36,6 +36,27 @@ def test_missing_elements_and_groups(client):
     assert client.vjp(x, "mean", tangent, axis=1).tolist() == [[1.5, 0, 1.5], [0, 0, 0]]
 
 
+@pytest.mark.parametrize("op", ["mean", "var", "std", "rms"])
+@pytest.mark.parametrize("scale", [2.0**-1070, 2.0**-660, 2.0**660, 2.0**1022])
+def test_slopes_do_not_depend_on_the_scale_of_the_weights(client, op, scale):
+    x = np.ldexp([[1.0, 2, 4]] * 3, [[0], [-660], [660]])
+    weights, seed = np.array([1.0, 2, 3]), np.ones(3)
+    plain = client.vjp(x, op, seed, axis=1, weights=weights)
+    assert np.isfinite(plain).all()
+    assert_same_bits(client.vjp(x, op, seed, axis=1, weights=weights * scale), plain)
+
+
+def test_a_tiny_weight_beside_a_huge_one_keeps_its_slope(client):
+    slopes = client.vjp([0, 2.0**660], "var", 1.0, weights=[2.0**1000, 2.0**-330])
+    assert slopes.tolist() == [-(2.0**-669), 2.0**-669]
+
+
+def test_wrap_applies_to_a_labelled_cotangent(client):
+    cotangent = tenfold.lazy(np.int8([1, 2])) * 100 / 1
+    slopes = client.vjp(np.ones(3), "sum", cotangent, by=np.array([0, 1, 1]), wrap=True)
+    assert slopes.tolist() == [100, -56, -56]
+
+
 def test_stored_operands_with_views(client):
     x = np.arange(6.0).reshape(2, 3)
     with client.put(x) as t:

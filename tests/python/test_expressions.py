@@ -131,3 +131,11 @@ def test_embedded_and_remote_agree_in_bits_and_in_errors(embedded, remote):
         assert here == there, (seed, op, dtype, options)
         succeeded += isinstance(here, list)
     assert succeeded > 300
+
+
+@pytest.mark.parametrize(("dtype", "sign"), [(np.int64, 1), (np.int64, -1), (np.uint64, 1)])
+def test_long_integers_are_rounded_once_to_bfloat16(client, dtype, sign):
+    tie = 2**60 + 2**52
+    x = np.array([sign * n for n in (tie - 1, tie, tie + 1, 257, 259)], dtype)
+    rounded = client.max(lazy(x).astype("bfloat16"), axis=(), dtype="float64")
+    assert rounded.tolist() == [sign * n for n in (2**60, 2**60, 2**60 + 2**53, 256, 260)]

@@ -146,6 +146,22 @@ def test_progress_is_reported_and_can_end_the_call(way, start_server):
         assert client.sum(t, progress=lambda *_: None) == 1 << 20
 
 
+def test_a_progress_callback_may_reduce_too(embedded):
+    labels = np.random.default_rng(0).integers(50, size=1 << 16)
+    ones, found = np.ones(labels.size, np.int64), []
+
+    def reduce_too(*_):
+        found.append(embedded.sum(ones, by=labels, groups=50).tolist())
+
+    repeats = 1
+    while not found:
+        repeats *= 4
+        x = np.broadcast_to(ones * 3, (repeats, labels.size))
+        sums = embedded.sum(x, by=labels, groups=50, progress=reduce_too)
+        assert sums.tolist() == (np.bincount(labels) * 3 * repeats).tolist()
+    assert found[0] == np.bincount(labels).tolist()
+
+
 def test_threads_share_a_client(client):
     with ThreadPoolExecutor(8) as pool:
         sums = list(pool.map(lambda n: client.sum(np.arange(n)), range(0, 400_000, 10_000)))

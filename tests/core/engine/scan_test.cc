@@ -193,6 +193,17 @@ TEST_F(Cube, ADamagedChunkOrAChangedFileIsAnError) {
   EXPECT_EQ(Read(array_).status(), chunks_->version_check);
 }
 
+TEST_F(Cube, AnExceptionLeavesNoBlockWaitingForItsTurn) {
+  for (const int64_t fails_at : {0, 5}) {
+    Context context = WithBlocks(7, 1 << 18);
+    std::atomic<int64_t> reports = 0;
+    context.on_progress = [&](int64_t) {
+      if (reports++ == fails_at) throw std::bad_alloc();
+    };
+    EXPECT_THROW(Reduce({{Op::kProd}}, {array_}, context).IgnoreError(), std::bad_alloc);
+  }
+}
+
 TEST(Scan, FilesInAwkwardOrdersAreReadInLargePieces) {
   constexpr int64_t kRows = 1'021;
   constexpr int64_t kColumns = 2'053;

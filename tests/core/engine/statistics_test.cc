@@ -99,6 +99,25 @@ TEST(Statistics, AWeightOfZeroHidesWhatIsNotFinite) {
   ExpectValue(pair, kFloat32, -2);
 }
 
+// The large products all but fill their levels and then cancel, which leaves the small one's last
+// bit.
+TEST(Statistics, LoseNoBitAtAnySpreadOfMagnitudes) {
+  for (const DType dtype : {kFloat32, kBfloat16}) {
+    const Wide large = dtype == kFloat32 ? 2 - 0x1p-23L : 2 - 0x1p-7L;
+    for (int spread = 0; spread < 60; ++spread) {
+      const int64_t size = spread % 2 == 0 ? 255 : 1023;
+      std::vector<Number> x(size, large);
+      std::vector<Number> y(size, large);
+      std::fill_n(y.begin(), size / 2, Number(-large));
+      x.back() = y.back() = std::ldexp(large, -spread);
+      Case request = Paired(kDot, reference::TensorOf(dtype, {size}, x).view(),
+                            reference::TensorOf(dtype, {size}, y).view());
+      request.spec = {.ops = {kDot, spread % 3 == 0 ? kCosine : kCov, kRms}, .dtype = kFloat64};
+      ExpectRightEverywhere(request);
+    }
+  }
+}
+
 TEST(Statistics, OfPairsAreExact) {
   ForEachSeed(500, [](Random& random) {
     ExpectRightEverywhere(RandomStatistics(random, false, false, AnyShape(random, 10'000)));
