@@ -1,7 +1,5 @@
 """Times the time mean of four compressed cubes, opening included, and prints a JSON line for each.
 
-    PYTHONPATH=.:client/python:build/python python tests/bench/cubes.py
-
 Tenfold runs embedded, beside xarray and beside the bare loop of cubes_loop.cc (the target
 tenfold_bench_cubes), all on two threads and from the page cache. Speeds are in GB/s of decompressed
 bytes. The first cube is also read from a loopback web server that waits 30 ms before each answer.

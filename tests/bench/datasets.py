@@ -1,7 +1,5 @@
 """Reduces datasets far larger than a server's memory, and prints a JSON line for each measure.
 
-    PYTHONPATH=.:client/python:build/python python tests/bench/datasets.py
-
 A Zarr array of 10 GiB, and a tenth of it, are summed over each axis by a server with a limit of
 512 MiB. Their chunks are hard links to a few files. Then a thousand NetCDF-4 files are joined.
 """

@@ -1,7 +1,5 @@
 """Measures the Python client against a server on loopback, and prints one JSON object.
 
-    PYTHONPATH=.:client/python python tests/bench/python_client.py
-
 `file_statistics` is min, max, mean and std of a .npy in the page cache, beside NumPy's four calls
 on a memory map. `throughput` is the sum of an array that the client sends, in GB/s.
 """

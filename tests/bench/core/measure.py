@@ -44,6 +44,13 @@ def _peer_turns(peers, case, repeats=1):
     return turns
 
 
+def _contenders(peers, case):
+    turns = {"tenfold": case.time} | _peer_turns(peers, case)
+    if bridge.TARGET == "AVX3":
+        turns["avx2"] = functools.partial(case.time, target="AVX2")
+    return turns
+
+
 def _rates(case, contenders, rounds=ROUNDS):
     case.check()
     seconds = race(contenders, rounds)
@@ -61,11 +68,17 @@ def grid(peers):
     for (dtype, op), layouts in GRID.items():
         for layout in layouts:
             case = Case.of(dtype, op, layout)
-            turns = _peer_turns(peers, case)
-            if bridge.TARGET == "AVX3":
-                turns["avx2"] = functools.partial(case.time, target="AVX2")
-            rates = _beside_read(case, **turns)
+            rates = _beside_read(case, **_contenders(peers, case))
             yield {"dtype": dtype, "op": op, "layout": layout, **rates}
+
+
+def sizes(peers):
+    """Sums of shapes that are not round, from the last-level cache's size up."""
+    flat = values("float32", "uniform")
+    for mib in (7, 45, 190):
+        for layout, trailing in (("rows of 1,000", (1000,)), ("middle of (100, 300)", (100, 300))):
+            case = Case(shaped(flat[: mib << 18], trailing), "sum", (1,))
+            yield {"mib": mib, "layout": layout, **_rates(case, _contenders(peers, case))}
 
 
 def extras(_):
@@ -187,4 +200,4 @@ def accuracy(peers):
         yield row
 
 
-SECTIONS = (grid, extras, distributions, shapes, cache, threads, accuracy)
+SECTIONS = (grid, sizes, extras, distributions, shapes, cache, threads, accuracy)

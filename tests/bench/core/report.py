@@ -104,10 +104,12 @@ def _jobs(rows):
             _milliseconds(row["tenfold_ms"]),
             f"{_milliseconds(row['peer_ms'])}, {row['peer']}",
             f"{row['ratio']:.2f}",
+            f"{row['peer_ms'] / row['avx2_ms']:.2f}" if "avx2_ms" in row else "",
             f"{row['target']:g}{missed}" if row["target"] else "",
         ]
 
-    return _table(["Job", "Tenfold, ms", "Fastest peer, ms", "Ratio", "Target"], map(line, rows))
+    header = ["Job", "Tenfold, ms", "Fastest peer, ms", "Ratio", "With AVX2", "Target"]
+    return _table(header, map(line, rows))
 
 
 def _mean_ratio(rows):
@@ -124,12 +126,38 @@ def _cubes(rows):
     return f"{table}\n\nThrough 30 ms of latency, the first ran at {slowed:.2f} of its local speed."
 
 
+def _datasets(rows):
+    *sums, files = rows
+    keys = ("axis", "whole_seconds", "times_tenth", "peak_mib")
+    table = _table(
+        ["Axis", "Seconds", "Times a tenth of it", "Server's peak, MiB"],
+        [[row[key] for key in keys] for row in sums],
+    )
+    return (
+        f"{table}\n\n{files['dataset']} open and join in {files['open_seconds']:.1f} s, and a mean "
+        f"of each then takes {files['mean_seconds']:.1f} s."
+    )
+
+
+def _lead(row, peers, who="tenfold"):
+    return row[who] / max(row.get(peer, 0) for peer in peers)
+
+
+def _beside_peers(labels, rows, peers):
+    return (
+        ["Case", "Tenfold", "With AVX2", *peers, "Of the fastest peer"],
+        [
+            [label, *_rates(row, ["tenfold", "avx2", *peers]), f"{_lead(row, peers):.2f}"]
+            for label, row in zip(labels, rows, strict=True)
+        ],
+    )
+
+
 def write(results, versions):
     peers = list(versions)
     grid = results["grid"]
     labels = [f"{row['dtype']} {row['op']}, {row['layout']}" for row in grid]
-    fastest = [max(row.get(peer, 0) for peer in peers) for row in grid]
-    leads = [row["tenfold"] / peer for row, peer in zip(grid, fastest, strict=True)]
+    leads = [_lead(row, peers) for row in grid]
     losses = [
         f"{label} ({lead:.2f})" for label, lead in zip(labels, leads, strict=True) if lead < 0.995
     ]
@@ -137,8 +165,12 @@ def write(results, versions):
     read = statistics.median(row["read"] for row in grid)
     mean_lead = statistics.geometric_mean(leads)
     climate = results["whole"][0]
+    footprint = results["footprint"][0]
+    header, lines = _beside_peers(labels, grid, peers)
+    size_labels = [f"{row['mib']} MiB, {row['layout']}" for row in results["sizes"]]
     blocks = {
-        "headline": f"That job takes **{climate['tenfold_ms'] / 1e3:.2f} s**, where "
+        "headline": f"On a compressed cube of 430 MB, those and regional means take "
+        f"**{climate['tenfold_ms'] / 1e3:.2f} s**, where "
         f"{climate['peer']} takes {climate['peer_ms'] / 1e3:.2f} s. Twelve statistics, from "
         f"medians to correlations, are {_mean_ratio(results['stats']):.1f} times as fast as the "
         f"fastest peer of each, and {len(grid)} plain reductions {mean_lead:.1f} times "
@@ -146,17 +178,18 @@ def write(results, versions):
         "whole": _jobs(results["whole"]),
         "stats": _jobs(results["stats"])
         + f"\n\nThe geometric mean is {_mean_ratio(results['stats']):.1f}, and its target 6.",
-        "interfaces": _jobs(results["interfaces"]),
+        "interfaces": _jobs(results["interfaces"])
+        + f"\n\n`import tenfold` adds {footprint['import_seconds']:.2f} s to NumPy's. "
+        + f"The sum and the std of `x` take {footprint['extra_mib']:.1f} MiB beside it.",
         "cubes": _cubes(results["cubes"]),
         "machine": _machine(versions),
+        "datasets": _datasets(results["datasets"]),
+        "sizes": _table(*_beside_peers(size_labels, results["sizes"], peers)),
         "grid": _table(
-            ["Case", "Tenfold", "With AVX2", *peers, "Of the fastest peer", "Of a plain read"],
-            [
-                [label, *_rates(row, ["tenfold", "avx2", *peers]), f"{lead:.2f}", _of_read(row)]
-                for label, row, lead in zip(labels, grid, leads, strict=True)
-            ],
+            [*header, "Of a plain read"],
+            [[*line, _of_read(row)] for line, row in zip(lines, grid, strict=True)],
         )
-        + f"\n\nThe geometric mean is {mean_lead:.2f} times the fastest peer. "
+        + f"\n\nThe geometric mean is {mean_lead:.2f} times the fastest peer, and its target 2.5. "
         + f"A plain read ran at a median of {read:.1f} GB/s. "
         + f"Cases that Tenfold loses: {'; '.join(losses) or 'none'}.",
         "extras": _pivot(
@@ -196,7 +229,8 @@ def write(results, versions):
         ),
         "service": _service(results["service"][0], results["python"][0]),
     }
-    bars = [(row["job"], row["ratio"], row["peer"]) for row in results["whole"] + results["stats"]]
+    charted = [row for row in results["whole"] + results["stats"] if row["target"]]
+    bars = [(row["job"], row["ratio"], row["peer"]) for row in charted]
     (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(bars))
     for page in (bridge.ROOT / "docs/performance.md", bridge.ROOT / "README.md"):
         page.write_text(

@@ -34,6 +34,8 @@ PROGRAMS = {
     "stats": _script("tests/bench/jobs/run.py", "stats"),
     "interfaces": _script("tests/bench/jobs/run.py", "interfaces"),
     "cubes": _script("tests/bench/cubes.py"),
+    "datasets": lambda _: _rows_of(sys.executable, "tests/bench/datasets.py"),
+    "footprint": lambda _: _rows_of(sys.executable, "tests/bench/footprint.py"),
     "service": lambda _: _rows_of("build/tests/bin/service_bench"),
     "python": lambda _: _rows_of(sys.executable, "tests/bench/python_client.py"),
 }

@@ -1,6 +1,9 @@
 """Plain reductions through each way in. `x` is float32 (8191, 4099), 128 MiB."""
 
+import dataclasses
 import functools
+import socket
+import threading
 
 import numpy as np
 import torch
@@ -90,12 +93,48 @@ def _files(x, directory):
     )
 
 
+def _orders(x):
+    flat = x.ravel()
+    for name, values in (
+        ("sorted", np.sort(flat)),
+        ("constant", np.ones_like(flat)),
+        ("two-valued", np.sign(flat)),
+    ):
+        yield Job(
+            f"median of {name} data",
+            0.33,
+            functools.partial(tenfold.median, values),
+            functools.partial(np.median, values),
+            {"Tenfold, random data": lambda: tenfold.median(flat)},
+        )
+
+
+def _over_tcp(sender, receiver, array):
+    sending = threading.Thread(target=sender.sendall, args=(array,))
+    sending.start()
+    receiver.recv_into(np.empty_like(array), flags=socket.MSG_WAITALL)
+    sending.join()
+
+
 def _remote(x):
     with Server() as server, tenfold.Client(server.address) as client, client.put(x) as stored:
         yield _beside_arrays("gRPC, stored, sum", 0.9, lambda: client.sum(stored), x, "sum")
         yield _beside_arrays(
             "gRPC, stored, sum over axis 0", 1.3, lambda: client.sum(stored, axis=0), x, "sum", 0
         )
+        halves = x[1:].reshape(2, -1)
+        with (
+            socket.create_server(("127.0.0.1", 0)) as listener,
+            socket.create_connection(listener.getsockname()) as sender,
+            listener.accept()[0] as receiver,
+        ):
+            yield Job(
+                "gRPC, stored, sum over an axis of 2",
+                0.8,
+                lambda: client.sum(stored[1:].reshape(2, -1), axis=0),
+                lambda: halves.sum(0, np.float64),
+                {"plain TCP on the result": lambda: _over_tcp(sender, receiver, halves[0])},
+            )
         small = list(x[:1000, :256])
         yield Job(
             "gRPC, a batch of 1,000 sums of 1 KiB",
@@ -138,5 +177,6 @@ def jobs(directory):
     yield from _embedded(x)
     yield from _derivatives(x)
     yield from _files(x, directory)
-    yield from _remote(x)
+    yield from _orders(x)
+    yield from (dataclasses.replace(job, is_embedded=False) for job in _remote(x))
     yield from _dask(directory)

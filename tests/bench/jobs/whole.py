@@ -1,18 +1,21 @@
 """Whole jobs, from files on disk to the answer, opening included."""
 
+import dataclasses
 import json
+import operator
 
 import dask
 import numpy as np
 import torch
 import xarray as xr
-from job import Job, normal
+from job import Job, command, normal
 from safetensors import safe_open
 from safetensors.torch import save_file
 from stats import MONTHS, regions
-from tests.bench.cubes import CHUNK, SHAPE, temperatures
 
 import tenfold
+from tests.bench.cubes import CHUNK, SHAPE, temperatures
+from tests.support.servers import Server
 
 AREA = np.cos(np.linspace(-1.56, 1.56, SHAPE[1]))
 REGIONS = regions(*SHAPE[1:])
@@ -29,9 +32,20 @@ LAYER = {
 WIDTH, LAYERS, LAYERS_PER_SHARD = 1280, 16, 4
 
 
-def _climate_with_tenfold(path):
-    t = tenfold.open(path, "t")
-    with tenfold.batch() as batch:
+def _another_way(job, way, run):
+    return dataclasses.replace(
+        job, name=f"the same, {way}", target=0, tenfold=run, is_embedded=False
+    )
+
+
+def _columns(rows, *keys):
+    rows = sorted(rows, key=operator.itemgetter("name"))
+    return [[row[key] for row in rows] for key in keys]
+
+
+def _climate_with_tenfold(path, client=tenfold):
+    t = client.open(path, "t")
+    with client.batch() as batch:
         answers = [
             batch.mean(t, axis="time", by=MONTHS[:, None, None], groups=12),
             batch.mean(t, axis=("y", "x"), weights=AREA[:, None]),
@@ -80,7 +94,7 @@ def _cubes(directory):
         wide = [run.astype(dtype, copy=False) for run in (a, b, a - b)]
         return _comparison_with_xarray(*wide)
 
-    yield Job(
+    climate = Job(
         "four statistics of a climate cube",
         5,
         lambda: _climate_with_tenfold(first),
@@ -90,6 +104,9 @@ def _cubes(directory):
             "xarray with Dask": lambda: _climate_with_xarray(opened(first, {})),
         },
     )
+    yield climate
+    with Server("--data-root", directory) as server, tenfold.Client(server.address) as client:
+        yield _another_way(climate, "over gRPC", lambda: _climate_with_tenfold(first.name, client))
     yield Job(
         "RMSE and correlation of two runs",
         4,
@@ -176,19 +193,30 @@ def _checkpoints(directory):
     first, second = directory / "first", directory / "second"
     _save_checkpoint(first, 0)
     _save_checkpoint(second, 0.05)
-    yield Job(
+    survey = Job(
         "survey of a checkpoint",
         4,
         lambda: _survey_with_tenfold(first),
         lambda: _survey_with_torch(first, torch.float64),
         {"PyTorch": lambda: _survey_with_torch(first, torch.float32)},
     )
-    yield Job(
+    yield survey
+    keys = ("min", "max", "mean", "std", "nan", "inf")
+    yield _another_way(
+        survey, "by tenfold stats", lambda: _columns(command("stats", first, "--bins=0"), *keys)
+    )
+    comparison = Job(
         "comparison of two checkpoints",
         4,
         lambda: _difference_with_tenfold(first, second),
         lambda: _difference_with_torch(first, second, torch.float64),
         {"PyTorch": lambda: _difference_with_torch(first, second, torch.float32)},
+    )
+    yield comparison
+    yield _another_way(
+        comparison,
+        "by tenfold diff, which finds more",
+        lambda: _columns(command("diff", first, second), "largest", "cosine"),
     )
 
 
