@@ -16,7 +16,6 @@ dependencies:
   - libabseil=20260526.0
   - openssl=3.6
   - zlib=1.3
-  - tbb-devel=2023.1.0
   - libhwy=1.4.0
   - prometheus-cpp=1.3.0
   - cli11=2.7.2

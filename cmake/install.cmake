@@ -34,6 +34,6 @@ if(TENFOLD_BUILD_SERVER)
   install(FILES core/simd/target.h DESTINATION ${header_dir}/core/simd)
 endif()
 
-write_basic_package_version_file(tenfold-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(tenfold-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/tenfold-config.cmake ${PROJECT_BINARY_DIR}/tenfold-config-version.cmake
         DESTINATION ${config_dir})

@@ -12,8 +12,8 @@ set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
 option(TENFOLD_UNITY_BUILD "Compile several sources at a time" ON)
 set(CMAKE_UNITY_BUILD ${TENFOLD_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 9)
-# GCC takes a batched source for a header.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# GCC takes a batched source for a header, and an empty InlinedVector's room for a value.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-maybe-uninitialized>")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -19,7 +19,7 @@ target_link_libraries(tenfold_cli
 add_executable(tenfold main.cc parser.cc)
 # Flags are read once, and optimizing CLI11 takes longer than the rest of the CLI.
 target_compile_options(tenfold PRIVATE -O0)
-set_source_files_properties(main.cc parser.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(main.cc parser.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(tenfold PRIVATE tenfold_cli CLI11::CLI11)
 tenfold_use_allocator(tenfold)
 
