@@ -3,10 +3,10 @@ find_package(GTest CONFIG REQUIRED)
 # Test code spends its time in the compiler, not in running.
 set(TENFOLD_TEST_OPTIONS -O0)
 
-# tenfold_test(<name> SOURCES <file>... LIBRARIES <target>... [SHARDS <n>]) declares a GoogleTest
-# program. Its shards run side by side.
+# tenfold_test(<name> SOURCES <file>... LIBRARIES <target>... [SHARDS <n>] [WAITS]) declares a GoogleTest
+# program. Its shards run side by side, and three of one that mostly WAITS share a core.
 function(tenfold_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SHARDS" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "WAITS" "SHARDS" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE ${TENFOLD_TEST_OPTIONS})
@@ -21,6 +21,9 @@ function(tenfold_test name)
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name}.${shard} PROPERTIES
                          ENVIRONMENT "GTEST_TOTAL_SHARDS=${arg_SHARDS};GTEST_SHARD_INDEX=${index}")
+    if(NOT arg_WAITS)
+      set_tests_properties(${name}.${shard} PROPERTIES PROCESSORS 3)
+    endif()
   endforeach()
 endfunction()
 

@@ -6,7 +6,7 @@ target_include_directories(tenfold_test_server PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(tenfold_test_server PRIVATE ${TENFOLD_TEST_OPTIONS})
 target_link_libraries(tenfold_test_server PUBLIC tenfold::transport PRIVATE OpenSSL::Crypto)
 
-tenfold_test(server_test
+tenfold_test(server_test SHARDS 4 WAITS
   SOURCES access_test.cc api_test.cc budget_test.cc calls.cc operands_test.cc overload_test.cc process_test.cc
           property_test.cc slow_caller_test.cc sources_test.cc stream_test.cc transport_test.cc wire_test.cc
           threads_test.cc workers_test.cc
