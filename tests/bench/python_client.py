@@ -62,6 +62,7 @@ def file_statistics(client: tenfold.Client, path: Path, mib: int, rounds: int) -
     mapped = np.lib.format.open_memmap(path, "w+", np.float32, (mib, MIB_ELEMENTS))
     truth = fill(mapped)
     mapped.flush()
+    del mapped  # A file that is open for writing is read twice.
 
     def with_numpy() -> list[Any]:
         x = np.load(path, mmap_mode="r")
