@@ -16,10 +16,11 @@ targets=("${@:2}")
 # Debian 12's default Clang is too old for this code.
 compiler=$(conda_prefix tests/fuzz/environment.yml)/bin
 use_build_stack
-# One SIMD target keeps the build short; the engine's tests run on all of them.
+# One SIMD target keeps the build short; the engine's tests run on all of them. Without
+# NDEBUG_SANITIZER, Abseil's hash tables would have another layout than in its prebuilt library.
 [[ -f build/fuzz/build.ninja ]] ||
   CC=$compiler/clang CXX=$compiler/clang++ cmake --preset sanitize -B build/fuzz \
-    -DTENFOLD_LIBFUZZER=ON -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link -DHWY_COMPILE_ONLY_STATIC" \
+    -DTENFOLD_LIBFUZZER=ON -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link -DHWY_COMPILE_ONLY_STATIC -DNDEBUG_SANITIZER" \
     -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only -DNDEBUG"
 cmake --build build/fuzz --target "${targets[@]/%/_fuzzer}"
 ((seconds > 0)) || exit 0

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tenfold/core/engine/block_reader.h"
 #include "tenfold/core/engine/tasks.h"
 #include "tenfold/core/engine/tile_update.h"
 #include "tenfold/core/simd/lookahead.h"
@@ -26,8 +27,7 @@ constexpr int64_t kMostPerBuffer = 320 << 10;  // Of a stage.
 // Kept between calls, so that small reductions allocate little. No task holds it while it waits for
 // others.
 struct ThreadScratch {
-  expr::Stage::Scratch operands;
-  expr::Stage::Scratch labels;
+  BlockReader::Scratch reading;
   UpdateScratch update;
   int64_t bytes_since_stop_check = 0;
   int64_t unreported_elements = 0;
@@ -37,115 +37,6 @@ ThreadScratch& Scratch() {
   thread_local ThreadScratch scratch;
   return scratch;
 }
-
-void AddRule(const expr::MissingRule& rule, ops::TileFormat& format) {
-  for (const simd::BitPattern& pattern : rule.patterns()) {
-    if (std::ranges::count(format.patterns, pattern) == 0) format.patterns.push_back(pattern);
-  }
-  format.only_nan = (format.only_nan || rule.only_nan()) && format.patterns.size() == 1;
-}
-
-// Moves the parts of a mask that only test `values` into the format, and returns the others.
-NodePtr TakeRules(const NodePtr& mask, const NodePtr& values, ops::TileFormat& format,
-                  int depth = 0) {
-  constexpr int kDeepest = 4;  // A graph that shares its parts has very many paths.
-  const expr::Step* step = mask != nullptr && depth <= kDeepest ? mask->step() : nullptr;
-  if (step == nullptr) return mask;
-  if (step->kind == expr::Step::Kind::kMatch && step->inputs[0] == values) {
-    AddRule(*step->rule, format);
-    return nullptr;
-  }
-  if (step->kind != expr::Step::Kind::kFunction || step->function != simd::Function::kOr)
-    return mask;
-  return expr::Either(TakeRules(step->inputs[0], values, format, depth + 1),
-                      TakeRules(step->inputs[1], values, format, depth + 1));
-}
-
-// The stages of a block, and the form of the tiles that they make.
-class BlockReader {
- public:
-  BlockReader(const Program& program, const Operands& block)
-      : roots_(Simplified(program, block)),
-        operands_(std::span(roots_.nodes).first(Operands::kLabels), program.plan.wrap),
-        labels_(std::span(roots_.nodes).last(1), program.plan.wrap),
-        tensors_(operands_.tensors().begin(), operands_.tensors().end()) {
-    tensors_.insert(tensors_.end(), labels_.tensors().begin(), labels_.tensors().end());
-    const Plan& plan = program.plan;
-    const ops::StateSpec& state = program.states[0];
-    const bool is_read_once = operands_.tensors().size() == 1 && !operands_.has_steps() &&
-                              !state.rereads && program.states.size() == (plan.missing ? 2 : 1) &&
-                              (format_.patterns.empty() || (format_.only_nan && state.skips_nan)) &&
-                              plan.dtype == ops::WorkingDType(plan.dtype) &&
-                              program.working_size == SizeOf(plan.dtype);
-    const bool suits_whole_rows = state.suits_whole_rows && !operands_.has_steps() &&
-                                  program.states.size() == (plan.missing ? 2 : 1);
-    const size_t lead = expr::LeadOf(operands_.tensors());
-    const ByteSource& bytes = *tensors_[lead]->bytes;
-    load_ = {.tensors = tensors_,
-             .lead = lead,
-             .widest_size = operands_.widest_size(),
-             .is_read_once = is_read_once,
-             .has_steps = operands_.has_steps(),
-             .is_in_place = bytes.InPlace(0, bytes.size()) != nullptr,
-             .suits_whole_rows = suits_whole_rows};
-    // A tensor that is broadcast stays in the cache by itself.
-    for (size_t i = 0; i < operands_.tensors().size() && !other_; ++i) {
-      const Layout& layout = tensors_[i]->layout;
-      if (i != load_.lead &&
-          expr::DistinctBytes(layout) / SizeOf(layout.dtype) == ElementCount(layout.shape))
-        other_ = i;
-    }
-    for (const TensorView* tensor : labels_.tensors()) {
-      for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
-        const Layout& layout = tensor->layout;
-        labels_vary_by_group_ |=
-            !plan.reduced[axis] && layout.shape[axis] > 1 && layout.strides[axis] != 0;
-      }
-    }
-  }
-
-  [[nodiscard]] const ops::TileFormat& format() const { return format_; }
-  [[nodiscard]] const TileLoad& load() const { return load_; }
-  // A tensor beside the lead that is worth prefetching.
-  [[nodiscard]] std::optional<size_t> other() const { return other_; }
-
-  absl::StatusOr<ops::Tiles> Read(const Tiling& tiling, const TileRequest& request) const {
-    expr::Stage::Scratch& scratch = Scratch().operands;
-    TENFOLD_RETURN_IF_ERROR(operands_.Run(tiling.tensors, request, scratch));
-    const auto tile = [&](size_t index) { return operands_.TileOf(index, scratch); };
-    return ops::Tiles{{tile(0), tile(1), tile(2)}, tile(Operands::kMask)};
-  }
-
-  absl::StatusOr<simd::Tile> ReadLabels(const Tiling& tiling, TileRequest request) const {
-    if (!labels_vary_by_group_) request = {{request.groups.first, 1}, request.positions, true};
-    expr::Stage::Scratch& scratch = Scratch().labels;
-    TENFOLD_RETURN_IF_ERROR(labels_.Run(
-        std::span(tiling.tensors).subspan(operands_.tensors().size()), request, scratch));
-    return labels_.TileOf(0, scratch);
-  }
-
- private:
-  Operands Simplified(const Program& program, Operands block) {
-    for (size_t role = 0; role < ops::kRoles; ++role) {
-      format_.dtypes[role] =
-          block.nodes[role] != nullptr ? block.nodes[role]->dtype : DType::kUint8;
-    }
-    if (!KernelsApplyRules(program.plan)) return block;
-    if (program.missing != nullptr) AddRule(*program.missing, format_);
-    NodePtr& mask = block.nodes[Operands::kMask];
-    mask = TakeRules(mask, block.nodes[Operands::kValues], format_);
-    return block;
-  }
-
-  ops::TileFormat format_;
-  const Operands roots_;
-  const expr::Stage operands_;
-  const expr::Stage labels_;
-  absl::InlinedVector<const TensorView*, 4> tensors_;
-  TileLoad load_{};
-  std::optional<size_t> other_;
-  bool labels_vary_by_group_ = false;
-};
 
 bool HasWholeGroups(const Plan& plan, const Dims& shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -246,8 +137,9 @@ class Sweeper {
   // Replaces what `states` held.
   absl::Status ReduceTiles(int64_t number, Range tiles, StateSet& states) {
     const Range groups = tiling_.groups.At(number);
+    ThreadScratch& scratch = Scratch();
     const Strip strip = {
-        program_, reader_.format(), tiling_, {&tiling_.places, groups}, Scratch().update};
+        program_, reader_.format(), tiling_, {&tiling_.places, groups}, scratch.update};
     const int64_t fold = tiling_.fold;
     bool restart = fold == 1 && !program_.plan.labels;
     if (!restart) states.Clear(StatesFor(groups.count));
@@ -255,9 +147,11 @@ class Sweeper {
     if (program_.plan.labels) labelled.emplace(strip, states, growth_);
     const auto add = [&](const TileRequest& request) -> absl::Status {
       if (request.positions.count == 0) return absl::OkStatus();
-      TENFOLD_ASSIGN_OR_RETURN(const ops::Tiles read, reader_.Read(tiling_, request));
+      TENFOLD_ASSIGN_OR_RETURN(const ops::Tiles read,
+                               reader_.Read(tiling_, request, scratch.reading));
       if (labelled) {
-        TENFOLD_ASSIGN_OR_RETURN(const simd::Tile codes, reader_.ReadLabels(tiling_, request));
+        TENFOLD_ASSIGN_OR_RETURN(const simd::Tile codes,
+                                 reader_.ReadLabels(tiling_, request, scratch.reading));
         TENFOLD_RETURN_IF_ERROR(labelled->Add(read, codes, request.positions.first));
       } else {
         Update(strip, read, request, is_whole_, std::exchange(restart, false), states);

@@ -65,9 +65,12 @@ class TimeText {
   bool TakeNumber(Number& number) {
     SkipSpace();
     if (rest_.empty() || !absl::ascii_isdigit(rest_[0])) return false;
-    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
+    Number found{};
+    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), found);
+    if (error != std::errc() || found >= 1'000'000) return false;
     rest_.remove_prefix(end - rest_.data());
-    return error == std::errc() && number < 1'000'000;
+    number = found;
+    return true;
   }
 
   bool AtEnd() {
