@@ -203,6 +203,7 @@ absl::StatusOr<Partial> Partial::Parse(std::string_view bytes, Context context) 
     return MalformedState(absl::StrCat("it has ", bytes.size(), " bytes for the states of ",
                                        plan->group_count, " groups"));
   }
+  if (parsed.region_count > bytes.size()) return MalformedState("it ends within its regions");
   const Dims reduced_shape = OnReducedAxes(*plan, plan->shape);
   const int64_t memory = SaturatingAdd(
       Accumulator::MemoryFor(*plan),

@@ -1,5 +1,6 @@
 #include "tests/fuzz/call.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -59,6 +60,11 @@ void CheckOutcome(const v1::ReduceRequest& request, const proto::Outcome& outcom
       request.has_labels()) {
     return;  // The oracle takes one input.
   }
+  const ReduceSpec spec = proto::DecodeSpec(request.spec()).value();
+  const auto has_other_oracle = [](Op op) {
+    return op == Op::kAbsMax || FamilyOf(op) >= OpFamily::kQuantile;
+  };
+  if (std::ranges::any_of(spec.ops, has_other_oracle)) return;
   const absl::StatusOr<TensorView> tensor =
       proto::DecodeTensor(request.tensor(), nullptr, "tensor");
   if (!tensor.ok()) return;  // A stream's buffer may be longer than its tensor.
@@ -66,9 +72,7 @@ void CheckOutcome(const v1::ReduceRequest& request, const proto::Outcome& outcom
       ApplyViews(*tensor, proto::DecodeViews(request.views()).value()).value();
   std::optional<TensorView> mask;
   if (request.has_mask()) mask = proto::DecodeTensor(request.mask(), nullptr, "mask").value();
-  CheckNone(reference::Mismatch(
-      reference::Expect(proto::DecodeSpec(request.spec()).value(), viewed, mask),
-      std::get<Result>(outcome)));
+  CheckNone(reference::Mismatch(reference::Expect(spec, viewed, mask), std::get<Result>(outcome)));
 }
 
 }  // namespace tenfold

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tenfold/core/engine/partial.h"
+#include "tenfold/core/engine/partial_format.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/reference/oracle.h"
 
@@ -29,17 +30,21 @@ void CheckRoundTrip(const Partial& partial) {
 }  // namespace
 
 bool Fuzz(std::string_view input) {
-  // A state's memory is in proportion to its size.
+  // A state's memory is in proportion to its size, but for the room that k or bins ask for.
   int64_t allowance = 2'000 * std::ssize(input) + (16 << 20);
   const Context context{.reserve_memory = [&](int64_t bytes) {
-    Check(bytes >= 0 && (allowance -= bytes) >= 0);
-    return true;
+    Check(bytes >= 0);
+    return (allowance -= bytes) >= 0;
   }};
   std::optional<Partial> merged;
   while (!input.empty()) {
     const std::string_view body = input.substr(0, input.find("TFPS", 1));
     input.remove_prefix(body.size());
     absl::StatusOr<Partial> partial = Partial::Parse(WithChecksum(body), context);
+    if (allowance < 0) {
+      const ReduceSpec spec = engine::ReadPartial(WithChecksum(body)).value().header.spec;
+      Check(spec.top || spec.bins);
+    }
     if (!partial.ok()) return false;
     CheckRoundTrip(*partial);
     if (!merged) {
