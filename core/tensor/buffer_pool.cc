@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 #include <new>
+#include <thread>
 
 namespace tenfold {
 namespace {
@@ -18,7 +19,14 @@ class BufferPool {
   std::byte* Take(int64_t capacity) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return nullptr;
-    const auto found = std::ranges::find(free_, capacity, &Free::capacity);
+    // Writing to lines that another core's cache holds is slow, so each thread keeps to its own
+    // buffers while there is room for that.
+    auto found = std::ranges::find_if(free_, [&](const Free& buffer) {
+      return buffer.capacity == capacity && buffer.user == std::this_thread::get_id();
+    });
+    if (found == free_.end() && held_ > kMaxPooledBytes / 2) {
+      found = std::ranges::find(free_, capacity, &Free::capacity);
+    }
     if (found == free_.end()) return nullptr;
     std::byte* const data = found->data;
     free_.erase(found);
@@ -26,10 +34,10 @@ class BufferPool {
     return data;
   }
 
-  bool Keep(std::byte* data, int64_t capacity) {
+  bool Keep(std::byte* data, int64_t capacity, std::thread::id user) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return false;
-    free_.push_front({data, capacity});
+    free_.push_front({data, capacity, user});
     for (held_ += capacity; held_ > kMaxPooledBytes; free_.pop_back()) {
       held_ -= free_.back().capacity;
       ::operator delete(free_.back().data, kPoolAlignment);
@@ -41,6 +49,7 @@ class BufferPool {
   struct Free {
     std::byte* data;
     int64_t capacity;
+    std::thread::id user;
   };
 
   std::mutex mutex_;
@@ -61,8 +70,8 @@ std::shared_ptr<std::byte> PooledBuffer(int64_t size) {
     data = pool->Take(size);
   }
   if (data == nullptr) data = static_cast<std::byte*>(::operator new(size, kPoolAlignment));
-  return {data, [pooled, size](std::byte* freed) {
-            if (!pooled || !pool->Keep(freed, size)) ::operator delete(freed, kPoolAlignment);
+  return {data, [pooled, size, user = std::this_thread::get_id()](std::byte* freed) {
+            if (!pooled || !pool->Keep(freed, size, user)) ::operator delete(freed, kPoolAlignment);
           }};
 }
 

@@ -103,6 +103,16 @@ def test_an_item_past_the_limit_on_metadata_fails_alone(remote):
     assert isinstance(binned.exception(), tenfold.ResourceExhaustedError)
 
 
+def test_large_labels_stay_in_the_batch(start_server, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(300_000, np.float32))
+    server = start_server("--data-root", tmp_path)
+    with tenfold.Client(server.address) as client, client.batch() as b:
+        t = client.open("x.npy")
+        total, grouped = b.sum(t), b.sum(t, by=np.arange(300_000) % 3)
+    assert (total.result(), grouped.result().tolist()) == (300_000, [100_000] * 3)
+    assert not re.search(r'tenfold_calls_total\{.*method="Reduce.*\} [1-9]', server.metrics())
+
+
 def test_results_that_fit_the_server_only_apart(start_server):
     with tenfold.Client(start_server("--memory-limit", "64MiB").address) as client:
         inputs = [np.broadcast_to(float(n), 500_000) for n in range(16)]

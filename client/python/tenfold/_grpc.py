@@ -166,7 +166,10 @@ class Grpc(Transport):
             size = metadata = 0
 
         for number, call in enumerate(calls):
-            pack.room = piece_bytes
+            # A large array is best streamed alone, but large weights or labels must not cost a file
+            # its shared read.
+            is_remote = isinstance(call, Reduce) and call.values.local is None
+            pack.room = allowed = room if is_remote else piece_bytes
             try:
                 item = encode_item(call, pack)
             except _NoRoomError:
@@ -175,7 +178,7 @@ class Grpc(Transport):
             except Exception as error:
                 outcomes[number] = error
                 continue
-            other_bytes = len(item) - (piece_bytes - pack.room)
+            other_bytes = len(item) - (allowed - pack.room)
             is_full = size + len(item) > room or metadata + other_bytes > most_metadata
             if items and is_full:
                 send()
