@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import random
 import signal
 import socket
@@ -132,6 +133,17 @@ def serving(bench: Bench, flags: str = "") -> Iterator[Server]:
                 child.wait()
 
 
+@contextmanager
+def on_cores(cores: list[int]) -> Iterator[None]:
+    """Processes that start meanwhile keep to them."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def eventually(condition: Callable[[], bool], seconds: float = 20) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
@@ -187,15 +199,23 @@ def goodput(bench: Bench) -> None:
 
 
 def mix(bench: Bench) -> None:
-    """Batches, files and statistics at ten times capacity."""
+    """Batches, files and statistics at ten times capacity, from other cores."""
     parts = (
-        "shape=256 batch=200 op=mean,std weight=2",
+        "shape=256 batch=50 op=mean,std weight=2",
         "shape=2048,2048 input=file op=mean,std axis=0",
         "shape=2048,2048 input=file op=median,quantile axis=1",
         "shape=2048,2048 input=stored op=histogram,topk",
         "shape=1024,1024 op=corr",
     )
-    with tempfile.TemporaryDirectory() as root, serving(bench, f"--data-root={root}") as server:
+    # Making so many calls takes most of a small machine, which would be the server's loss.
+    cores = sorted(os.sched_getaffinity(0))
+    half = len(cores) // 2
+    with (
+        tempfile.TemporaryDirectory() as root,
+        on_cores(cores[:half]),
+        serving(bench, f"--data-root={root}") as server,
+        on_cores(cores[half:]),
+    ):
 
         def run(flags: str, seconds: float) -> Report:
             return report_of(server.load(f"--data-root={root} {flags}", seconds, *parts))
@@ -209,9 +229,11 @@ def mix(bench: Bench) -> None:
         costs = [part["latency_ms"]["p50"] for part in alone]
         peak = max((run(f"--concurrency {n}", bench.seconds) for n in (2, 4, 8)), key=work)
         rate = peak["calls_per_second"] * 10
-        flood = f"--rate {rate:.0f} --concurrency 512 --connections 4 --warmup 2s"
+        flood = f"--rate {rate:.0f} --concurrency 2048 --connections 32 --warmup 2s"
         report = run(flood, bench.seconds * 2)
         expect_sound(bench, report)
+        sent = sum(report["status"].values())
+        bench.expect(report["unsent"] < sent / 20, f"{sent} calls sent, {report['unsent']} not")
         share = work(report) / work(peak)
         bench.expect(share >= 0.8, f"offered {rate:.0f} calls/s: {share:.2f} of the peak, of 0.8")
         rss = server.mebibytes("VmHWM")

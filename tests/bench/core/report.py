@@ -3,6 +3,7 @@
 import os
 import re
 import statistics
+import textwrap
 from pathlib import Path
 
 import bridge
@@ -17,6 +18,12 @@ def one_line(row):
     if "read" in row:
         cells.append(f"of_read={row['tenfold'] / row['read']:.2f}")
     return "  ".join(cells)
+
+
+def _wrapped(text):
+    return "\n".join(
+        line if line.startswith("|") else textwrap.fill(line, 100) for line in text.splitlines()
+    )
 
 
 def _table(header, rows):
@@ -169,7 +176,7 @@ def write(results, versions):
     header, lines = _beside_peers(labels, grid, peers)
     size_labels = [f"{row['mib']} MiB, {row['layout']}" for row in results["sizes"]]
     blocks = {
-        "headline": f"On a compressed cube of 430 MB, those and regional means take "
+        "headline": f"On a compressed cube of 430 MB, those three and regional means take "
         f"**{climate['tenfold_ms'] / 1e3:.2f} s**, where "
         f"{climate['peer']} takes {climate['peer_ms'] / 1e3:.2f} s. Twelve statistics, from "
         f"medians to correlations, are {_mean_ratio(results['stats']):.1f} times as fast as the "
@@ -236,7 +243,7 @@ def write(results, versions):
         page.write_text(
             re.sub(
                 r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)",
-                lambda match: f"{match[1]}{blocks[match[2]]}\n{match[3]}",
+                lambda match: f"{match[1]}{_wrapped(blocks[match[2]])}\n{match[3]}",
                 page.read_text(),
                 flags=re.DOTALL,
             )
