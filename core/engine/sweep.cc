@@ -124,6 +124,7 @@ class Sweeper {
     if (parts <= 1) return ReduceTiles(strip, tiles, states);
     const int64_t half = tiles.count / 2;
     std::optional<StateSet> second;
+    ReportProgress();  // Of this task's earlier strips: each half starts its count anew.
     RunTasks(2, [&](int64_t side) {
       if (side == 0) return ReduceParts(strip, {tiles.first, half}, parts / 2, states);
       return ReduceParts(strip, {tiles.first + half, tiles.count - half}, parts / 2,
@@ -206,7 +207,6 @@ class Sweeper {
 
   // Leaves nothing unreported on a thread, which may work for another call next.
   void RunTasks(int64_t count, absl::FunctionRef<absl::Status(int64_t)> task) {
-    ReportProgress();
     tasks_.ForEach(count, [&](int64_t index) {
       Scratch().unreported_elements = 0;  // Those of a task that threw.
       absl::Status status = task(index);

@@ -63,15 +63,18 @@ absl::StatusOr<std::optional<double>> PackingNumber(const StoredVariable& stored
   return Undecodable("its " + std::string(name) + ", " + Shown(value) + ", is not one number");
 }
 
+struct Packing {
+  std::optional<double> scale;
+  std::optional<double> offset;
+};
+
 // CF wants the valid range of packed integers in their own type. Older files, NCEP's among them,
 // give it as floats in unpacked units, and then this moves it to the nearest stored values. Returns
 // whether it did.
-absl::StatusOr<bool> PackBounds(const StoredVariable& stored, DType meant, bool is_asked_for,
-                                MissingSpec& missing) {
-  TENFOLD_ASSIGN_OR_RETURN(const auto scale_factor, PackingNumber(stored, "scale_factor"));
-  TENFOLD_ASSIGN_OR_RETURN(const auto add_offset, PackingNumber(stored, "add_offset"));
-  const double scale = scale_factor.value_or(1);
-  const double offset = add_offset.value_or(0);
+absl::StatusOr<bool> PackBounds(const StoredVariable& stored, DType meant, const Packing& packing,
+                                bool is_asked_for, MissingSpec& missing) {
+  const double scale = packing.scale.value_or(1);
+  const double offset = packing.offset.value_or(0);
   if (!IsInteger(meant) || !std::isnormal(scale) || !std::isfinite(offset) ||
       (scale == 1 && offset == 0)) {
     return false;
@@ -97,7 +100,7 @@ absl::StatusOr<bool> PackBounds(const StoredVariable& stored, DType meant, bool 
 }
 
 absl::StatusOr<std::optional<MissingSpec>> MissingOf(const StoredVariable& stored, DType meant,
-                                                     bool is_asked_for) {
+                                                     const Packing& packing, bool is_asked_for) {
   MissingSpec missing;
   for (const Scalar& given : FillValues(stored)) {
     const Scalar fill = AsMeant(given, stored.dtype, meant);
@@ -118,7 +121,7 @@ absl::StatusOr<std::optional<MissingSpec>> MissingOf(const StoredVariable& store
   missing.valid_min = bound("valid_min", 0);
   missing.valid_max = bound("valid_max", 1);
   TENFOLD_ASSIGN_OR_RETURN(const bool were_unpacked,
-                           PackBounds(stored, meant, is_asked_for, missing));
+                           PackBounds(stored, meant, packing, is_asked_for, missing));
   for (std::optional<Scalar>* given : {&missing.valid_min, &missing.valid_max}) {
     if (*given && !were_unpacked) *given = AsMeant(**given, stored.dtype, meant);
   }
@@ -128,9 +131,8 @@ absl::StatusOr<std::optional<MissingSpec>> MissingOf(const StoredVariable& store
   return std::nullopt;
 }
 
-absl::StatusOr<Array> Unpack(const StoredVariable& stored, Array array) {
-  TENFOLD_ASSIGN_OR_RETURN(const auto scale, PackingNumber(stored, "scale_factor"));
-  TENFOLD_ASSIGN_OR_RETURN(const auto offset, PackingNumber(stored, "add_offset"));
+absl::StatusOr<Array> Unpack(const StoredVariable& stored, const Packing& packing, Array array) {
+  const auto [scale, offset] = packing;
   if (!scale && !offset) return array;
   const auto step = [&](std::string_view function, double number) {
     return ApplyStep(function, std::array{array, Array::Number(number)}, std::nullopt, "decode");
@@ -150,7 +152,10 @@ absl::StatusOr<Array> Unpack(const StoredVariable& stored, Array array) {
 absl::StatusOr<Array> Decoded(const StoredVariable& stored, bool is_asked_for) {
   const DType meant = MeantDType(stored);
   TENFOLD_ASSIGN_OR_RETURN(Array array, stored.read_as(meant));
-  TENFOLD_ASSIGN_OR_RETURN(const auto missing, MissingOf(stored, meant, is_asked_for));
+  Packing packing;
+  TENFOLD_ASSIGN_OR_RETURN(packing.scale, PackingNumber(stored, "scale_factor"));
+  TENFOLD_ASSIGN_OR_RETURN(packing.offset, PackingNumber(stored, "add_offset"));
+  TENFOLD_ASSIGN_OR_RETURN(const auto missing, MissingOf(stored, meant, packing, is_asked_for));
   if (missing) {
     absl::StatusOr<Array> masked = WithMissing(array, *missing);
     if (!masked.ok()) {
@@ -159,7 +164,7 @@ absl::StatusOr<Array> Decoded(const StoredVariable& stored, bool is_asked_for) {
     }
     array = *std::move(masked);
   }
-  return Unpack(stored, std::move(array));
+  return Unpack(stored, packing, std::move(array));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "tenfold/core/simd/lookahead.h"
 
-#include <utility>
+#include <algorithm>
 
 namespace tenfold::simd {
 namespace {
