@@ -1,4 +1,5 @@
 // The unary methods: what they return and what they refuse.
+#include "google/protobuf/descriptor.pb.h"
 #include "grpc/health/v1/health.pb.h"
 #include "grpc/reflection/v1/reflection.pb.h"
 #include "tests/server/calls.h"
@@ -280,6 +281,25 @@ TEST_F(Api, ReflectionDescribesEveryServiceThatItLists) {
     EXPECT_EQ(ask("file_by_filename: 'none.proto'").error_response().error_code(),
               grpc::StatusCode::NOT_FOUND);
     EXPECT_TRUE(call.Close().Finish().ok());
+  }
+}
+
+TEST_F(Api, ReflectionDescribesTheDetailsOfErrors) {
+  for (const std::string name : {"google.rpc.BadRequest", "google.rpc.RetryInfo"}) {
+    const auto reply =
+        RawCall(channel_, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
+            .Write(Parse<grpc::reflection::v1::ServerReflectionRequest>(
+                "file_containing_symbol: '" + name + "'"))
+            .ReadReply<grpc::reflection::v1::ServerReflectionResponse>()
+            .value();
+    google::protobuf::DescriptorPool pool;
+    const auto& files = reply.file_descriptor_response().file_descriptor_proto();
+    for (auto bytes = files.rbegin(); bytes != files.rend(); ++bytes) {
+      google::protobuf::FileDescriptorProto file;
+      ASSERT_TRUE(file.ParseFromString(*bytes));
+      ASSERT_NE(pool.BuildFile(file), nullptr);
+    }
+    EXPECT_NE(pool.FindMessageTypeByName(name), nullptr);
   }
 }
 

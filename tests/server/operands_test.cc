@@ -1,134 +1,17 @@
-// Operands from every source and in every role, and the methods that list, read and batch them.
+// Operands from every source and in every role, and the methods that list and read them.
 #include <gmock/gmock.h>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/substitute.h"
-#include "google/protobuf/descriptor.pb.h"
-#include "grpc/reflection/v1/reflection.pb.h"
-#include "tests/server/calls.h"
+#include "tests/server/operands.h"
 
 namespace tenfold::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using Values = std::vector<double>;
-
-std::string Ints(const std::string& shape, const std::string& values) {
-  return absl::Substitute(" tensor { dtype: DTYPE_INT32 shape: $0 int_values: $1 } ", shape,
-                          values);
-}
 
 std::string Bools(const std::string& shape, const std::string& values) {
   return absl::Substitute(" tensor { dtype: DTYPE_BOOL shape: $0 bool_values: $1 } ", shape,
                           values);
 }
-
-Values ValuesOf(const Tensor& tensor) {
-  Values out;
-  for (int64_t i = 0; i < tensor.size(); ++i) out.push_back(tensor.DoubleAt(i));
-  return out;
-}
-
-Values ValuesOf(const absl::StatusOr<Result>& result) {
-  EXPECT_TRUE(result.ok()) << result.status();
-  return result.ok() ? ValuesOf(result->outputs[0].values) : Values();
-}
-
-constexpr char kGrid[] = " file { path: 'set.zarr' name: 'grid' } ";
-
-class Operands : public ::testing::Test {
- protected:
-  Operands() {
-    directory_.Write("root/set.zarr/.zgroup", R"({"zarr_format": 2})");
-    directory_.Write("root/set.zarr/.zattrs", R"({"title": "t"})");
-    WriteZarr("grid", "[2, 2]", "[1, 2]", R"("_ARRAY_DIMENSIONS": ["lat", "lon"], "units": "K")");
-    directory_.Write("root/set.zarr/grid/0.0", "\1\2");
-    directory_.Write("root/set.zarr/grid/1.0", "\x1e\x28");  // 30, 40
-    WriteZarr("area", "[2]", "[2]", R"("_ARRAY_DIMENSIONS": ["lat"])");
-    directory_.Write("root/set.zarr/area/0", "\3\1");
-    WriteZarr("void", "[1000000000, 1000000000]", "[1000, 1000]", "");
-    directory_.Write("other/bytes.bin", "\1\2\3");
-    options_.data_root = directory_.path() / "root";
-    options_.mounts = {"other=" + (directory_.path() / "other").string()};
-    Restart();
-  }
-
-  void TearDown() override { EXPECT_TRUE(server_->BecomesIdle()); }
-
-  void Restart() { channel_ = Dial(server_.emplace(options_).address()); }
-
-  void WriteZarr(const std::string& name, const char* shape, const char* chunks,
-                 const char* attributes) {
-    directory_.Write(
-        "root/set.zarr/" + name + "/.zarray",
-        absl::Substitute(
-            R"({"zarr_format": 2, "shape": $0, "chunks": $1, "dtype": "|u1", "order": "C",)"
-            R"( "compressor": null, "filters": null, "fill_value": null})",
-            shape, chunks));
-    directory_.Write("root/set.zarr/" + name + "/.zattrs", absl::StrCat("{", attributes, "}"));
-  }
-
-  absl::StatusOr<Result> Run(const std::string& request) {
-    return ResultOf(Reduce(channel_, Parse<v1::ReduceRequest>(request)));
-  }
-
-  // Sends each byte in a message of its own.
-  absl::StatusOr<Result> Stream(const std::string& header, const std::string& data,
-                                const std::string& mask = "") {
-    RawCall call(channel_, "ReduceStream");
-    call.Write(Parse<v1::ReduceStreamRequest>("header {" + header + "}"));
-    for (size_t i = 0; i < data.size(); ++i) {
-      v1::ReduceStreamRequest piece;
-      piece.set_data(data.substr(i, 1));
-      if (i < mask.size()) piece.set_mask_data(mask.substr(i, 1));
-      call.Write(piece);
-    }
-    return ResultOf(call.ReadPieces());
-  }
-
-  absl::StatusOr<std::string> Store(const std::string& request) {
-    TENFOLD_ASSIGN_OR_RETURN(const auto reply, RawCall(channel_, "Put")
-                                                   .Write(Parse<v1::PutRequest>(request))
-                                                   .ReadReply<v1::PutResponse>());
-    return " handle: '" + reply.handle() + "' ";
-  }
-
-  absl::StatusOr<v1::StatResponse> Stat(const std::string& request) {
-    return RawCall(channel_, "Stat")
-        .Write(Parse<v1::StatRequest>(request))
-        .ReadReply<v1::StatResponse>();
-  }
-
-  absl::StatusOr<Result> Read(const std::string& operand) {
-    return ResultOf(RawCall(channel_, "Read")
-                        .Write(Parse<v1::ReadRequest>("operand {" + operand + "}"))
-                        .ReadPieces());
-  }
-
-  std::vector<v1::BatchResponse::Item> Batch(const std::string& items) {
-    RawCall call(channel_, "Batch");
-    call.Write(Parse<v1::BatchRequest>(items)).Close();
-    std::vector<v1::BatchResponse::Item> outcomes;
-    while (const std::optional<grpc::ByteBuffer> bytes = call.Read()) {
-      EXPECT_LT(bytes->Length(), 4U << 20);
-      v1::BatchResponse reply;
-      EXPECT_TRUE(reply.ParseFromString(BytesOf(*bytes)));
-      outcomes.insert(outcomes.end(), reply.items().begin(), reply.items().end());
-    }
-    EXPECT_EQ(call.Finish(), absl::OkStatus());
-    return outcomes;
-  }
-
-  static ::testing::AssertionResult IsInvalid(const absl::Status& status, const std::string& field,
-                                              const std::string& text = "") {
-    return IsError(status, StatusCode::kInvalidArgument, field, text);
-  }
-
-  TempDirectory directory_;
-  server::Options options_ = TestOptions();
-  std::optional<TestServer> server_;
-  Channel channel_;
-};
 
 TEST_F(Operands, AStoredTensorKeepsItsMask) {
   const std::string handle = Store("header { tensor { dtype: DTYPE_INT8 shape: 3 } mask {" +
@@ -350,102 +233,6 @@ TEST_F(Operands, ResultsComeAsTypedListsWhenAsked) {
                   .float_values(),
               ElementsAre(18.25));
   EXPECT_TRUE(IsInvalid(Stream("request {" + request + "}", "").status(), "typed_results"));
-}
-
-TEST_F(Operands, EachItemOfABatchSucceedsOrFailsAlone) {
-  const std::string pair = "tensor { dtype: DTYPE_FLOAT32 shape: 2 float_values: [3, 4] }";
-  const std::string requests[] = {
-      absl::StrCat(kGrid, "spec { ops: OP_SUM axis_names: 'lat' }"),
-      absl::StrCat(kGrid, "spec { ops: OP_SUM axes { values: 7 } }"),
-      absl::StrCat(kGrid, "spec { ops: OP_SUM dtype: DTYPE_INT8 } weights {", Ints("1", "9"), "}"),
-      "handle: 'gone' spec { ops: OP_SUM }",
-      pair + "spec { ops: OP_L2 }",
-      absl::StrCat(
-          kGrid,
-          "views { transpose {} } spec { ops: OP_MAX axes { values: 0 } } typed_results: true"),
-      absl::StrCat(kGrid, "spec { ops: OP_SUM } partial { full_shape: [4, 2] origin: [0, 0] }"),
-  };
-  std::string items;
-  for (const std::string& request : requests) items += "items { reduce {" + request + "} }";
-  const auto outcomes = Batch(absl::StrCat(
-      items, "items { jvp { request {", pair, "spec { ops: OP_SUM } } tangent {", pair, "} } }",
-      "items { vjp { request {", pair,
-      "spec { ops: OP_MAX } } cotangent { tensor { dtype: DTYPE_FLOAT32 float_values: 2 } } } }",
-      "items { stat {", kGrid, "} } items { infer_shapes {} } items {}"));
-
-  ASSERT_EQ(outcomes.size(), 12U);
-  for (size_t i = 0; i < std::size(requests); ++i) {
-    const auto alone = Reduce(channel_, Parse<v1::ReduceRequest>(requests[i]));
-    EXPECT_EQ(alone.ok(), i == 0 || i > 3) << requests[i];
-    EXPECT_EQ(proto::DecodeStatus(outcomes[i].error()), alone.status());
-    EXPECT_EQ(outcomes[i].reduce().SerializeAsString(),
-              alone.value_or(v1::ReduceResponse()).SerializeAsString());
-  }
-  EXPECT_THAT(outcomes[7].jvp().tangent().outputs(0).values().float_values(), ElementsAre(7));
-  EXPECT_THAT(outcomes[8].vjp().cotangent().float_values(), ElementsAre(0, 2));
-  EXPECT_THAT(outcomes[9].stat().shape(), ElementsAre(2, 2));
-  EXPECT_TRUE(outcomes[10].has_infer_shapes());
-  EXPECT_TRUE(IsInvalid(proto::DecodeStatus(outcomes[11].error()), "items"));
-}
-
-TEST_F(Operands, ProgressComesBeforeTheResultWhenAsked) {
-  const std::string request = absl::StrCat(kGrid, "spec { ops: OP_SUM }");
-  RawCall stream(channel_, "ReduceStream");
-  stream.Write(
-      Parse<v1::ReduceStreamRequest>("header { report_progress: true request {" + request + "} }"));
-  v1::ReduceStreamResponse first;
-  ASSERT_TRUE(first.ParseFromString(BytesOf(stream.Close().Read().value())));
-  EXPECT_GT(first.progress().done(), 0);
-  EXPECT_EQ(first.progress().elements(), 4);
-  EXPECT_THAT(ValuesOf(ResultOf(stream.ReadPieces())), ElementsAre(73));
-
-  RawCall batch(channel_, "Batch");
-  const std::string item = "items { reduce {" + request + "} }";
-  batch.Write(Parse<v1::BatchRequest>(item + item + "report_progress: true"));
-  EXPECT_EQ(batch.ReadReply<v1::BatchResponse>().value().progress().elements(), 8);
-}
-
-TEST_F(Operands, ALongBatchComesInOrderAndInSmallMessages) {
-  const std::string ones = " handle: '" + Put(channel_, SumOfOnes(10'000).tensor()).value() + "' ";
-  std::string items;
-  for (int i = 0; i < 2000; ++i) {
-    absl::StrAppend(&items, "items { reduce {", ones, "views { narrow { length: ", i,
-                    " } } spec { ops: OP_SUM axes {} } } }");
-  }
-  const auto outcomes = Batch(items);
-  ASSERT_EQ(outcomes.size(), 2000U);
-  for (int i = 0; i < 2000; ++i)
-    EXPECT_THAT(outcomes[i].reduce().outputs(0).values().shape(), ElementsAre(i));
-  EXPECT_TRUE(Batch("").empty());
-}
-
-TEST_F(Operands, ABatchIsAdmittedByItsWholeCost) {
-  const std::string large =
-      "items { reduce {" + Ints("1", "1") +
-      "views { broadcast { shape: 1000000 } } spec { ops: OP_SUM axes {} } } }";
-  std::string items;
-  for (int i = 0; i < 200; ++i) items += large;
-  EXPECT_TRUE(IsError(RawCall(channel_, "Batch").Write(Parse<v1::BatchRequest>(items)).Finish(),
-                      StatusCode::kResourceExhausted, "", "memory"));
-}
-
-TEST_F(Operands, ReflectionDescribesTheDetailsOfErrors) {
-  for (const std::string name : {"google.rpc.BadRequest", "google.rpc.RetryInfo"}) {
-    const auto reply =
-        RawCall(channel_, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
-            .Write(Parse<grpc::reflection::v1::ServerReflectionRequest>(
-                "file_containing_symbol: '" + name + "'"))
-            .ReadReply<grpc::reflection::v1::ServerReflectionResponse>()
-            .value();
-    google::protobuf::DescriptorPool pool;
-    const auto& files = reply.file_descriptor_response().file_descriptor_proto();
-    for (auto bytes = files.rbegin(); bytes != files.rend(); ++bytes) {
-      google::protobuf::FileDescriptorProto file;
-      ASSERT_TRUE(file.ParseFromString(*bytes));
-      ASSERT_NE(pool.BuildFile(file), nullptr);
-    }
-    EXPECT_NE(pool.FindMessageTypeByName(name), nullptr);
-  }
 }
 
 }  // namespace
