@@ -32,19 +32,21 @@ void CheckRoundTrip(const Partial& partial) {
 bool Fuzz(std::string_view input) {
   // A state's memory is in proportion to its size, but for the room that k or bins ask for.
   int64_t allowance = 2'000 * std::ssize(input) + (16 << 20);
+  bool asks_for_room = false;
   const Context context{.reserve_memory = [&](int64_t bytes) {
-    Check(bytes >= 0);
-    return (allowance -= bytes) >= 0;
+    allowance -= bytes;
+    Check(bytes >= 0 && (allowance >= 0 || asks_for_room));
+    return allowance >= 0;
   }};
   std::optional<Partial> merged;
   while (!input.empty()) {
     const std::string_view body = input.substr(0, input.find("TFPS", 1));
     input.remove_prefix(body.size());
-    absl::StatusOr<Partial> partial = Partial::Parse(WithChecksum(body), context);
-    if (allowance < 0) {
-      const ReduceSpec spec = engine::ReadPartial(WithChecksum(body)).value().header.spec;
-      Check(spec.top || spec.bins);
+    const std::string state = WithChecksum(body);
+    if (const auto read = engine::ReadPartial(state); read.ok()) {
+      asks_for_room |= read->header.spec.top || read->header.spec.bins;
     }
+    absl::StatusOr<Partial> partial = Partial::Parse(state, context);
     if (!partial.ok()) return false;
     CheckRoundTrip(*partial);
     if (!merged) {

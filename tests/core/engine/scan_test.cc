@@ -256,7 +256,8 @@ TEST(AbsMax, IsTheGreatestMagnitude) {
 }
 
 TEST(Scan, ThreadsBeyondTheRoomForBlocksTakeNoMemoryAndChangeNoBits) {
-  const Tensor x(DType::kFloat64, {32, 1 << 17});
+  Tensor x(DType::kFloat64, {32, 1 << 17});
+  std::ranges::generate(x.mutable_values<double>(), [i = 0]() mutable { return i++ % 251 / 7.0; });
   const auto chunks = std::make_shared<CountedChunks>(x.view(), Dims{1, 1 << 17});
   const Input input{Array(chunks)};
   const Plan plan = MakePlan({{Op::kLogsumexp}}, x.dtype(), x.shape()).value();
