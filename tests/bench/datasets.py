@@ -6,7 +6,6 @@ A Zarr array of 10 GiB, and a tenth of it, are summed over each axis by a server
 
 import json
 import os
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 import zarr
 
 import tenfold
+from tests.support.memory import peak_bytes
 from tests.support.servers import Server
 
 PLANE, CHUNK = (1024, 1024), (32, 256, 256)
@@ -61,10 +61,9 @@ def write_days(root):
 
 def usage(server):
     """Its peak of resident MiB, and the CPU seconds that it has taken."""
-    process = Path(f"/proc/{server.process.pid}")
-    peak = int(re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())[1])
-    ticks = (process / "stat").read_text().rsplit(")")[-1].split()[11:13]
-    return peak // 1024, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    pid = server.process.pid
+    ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[11:13]
+    return peak_bytes(pid) >> 20, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def timed(server, name, row, call, *arguments, **options):

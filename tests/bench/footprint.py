@@ -2,15 +2,12 @@
 
 import importlib
 import json
-import re
+import os
 import time
-from pathlib import Path
 
 import numpy as np
 
-
-def peak_mib():
-    return int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) / 1024
+from tests.support.memory import peak_bytes
 
 
 def main():
@@ -19,10 +16,10 @@ def main():
     tenfold = importlib.import_module("tenfold")
     row = {"import_seconds": time.perf_counter() - start}
     tenfold.sum([1.0])  # Loads the engine.
-    before = peak_mib()
+    before = peak_bytes(os.getpid())
     if tenfold.sum(x, dtype="float64") != x.size or tenfold.std(x, axis=0).any():
         raise SystemExit("wrong result")
-    print(json.dumps(row | {"extra_mib": peak_mib() - before}))
+    print(json.dumps(row | {"extra_mib": (peak_bytes(os.getpid()) - before) / 2**20}))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """reduce_many and batch."""
 
 import re
-from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import tenfold
 from tests.python import exact
 from tests.python.exact import assert_same_bits
+from tests.support.memory import peak_bytes
 
 
 def test_reduce_many_keeps_the_order_whatever_the_sizes(any_client):
@@ -128,5 +128,4 @@ def test_long_attributes_count_against_the_memory_limit(start_server, tmp_path, 
     with tenfold.Client(server.address) as client, client.batch() as b:
         opened = [b.open(spelling.format(dots="./" * n)) for n in range(400)]
     assert {len(one.result().attrs["history"]) for one in opened} == {500_000}
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) < 160 << 10
+    assert peak_bytes(server.process.pid) < 160 << 20

@@ -10,7 +10,8 @@ import tenfold
 from tenfold import lazy
 from tests.python import exact
 from tests.python.exact import assert_same_bits
-from tests.python.test_memory import MIB, peak_bytes
+from tests.python.test_memory import MIB
+from tests.support.memory import peak_bytes
 
 NAN = np.nan
 
@@ -128,9 +129,9 @@ def test_a_batch_of_slices_does_not_hold_them_all_at_once(start_server, tmp_path
     server = start_server("--threads", 2, "--memory-limit", "4GiB", "--data-root", tmp_path)
     with tenfold.Client(server.address, timeout=120) as client:
         steps = client.open(name, decode=False)
-        before = peak_bytes(server)
+        before = peak_bytes(server.process.pid)
         assert client.reduce_many([steps[i] for i in range(100)], "max") == [0] * 100
-        assert peak_bytes(server) - before < 100 * MIB
+        assert peak_bytes(server.process.pid) - before < 100 * MIB
 
 
 def test_very_many_groups_of_a_chunked_array(client, files, way):

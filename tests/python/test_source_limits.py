@@ -10,7 +10,8 @@ import xarray as xr
 import zarr
 
 import tenfold
-from tests.python.test_memory import MIB, peak_bytes
+from tests.python.test_memory import MIB
+from tests.support.memory import peak_bytes
 
 
 def test_what_chunks_are_charged_bounds_what_they_take(start_server, tmp_path):
@@ -22,14 +23,14 @@ def test_what_chunks_are_charged_bounds_what_they_take(start_server, tmp_path):
         (tmp_path / f"small/c/{row}/0").hardlink_to(tmp_path / "small/c/0/0")
     server = start_server("--data-root", tmp_path, "--threads", 2, "--memory-limit", "128MiB")
     with tenfold.Client(server.address, timeout=120) as client:
-        before = peak_bytes(server)
+        before = peak_bytes(server.process.pid)
         assert (client.sum(client.open("small"), axis=0) == 1024).all()
         assert (client.sum(client.open("small"), axis=1) == 1 << 18).all()
         huge = client.open("huge")
         for call in (lambda: client.sum(huge), huge[0, :1].read, lambda: client.put(huge[0, :1])):
             with pytest.raises(tenfold.ResourceExhaustedError):
                 call()
-        assert peak_bytes(server) - before < 128 * MIB
+        assert peak_bytes(server.process.pid) - before < 128 * MIB
 
 
 @pytest.mark.parametrize("served", [False, True])

@@ -146,8 +146,8 @@ def _datasets(rows):
     )
 
 
-def _lead(row, peers, who="tenfold"):
-    return row[who] / max(row.get(peer, 0) for peer in peers)
+def _lead(row, peers):
+    return row["tenfold"] / max(row.get(peer, 0) for peer in peers)
 
 
 def _beside_peers(labels, rows, peers):

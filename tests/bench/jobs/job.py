@@ -68,7 +68,7 @@ def check(got, want, name):
 
 
 def command(*words):
-    """What the CLI prints as JSON, on two threads."""
+    """What the CLI prints as JSON."""
     done = subprocess.run([BIN / "tenfold", *words, "--json"], stdout=subprocess.PIPE, check=False)
     return json.loads(done.stdout)
 
