@@ -18,6 +18,7 @@ dependencies:
   - openssl=3.6
   - zlib=1.3
   - libhwy=1.4.0
+  - sleef=3.9
   - tbb-devel=2023.1.0
   - prometheus-cpp=1.3.0
   - cli11=2.7.2

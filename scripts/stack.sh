@@ -42,7 +42,7 @@ use_build_stack() {
       prometheus-cpp-dev libcurl4-openssl-dev libcli11-dev libspdlog-dev nlohmann-json3-dev \
       libjemalloc-dev libgtest-dev libgmock-dev libgmp-dev libmpfr-dev libpugixml-dev libhdf5-dev \
       libblosc-dev libzstd-dev liblz4-dev libdeflate-dev libaec-dev liblzf-dev libbz2-dev libisal-dev \
-      libzip-dev libtbb-dev
+      libzip-dev libtbb-dev libsleef-dev
   fi
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros
@@ -52,7 +52,7 @@ use_aarch64_stack() {
   stack=debian && use_build_stack
   dpkg --print-foreign-architectures | grep -qx arm64 || as_root dpkg --add-architecture arm64
   apt_install g++-aarch64-linux-gnu qemu-user \
-    {libhwy,libabsl,libprotobuf,zlib1g,libgtest,libgmock,libgmp,libmpfr,libtbb}-dev:arm64
+    {libhwy,libsleef,libabsl,libprotobuf,zlib1g,libgtest,libgmock,libgmp,libmpfr,libtbb}-dev:arm64
 }
 
 # Makes $1's programs win over the system's but not over the build stack's.

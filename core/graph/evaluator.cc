@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/simd/convert.h"
 #include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/simd/transpose.h"
@@ -88,8 +89,9 @@ bool RunKernel(const Node& node, std::span<const Tile> inputs, const StagedTile&
   const DType input = step.inputs.back()->dtype;
   if (step.kind == Step::Kind::kFunction) return simd::Apply(step.function, input, inputs, out);
   if (step.kind == Step::Kind::kCast) return simd::Cast(inputs[0], input, node.dtype, out);
-  step.kind == Step::Kind::kMatch ? step.rule->Match(inputs[0], out)
-                                  : LookUp(*step.table, inputs[0], out);
+  if (step.kind == Step::Kind::kMatch) step.rule->Match(inputs[0], out);
+  if (step.kind == Step::Kind::kLookUp) LookUp(*step.table, inputs[0], out);
+  if (step.kind == Step::Kind::kFind) step.index->Find(inputs[0], out);
   return true;
 }
 
@@ -188,7 +190,8 @@ absl::StatusOr<Tile> Evaluator::RunStep(const Slot& slot, Scratch& scratch) cons
     return finished(simd::Convert(inputs[0], from, node.dtype, buffer));
   }
   const StagedTile out(inputs[0], SizeOf(node.dtype), buffer);
-  bool fits = RunKernel(node, inputs, out) || (wrap_ && IsInteger(from));
+  const bool is_exponent = step.function == simd::Function::kAsExponent;
+  bool fits = RunKernel(node, inputs, out) || (wrap_ && IsInteger(from) && !is_exponent);
   if (!fits && step.may_wrap_where != nullptr) {
     // Zeros fit every step, so it runs again with those in place of the missing elements.
     int64_t* counts = scratch.wrap_buffers_[3].Reserve<int64_t>(inputs[0].groups());
@@ -202,7 +205,8 @@ absl::StatusOr<Tile> Evaluator::RunStep(const Slot& slot, Scratch& scratch) cons
   if (fits) return finished(out.tile);
   return FieldError(
       absl::StatusCode::kOutOfRange, "expression",
-      IsInteger(from)
+      is_exponent ? "an integer has no negative power; make the base a float with astype"
+      : IsInteger(from)
           ? "an integer step leaves the range of its dtype; widen its inputs with "
             "astype, or set wrap"
           : absl::StrFormat("astype meets NaN or a value that %s cannot hold", NameOf(node.dtype)));

@@ -92,12 +92,18 @@ absl::StatusOr<LogicalType> UnifyTypes(std::span<Array> parts, std::span<const L
   return types[0].is_time() ? UnifyTimes(parts, types, field) : UnifyTexts(parts, types, field);
 }
 
-absl::StatusOr<LogicalType> TypeAfterStep(std::string_view function,
+absl::StatusOr<LogicalType> TypeAfterStep(std::string_view function, std::span<Array> arrays,
                                           std::span<const LogicalType> inputs,
                                           std::string_view field) {
+  if (function == "fill_missing" && inputs.size() == 2 && inputs[0].is_time()) {
+    if (inputs[1].kind == inputs[0].kind) return UnifyTimes(arrays, inputs, field);
+    return InvalidField(field, absl::StrCat("fill_missing needs a time of the same kind to fill ",
+                                            inputs[0].name()));
+  }
   for (const LogicalType& input : inputs) {
-    const bool is_allowed = input.is_time() && &input == inputs.data() &&
-                            (function == "masked" || function == "astype");
+    const bool is_allowed =
+        input.is_time() && &input == inputs.data() &&
+        (function == "masked" || function == "astype" || function == "is_missing");
     if (input.is_number() || is_allowed) continue;
     return InvalidField(field,
                         absl::StrCat(Quoted(function), " takes numbers, not ", input.name(),

@@ -14,9 +14,10 @@ namespace tenfold {
 absl::StatusOr<LogicalType> UnifyTypes(std::span<Array> parts, std::span<const LogicalType> types,
                                        std::string_view field);
 
-// The type of a step's result. Times can be masked, and "astype" gives their counts. Any other step
-// on times or text is refused.
-absl::StatusOr<LogicalType> TypeAfterStep(std::string_view function,
+// The type of a step's result. Times can be masked, tested by "is_missing", and filled with other
+// times, for which `arrays` go to one unit. "astype" gives their counts. Any other step on times or
+// text is refused.
+absl::StatusOr<LogicalType> TypeAfterStep(std::string_view function, std::span<Array> arrays,
                                           std::span<const LogicalType> inputs,
                                           std::string_view field);
 

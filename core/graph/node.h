@@ -13,6 +13,7 @@
 
 namespace tenfold::graph {
 
+class KeyIndex;
 class Source;
 using NodePtr = std::shared_ptr<const Node>;
 using Nodes = absl::InlinedVector<NodePtr, 4>;
@@ -34,6 +35,7 @@ struct Step {
     kCast,
     kMatch,   // Whether `rule` calls the input missing.
     kLookUp,  // The entry of `table` at an int64 input, or its first if there is no such entry.
+    kFind,    // The position that `index` has for the input, as an int32, or -1.
     kMasked,  // The first input, missing where the second is true. It is only ever a graph's root.
   };
 
@@ -43,6 +45,7 @@ struct Step {
   NodePtr may_wrap_where;  // If not null, an integer may wrap where this is true.
   std::shared_ptr<const MissingRule> rule;
   std::shared_ptr<const Tensor> table;
+  std::shared_ptr<const KeyIndex> index;
 };
 
 struct Node {

@@ -3,7 +3,9 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "tenfold/core/graph/node.h"
+#include "tenfold/core/graph/key_index.h"
+#include "tenfold/core/graph/math_steps.h"
+#include "tenfold/core/graph/step_inputs.h"
 #include "tenfold/core/tensor/float_modes.h"
 
 namespace tenfold {
@@ -11,66 +13,17 @@ namespace {
 
 using graph::Cast;
 using graph::Compute;
+using graph::ComputeIn;
 using graph::NodePtr;
+using graph::StepInputs;
 using enum simd::Function;
-
-// A step's inputs, broadcast together and without their masks.
-struct StepInputs {
-  graph::Nodes values;
-  NodePtr missing;  // Where any of them is.
-  std::string_view name;
-  std::string_view field;
-
-  [[nodiscard]] absl::Status Refuse(const std::string& cause) const {
-    return InvalidField(field, std::string(name) + " " + cause);
-  }
-};
-
-Scalar ValueOfNumber(const graph::Node& number) {
-  return LoadScalar(number.dtype, number.tensor()->bytes->InPlace(0, SizeOf(number.dtype)));
-}
-
-// A number gives way to a tensor of its own kind or a higher one.
-DType CommonDType(const graph::Node& a, const graph::Node& b) {
-  if (a.is_number == b.is_number) return Promote(a.dtype, b.dtype);
-  const DType number = a.is_number ? a.dtype : b.dtype;
-  const DType tensor = a.is_number ? b.dtype : a.dtype;
-  return IsFloat(tensor) || (IsInteger(number) && tensor != DType::kBool) ? tensor : number;
-}
-
-absl::StatusOr<NodePtr> As(const NodePtr& input, DType dtype, const StepInputs& in) {
-  if (!input->is_number) return Cast(input, dtype);
-  Scalar value = ValueOfNumber(*input);
-  if (IsFloat(dtype)) value = ToDouble(value);  // NumPy rounds a long integer twice.
-  if (ToElement(value, dtype)) return graph::Filled(value, dtype, input->shape);
-  return in.Refuse(
-      absl::StrFormat("is given %s, which is not a value of %s; widen the tensor with "
-                      "astype",
-                      FormatScalar(value), NameOf(dtype)));
-}
-
-// Runs `function` in `dtype`, by way of the dtype that its kernel has.
-absl::StatusOr<NodePtr> ComputeIn(simd::Function function, DType dtype, const StepInputs& in) {
-  const bool is_logic = dtype == DType::kBool && function >= kAnd && function <= kNot;
-  graph::Nodes widened;
-  for (const NodePtr& input : in.values) {
-    TENFOLD_ASSIGN_OR_RETURN(NodePtr typed, As(input, dtype, in));
-    widened.push_back(Cast(std::move(typed), is_logic ? dtype : simd::ComputedIn(dtype)));
-  }
-  NodePtr result = Compute(function, std::move(widened), in.missing);
-  return result->dtype == DType::kBool ? result : Cast(result, dtype, in.missing);
-}
-
-DType CommonDType(const StepInputs& in) {
-  return CommonDType(*in.values.front(), *in.values.back());
-}
 
 template <simd::Function kFunction>
 absl::StatusOr<NodePtr> Arithmetic(const StepInputs& in) {
   const DType dtype = CommonDType(in);
   if (dtype != DType::kBool) return ComputeIn(kFunction, dtype, in);
   if (kFunction == kAbs) return in.values[0];
-  if (kFunction == kSubtract || kFunction == kNegate) {
+  if (kFunction == kSubtract || kFunction == kNegate || kFunction == kSign) {
     return in.Refuse("takes no bools; use astype, or a logical step");
   }
   return ComputeIn(kFunction == kAdd || kFunction == kMaximum ? kOr : kAnd, dtype, in);
@@ -86,9 +39,33 @@ absl::StatusOr<NodePtr> Divide(const StepInputs& in) {
   return ComputeIn(kDivide, IsFloat(CommonDType(in)) ? CommonDType(in) : DType::kFloat64, in);
 }
 
-absl::StatusOr<NodePtr> SquareRoot(const StepInputs& in) {
-  const DType dtype = CommonDType(in);
-  return ComputeIn(kSqrt, IsFloat(dtype) ? dtype : Promote(dtype, DType::kFloat16), in);
+// Integers become floats.
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> OfFloats(const StepInputs& in) {
+  return ComputeIn(kFunction, FloatDType(in), in);
+}
+
+// Integers are whole already.
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> ToWhole(const StepInputs& in) {
+  return IsFloat(CommonDType(in)) ? OfFloats<kFunction>(in) : in.values[0];
+}
+
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> Division(const StepInputs& in) {
+  return ComputeIn(kFunction, NumericDType(in), in);
+}
+
+template <simd::Function kOfFloats, simd::Function kOfIntegers>
+absl::StatusOr<NodePtr> SkippingNan(const StepInputs& in) {
+  return IsFloat(CommonDType(in)) ? OfFloats<kOfFloats>(in) : Arithmetic<kOfIntegers>(in);
+}
+
+template <simd::Function kFunction>
+absl::StatusOr<NodePtr> Logical(const StepInputs& in) {
+  graph::Nodes truths;
+  for (const NodePtr& input : in.values) truths.push_back(Cast(input, DType::kBool));
+  return Compute(kFunction, std::move(truths));
 }
 
 template <simd::Function kFunction>
@@ -97,6 +74,8 @@ absl::StatusOr<NodePtr> Bitwise(const StepInputs& in) {
   if (!IsInteger(dtype)) {
     return in.Refuse(absl::StrFormat("takes bools or integers, not %s", NameOf(dtype)));
   }
+  if (kFunction == kShiftLeft) return graph::ShiftLeft(in);
+  if (kFunction == kShiftRight) return ComputeIn(kFunction, NumericDType(in), in);
   if (kFunction != kNot || KindOf(dtype) != DTypeKind::kUnsigned) {
     return ComputeIn(kFunction, dtype, in);
   }
@@ -151,10 +130,37 @@ absl::StatusOr<NodePtr> Classify(const StepInputs& in) {
 }
 
 absl::StatusOr<NodePtr> Where(const StepInputs& in) {
-  const DType dtype = CommonDType(*in.values[1], *in.values[2]);
+  const DType dtype = graph::CommonDType(std::span(in.values).subspan(1));
   TENFOLD_ASSIGN_OR_RETURN(NodePtr yes, As(in.values[1], dtype, in));
   TENFOLD_ASSIGN_OR_RETURN(NodePtr no, As(in.values[2], dtype, in));
   return Compute(kSelect, {Cast(in.values[0], DType::kBool), std::move(yes), std::move(no)});
+}
+
+// Logic turns any true byte into 1.
+absl::StatusOr<NodePtr> IsMissing(const StepInputs& in) {
+  if (in.missing == nullptr) return graph::Filled(int64_t{0}, DType::kBool, in.values[0]->shape);
+  return Compute(kOr, {in.missing, in.missing});
+}
+
+// Only where both are missing is the result.
+absl::StatusOr<NodePtr> FillMissing(const graph::Nodes& arrays, StepInputs& in) {
+  const NodePtr gaps = graph::MissingOf(arrays[0]);
+  const NodePtr unfilled = graph::MissingOf(arrays[1]);
+  in.missing = gaps != nullptr && unfilled != nullptr ? Compute(kAnd, {gaps, unfilled}) : nullptr;
+  const DType dtype = CommonDType(in);
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr values, As(in.values[0], dtype, in));
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr fill, As(in.values[1], dtype, in));
+  return gaps == nullptr ? values : Compute(kSelect, {gaps, std::move(fill), std::move(values)});
+}
+
+absl::StatusOr<NodePtr> IndexIn(const StepInputs& in) {
+  return graph::PositionsIn(in.values[0], in.list, in.field);
+}
+
+absl::StatusOr<NodePtr> IsIn(const StepInputs& in) {
+  TENFOLD_ASSIGN_OR_RETURN(const NodePtr positions, IndexIn(in));
+  const NodePtr zero = graph::Filled(int64_t{0}, positions->dtype, positions->shape);
+  return Compute(kLessEqual, {zero, positions});
 }
 
 struct StepRule {
@@ -171,9 +177,39 @@ constexpr auto kStepRules = std::to_array<StepRule>({
     {"square", 1, Square},
     {"negative", 1, Arithmetic<kNegate>},
     {"abs", 1, Arithmetic<kAbs>},
-    {"sqrt", 1, SquareRoot},
+    {"sqrt", 1, OfFloats<kSqrt>},
     {"minimum", 2, Arithmetic<kMinimum>},
     {"maximum", 2, Arithmetic<kMaximum>},
+    {"floor_divide", 2, Division<kFloorDivide>},
+    {"remainder", 2, Division<kRemainder>},
+    {"power", 2, graph::Power},
+    {"sign", 1, Arithmetic<kSign>},
+    {"copysign", 2, OfFloats<kCopySign>},
+    {"floor", 1, ToWhole<kFloor>},
+    {"ceil", 1, ToWhole<kCeil>},
+    {"trunc", 1, ToWhole<kTrunc>},
+    {"rint", 1, OfFloats<kRint>},
+    {"round", 2, graph::Round},
+    {"clip", 3, graph::Clip},
+    {"fmin", 2, SkippingNan<kMinimumNumber, kMinimum>},
+    {"fmax", 2, SkippingNan<kMaximumNumber, kMaximum>},
+    {"deg2rad", 1, graph::ToRadians},
+    {"rad2deg", 1, graph::ToDegrees},
+    {"exp", 1, OfFloats<kExponential>},
+    {"expm1", 1, OfFloats<kExpm1>},
+    {"log", 1, OfFloats<kLog>},
+    {"log1p", 1, OfFloats<kLog1p>},
+    {"log2", 1, OfFloats<kLog2>},
+    {"log10", 1, OfFloats<kLog10>},
+    {"sin", 1, OfFloats<kSin>},
+    {"cos", 1, OfFloats<kCos>},
+    {"tan", 1, OfFloats<kTan>},
+    {"arcsin", 1, OfFloats<kArcsin>},
+    {"arccos", 1, OfFloats<kArccos>},
+    {"arctan", 1, OfFloats<kArctan>},
+    {"tanh", 1, OfFloats<kTanh>},
+    {"arctan2", 2, OfFloats<kArctan2>},
+    {"hypot", 2, OfFloats<kHypot>},
     {"equal", 2, Comparison<kEqual>},
     {"not_equal", 2, NotEqual},
     {"less", 2, Comparison<kLess>},
@@ -183,10 +219,21 @@ constexpr auto kStepRules = std::to_array<StepRule>({
     {"and", 2, Bitwise<kAnd>},
     {"or", 2, Bitwise<kOr>},
     {"not", 1, Bitwise<kNot>},
+    {"xor", 2, Bitwise<kXor>},
+    {"left_shift", 2, Bitwise<kShiftLeft>},
+    {"right_shift", 2, Bitwise<kShiftRight>},
+    {"logical_and", 2, Logical<kAnd>},
+    {"logical_or", 2, Logical<kOr>},
+    {"logical_xor", 2, Logical<kXor>},
+    {"logical_not", 1, Logical<kNot>},
+    {"isin", 2, IsIn},
+    {"index_in", 2, IndexIn},
     {"isnan", 1, Classify<kLessEqual>},
     {"isinf", 1, Classify<kEqual>},
     {"isfinite", 1, Classify<kLess>},
     {"where", 3, Where},
+    {"is_missing", 1, IsMissing},
+    {"fill_missing", 2, nullptr},
     {"astype", 1, nullptr},
     {"masked", 2, nullptr},
 });
@@ -240,6 +287,12 @@ absl::StatusOr<Array> ApplyStep(std::string_view function, std::span<const Array
       return in.Refuse("takes real numbers alone; reduce a complex tensor as it is");
     }
     TENFOLD_RETURN_IF_ERROR(CheckArray(input, field));
+  }
+  if (graph::TakesList(function)) {
+    in.list = inputs[1].node();
+    inputs = inputs.first(1);
+  }
+  for (const Array& input : inputs) {
     TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, input.shape(), field));
   }
   TENFOLD_RETURN_IF_ERROR(CheckShape(shape, field));
@@ -249,10 +302,12 @@ absl::StatusOr<Array> ApplyStep(std::string_view function, std::span<const Array
     in.values.push_back(graph::ValuesOf(arrays.back()));
     in.missing = graph::Either(in.missing, graph::MissingOf(arrays.back()));
   }
-  TENFOLD_ASSIGN_OR_RETURN(NodePtr values,
-                           dtype ? Cast(in.values[0], *dtype, in.missing) : rule->build(in));
+  TENFOLD_ASSIGN_OR_RETURN(NodePtr values, dtype ? Cast(in.values[0], *dtype, in.missing)
+                                           : function == "fill_missing" ? FillMissing(arrays, in)
+                                                                        : rule->build(in));
   if (values->is_number) values = graph::Leaf(*values->tensor());
   if (function == "where") in.missing = MissingOfChoice(arrays, values->step()->inputs[0]);
+  if (function == "is_missing") in.missing = nullptr;
   return Bounded(graph::Masked(std::move(values), std::move(in.missing)), field);
 }
 

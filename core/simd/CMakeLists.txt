@@ -1,7 +1,8 @@
 find_package(hwy CONFIG REQUIRED)
+find_library(TENFOLD_SLEEF sleef REQUIRED)
 
 tenfold_layer(simd numeric)
-target_link_libraries(tenfold_simd PRIVATE hwy::hwy)
+target_link_libraries(tenfold_simd PRIVATE hwy::hwy ${TENFOLD_SLEEF})
 # Highway includes each kernel once per target, so they cannot share a translation unit. And the
 # inexact flag is read and cleared out of line, so that no arithmetic moves past it.
 set_target_properties(tenfold_simd PROPERTIES UNITY_BUILD OFF)

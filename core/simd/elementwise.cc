@@ -4,6 +4,9 @@
 #include <bit>
 #include <cmath>
 
+#include "tenfold/core/simd/division.h"
+#include "tenfold/core/simd/transcendental.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd/elementwise.cc"
 #include "hwy/foreach_target.h"
@@ -15,6 +18,17 @@ namespace tenfold::simd::HWY_NAMESPACE {
 namespace {
 
 using enum Function;
+
+// By repeated squaring. The base is squared only if the result will have that factor.
+template <typename T, typename Bits>
+HWY_INLINE T IntegerPower(T base, Bits exponent, Bits& lost) {
+  T power = (exponent & 1) != 0 ? base : 1;
+  while ((exponent >>= 1) != 0) {
+    lost |= __builtin_mul_overflow(base, base, &base) ? 1 : 0;
+    if ((exponent & 1) != 0) lost |= __builtin_mul_overflow(power, base, &power) ? 1 : 0;
+  }
+  return power;
+}
 
 template <Function kFunction>
 struct Arithmetic {
@@ -30,12 +44,15 @@ struct Arithmetic {
       return (a < b) | (a != a) ? a : b;  // NOLINT(misc-redundant-expression): NaN.
     } else if constexpr (kFunction == kMaximum) {
       return (a > b) | (a != a) ? a : b;  // NOLINT(misc-redundant-expression): NaN.
+    } else if constexpr (kFunction == kSign) {
+      return a > 0 ? T{1} : a == 0 ? T{0} : a <= 0 ? static_cast<T>(-1) : a;
     } else if constexpr (std::is_floating_point_v<T>) {
       return OfFloats(a, b);
     } else if constexpr (sizeof(T) == 1) {
-      return static_cast<T>(kFunction == kAnd  ? (a != 0) & (b != 0)
-                            : kFunction == kOr ? (a | b) != 0
-                                               : a == 0);
+      return static_cast<T>(kFunction == kAnd   ? (a != 0) & (b != 0)
+                            : kFunction == kOr  ? (a | b) != 0
+                            : kFunction == kXor ? (a != 0) != (b != 0)
+                                                : a == 0);
     } else {
       return OfIntegers(a, b, lost);
     }
@@ -49,6 +66,9 @@ struct Arithmetic {
     if (kFunction == kDivide) return a / b;
     if (kFunction == kWeigh) return a == 0 ? 0 : a * b;
     if (kFunction == kSqrt) return std::sqrt(a);
+    if (kFunction == kMinimumNumber) return (a < b) | std::isnan(b) ? a : b;
+    if (kFunction == kMaximumNumber) return (a > b) | std::isnan(b) ? a : b;
+    if (kFunction == kCopySign) return std::copysign(a, b);
     return kFunction == kAbs ? std::abs(a) : -a;
   }
 
@@ -59,7 +79,18 @@ struct Arithmetic {
     const auto y = static_cast<Bits>(b);
     if (kFunction == kAnd) return a & b;
     if (kFunction == kOr) return a | b;
+    if (kFunction == kXor) return a ^ b;
     if (kFunction == kNot) return ~a;
+    if (kFunction == kShiftLeft) return y > kSign ? 0 : static_cast<T>(x << (y & kSign));
+    if (kFunction == kShiftRight) {
+      const T shifted = a >> (y > kSign ? kSign : y);
+      return std::is_signed_v<T> || y <= kSign ? shifted : 0;
+    }
+    if (kFunction == kPower) return IntegerPower(a, y, lost);
+    if (kFunction == kAsExponent) {
+      lost |= x >> kSign;
+      return a;
+    }
     if (kFunction == kNegate) return Arithmetic<kSubtract>::OfIntegers(T{0}, a, lost);
     if (kFunction == kAbs) {
       if (!std::is_signed_v<T>) return a;
@@ -91,7 +122,19 @@ bool ApplyOneOf(Function function, const Tile& a, const Tile& b, const StagedTil
 template <typename T, Function... kMore>
 bool ApplyTo(Function function, const Tile& a, const Tile& b, const StagedTile& out) {
   return ApplyOneOf<T, kAdd, kSubtract, kMultiply, kMinimum, kMaximum, kNegate, kAbs, kEqual, kLess,
-                    kLessEqual, kMore...>(function, a, b, out);
+                    kLessEqual, kSign, kMore...>(function, a, b, out);
+}
+
+template <typename T, Function... kMore>
+bool ApplyToIntegers(Function function, const Tile& a, const Tile& b, const StagedTile& out) {
+  return ApplyTo<T, kAnd, kOr, kXor, kNot, kShiftLeft, kShiftRight, kPower, kMore...>(function, a,
+                                                                                      b, out);
+}
+
+template <typename T, Function... kMore>
+bool ApplyToFloats(Function function, const Tile& a, const Tile& b, const StagedTile& out) {
+  return ApplyTo<T, kDivide, kSqrt, kMinimumNumber, kMaximumNumber, kCopySign, kMore...>(function,
+                                                                                         a, b, out);
 }
 
 // An element of 16 bytes is chosen as two of 8.
@@ -146,17 +189,17 @@ bool ApplyKernel(Function function, DType dtype, std::span<const Tile> operands,
   if (function == kScale) MapDoubles<double, Scale>(a, b, out);
   switch (dtype) {
     case DType::kBool:
-      return ApplyOneOf<uint8_t, kAnd, kOr, kNot>(function, a, b, out);
+      return ApplyOneOf<uint8_t, kAnd, kOr, kXor, kNot>(function, a, b, out);
     case DType::kInt32:
-      return ApplyTo<int32_t, kAnd, kOr, kNot>(function, a, b, out);
+      return ApplyToIntegers<int32_t, kAsExponent>(function, a, b, out);
     case DType::kInt64:
-      return ApplyTo<int64_t, kAnd, kOr, kNot>(function, a, b, out);
+      return ApplyToIntegers<int64_t, kAsExponent>(function, a, b, out);
     case DType::kUint64:
-      return ApplyTo<uint64_t, kAnd, kOr, kNot>(function, a, b, out);
+      return ApplyToIntegers<uint64_t>(function, a, b, out);
     case DType::kFloat32:
-      return ApplyTo<float, kDivide, kSqrt>(function, a, b, out);
+      return ApplyToFloats<float>(function, a, b, out);
     default:
-      return ApplyTo<double, kDivide, kSqrt, kWeigh>(function, a, b, out);
+      return ApplyToFloats<double, kWeigh>(function, a, b, out);
   }
 }
 
@@ -170,6 +213,15 @@ namespace tenfold::simd {
 HWY_EXPORT(ApplyKernel);
 
 bool Apply(Function function, DType dtype, std::span<const Tile> operands, const StagedTile& out) {
+  using enum Function;
+  if (function >= kExponential || (function == kPower && IsFloat(dtype))) {
+    ApplyTranscendental(function, dtype, operands.front(), operands.back(), out);
+    return true;
+  }
+  if (function == kFloorDivide || function == kRemainder ||
+      (function >= kFloor && function <= kRint)) {
+    return ApplyDivision(function, dtype, operands.front(), operands.back(), out);
+  }
   return HWY_DYNAMIC_DISPATCH(ApplyKernel)(function, dtype, operands, out);
 }
 

@@ -16,13 +16,29 @@ enum class Function : uint8_t {
   kMinimum,  // NaN if either is.
   kMaximum,
   kNegate,
-  kAbs,
+  kFloorDivide,  // As in NumPy, an integer divided by 0 is 0.
+  kPower,        // For integers, b is not negative.
+  kAsExponent,   // Of signed integers: a itself. A negative one counts as having wrapped.
+  kAbs,          // The last function whose integer result can wrap.
+  kSign,
+  kRemainder,  // With the sign of b.
   // Of floats.
   kDivide,
   kSqrt,
+  kMinimumNumber,  // NaN only if both are.
+  kMaximumNumber,
+  kCopySign,
+  kFloor,
+  kCeil,
+  kTrunc,
+  kRint,
+  // Of integers. A count that is negative or too large shifts every bit out.
+  kShiftLeft,
+  kShiftRight,
   // Of integers, bit by bit, and of bools.
   kAnd,
   kOr,
+  kXor,
   kNot,
   // These give bools.
   kEqual,
@@ -35,6 +51,22 @@ enum class Function : uint8_t {
   kExp,       // e^a, for a <= 0 or NaN.
   kExponent,  // The unbiased exponent field of a.
   kScale,     // a * 2^b, for an integer b of any size.
+  // Of floats, as transcendental.h has them.
+  kExponential,
+  kExpm1,
+  kLog,
+  kLog1p,
+  kLog2,
+  kLog10,
+  kSin,
+  kCos,
+  kTan,
+  kArcsin,
+  kArccos,
+  kArctan,
+  kTanh,
+  kArctan2,
+  kHypot,
 };
 
 // The dtype in which arithmetic on `dtype` is done: int32, int64, uint64, float32 or float64.

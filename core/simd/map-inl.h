@@ -9,6 +9,7 @@
 
 #include "hwy/highway.h"
 #include "tenfold/core/simd/lookahead.h"
+#include "tenfold/core/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
@@ -63,17 +64,19 @@ HWY_INLINE DoubleVector PowerOfTwo(DoubleVector exponent) {
 }
 
 // Stores kOf(a, b), a vector of `Out`. The last one of a line steps back to stay inside it.
-template <typename Out, auto kOf>
+template <typename Out, auto kOf, typename In = double>
 HWY_NOINLINE void MapDoubles(const Tile a, const Tile b, const StagedTile& out) {
   constexpr int64_t kLanes = hn::MaxLanes(Doubles());
+  const hn::Rebind<In, Doubles> d_in;
   const int64_t length = out.tile.length;
   for (int64_t line = 0; line < out.tile.lines; ++line) {
-    const auto* first = reinterpret_cast<const double*>(a.data + line * a.pitch);
-    const auto* second = reinterpret_cast<const double*>(b.data + line * b.pitch);
+    const auto* first = reinterpret_cast<const In*>(a.data + line * a.pitch);
+    const auto* second = reinterpret_cast<const In*>(b.data + line * b.pitch);
     Out* results = out.Line<Out>(line);
     for (int64_t slot = 0; slot < length; slot += kLanes) {
       const int64_t i = std::min(slot, std::max<int64_t>(length - kLanes, 0));
-      hn::StoreU(kOf(hn::LoadU(Doubles(), first + i), hn::LoadU(Doubles(), second + i)),
+      hn::StoreU(kOf(Widen(Doubles(), hn::LoadU(d_in, first + i)),
+                     Widen(Doubles(), hn::LoadU(d_in, second + i))),
                  hn::Rebind<Out, Doubles>(), results + i);
     }
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "server/methods/job.h"
 #include "server/methods/pairing.h"
+#include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/logical_array.h"
 #include "tenfold/core/source/join_plan.h"
 #include "tenfold/proto/spec.h"
@@ -34,8 +35,8 @@ absl::StatusOr<OpenedArray> BroadcastLike(std::span<const OpenedArray* const> in
 }
 
 absl::StatusOr<OpenedArray> OpenStep(const v1::Expression::Step& step,
-                                     std::span<const OpenedArray> earlier,
-                                     const std::string& field) {
+                                     std::span<const OpenedArray> earlier, const std::string& field,
+                                     Memory& memory) {
   std::vector<const OpenedArray*> inputs;
   std::vector<LogicalType> types;
   TENFOLD_RETURN_IF_ERROR(CheckCount(step.inputs_size(), kMaxExpressionNodes, field + ".inputs"));
@@ -52,10 +53,18 @@ absl::StatusOr<OpenedArray> OpenStep(const v1::Expression::Step& step,
   if (step.dtype() != v1::DTYPE_UNSPECIFIED) {
     TENFOLD_ASSIGN_OR_RETURN(dtype, proto::DecodeDType(step.dtype(), field + ".dtype"));
   }
-  TENFOLD_ASSIGN_OR_RETURN(const LogicalType type, TypeAfterStep(step.function(), types, field));
+  // A list pairs with nothing.
+  const bool has_list = graph::TakesList(step.function()) && inputs.size() == 2;
   const auto field_of = [&](size_t input) { return absl::StrCat(field, ".inputs[", input, "]"); };
-  TENFOLD_ASSIGN_OR_RETURN(const Paired paired, PairAll(inputs, field_of));
-  OpenedArray out{.logical_type = type};
+  TENFOLD_ASSIGN_OR_RETURN(
+      Paired paired, PairAll(std::span(inputs).first(has_list ? 1 : inputs.size()), field_of));
+  if (has_list) {
+    const Array& list = paired.arrays.emplace_back(inputs[1]->array);
+    TENFOLD_RETURN_IF_ERROR(memory.GrowNow(graph::KeyIndex::BytesFor(ElementCount(list.shape()))));
+  }
+  OpenedArray out;
+  TENFOLD_ASSIGN_OR_RETURN(out.logical_type,
+                           TypeAfterStep(step.function(), paired.arrays, types, field));
   TENFOLD_ASSIGN_OR_RETURN(out.array, ApplyStep(step.function(), paired.arrays, dtype, field));
   SetAxes(paired.axes, out);
   return out;
@@ -274,7 +283,7 @@ absl::StatusOr<OpenedArray> Opener::OpenExpression(const v1::Expression& express
                                proto::DecodeScalar(node.scalar(), name + ".scalar"));
       value.array = Array::Number(number);
     } else if (node.has_step()) {
-      TENFOLD_ASSIGN_OR_RETURN(value, OpenStep(node.step(), nodes, name + ".step"));
+      TENFOLD_ASSIGN_OR_RETURN(value, OpenStep(node.step(), nodes, name + ".step", scope_.memory));
       ++job_.reads_and_steps;
     } else {
       return InvalidField(name, "it has no kind; set operand, scalar or step");

@@ -76,8 +76,7 @@ def test_what_cannot_be_lazy_says_so(client):
     x = lazy([1.0])
     for call, message in (
         (lambda: bool(x > 0), "no truth value"),
-        (lambda: x**3, r"only power is \*\* 2"),
-        (lambda: np.exp(x), "np.exp cannot be lazy"),
+        (lambda: np.cbrt(x), "np.cbrt cannot be lazy"),
         (lambda: x + np.ones(2) + np.ones(3), "broadcast"),
         (lambda: functools.reduce(operator.add, [x] * 2000), "at most 256"),
         (lambda: tenfold.concatenate([x, [[1]]]), "part 1 has shape"),

@@ -10,8 +10,8 @@ import numpy as np
 
 from tenfold._client import Client
 from tenfold._dtypes import Array
+from tenfold._functions import isfinite
 from tenfold._inference import Node, TensorType
-from tenfold._steps import isfinite
 from tenfold._tensor import lazy
 from tenfold.dask._engines import Engines, reopened
 

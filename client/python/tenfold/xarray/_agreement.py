@@ -11,8 +11,8 @@ import xarray as xr
 
 from tenfold._client import client_on
 from tenfold._errors import Error, make_error
+from tenfold._functions import minimum
 from tenfold._labels import rounding_of
-from tenfold._steps import minimum
 from tenfold.xarray._file import Reader, shown
 from tenfold.xarray._file_array import lazy_array_of
 from tenfold.xarray._labels import common_labels, positions
