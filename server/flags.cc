@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <limits>
-#include <map>
+#include <optional>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -13,21 +13,9 @@
 namespace tenfold::server {
 namespace {
 
-// "64MiB", "1.5 GiB", "2GB", "512Mi" or a plain number.
-int64_t ParseSize(const std::string& flag, const std::string& text) {
-  static const std::map<std::string, double> kUnits = {
-      {"", 1},        {"k", 1e3},     {"m", 1e6},     {"g", 1e9},    {"t", 1e12},
-      {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}};
-  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
-  std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(digits)));
-  if (name.ends_with('b')) name.pop_back();
-  const auto unit = kUnits.find(name);
-  double number = 0;
-  if (unit == kUnits.end() || !absl::SimpleAtod(text.substr(0, digits), &number) ||
-      number * unit->second >= 0x1p62) {
-    throw CLI::ValidationError(flag, Quoted(text) + " is not a size, such as 64MiB or 1.5GiB");
-  }
-  return static_cast<int64_t>(number * unit->second);
+int64_t SizeOfFlag(const std::string& flag, const std::string& text) {
+  if (const std::optional<int64_t> size = ParseSize(text)) return *size;
+  throw CLI::ValidationError(flag, Quoted(text) + " is not a size, such as 64MiB or 1.5GiB");
 }
 
 // "30s", "1h30m", "250ms" or a plain number of seconds. gRPC takes milliseconds as an int.
@@ -54,7 +42,7 @@ class Flags {
 
   void Size(const std::string& flag, int64_t& value, const char* help) {
     Add(flag, "SIZE", Shown(value), help,
-        [&value, flag](const std::string& text) { value = ParseSize(flag, text); });
+        [&value, flag](const std::string& text) { value = SizeOfFlag(flag, text); });
   }
 
   template <typename Integer>
@@ -116,7 +104,10 @@ void Declare(Flags flags, Options& options) {
   flags.Count("--threads", options.threads, 4096, "Threads that compute; 0 is one per CPU");
   flags.Text("--data-root", options.data_root, "DIR", "Lets callers read the files under DIR");
   flags.List("--mount", options.mounts, "NAME=LOCATION",
-             "Lets callers read a directory, s3:// or http(s):// location by that name");
+             "Lets callers read a directory, s3:// or http(s):// location by that name; "
+             "options such as #profile=NAME or #immutable follow it");
+  flags.Time("--mount-check-interval", options.mount_check_interval,
+             "How often each mount is checked");
   flags.Text("--log-level", options.log_level, "LEVEL",
              "debug (every call), info, warning or error");
 
@@ -126,7 +117,7 @@ void Declare(Flags flags, Options& options) {
   flags.Text("--tls-client-ca", options.tls_client_ca, "FILE",
              "Requires client certificates that these PEM authorities signed");
   flags.Text("--token-file", options.token_file, "FILE",
-             "Requires one of its bearer tokens, one a line");
+             "Requires one of its bearer tokens, one a line with its name, mounts and limits");
   flags.Time("--reload-interval", options.reload_interval, "How often those files are read again");
   flags.Switch("--insecure", options.insecure, "Serves beyond loopback without TLS or credentials");
 

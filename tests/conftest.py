@@ -1,12 +1,18 @@
 """Fixtures for every Python test: live servers from build/bin, and the installed wheels."""
 
 import contextlib
+import os
 
 import grpc  # noqa: F401  (conda-forge's aborts if it is imported after JAX)
 import pytest
 
 from tests.support.servers import Server
 from tests.support.wheels import Installation, build_wheels
+
+# No test may sign with the keys of whoever runs it, or ask for any.
+for variable in [name for name in os.environ if name.startswith("AWS_") and "CA_" not in name]:
+    del os.environ[variable]
+os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,16 @@
 #include <vector>
 
 #include "tenfold/core/tensor/float_modes.h"
+#include "tenfold/core/tensor/storage_meter.h"
 #include "tenfold/core/tensor/wait_scope.h"
 
 namespace tenfold::engine {
 
 void Tasks::ForEach(int64_t count, absl::FunctionRef<absl::Status(int64_t)> task,
                     std::optional<absl::FunctionRef<void(int64_t)>> await_input) {
+  StorageMeter* const meter = StorageMeter::Current();
   const auto run = [&](int64_t index) {
+    const StorageMeter::Scope metering(meter, /*computes=*/true);
     const DefaultFloatEnvironment environment;
     const WaitScope waits(context_.check_stop);
     absl::Status status = CheckStop();
@@ -46,10 +49,12 @@ void AwaitTogether(size_t count, absl::FunctionRef<void(size_t)> task) {
   constexpr size_t kMostThreads = 48;
   std::atomic<size_t> next = 0;
   const WaitScope::Check check_stop = WaitScope::Current();
+  StorageMeter* const meter = StorageMeter::Current();
   std::once_flag failed;
   std::exception_ptr failure;
   const auto work = [&] {
     const WaitScope scope(check_stop);
+    const StorageMeter::Scope metering(meter, /*computes=*/false);
     try {
       for (size_t index = next++; index < count; index = next++) task(index);
     } catch (...) {

@@ -32,8 +32,8 @@ class Tasks {
 };
 
 // Runs tasks that mostly wait for a network side by side, on threads that are not the pool's, so
-// that they share their round trips. They see the caller's WaitScope. It throws what the first task
-// threw.
+// that they share their round trips. They see the caller's WaitScope and StorageMeter. It throws
+// what the first task threw.
 void AwaitTogether(size_t count, absl::FunctionRef<void(size_t)> task);
 
 }  // namespace tenfold::engine

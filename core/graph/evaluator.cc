@@ -8,6 +8,7 @@
 #include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/simd/transpose.h"
 #include "tenfold/core/tensor/saturating.h"
+#include "tenfold/core/tensor/storage_meter.h"
 
 namespace tenfold::graph {
 namespace {
@@ -58,6 +59,7 @@ absl::StatusOr<Tile> ReadTile(const TensorView& tensor, const Addressing& addres
     const int64_t reach = (line_range.count - 1) * step;
     const int64_t start = first + std::min<int64_t>(reach, 0);
     if (const std::byte* memory = tensor.bytes->InPlace(start, std::abs(reach) + line_bytes)) {
+      if (tensor.bytes->may_block()) StorageMeter::NoteMapped(line_range.count * line_bytes);
       tile.data = memory + (first - start);
       return tile;
     }

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "tenfold/core/io/file_source.h"
+#include "tenfold/core/tensor/storage_meter.h"
 
 namespace tenfold {
 namespace {
@@ -48,6 +49,8 @@ absl::StatusOr<RegularFile> OpenRegular(int directory, const std::string& name, 
 }
 
 absl::Status RegularFile::Read(int64_t offset, std::span<std::byte> out) const {
+  if (StorageMeter* meter = StorageMeter::Current()) meter->AddRequest(std::ssize(out));
+  const StorageMeter::Wait waiting;
   while (!out.empty()) {
     const ssize_t got = pread(descriptor.get(), out.data(), out.size(), offset);
     if (got < 0 && errno == EINTR) continue;

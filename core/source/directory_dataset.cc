@@ -42,7 +42,9 @@ LruCache<format::ZarrVersion>& KnownZarrStores() {
   return ProcessCache<format::ZarrVersion, 1 << 20>();
 }
 
-std::string ZarrStoreId(const Place& place) { return place.root + "\n" + place.key; }
+std::string ZarrStoreId(const Place& place) {
+  return place.root + "\n" + place.login + "\n" + place.key;
+}
 
 void RememberZarrStore(const Place& place, format::ZarrVersion version) {
   if (!place.store->is_remote()) return;

@@ -70,10 +70,7 @@ absl::Status ForEachPart(size_t count, bool waits, absl::FunctionRef<absl::Statu
 }
 
 absl::StatusOr<std::vector<Part>> FindParts(const Places& places, const SourceSpec& spec) {
-  if (places.empty()) {
-    return absl::FailedPreconditionError(
-        "this server reads no files; start it with --data-root or --mount");
-  }
+  TENFOLD_RETURN_IF_ERROR(places.CheckAny());
   if (spec.paths.empty()) return InvalidField("path", "give a path");
   if (spec.concat.empty() && (spec.paths.size() > 1 || !spec.more_concat.empty())) {
     return InvalidField("concat", "several files need a dimension along which to join them");

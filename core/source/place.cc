@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <set>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -18,12 +20,6 @@
 
 namespace tenfold::source {
 namespace {
-
-bool IsMountName(const std::string& text) {
-  return !text.empty() && std::ranges::all_of(text, [](char letter) {
-    return absl::ascii_isalnum(letter) || letter == '_' || letter == '-';
-  });
-}
 
 bool IsUrl(const std::string& text) {
   const size_t end = text.find("://");
@@ -38,20 +34,23 @@ std::string LocalRoot(const std::string& directory) {
   return absl::StrCat(host.data(), " ", info.st_dev, " ", info.st_ino);
 }
 
-absl::StatusOr<Place> PlaceAt(const std::string& location, const WebSettings& web) {
+absl::StatusOr<Place> PlaceAt(const std::string& location, const S3Choices& s3, WebSettings web,
+                              const std::shared_ptr<StoreTally>& tally) {
   if (location.starts_with("s3://")) {
-    const S3Settings settings = S3Settings::FromEnvironment();
+    TENFOLD_ASSIGN_OR_RETURN(const S3Settings settings, S3Settings::Resolve(s3, tally));
     TENFOLD_ASSIGN_OR_RETURN(SharedStore store, S3Store(location, settings));
-    return Place{std::move(store), settings.endpoint + " " + location, settings.access_key};
+    return Place{std::move(store), settings.endpoint + " " + location,
+                 settings.credentials != nullptr ? settings.credentials->id() : ""};
   }
   if (location.starts_with("http://") || location.starts_with("https://")) {
+    web.tally = tally;
     TENFOLD_ASSIGN_OR_RETURN(SharedStore store, WebStore(location, web));
     return Place{std::move(store), location};
   }
   if (IsUrl(location)) {
     return absl::InvalidArgumentError("the schemes that are read are s3, http and https");
   }
-  TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(location));
+  TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(location, tally));
   return Place{std::move(store), LocalRoot(location)};
 }
 
@@ -78,8 +77,9 @@ absl::StatusOr<Place> PlaceOfUrl(const std::string& url) {
       url.substr(0, query) + (url.find('/', url.find("//") + 2) < query ? "" : "/");
   const size_t key = is_bucket ? UrlOrigin(address).size() + 1 : LastNameOf(address);
   const std::string name = address.substr(key);
-  TENFOLD_ASSIGN_OR_RETURN(Place place, PlaceAt(address.substr(0, key) + url.substr(query),
-                                                {.roams = true, .spelled_name = name}));
+  TENFOLD_ASSIGN_OR_RETURN(Place place, PlaceAt(address.substr(0, key) + url.substr(query), {},
+                                                {.roams = true, .spelled_name = name}, nullptr));
+  place.may_write = is_bucket;
   TENFOLD_ASSIGN_OR_RETURN(place.key, RemoteKey(is_bucket ? name : UrlDecoded(name)));
   place.shown = PathAsShown(url);
   place.userinfo = UrlUserinfo(url);
@@ -87,11 +87,12 @@ absl::StatusOr<Place> PlaceOfUrl(const std::string& url) {
   return place;
 }
 
-// A web server's location may end with "#redirect=URL", any number of times.
-absl::StatusOr<Place> PlaceOfMount(const std::string& location) {
-  if (!IsWebAddress(location)) return PlaceAt(location, {});
-  const std::vector<std::string> parts = absl::StrSplit(location, "#redirect=");
-  return PlaceAt(parts[0], {.redirects = {parts.begin() + 1, parts.end()}});
+absl::StatusOr<Place> PlaceOfMount(Mount mount) {
+  TENFOLD_ASSIGN_OR_RETURN(
+      Place place, PlaceAt(mount.location, mount.s3, {.redirects = mount.redirects}, mount.tally));
+  place.may_write = mount.is_writable;
+  place.mount = std::make_shared<Mount>(std::move(mount));
+  return place;
 }
 
 absl::StatusOr<Place> Inside(Place place, const std::string& path) {
@@ -111,13 +112,10 @@ absl::StatusOr<Place> Inside(Place place, const std::string& path) {
 }  // namespace
 
 Place Place::Child(std::string_view name) const {
-  return {store,
-          root,
-          login,
-          JoinKey(key, name),
-          shown.ends_with(':') ? shown + std::string(name) : JoinKey(shown, name),
-          query,
-          userinfo};
+  Place child = *this;
+  child.key = JoinKey(key, name);
+  child.shown = shown.ends_with(':') ? shown + std::string(name) : JoinKey(shown, name);
+  return child;
 }
 
 std::string Place::Path() const {
@@ -130,28 +128,58 @@ absl::StatusOr<Places> Places::Create(const SourceOptions& options) {
   Places places;
   places.trusted_ = options.trusted;
   if (!options.data_root.empty()) {
-    TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(options.data_root));
-    places.unmounted_ = Place{std::move(store), LocalRoot(options.data_root)};
+    const auto mount = std::make_shared<Mount>(Mount{kDataRootName, options.data_root});
+    TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(mount->location, mount->tally));
+    places.unmounted_ = Place{std::move(store), LocalRoot(mount->location)};
+    places.unmounted_->mount = mount;
   } else if (options.trusted) {
     places.unmounted_ = Place{FileSystemStore(), LocalRoot("/"), "unconfined"};
     places.confined_ = false;
   }
-  for (const std::string& mount : options.mounts) {
-    const std::string name = mount.substr(0, mount.find('='));
-    if (!IsMountName(name) || name.size() + 1 >= mount.size()) {
-      return absl::InvalidArgumentError(
-          "a mount is NAME=LOCATION, and its name has only letters, digits, '_' and '-'");
-    }
-    const absl::StatusOr<Place> place = PlaceOfMount(mount.substr(name.size() + 1));
+  if (places.unmounted_) places.unmounted_->may_write = options.trusted;
+  for (const std::string& text : options.mounts) {
+    TENFOLD_ASSIGN_OR_RETURN(const Mount mount, ParseMount(text));
+    const absl::StatusOr<Place> place = PlaceOfMount(mount);
     if (!place.ok()) {
       return absl::Status(place.status().code(),
-                          "mount " + Quoted(name) + ": " + CauseOf(place.status()));
+                          "mount " + Quoted(mount.name) + ": " + CauseOf(place.status()));
     }
-    if (!places.mounts_.emplace(name, *place).second) {
-      return absl::InvalidArgumentError("two mounts are named " + Quoted(name));
+    if (!places.mounts_.emplace(mount.name, *place).second) {
+      return absl::InvalidArgumentError("two mounts are named " + Quoted(mount.name));
     }
   }
   return places;
+}
+
+absl::StatusOr<Places> Places::For(const SourceRights& rights) const {
+  Places own;
+  own.is_restricted_ = rights.mounts.has_value();
+  own.identity_ = rights.caller;
+  std::set<std::string> unknown = rights.mounts.value_or(std::set<std::string>());
+  for (Place& place : roots()) {
+    const std::string name = place.mount->name;
+    if (own.is_restricted_ && unknown.erase(name) == 0) continue;
+    absl::StrAppend(&own.identity_, " ", name);
+    absl::StrAppend(&place.login, "\n", rights.caller);
+    place.may_write &= !rights.is_read_only;
+    (name == kDataRootName ? own.unmounted_.emplace() : own.mounts_[name]) = std::move(place);
+  }
+  if (unknown.empty()) return own;
+  return absl::InvalidArgumentError("it names a mount that the server does not have");
+}
+
+absl::Status Places::CheckAny() const {
+  if (unmounted_ || !mounts_.empty()) return absl::OkStatus();
+  if (is_restricted_) return absl::PermissionDeniedError("this token may read no files");
+  return absl::FailedPreconditionError(
+      "this server reads no files; start it with --data-root or --mount");
+}
+
+std::vector<Place> Places::roots() const {
+  std::vector<Place> roots;
+  if (unmounted_ && confined_) roots.push_back(*unmounted_);
+  for (const auto& mount : mounts_) roots.push_back(mount.second);
+  return roots;
 }
 
 std::vector<std::string> Places::mount_names() const {
@@ -172,6 +200,11 @@ absl::StatusOr<Place> Places::Find(const std::string& path) const {
   const size_t colon = path.find(':');
   const auto mount = colon < path.size() ? mounts_.find(path.substr(0, colon)) : mounts_.end();
   if (mount == mounts_.end() && !unmounted_) {
+    if (is_restricted_) {
+      return absl::PermissionDeniedError(
+          "this token reads only its own mounts; write NAME:path, where NAME is one of them: " +
+          absl::StrJoin(mount_names(), ", "));
+    }
     return absl::FailedPreconditionError(
         "the server has no --data-root; write NAME:path, where NAME is one of its mounts: " +
         absl::StrJoin(mount_names(), ", "));
@@ -182,6 +215,11 @@ absl::StatusOr<Place> Places::Find(const std::string& path) const {
   if (confined_) return Inside(std::move(place), path);
   place.key = path;
   return place;
+}
+
+absl::Status CheckMount(const Place& root) {
+  const std::string& probe = root.mount->probe;
+  return probe.empty() ? root.store->Check() : root.store->Stat(probe).status();
 }
 
 }  // namespace tenfold::source

@@ -5,8 +5,10 @@
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/io/shown_path.h"
 #include "tenfold/core/source/join.h"
 #include "tenfold/core/tensor/retry.h"
+#include "tenfold/core/tensor/storage_meter.h"
 
 namespace tenfold {
 namespace {
@@ -119,19 +121,40 @@ absl::StatusOr<SourceListing> ListNames(std::span<const Part> parts, MemoryCharg
   return listing;
 }
 
-std::string KeyOfJoin(const SourceSpec& spec, const std::string& name, const std::string& version) {
+// A plan describes its files to whoever finds it, so the key says who may.
+std::string KeyOfJoin(const source::Places& places, const SourceSpec& spec, const std::string& name,
+                      const std::string& version) {
   const RawFormat raw = spec.raw.value_or(RawFormat{});
-  return absl::StrCat(version, " ",
+  return absl::StrCat(places.identity(), "\n", version, " ",
                       absl::HashOf(spec.paths, name, spec.concat, spec.more_concat, spec.overlap,
                                    spec.decode.has_value(), spec.decode.value_or(false),
                                    spec.raw.has_value(), raw.byte_offset, raw.big_endian));
 }
 
+// For the call's line in the log.
+void NoteSources(const SourceSpec& spec) {
+  if (StorageMeter::Current() == nullptr) return;
+  constexpr size_t kMostBytes = 512;
+  const std::string name = spec.name.empty() ? "" : "::" + spec.name.substr(0, kMostBytes);
+  for (const std::string& path : spec.paths) {
+    StorageMeter::NoteSource(PathAsShown(path).substr(0, kMostBytes) + name);
+  }
+}
+
 }  // namespace
 
+// What all callers' entries lie in.
+struct Sources::Caches {
+  explicit Caches(int64_t bytes) : headers(bytes), joins(bytes / 2) {}
+
+  source::HeaderCache headers;
+  // Apart from the headers, so that opening a join's files cannot push its plan out.
+  LruCache<JoinPlan> joins;
+};
+
 struct Sources::State {
-  State(source::Places found, int64_t cache_bytes)
-      : places(std::move(found)), cache(cache_bytes), joins(cache_bytes / 2) {}
+  State(source::Places found, std::shared_ptr<Caches> shared)
+      : places(std::move(found)), caches(std::move(shared)) {}
 
   // `given_name` is what a later call will ask for, which may be "".
   absl::StatusOr<OpenedArray> OpenJoined(source::Joiner& joiner, const Part& first,
@@ -141,7 +164,8 @@ struct Sources::State {
     TENFOLD_RETURN_IF_ERROR(CheckVersion(joined.version, spec, first));
     if (joined.plan != nullptr) {
       const std::string& version = spec.version.empty() ? joined.plan->version : spec.version;
-      joins.Put(KeyOfJoin(spec, given_name, version), joined.plan, joined.plan->held_bytes());
+      joins.Put(KeyOfJoin(places, spec, given_name, version), joined.plan,
+                joined.plan->held_bytes());
     }
     joined.opened.join = std::move(joined.plan);
     return std::move(joined.opened);
@@ -262,17 +286,25 @@ struct Sources::State {
   }
 
   source::Places places;
-  source::HeaderCache cache;
-  // Apart from the headers, so that opening a join's files cannot push its plan out.
-  LruCache<JoinPlan> joins;
+  const std::shared_ptr<Caches> caches;
+  source::HeaderCache& cache = caches->headers;
+  LruCache<JoinPlan>& joins = caches->joins;
 };
 
 absl::StatusOr<Sources> Sources::Create(const SourceOptions& options) {
   TENFOLD_ASSIGN_OR_RETURN(source::Places places, source::Places::Create(options));
-  return Sources(std::make_shared<State>(std::move(places), options.cache_bytes));
+  return Sources(
+      std::make_shared<State>(std::move(places), std::make_shared<Caches>(options.cache_bytes)));
 }
 
-bool Sources::enabled() const { return !state_->places.empty(); }
+absl::StatusOr<Sources> Sources::For(const SourceRights& rights) const {
+  TENFOLD_ASSIGN_OR_RETURN(source::Places places, state_->places.For(rights));
+  return Sources(std::make_shared<State>(std::move(places), state_->caches));
+}
+
+const source::Places& Sources::places() const { return state_->places; }
+
+bool Sources::enabled() const { return state_->places.CheckAny().ok(); }
 
 std::vector<std::string> Sources::mount_names() const { return state_->places.mount_names(); }
 
@@ -283,6 +315,7 @@ bool Sources::IsRemote(const std::string& path) const {
 
 absl::StatusOr<OpenedArray> Sources::Open(const SourceSpec& spec, std::string_view field,
                                           const MemoryMeter& meter) const {
+  NoteSources(spec);
   absl::StatusOr<OpenedArray> opened = state_->Open(spec, meter);
   if (opened.ok()) return opened;
   const absl::Status& error = opened.status();
@@ -297,13 +330,14 @@ absl::StatusOr<OpenedArray> Sources::Open(const SourceSpec& spec, std::string_vi
 
 std::shared_ptr<const JoinPlan> Sources::FindJoin(const SourceSpec& spec) const {
   if (spec.version.empty()) return nullptr;
-  return state_->joins.Find(KeyOfJoin(spec, spec.name, spec.version));
+  return state_->joins.Find(KeyOfJoin(state_->places, spec, spec.name, spec.version));
 }
 
 absl::StatusOr<OpenedArray> Sources::OpenCells(const SourceSpec& spec, const JoinPlan& plan,
                                                std::span<const size_t> cells,
                                                std::string_view field,
                                                const MemoryMeter& meter) const {
+  NoteSources(spec);
   absl::StatusOr<OpenedArray> opened = state_->OpenCells(spec, plan, cells, meter);
   if (opened.ok()) return opened;
   if (IsPassing(opened.status())) return Under(field, opened.status());
@@ -313,6 +347,7 @@ absl::StatusOr<OpenedArray> Sources::OpenCells(const SourceSpec& spec, const Joi
 
 absl::StatusOr<SourceListing> Sources::List(const SourceSpec& spec, std::string_view field,
                                             const ListOptions& options) const {
+  NoteSources(spec);
   absl::StatusOr<SourceListing> listing = state_->List(spec, options);
   if (listing.ok()) return listing;
   return Under(field, listing.status());

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ namespace tenfold {
 namespace source {
 struct JoinPlan;
 struct Origin;
+class Places;
 }  // namespace source
 
 // Which array is meant. The members are those of FileTensor in the API.
@@ -70,14 +72,20 @@ struct ListOptions {
 };
 
 struct SourceOptions {
-  std::string data_root;  // Where paths without a mount lie. Empty for none.
-  std::vector<std::string>
-      mounts;  // Each is "NAME=LOCATION": a directory, s3://, http:// or https://.
+  std::string data_root;            // Where paths without a mount lie. Empty for none.
+  std::vector<std::string> mounts;  // Each is "NAME=LOCATION#option...", as mount.h says.
   // For callers inside the process: a URL opens directly, and so does any path unless there is a
   // data root. Never set it for remote callers.
   bool trusted = false;
   // About the most that cached headers take. The plans of joins take up to half as much again.
   int64_t cache_bytes = int64_t{32} << 20;
+};
+
+// What one remote caller may do.
+struct SourceRights {
+  std::string caller;  // Its name, which has no spaces. What is cached for one serves no other.
+  std::optional<std::set<std::string>> mounts;  // "." is the data root. Without a set, all.
+  bool is_read_only = false;
 };
 
 // Copies share the places and the cache. The calls may wait for a disk or a network. Their errors
@@ -87,7 +95,11 @@ class Sources {
   // Reaches no network.
   static absl::StatusOr<Sources> Create(const SourceOptions& options);
 
-  // Whether any path can be opened. If not, the calls are FAILED_PRECONDITION.
+  // The same sources as one caller sees them. Its entries share the room in the caches.
+  [[nodiscard]] absl::StatusOr<Sources> For(const SourceRights& rights) const;
+
+  [[nodiscard]] const source::Places& places() const;
+  // Whether any path can be opened.
   [[nodiscard]] bool enabled() const;
   [[nodiscard]] std::vector<std::string> mount_names() const;
   // Whether opening the path waits for a network. It reaches none itself.
@@ -112,6 +124,7 @@ class Sources {
                                                    const ListOptions& options = {}) const;
 
  private:
+  struct Caches;
   struct State;
   explicit Sources(std::shared_ptr<State> state) : state_(std::move(state)) {}
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include "tenfold/core/tensor/storage_meter.h"
 
 namespace tenfold {
 namespace {
@@ -208,6 +209,7 @@ absl::Status ChangeWatch::Prove() {
         "it has too many chunks to tell whether they changed while they were read; reduce it in "
         "parts");
   }
+  const StorageMeter::Wait waiting;
   std::this_thread::sleep_until(start_ + std::chrono::duration<double>(news.settling_seconds));
   return AskAgain(/*for_objects=*/true);
 }

@@ -18,6 +18,7 @@
 #include "tenfold/core/store/transfer.h"
 #include "tenfold/core/store/url.h"
 #include "tenfold/core/tensor/mutex.h"
+#include "tenfold/core/tensor/storage_meter.h"
 #include "tenfold/core/tensor/wait_scope.h"
 
 namespace tenfold {
@@ -77,8 +78,9 @@ class HttpLoop {
       curl_multi_perform(multi_.get(), &running);
       EndExchanges();
       TakeArrivals();
-      HttpClock::duration pause = WakeRetries();
+      WakeRetries();
       StartExchanges();
+      HttpClock::duration pause = TimeToNextRetry();
       // A request that is given up does not wake the loop.
       if (running_ > 0) pause = std::min<HttpClock::duration>(pause, std::chrono::seconds(1));
       const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(pause).count();
@@ -126,22 +128,24 @@ class HttpLoop {
     }
   }
 
-  // Returns how long it is until the next is due.
-  HttpClock::duration WakeRetries() {
+  void WakeRetries() {
     const HttpClock::time_point now = HttpClock::now();
-    HttpClock::duration pause = std::chrono::minutes(1);
     for (auto next = resting_.begin(); next != resting_.end();) {
       const auto transfer = next++;
       if (transfer->is_given_up()) {
         resting_.erase(transfer);
-      } else if (transfer->not_before() > now) {
-        pause = std::min(pause, transfer->not_before() - now);
-      } else {
+      } else if (transfer->not_before() <= now) {
         std::list<Transfer>& waiting = LaneOf(*transfer).waiting;
         waiting.splice(waiting.begin(), resting_, transfer);
       }
     }
-    return pause;
+  }
+
+  [[nodiscard]] HttpClock::duration TimeToNextRetry() const {
+    const HttpClock::time_point now = HttpClock::now();
+    HttpClock::time_point next = now + std::chrono::minutes(1);
+    for (const Transfer& transfer : resting_) next = std::min(next, transfer.not_before());
+    return std::max(next, now) - now;
   }
 
   // Whether the lane has a request that may start now.
@@ -163,11 +167,15 @@ class HttpLoop {
       Lanes::value_type* const entry = by_running.extract(by_running.begin()).mapped();
       auto& [id, lane] = *entry;
       if (!HasTurn(id.first, lane)) continue;
-      lane.running.splice(lane.running.end(), lane.waiting, lane.waiting.begin());
-      lane.running.back().Prepare();
-      curl_multi_add_handle(multi_.get(), lane.running.back().handle());
-      ++running_;
-      ++running_by_origin_[id.first];
+      if (lane.waiting.front().TakeKeys(jitter_(random_))) {
+        lane.running.splice(lane.running.end(), lane.waiting, lane.waiting.begin());
+        lane.running.back().Prepare();
+        curl_multi_add_handle(multi_.get(), lane.running.back().handle());
+        ++running_;
+        ++running_by_origin_[id.first];
+      } else {
+        resting_.splice(resting_.begin(), lane.waiting, lane.waiting.begin());
+      }
       by_running.emplace(lane.running.size(), entry);
     }
     std::erase_if(lanes_, [](const Lanes::value_type& lane) {
@@ -196,9 +204,12 @@ PendingResponse StartGet(HttpRequest request) {
   std::promise<absl::StatusOr<HttpResponse>> result;
   const auto future =
       std::make_shared<std::shared_future<absl::StatusOr<HttpResponse>>>(result.get_future());
-  HttpLoop::OfThisProcess().Add(
-      Transfer(std::move(request), std::move(result), future, WaitScope::CurrentCall()));
+  StorageMeter* const meter = StorageMeter::Current();
+  HttpLoop::OfThisProcess().Add(Transfer(std::move(request), std::move(result), future,
+                                         WaitScope::CurrentCall(),
+                                         meter != nullptr ? meter->shared_from_this() : nullptr));
   return [future]() -> absl::StatusOr<HttpResponse> {
+    const StorageMeter::Wait waiting;
     const WaitScope::Check check_stop = WaitScope::Current();
     while (check_stop && future->wait_for(kStopCheckPeriod) == std::future_status::timeout) {
       TENFOLD_RETURN_IF_ERROR(check_stop());

@@ -4,10 +4,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "tenfold/core/store/credentials.h"
 #include "tenfold/core/store/response.h"
+#include "tenfold/core/store/tally.h"
 
 namespace tenfold {
 
@@ -19,10 +22,12 @@ struct HttpRequest {
   // or with none, the redirect is its response.
   std::vector<std::string> redirect_prefixes;
   std::string certificates;  // A file of trusted authorities, or "" for the system's.
-  // For AWS Signature Version 4, if there is a key.
+  bool avoids_proxies = false;
+  std::string form;  // If not empty, the request is a POST of these URL-encoded fields.
+  // If there are credentials, each exchange has AWS Signature Version 4 by the keys of that moment.
   std::string region;
-  std::string access_key;
-  std::string secret_key;
+  std::shared_ptr<Credentials> credentials;
+  std::shared_ptr<StoreTally> tally;  // If set, each exchange counts there.
   // Given a refusal, it may change the request and return true, to have that sent instead. It is
   // heeded once, and runs on the background thread.
   std::function<bool(const HttpResponse&, HttpRequest&)> reroute;
@@ -31,7 +36,8 @@ struct HttpRequest {
 // Waits, any number of times, or until the thread's WaitScope says to stop. Destroying every copy
 // gives the request up. Errors hold no address.
 using PendingResponse = std::function<absl::StatusOr<HttpResponse>()>;
-// The request counts toward the share of the call whose WaitScope this thread is in.
+// The request counts toward the share of the call whose WaitScope this thread is in, and toward
+// this thread's StorageMeter.
 PendingResponse StartGet(HttpRequest request);
 
 }  // namespace tenfold

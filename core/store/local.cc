@@ -9,7 +9,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <optional>
+#include <type_traits>
+#include <utility>
 
 #include "tenfold/core/io/data_root.h"
 #include "tenfold/core/io/file_source.h"
@@ -59,13 +62,22 @@ bool HasSameBytes(const std::string& version, const std::string& later) {
   return version == later || Fingerprint(version).Matches(Fingerprint(later));
 }
 
+// As opposed to an error that comes of the path or of the file.
+bool IsSystemFault(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsInternal(status) || absl::IsUnknown(status) ||
+         absl::IsResourceExhausted(status);
+}
+
 class LocalStore final : public Store, public std::enable_shared_from_this<LocalStore> {
  public:
-  explicit LocalStore(std::optional<DataRoot> root) : root_(std::move(root)) {}
+  LocalStore(std::optional<DataRoot> root, std::string location, std::shared_ptr<StoreTally> tally)
+      : root_(std::move(root)), location_(std::move(location)), tally_(std::move(tally)) {}
 
   [[nodiscard]] std::vector<PendingRead> Start(std::span<const ObjectRead> reads) const override {
     std::vector<PendingRead> pending;
-    for (const ObjectRead& read : reads) pending.emplace_back([this, read] { return Now(read); });
+    for (const ObjectRead& read : reads) {
+      pending.emplace_back([this, read] { return Tallied([&] { return Now(read); }); });
+    }
     return pending;
   }
 
@@ -142,16 +154,43 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
   }
 
   [[nodiscard]] absl::StatusOr<Object> Open(const std::string& key) const override {
-    TENFOLD_ASSIGN_OR_RETURN(RegularFile file, OpenObject(key));
+    TENFOLD_ASSIGN_OR_RETURN(RegularFile file, Tallied([&] { return OpenObject(key); }));
     ObjectInfo info = InfoOf(file);
     FileSource source =
         SourceOf(std::move(file), [self = shared_from_this(), key] { return self->OpenKey(key); });
     return Object{std::move(source.bytes), std::move(info), source.stamp_tells};
   }
 
+  // The root is held open, so one that was removed, replaced or mounted over would only look empty.
+  [[nodiscard]] absl::Status Check() const override {
+    struct stat named{};
+    struct stat held{};
+    if (stat(location_.c_str(), &named) != 0 || access(location_.c_str(), X_OK) != 0 ||
+        fstat(OpenDirectory("").get(), &held) != 0) {
+      return FileError(errno, "cannot open the directory");
+    }
+    if (named.st_dev == held.st_dev && named.st_ino == held.st_ino) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        "another directory has taken its place; restart the server to read that one");
+  }
+
   [[nodiscard]] bool is_remote() const override { return false; }
 
  private:
+  template <typename Request, typename Answer = std::invoke_result_t<Request>>
+  Answer Tallied(const Request& request) const {
+    if (tally_ == nullptr) return request();
+    const auto start = std::chrono::steady_clock::now();
+    Answer answer = request();
+    int64_t bytes = 0;
+    if constexpr (std::is_same_v<Answer, absl::StatusOr<Blob>>) {
+      if (answer.ok()) bytes = std::ssize(answer->bytes);
+    }
+    tally_->Add(IsSystemFault(answer.status()) ? StoreTally::kFailed : StoreTally::kAnswered, bytes,
+                std::chrono::steady_clock::now() - start);
+    return answer;
+  }
+
   static ObjectInfo InfoOf(const RegularFile& file) {
     return {file.info.st_size, FileVersion(file.info), TimesOf(file.descriptor, file.info)};
   }
@@ -226,15 +265,18 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
   }
 
   std::optional<DataRoot> root_;
+  std::string location_;
+  std::shared_ptr<StoreTally> tally_;
 };
 
 }  // namespace
 
-SharedStore FileSystemStore() { return std::make_shared<LocalStore>(std::nullopt); }
+SharedStore FileSystemStore() { return std::make_shared<LocalStore>(std::nullopt, "/", nullptr); }
 
-absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory) {
+absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory,
+                                           std::shared_ptr<StoreTally> tally) {
   TENFOLD_ASSIGN_OR_RETURN(DataRoot root, DataRoot::Open(directory));
-  return std::make_shared<LocalStore>(std::move(root));
+  return std::make_shared<LocalStore>(std::move(root), directory, std::move(tally));
 }
 
 }  // namespace tenfold

@@ -1,7 +1,11 @@
 // Stores of files. Thread-safe.
 #pragma once
 
+#include <memory>
+#include <string>
+
 #include "tenfold/core/store/store.h"
+#include "tenfold/core/store/tally.h"
 
 namespace tenfold {
 
@@ -10,6 +14,7 @@ SharedStore FileSystemStore();
 
 // The files under a directory, as DataRoot confines them. Of hidden files, only Zarr's metadata can
 // be read.
-absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory);
+absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory,
+                                           std::shared_ptr<StoreTally> tally = nullptr);
 
 }  // namespace tenfold

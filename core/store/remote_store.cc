@@ -97,8 +97,9 @@ absl::Status RemoteStore::RefusalOf(const HttpResponse& response) const {
   if (status == 401 || status == 403) {
     if (is_bucket()) {
       answer +=
-          "; check the AWS_* variables. A requester-pays bucket needs AWS_REQUEST_PAYER=requester. "
-          "Without the right to list a bucket, an absent object is refused too";
+          "; check the credentials. A requester-pays bucket needs AWS_REQUEST_PAYER=requester, or "
+          "#requester-pays on its mount. Without the right to list a bucket, an absent object is "
+          "refused too";
     }
     return absl::PermissionDeniedError(answer);
   }

@@ -3,7 +3,6 @@
 #include <map>
 #include <numeric>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/store/lru_cache.h"
 #include "tenfold/core/store/remote.h"
@@ -24,10 +23,6 @@ struct BucketRegion {
 };
 
 LruCache<BucketRegion>& KnownRegions() { return ProcessCache<BucketRegion, 256 << 10>(); }
-
-bool IsS3Name(const std::string& text) {
-  return !text.empty() && absl::ascii_isalnum(text[0]) && UrlEncoded(text, "") == text;
-}
 
 // The region that a refusal sends its request to, or "". A wrong host gives 301, and a signature
 // for the wrong region 400.
@@ -51,8 +46,8 @@ HttpRequest BucketRequest(const std::shared_ptr<const Bucket>& bucket, const std
   const S3Settings& settings = bucket->settings;
   const std::shared_ptr<const BucketRegion> known = KnownRegions().Find(bucket->Id());
   HttpRequest request{.certificates = settings.certificates,
-                      .access_key = settings.access_key,
-                      .secret_key = settings.secret_key};
+                      .credentials = settings.credentials,
+                      .tally = settings.tally};
   const auto address = [bucket, target](const std::string& region, HttpRequest& to) {
     to.region = region;
     to.url = bucket->settings.BucketUrl(bucket->name, region);
@@ -67,17 +62,12 @@ HttpRequest BucketRequest(const std::shared_ptr<const Bucket>& bucket, const std
     address(region, sent);
     return true;
   };
-  if (!settings.access_key.empty()) {
+  if (settings.credentials != nullptr) {
     // The SHA-256 of an empty body.
     request.headers = {
         "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"};
-    if (!settings.session_token.empty()) {
-      request.headers.push_back("x-amz-security-token: " + settings.session_token);
-    }
   }
-  if (!settings.request_payer.empty()) {
-    request.headers.push_back("x-amz-request-payer: " + settings.request_payer);
-  }
+  if (settings.pays) request.headers.emplace_back("x-amz-request-payer: requester");
   return request;
 }
 
@@ -154,6 +144,10 @@ class BucketStore final : public RemoteStore {
     return infos;
   }
 
+  [[nodiscard]] absl::Status Check() const override {
+    return PageOf(StartPage({{"max-keys", "1"}, {"prefix", prefix_}}), prefix_).status();
+  }
+
  private:
   using Run = std::span<const size_t>;  // Indices of keys, in the keys' order.
 
@@ -217,45 +211,11 @@ class BucketStore final : public RemoteStore {
 
 }  // namespace
 
-S3Settings S3Settings::FromEnvironment() {
-  return {.endpoint = FirstVariable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}),
-          .region = FirstVariable({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1"),
-          .access_key = FirstVariable({"AWS_ACCESS_KEY_ID"}),
-          .secret_key = FirstVariable({"AWS_SECRET_ACCESS_KEY"}),
-          .session_token = FirstVariable({"AWS_SESSION_TOKEN"}),
-          .certificates = FirstVariable({"AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
-          .request_payer = FirstVariable({"AWS_REQUEST_PAYER"})};
-}
-
-std::string S3Settings::BucketUrl(const std::string& bucket,
-                                  const std::string& bucket_region) const {
-  if (!endpoint.empty()) return JoinKey(endpoint, bucket);
-  const std::string amazon =
-      "s3." + bucket_region + ".amazonaws.com" + (bucket_region.starts_with("cn-") ? ".cn/" : "/");
-  // Amazon's certificate does not cover a bucket's name that has dots.
-  if (bucket.find('.') != std::string::npos) return "https://" + amazon + bucket;
-  return "https://" + bucket + "." + amazon;
-}
-
 absl::StatusOr<SharedStore> S3Store(const std::string& root, const S3Settings& settings) {
   constexpr std::string_view kScheme = "s3://";
   const std::string path = root.starts_with(kScheme) ? root.substr(kScheme.size()) : "";
   const std::string bucket = path.substr(0, path.find('/'));
   if (!IsS3Name(bucket)) return absl::InvalidArgumentError("it is not s3://BUCKET/PREFIX");
-  if (!IsS3Name(settings.region)) {
-    return absl::InvalidArgumentError("AWS_REGION is " + Quoted(settings.region));
-  }
-  if (!settings.endpoint.empty() && !IsWebAddress(settings.endpoint)) {
-    return absl::InvalidArgumentError("AWS_ENDPOINT_URL is not an http(s):// URL");
-  }
-  if (settings.access_key.empty() != settings.secret_key.empty()) {
-    return absl::InvalidArgumentError(
-        "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
-  }
-  if (!settings.request_payer.empty() && settings.request_payer != "requester") {
-    return absl::InvalidArgumentError("AWS_REQUEST_PAYER is " + Quoted(settings.request_payer) +
-                                      "; its one value is 'requester'");
-  }
   std::string prefix = path.substr(std::min(bucket.size() + 1, path.size()));
   if (!prefix.empty() && !prefix.ends_with('/')) prefix += '/';
   return std::make_shared<BucketStore>(Bucket{settings, bucket}, std::move(prefix));

@@ -30,6 +30,12 @@ std::string S3ErrorField(std::string_view xml, const char* name) {
   return document.child("Error").child_value(name);
 }
 
+bool S3BlamesKeys(std::string_view xml) {
+  const std::string code = S3ErrorField(xml, "Code");
+  return code == "ExpiredToken" || code == "TokenRefreshRequired" || code == "InvalidToken" ||
+         code == "InvalidAccessKeyId" || code == "SignatureDoesNotMatch";
+}
+
 absl::StatusOr<S3Page> ParseS3Page(std::string_view xml, std::string_view prefix) {
   pugi::xml_document document;
   const bool parsed = document.load_buffer(xml.data(), xml.size());

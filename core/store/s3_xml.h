@@ -12,6 +12,9 @@ namespace tenfold {
 // Such as "NoSuchKey" for "Code", or "" if it is not an error of S3's.
 std::string S3ErrorField(std::string_view xml, const char* name);
 
+// Whether the error is that the keys are wrong or have expired, and not that they lack a right.
+bool S3BlamesKeys(std::string_view xml);
+
 struct S3Object {
   std::string key;  // After the prefix.
   ObjectInfo info;

@@ -135,6 +135,9 @@ class Store {
   };
   [[nodiscard]] virtual absl::StatusOr<Object> Open(const std::string& key) const = 0;
 
+  // Whether the root is there and may be read, by one small request.
+  [[nodiscard]] virtual absl::Status Check() const { return absl::OkStatus(); }
+
   [[nodiscard]] virtual bool is_remote() const = 0;
 };
 

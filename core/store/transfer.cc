@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/store/s3_xml.h"
 #include "tenfold/core/store/url.h"
 
 namespace tenfold {
@@ -13,6 +14,7 @@ namespace {
 constexpr int kMaxAttempts = 6;
 constexpr int kMaxRedirects = 5;
 constexpr std::chrono::milliseconds kFirstPause(50);
+constexpr std::chrono::milliseconds kKeyCheckPeriod(5);
 // No attempt starts this long after the first, not counting pauses that the server asked for.
 constexpr std::chrono::seconds kRetryWindow(30);
 constexpr std::chrono::seconds kLongestAskedPause(60);
@@ -38,6 +40,18 @@ bool IsWorthRetrying(const absl::StatusOr<HttpResponse>& response) {
   return status == 408 || status == 429 || (status >= 500 && status != 501);
 }
 
+bool IsDenial(const HttpResponse& response) {
+  return response.status == 401 || response.status == 403 ||
+         (response.status == 400 && S3BlamesKeys(response.error_body));
+}
+
+StoreTally::Outcome OutcomeOfExchange(const absl::StatusOr<HttpResponse>& response) {
+  if (IsWorthRetrying(response) || absl::IsFailedPrecondition(response.status())) {
+    return StoreTally::kFailed;
+  }
+  return response.ok() && IsDenial(*response) ? StoreTally::kDenied : StoreTally::kAnswered;
+}
+
 absl::Status TransportError(CURLcode code) {
   const std::string message = absl::StrCat("cannot fetch it: ", curl_easy_strerror(code));
   const bool is_lasting = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_URL_MALFORMAT ||
@@ -48,11 +62,13 @@ absl::Status TransportError(CURLcode code) {
 }  // namespace
 
 Transfer::Transfer(HttpRequest request, std::promise<absl::StatusOr<HttpResponse>> result,
-                   std::weak_ptr<void> waiter, const void* call)
+                   std::weak_ptr<void> waiter, const void* call,
+                   std::shared_ptr<StorageMeter> meter)
     : request_(std::move(request)),
       result_(std::move(result)),
       waiter_(std::move(waiter)),
-      call_(call) {}
+      call_(call),
+      meter_(std::move(meter)) {}
 
 bool Transfer::MayGoTo(const std::string& url) const {
   return std::ranges::any_of(request_.redirect_prefixes,
@@ -81,12 +97,31 @@ void Transfer::Teach(const HttpResponse& response, ServerMemory& memory) const {
   memory.redirects.Put(first_url_, target, std::ssize(*target));
 }
 
+bool Transfer::TakeKeys(double jitter) {
+  if (request_.credentials == nullptr) return true;
+  absl::StatusOr<std::shared_ptr<const AwsKeys>> keys = request_.credentials->Current();
+  if (keys.ok()) {
+    keys_ = *std::move(keys);
+    not_before_ = HttpClock::now() + kKeyCheckPeriod;
+    return keys_ != nullptr;
+  }
+  if (failures_ == 0) last_retry_ = HttpClock::now() + kRetryWindow;
+  if (!PauseToRetry(std::chrono::seconds(0), jitter)) {
+    result_.set_value(keys.status());
+    waiter_.reset();
+  }
+  return false;
+}
+
 void Transfer::Prepare() {
   if (failures_ == 0) last_retry_ = HttpClock::now() + kRetryWindow;
   reader_.emplace(request_.range);
   easy_.reset(curl_easy_init());
   std::vector<std::string> lines = request_.headers;
   if (!request_.range.header.empty()) lines.push_back("Range: " + request_.range.header);
+  if (keys_ != nullptr && !keys_->session_token.empty()) {
+    lines.push_back("x-amz-security-token: " + keys_->session_token);
+  }
   curl_slist* list = nullptr;
   for (const std::string& line : lines) list = curl_slist_append(list, line.c_str());
   headers_.reset(list);
@@ -115,10 +150,12 @@ void Transfer::Prepare() {
     set(CURLOPT_CAINFO, certificates);
     set(CURLOPT_PROXY_CAINFO, certificates);
   }
-  if (!request_.access_key.empty()) {
+  if (request_.avoids_proxies) set(CURLOPT_NOPROXY, "*");
+  if (!request_.form.empty()) set(CURLOPT_POSTFIELDS, request_.form.c_str());
+  if (keys_ != nullptr) {
     set(CURLOPT_AWS_SIGV4, ("aws:amz:" + request_.region + ":s3").c_str());
-    set(CURLOPT_USERNAME, request_.access_key.c_str());
-    set(CURLOPT_PASSWORD, request_.secret_key.c_str());
+    set(CURLOPT_USERNAME, keys_->access_key.c_str());
+    set(CURLOPT_PASSWORD, keys_->secret_key.c_str());
   }
   set(CURLOPT_HEADERDATA, &*reader_);
   set(
@@ -162,11 +199,24 @@ bool Transfer::Reroute(const HttpResponse& refusal) {
   return true;
 }
 
-bool Transfer::PauseToRetry(const absl::StatusOr<HttpResponse>& response, double jitter) {
-  const std::chrono::seconds asked(response.ok() ? response->retry_after_seconds : 0);
+bool Transfer::MayGetBetterKeys(const HttpResponse& refusal) {
+  return keys_ != nullptr && IsDenial(refusal) &&
+         request_.credentials->NoteRefusal(*keys_, S3BlamesKeys(refusal.error_body));
+}
+
+void Transfer::Count(const absl::StatusOr<HttpResponse>& response) const {
+  curl_off_t bytes = 0;
+  curl_off_t microseconds = 0;
+  curl_easy_getinfo(easy_.get(), CURLINFO_SIZE_DOWNLOAD_T, &bytes);
+  curl_easy_getinfo(easy_.get(), CURLINFO_TOTAL_TIME_T, &microseconds);
+  if (meter_ != nullptr) meter_->AddRequest(bytes);
+  if (request_.tally == nullptr) return;
+  request_.tally->Add(OutcomeOfExchange(response), bytes, std::chrono::microseconds(microseconds));
+}
+
+bool Transfer::PauseToRetry(std::chrono::seconds asked, double jitter) {
   const HttpClock::time_point now = HttpClock::now();
-  if (!IsWorthRetrying(response) || ++failures_ == kMaxAttempts || now >= last_retry_ ||
-      asked > kLongestAskedPause) {
+  if (++failures_ == kMaxAttempts || now >= last_retry_ || asked > kLongestAskedPause) {
     return false;
   }
   last_retry_ += asked;
@@ -178,6 +228,7 @@ bool Transfer::PauseToRetry(const absl::StatusOr<HttpResponse>& response, double
 
 bool Transfer::Conclude(CURLcode code, double jitter, ServerMemory& memory) {
   absl::StatusOr<HttpResponse> response = TakeResponse(code);
+  Count(response);
   if (response.ok() && response->next) {
     suffix_failed_ |= request_.range.is_suffix();
     request_.range = *std::move(response->next);
@@ -201,7 +252,10 @@ bool Transfer::Conclude(CURLcode code, double jitter, ServerMemory& memory) {
     if (redirected.ok()) return true;
     response = redirected;
   }
-  if ((response.ok() && Reroute(*response)) || PauseToRetry(response, jitter)) return true;
+  if (response.ok() && Reroute(*response)) return true;
+  const bool may_pass = IsWorthRetrying(response) || (response.ok() && MayGetBetterKeys(*response));
+  const std::chrono::seconds asked(response.ok() ? response->retry_after_seconds : 0);
+  if (may_pass && PauseToRetry(asked, jitter)) return true;
   result_.set_value(std::move(response));
   return false;
 }

@@ -45,6 +45,16 @@ std::string UrlOrigin(const std::string& url) {
   return url.substr(0, url.find('/', url.find("//") + 2));
 }
 
+std::string UrlHost(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  char* host = nullptr;
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
+      curl_url_get(parsed.get(), CURLUPART_HOST, &host, 0) != CURLUE_OK) {
+    return "";
+  }
+  return std::unique_ptr<char, void (*)(void*)>(host, curl_free).get();
+}
+
 bool IsWebAddress(const std::string& url) {
   const size_t host = url.find("://") + 3;
   return (url.starts_with("http://") || url.starts_with("https://")) && host < url.size() &&

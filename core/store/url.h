@@ -17,6 +17,9 @@ std::string UrlPathAsWritten(std::string_view path);
 // "https://host:port" of a URL.
 std::string UrlOrigin(const std::string& url);
 
+// The host as libcurl takes it, with an IPv6 address in brackets; "" if the URL is malformed.
+std::string UrlHost(const std::string& url);
+
 bool IsWebAddress(const std::string& url);
 
 // Whether `url` is `prefix`, which ends with '/', or lies below it however a server resolves it.

@@ -1,5 +1,6 @@
 // The store of a web server.
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "tenfold/core/store/remote.h"
@@ -21,6 +22,20 @@ class SiteStore final : public RemoteStore {
   [[nodiscard]] absl::StatusOr<std::vector<StoreEntry>> List(
       const std::string& /*directory*/) const override {
     return absl::UnimplementedError("a web server cannot be listed; give each name in full");
+  }
+
+  // Many servers refuse to show a directory, so nearly any answer will do.
+  [[nodiscard]] absl::Status Check() const override {
+    HttpRequest request = RequestFor("");
+    request.range = RangeRequest::For(ByteRange::Whole(0));
+    request.redirect_prefixes.clear();
+    request.tally = nullptr;
+    const absl::StatusOr<HttpResponse> response = StartGet(std::move(request))();
+    // DATA_LOSS says that there is a page, which is longer than was asked for.
+    if (!response.ok())
+      return absl::IsDataLoss(response.status()) ? absl::OkStatus() : response.status();
+    return response->status == 401 || response->status >= 500 ? RefusalOf(*response)
+                                                              : absl::OkStatus();
   }
 
  private:
@@ -57,7 +72,8 @@ absl::StatusOr<SharedStore> WebStore(const std::string& root, const WebSettings&
   if (!IsWebAddress(root)) return absl::InvalidArgumentError("it is not an http(s):// URL");
   const size_t query = std::min(root.find('?'), root.size());
   HttpRequest base{.url = AsDirectoryUrl(root.substr(0, query)),
-                   .certificates = FirstVariable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"})};
+                   .certificates = FirstVariable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
+                   .tally = settings.tally};
   base.redirect_prefixes = {base.url};
   for (const std::string& url : settings.redirects) {
     if (!IsWebAddress(url)) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "tenfold/core/tensor/status.h"
+#include "tenfold/core/tensor/storage_meter.h"
 
 namespace tenfold {
 namespace {
@@ -111,6 +112,7 @@ absl::Status Gatherer::Copy(const ByteSource& source, const ElementMatrix& matri
   const bool is_one_run = is_adjacent && lines.StepsBy(pitch) && span == wanted;
   const std::byte* memory =
       is_one_run && span >= kMostToRead ? nullptr : source.InPlace(matrix.start, span);
+  if (memory != nullptr && source.may_block()) StorageMeter::NoteMapped(wanted);
   if (is_one_run && memory == nullptr)
     return source.CopyTo(matrix.start, {out, static_cast<size_t>(span)});
   const bool lines_are_long = is_adjacent && matrix.line_bytes() >= kLongLineBytes;

@@ -36,6 +36,22 @@ Backend::Backend(const Limits& resolved, int threads, Sources sources)
       budget(limits),
       resources(ForMethods(limits), threads, std::move(sources)) {}
 
+absl::StatusOr<std::shared_ptr<const Caller>> Backend::MakeCaller(const SourceRights& rights,
+                                                                  Quota quota) const {
+  TENFOLD_ASSIGN_OR_RETURN(Sources sources, resources.anyone->sources.For(rights));
+  if (!rights.caller.empty() && quota.calls == kNoLimit) {
+    quota.calls = limits.max_bulk_steps(resources.pool.threads()) / 2;
+  }
+  // Its calls are planned as on a server that has only its memory.
+  MethodLimits own = resources.limits;
+  own.memory_bytes = std::min(own.memory_bytes, quota.memory_bytes);
+  own.max_call_bytes = std::min(own.max_call_bytes, quota.awaited_memory_bytes());
+  own.max_message_bytes = std::min(own.max_message_bytes, own.memory_bytes / 4);
+  own.working_bytes = std::min(own.working_bytes, own.memory_bytes / 4);
+  own.store_bytes = std::min(own.store_bytes, quota.store_bytes);
+  return std::make_shared<const Caller>(Caller{rights.caller, std::move(sources), own, quota});
+}
+
 absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(const Options& options) {
   TENFOLD_ASSIGN_OR_RETURN(const Limits limits, Resolve(options.limits));
   const absl::Status root = Sources::Create({.data_root = options.data_root}).status();

@@ -15,6 +15,10 @@ struct Backend {
 
   Backend(const Limits& resolved, int threads, Sources sources);
 
+  // A named caller whose quota has no limit on calls gets half of the long steps that may run.
+  [[nodiscard]] absl::StatusOr<std::shared_ptr<const Caller>> MakeCaller(const SourceRights& rights,
+                                                                         Quota quota) const;
+
   const Limits limits;
   MemoryBudget budget;
   Resources resources;  // Its stored tensors are charged to the budget.

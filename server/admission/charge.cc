@@ -14,9 +14,11 @@ constexpr int64_t kMaxShortPieceBytes = 256 * kKiB;
 
 }  // namespace
 
-ReadCharge::ReadCharge(const Limits& limits, const Method& method, std::optional<int64_t> promised)
+ReadCharge::ReadCharge(const Limits& limits, const Caller& caller, const Method& method,
+                       std::optional<int64_t> promised)
     : method_(method), promised_(promised.has_value()), window_(limits.receive_window_bytes) {
-  int64_t assumed = method.kind == MethodKind::kUnary ? limits.max_message_bytes : kUsualPieceBytes;
+  int64_t assumed =
+      method.kind == MethodKind::kUnary ? caller.limits.max_message_bytes : kUsualPieceBytes;
   if (!method.takes_tensors) assumed = kUsualQueryBytes;
   // A caller with no credentials may not set aside more than a query needs.
   const int64_t most = method.needs_credentials ? limits.max_message_bytes : kUsualQueryBytes;

@@ -16,7 +16,8 @@ inline constexpr int64_t kSmallMessageBytes = 64 * kKiB;
 class ReadCharge {
  public:
   // `promised` is the caller's own bound on its messages.
-  ReadCharge(const Limits& limits, const Method& method, std::optional<int64_t> promised);
+  ReadCharge(const Limits& limits, const Caller& caller, const Method& method,
+             std::optional<int64_t> promised);
 
   // What the call must add to its account before it reads on. It then calls Paid.
   [[nodiscard]] int64_t owed_bytes() const { return bytes() - paid_; }

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "server/methods/machine.h"
 
@@ -24,6 +27,22 @@ absl::Status Settle(const char* flag, int64_t& value, int64_t automatic, int64_t
 }
 
 }  // namespace
+
+std::optional<int64_t> ParseSize(const std::string& text) {
+  static const std::map<std::string, double> kUnits = {
+      {"", 1},        {"k", 1e3},     {"m", 1e6},     {"g", 1e9},    {"t", 1e12},
+      {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}, {"ti", 0x1p40}};
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(digits)));
+  if (name.ends_with('b')) name.pop_back();
+  const auto unit = kUnits.find(name);
+  double number = 0;
+  if (unit == kUnits.end() || !absl::SimpleAtod(text.substr(0, digits), &number) ||
+      number * unit->second >= 0x1p62) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(number * unit->second);
+}
 
 absl::StatusOr<Limits> Resolve(Limits limits) {
   TENFOLD_RETURN_IF_ERROR(Settle("--memory-limit", limits.memory_bytes, DefaultMemoryLimit(),

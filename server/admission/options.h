@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ inline constexpr int64_t kAutomatic = -1;
 inline constexpr int64_t kCallOverheadBytes = 32 * kKiB;
 
 inline double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+// "64MiB", "1.5 GiB", "2GB", "512Mi" or a plain number.
+std::optional<int64_t> ParseSize(const std::string& text);
 
 struct Limits {
   int64_t memory_bytes = kAutomatic;
@@ -73,7 +77,8 @@ struct Options {
   std::string health_listen = "off";
   int threads = 0;  // 0 is one per CPU.
   std::string data_root;
-  std::vector<std::string> mounts;  // Each is NAME=LOCATION.
+  std::vector<std::string> mounts;  // Each is NAME=LOCATION, and its options.
+  Duration mount_check_interval = std::chrono::seconds(30);
   Limits limits;
 
   std::string tls_cert;

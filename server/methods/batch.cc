@@ -122,7 +122,7 @@ class BatchHandler final : public TypedHandler<v1::BatchRequest> {
 
   // An item that could never be admitted must not take the batch with it.
   [[nodiscard]] absl::Status CheckFits(const Cost& cost) const {
-    const int64_t most = scope_.resources.limits.max_call_bytes;
+    const int64_t most = scope_.caller.limits.max_call_bytes;
     if (cost.memory() <= most) return absl::OkStatus();
     return absl::ResourceExhaustedError(
         absl::StrCat("the call needs ", cost.memory(),

@@ -25,7 +25,7 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
   };
   Context context{lane == Lane::kBulk ? &resources.pool : nullptr, std::ref(check_stop), reserve};
   // The size of blocks shows in the last bits of inexact ops, so it must not follow the threads.
-  const MethodLimits& limits = resources.limits;
+  const MethodLimits& limits = caller.limits;
   context.block_bytes = std::min(context.block_bytes, limits.memory_bytes / 32);
   context.memory_bytes = limits.working_bytes;
   context.spill_directory = limits.spill_directory;
@@ -40,9 +40,18 @@ Context CallScope::ContextFor(Lane lane, std::atomic<int64_t>* reserved) {
 absl::StatusOr<Step> CallScope::Run(const Step& step) {
   TENFOLD_RETURN_IF_ERROR(check_stop());
   const WaitScope waits(check_stop);
+  const StorageMeter::Scope metering(storage_.get(), /*computes=*/false);
+  const Clock::time_point start = storage_ != nullptr ? Clock::now() : Clock::time_point();
   absl::StatusOr<Step> next = step.run();
+  if (storage_ != nullptr) busy_ += Clock::now() - start;
   if (!next.ok()) return Explain(next.status());
   return next;
+}
+
+Work CallScope::work() const {
+  if (storage_ == nullptr) return {};
+  StorageUse storage = storage_->use();
+  return {std::max<Clock::duration>(busy_ - storage.waited, {}), std::move(storage)};
 }
 
 absl::Status CallScope::Explain(const absl::Status& status) {

@@ -16,6 +16,7 @@
 #include "server/methods/memory.h"
 #include "server/methods/method.h"
 #include "server/methods/resources.h"
+#include "tenfold/core/tensor/storage_meter.h"
 #include "tenfold/proto/wire.h"
 
 namespace tenfold::server {
@@ -33,14 +34,25 @@ inline absl::StatusOr<Step> Done(absl::Status status) {
   return Step{};
 }
 
+// Where the time of a call's steps went, and what they read.
+struct Work {
+  Clock::duration compute = {};  // All but the waits for storage.
+  StorageUse storage;
+};
+
 // A handler's view of its call.
 class CallScope {
  public:
   using Send = std::function<absl::Status(proto::Parcel reply)>;
 
-  // The resources and the account must outlive it.
-  CallScope(Resources& shared, Memory& account, std::function<absl::Status()> stop, Send sender)
-      : resources(shared), memory(account), check_stop(std::move(stop)), send(std::move(sender)) {}
+  // The resources, the account and the caller must outlive it. With no caller, it is anyone.
+  CallScope(Resources& shared, Memory& account, std::function<absl::Status()> stop, Send sender,
+            const Caller* who = nullptr)
+      : resources(shared),
+        caller(who != nullptr ? *who : *shared.anyone),
+        memory(account),
+        check_stop(std::move(stop)),
+        send(std::move(sender)) {}
 
   // For work on `lane`. What the core reserves is added to the account, and to `reserved` if given.
   Context ContextFor(Lane lane, std::atomic<int64_t>* reserved = nullptr);
@@ -54,7 +66,11 @@ class CallScope {
   // Sets `op` and `dtype`.
   void Label(std::span<const Op> ops, DType input);
 
+  // Of the steps so far, none of which may be running. In process, nothing is measured.
+  [[nodiscard]] Work work() const;
+
   Resources& resources;
+  const Caller& caller;
   Memory& memory;
   const std::function<absl::Status()> check_stop;
   const Send
@@ -74,6 +90,9 @@ class CallScope {
   std::string_view dtype = "none";
 
  private:
+  const std::shared_ptr<StorageMeter> storage_ =
+      resources.limits.in_process ? nullptr : std::make_shared<StorageMeter>();
+  Clock::duration busy_ = {};
   std::atomic<int64_t> elements_done_ = 0;
   std::mutex refusal_mutex_;
   absl::Status refusal_;

@@ -61,7 +61,7 @@ class ListHandler final : public TypedHandler<v1::ListRequest> {
     if (!needed || !RetryDelayOf(reply_bytes.status())) return reply_bytes.status();
     // More pieces are likely to follow the one that was refused.
     const int64_t asked =
-        std::max(*needed, std::min(2 * *needed, scope_.resources.limits.max_call_bytes / 2));
+        std::max(*needed, std::min(2 * *needed, scope_.caller.limits.max_call_bytes / 2));
     const Lock lock(mutex_);
     held_ = asked;
     return Step{asked, Lane::kBulk, [this] { return Try(); }};
@@ -74,7 +74,7 @@ class ListHandler final : public TypedHandler<v1::ListRequest> {
       options.meter = [this](int64_t bytes) { return Use(bytes); };
     }
     TENFOLD_ASSIGN_OR_RETURN(const SourceListing listing,
-                             scope_.resources.sources.List(spec_, "file", options));
+                             scope_.caller.sources.List(spec_, "file", options));
     const int64_t reply_bytes = ListReplyBytes(listing);
     TENFOLD_RETURN_IF_ERROR(Use(reply_bytes));
     reply = EncodeListing(listing);

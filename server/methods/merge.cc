@@ -43,8 +43,7 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
         return InvalidField("state_bytes",
                             absl::StrCat("it is ", request.state_bytes(), "; it must be positive"));
       }
-      if (const int64_t most = scope_.resources.limits.max_call_bytes;
-          request.state_bytes() > most) {
+      if (const int64_t most = scope_.caller.limits.max_call_bytes; request.state_bytes() > most) {
         return FieldError(absl::StatusCode::kResourceExhausted, "state_bytes",
                           absl::StrCat("it is ", request.state_bytes(),
                                        "; the memory limit allows at most ", most));

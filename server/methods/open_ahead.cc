@@ -36,7 +36,7 @@ void Opener::OpenAhead(const v1::BatchRequest& batch) {
 }
 
 void Opener::OpenAhead(std::span<const v1::FileTensor* const> named) {
-  const Sources& sources = scope_.resources.sources;
+  const Sources& sources = scope_.caller.sources;
   // One request's files nearly always lie in one place.
   if (named.size() < 2 || !sources.IsRemote(named[0]->path())) return;
   std::map<std::string, const v1::FileTensor*> unopened;

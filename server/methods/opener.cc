@@ -178,7 +178,8 @@ absl::StatusOr<OpenedArray> Opener::OpenTensor(const v1::Tensor& tensor, const s
 absl::StatusOr<OpenedArray> Opener::OpenStored(const std::string& handle,
                                                const std::string& field) {
   return Shared("handle " + handle, [&]() -> absl::StatusOr<OpenedArray> {
-    TENFOLD_ASSIGN_OR_RETURN(HeldTensor stored, scope_.resources.store.Find(handle, field));
+    TENFOLD_ASSIGN_OR_RETURN(HeldTensor stored,
+                             scope_.resources.store.Find(scope_.caller.name, handle, field));
     OpenedArray out{std::move(stored.values), std::move(stored.dims), std::move(stored.attrs_json)};
     out.logical_type = std::move(stored.logical_type);
     for (source::SharedCoordinate& coordinate : stored.coordinates) {
@@ -213,7 +214,7 @@ absl::StatusOr<OpenedArray> Opener::FindOrOpenFile(const v1::FileTensor& file,
                                                    const std::string& field,
                                                    std::span<const AxisRange> ranges) {
   job_.is_slow = job_.names_a_file = true;
-  const Sources& sources = scope_.resources.sources;
+  const Sources& sources = scope_.caller.sources;
   const std::string key = KeyOf(file);
   const auto open_whole = [&]() -> absl::StatusOr<OpenedArray> {
     TENFOLD_RETURN_IF_ERROR(scope_.check_stop());

@@ -49,9 +49,9 @@ class PutHandler final : public TypedHandler<v1::PutRequest> {
     upload_.reset();
 
     v1::PutResponse reply;
-    reply.set_handle(scope_.resources.store.Add(std::move(tensor_)));
-    scope_.undo = [&store = scope_.resources.store, handle = reply.handle()] {
-      store.Delete(handle, "handle").IgnoreError();
+    reply.set_handle(scope_.resources.store.Add(scope_.caller.name, std::move(tensor_)));
+    scope_.undo = [&scope = scope_, handle = reply.handle()] {
+      scope.resources.store.Delete(scope.caller.name, handle, "handle").IgnoreError();
     };
     return Reply(std::move(reply));
   }
@@ -72,7 +72,9 @@ class PutHandler final : public TypedHandler<v1::PutRequest> {
           Opener opener(scope_, payloads);
           TENFOLD_ASSIGN_OR_RETURN(const Job<Result> reading, Start(opener, header));
           bytes_ = SaturatingAdd(bytes_, reading.cost.reply_bytes);
-          TENFOLD_ASSIGN_OR_RETURN(room_, scope_.resources.store.Reserve(bytes_));
+          const Caller& caller = scope_.caller;
+          TENFOLD_ASSIGN_OR_RETURN(
+              room_, scope_.resources.store.Reserve(caller.name, bytes_, caller.quota.store_bytes));
           const int64_t memory =
               SaturatingAdd(bytes_ + TensorStore::kEntryBytes, reading.cost.working_bytes);
           return Step{memory, reading.cost.lane(), [=, this]() -> absl::StatusOr<Step> {

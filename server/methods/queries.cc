@@ -65,19 +65,20 @@ v1::StatResponse EncodeStat(const OpenedArray& opened) {
 
 JobOr<v1::DescribeResponse> MakeJob(Opener& opener, const v1::DescribeRequest& /*request*/) {
   const Resources& resources = opener.scope().resources;
+  const Caller& caller = opener.scope().caller;
   v1::DescribeResponse reply;
   reply.set_version(TENFOLD_VERSION);
   reply.set_simd_target(std::string(SimdTarget()));
   reply.set_threads(resources.pool.threads());
-  reply.set_files_enabled(resources.sources.enabled());
+  reply.set_files_enabled(caller.sources.enabled());
   v1::Limits& limits = *reply.mutable_limits();
-  limits.set_max_message_bytes(resources.limits.max_message_bytes);
+  limits.set_max_message_bytes(caller.limits.max_message_bytes);
   limits.set_max_metadata_bytes(resources.limits.max_metadata_bytes);
   limits.set_max_result_bytes(resources.limits.max_result_bytes);
   limits.set_max_expanded_elements(resources.limits.max_expanded_elements);
   limits.set_max_rank(kMaxRank);
   limits.set_max_inference_nodes(kMaxInferenceNodes);
-  limits.set_memory_limit_bytes(resources.limits.memory_bytes);
+  limits.set_memory_limit_bytes(caller.limits.memory_bytes);
   limits.set_store_idle_seconds(resources.limits.store_idle_timeout / std::chrono::seconds(1));
   return Answered(std::move(reply));
 }
@@ -136,9 +137,9 @@ JobOr<v1::DeleteResponse> MakeJob(Opener& opener, const v1::DeleteRequest& reque
   constexpr int64_t kFreeingWork = 100'000;  // Giving a large buffer back to the system takes time.
   return Job<v1::DeleteResponse>{
       {.work = kFreeingWork},
-      [&request, &store = opener.scope().resources.store](
-          proto::Payloads&) -> absl::StatusOr<v1::DeleteResponse> {
-        TENFOLD_RETURN_IF_ERROR(store.Delete(request.handle(), "handle"));
+      [&request, &scope = opener.scope()](proto::Payloads&) -> absl::StatusOr<v1::DeleteResponse> {
+        TENFOLD_RETURN_IF_ERROR(
+            scope.resources.store.Delete(scope.caller.name, request.handle(), "handle"));
         return v1::DeleteResponse();
       }};
 }

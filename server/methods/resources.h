@@ -36,12 +36,32 @@ struct MethodLimits {
   [[nodiscard]] CostLimits cost() const { return {max_expanded_elements, max_result_bytes}; }
 };
 
+// The most that a named caller's calls may hold together.
+struct Quota {
+  bool operator==(const Quota&) const = default;
+
+  // Calls wait for up to this much of the memory. The rest is for what they need on the way.
+  [[nodiscard]] int64_t awaited_memory_bytes() const { return memory_bytes - memory_bytes / 8; }
+
+  int64_t memory_bytes = kNoLimit;
+  int64_t store_bytes = kNoLimit;
+  int64_t calls = kNoLimit;
+};
+
+// Whom a call is for, and so what it may read and hold.
+struct Caller {
+  std::string name;  // Empty for all who have none. To the store and the caches, they are one.
+  Sources sources;
+  MethodLimits limits;  // The server's, lowered to fit the quota.
+  Quota quota = {};
+};
+
 struct Resources {
   // It makes its own store unless it is given one.
   Resources(const MethodLimits& method_limits, int threads, Sources places,
             std::shared_ptr<TensorStore> shared = nullptr)
       : limits(method_limits),
-        sources(std::move(places)),
+        anyone(std::make_shared<Caller>(Caller{"", std::move(places), limits})),
         pool(threads, {.callers_always_compute = limits.in_process,
                        .niceness = limits.in_process ? 0 : kBulkNiceness}),
         store_owner(shared ? std::move(shared)
@@ -49,7 +69,8 @@ struct Resources {
                                                            limits.store_idle_timeout)) {}
 
   const MethodLimits limits;
-  const Sources sources;
+  // For calls without a token. A method must use its own call's caller instead.
+  const std::shared_ptr<const Caller> anyone;
   ThreadPool pool;
   const std::shared_ptr<TensorStore> store_owner;
   TensorStore& store = *store_owner;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -16,6 +17,10 @@ constexpr size_t kSecretBytes = 16;
 constexpr size_t kRememberedFates = 16384;
 constexpr Duration kUploadRetryDelay(200);
 
+std::string KeyOfHandle(const std::string& owner, const std::string& handle) {
+  return owner + " " + handle;
+}
+
 }  // namespace
 
 std::string RandomHex(size_t bytes) {
@@ -24,8 +29,16 @@ std::string RandomHex(size_t bytes) {
   return absl::BytesToHexString(random);
 }
 
-absl::StatusOr<TensorStore::Room> TensorStore::Reserve(int64_t buffer_bytes) {
+absl::StatusOr<TensorStore::Room> TensorStore::Reserve(const std::string& owner,
+                                                       int64_t buffer_bytes, int64_t quota) {
   const std::lock_guard lock(mutex_);
+  std::atomic<int64_t>& own = reserved_by_owner_[owner];
+  if (const int64_t held = own; quota < capacity_ && buffer_bytes > quota - held - kEntryBytes) {
+    return FieldError(absl::StatusCode::kResourceExhausted, "tensor",
+                      absl::StrCat("the caller ", Quoted(owner), " has no room for ", buffer_bytes,
+                                   " bytes: it may store ", quota, ", and ", held,
+                                   " are in use; delete a tensor, or raise its token's stored="));
+  }
   const int64_t used = reserved_;
   if (const int64_t left = capacity_ - used - kEntryBytes; buffer_bytes > left) {
     const absl::Status full = FieldError(
@@ -39,30 +52,35 @@ absl::StatusOr<TensorStore::Room> TensorStore::Reserve(int64_t buffer_bytes) {
     total += bytes;
     return std::shared_ptr<const void>(&total, [bytes](auto* taken) { *taken -= bytes; });
   };
-  return Room{take(reserved_), take(uploading_)};
+  return Room{std::make_shared<std::array<std::shared_ptr<const void>, 2>>(
+                  std::array{take(reserved_), take(own)}),
+              take(uploading_)};
 }
 
-std::string TensorStore::Add(HeldTensor tensor) {
+std::string TensorStore::Add(const std::string& owner, HeldTensor tensor) {
   std::string handle = prefix_ + RandomHex(kSecretBytes);
+  const std::string key = KeyOfHandle(owner, handle);
   const std::lock_guard lock(mutex_);
-  by_handle_[handle] = entries_.insert(entries_.end(), {handle, std::move(tensor), Clock::now()});
+  by_key_[key] = entries_.insert(entries_.end(), {key, std::move(tensor), Clock::now()});
   return handle;
 }
 
-absl::StatusOr<HeldTensor> TensorStore::Find(const std::string& handle, std::string_view field) {
+absl::StatusOr<HeldTensor> TensorStore::Find(const std::string& owner, const std::string& handle,
+                                             std::string_view field) {
   const std::lock_guard lock(mutex_);
-  const auto found = by_handle_.find(handle);
-  if (found == by_handle_.end()) return NotFound(handle, field);
+  const auto found = by_key_.find(KeyOfHandle(owner, handle));
+  if (found == by_key_.end()) return NotFound(owner, handle, field);
   found->second->last_used = Clock::now();
   entries_.splice(entries_.end(), entries_, found->second);
   return found->second->tensor;
 }
 
-absl::Status TensorStore::Delete(const std::string& handle, std::string_view field) {
+absl::Status TensorStore::Delete(const std::string& owner, const std::string& handle,
+                                 std::string_view field) {
   Entries removed;  // Freed once the lock is released.
   const std::lock_guard lock(mutex_);
-  const auto found = by_handle_.find(handle);
-  if (found == by_handle_.end()) return NotFound(handle, field);
+  const auto found = by_key_.find(KeyOfHandle(owner, handle));
+  if (found == by_key_.end()) return NotFound(owner, handle, field);
   Remove(found->second, Fate::kDeleted, removed);
   return absl::OkStatus();
 }
@@ -86,9 +104,15 @@ TensorStore::Usage TensorStore::usage() const {
   return {std::ssize(entries_), reserved_, expired_};
 }
 
+int64_t TensorStore::BytesOf(const std::string& owner) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = reserved_by_owner_.find(owner);
+  return found != reserved_by_owner_.end() ? found->second.load() : 0;
+}
+
 void TensorStore::Remove(Entries::iterator entry, Fate fate, Entries& removed) {
-  by_handle_.erase(entry->handle);
-  fate_order_.push_back(fates_.emplace(entry->handle, fate).first);
+  by_key_.erase(entry->key);
+  fate_order_.push_back(fates_.emplace(entry->key, fate).first);
   if (fate_order_.size() > kRememberedFates) {
     fates_.erase(fate_order_.front());
     fate_order_.pop_front();
@@ -96,9 +120,11 @@ void TensorStore::Remove(Entries::iterator entry, Fate fate, Entries& removed) {
   removed.splice(removed.end(), entries_, entry);
 }
 
-absl::Status TensorStore::NotFound(const std::string& handle, std::string_view field) const {
-  std::string reason = "no tensor has this handle; it was never given out, or went long ago";
-  if (const auto fate = fates_.find(handle); fate != fates_.end()) {
+absl::Status TensorStore::NotFound(const std::string& owner, const std::string& handle,
+                                   std::string_view field) const {
+  std::string reason =
+      "no tensor has this handle; it was never given to this caller, or went long ago";
+  if (const auto fate = fates_.find(KeyOfHandle(owner, handle)); fate != fates_.end()) {
     const double seconds = std::chrono::duration<double>(idle_timeout_).count();
     reason = fate->second == Fate::kDeleted
                  ? "the tensor was deleted"

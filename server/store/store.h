@@ -1,5 +1,6 @@
 // Tensors kept in memory under unguessable handles. Nothing is ever evicted to make room: a tensor
-// goes only when it is deleted or has been idle too long. Thread-safe.
+// goes only when it is deleted or has been idle too long. Each has an owner, a name without spaces,
+// and to any other its handle means nothing. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -56,28 +57,31 @@ class TensorStore {
   };
 
   // Takes room for a tensor of that size. A refusal has a retry hint if uploads are in the way.
-  absl::StatusOr<Room> Reserve(int64_t buffer_bytes);
+  // `quota` is the most that the owner may have in all.
+  absl::StatusOr<Room> Reserve(const std::string& owner, int64_t buffer_bytes, int64_t quota);
 
   // Returns the handle. The tensor's bytes should own their reservation.
-  std::string Add(HeldTensor tensor);
+  std::string Add(const std::string& owner, HeldTensor tensor);
 
   // Restarts the tensor's idle time. The view stays valid whatever happens to the handle.
   // NOT_FOUND says why there is no such tensor, but never repeats the handle, which is a secret.
-  absl::StatusOr<HeldTensor> Find(const std::string& handle, std::string_view field);
+  absl::StatusOr<HeldTensor> Find(const std::string& owner, const std::string& handle,
+                                  std::string_view field);
 
-  absl::Status Delete(const std::string& handle, std::string_view field);
+  absl::Status Delete(const std::string& owner, const std::string& handle, std::string_view field);
 
   // Drops the tensors that are not in use and have been idle for the timeout at `now`.
   void Expire(Clock::time_point now);
 
   [[nodiscard]] Usage usage() const;
+  [[nodiscard]] int64_t BytesOf(const std::string& owner) const;
 
   // Nothing changes while the result lives, so a process may fork.
   [[nodiscard]] std::unique_lock<std::mutex> Freeze() const { return std::unique_lock(mutex_); }
 
  private:
   struct Entry {
-    std::string handle;
+    std::string key;  // Its owner and its handle.
     HeldTensor tensor;
     Clock::time_point last_used;
   };
@@ -85,7 +89,8 @@ class TensorStore {
   enum class Fate : uint8_t { kDeleted, kExpired };
 
   void Remove(Entries::iterator entry, Fate fate, Entries& removed);
-  [[nodiscard]] absl::Status NotFound(const std::string& handle, std::string_view field) const;
+  [[nodiscard]] absl::Status NotFound(const std::string& owner, const std::string& handle,
+                                      std::string_view field) const;
 
   const int64_t capacity_;
   const Duration idle_timeout_;
@@ -95,8 +100,9 @@ class TensorStore {
 
   mutable std::mutex mutex_;
   Entries entries_;  // The longest idle first.
-  std::map<std::string, Entries::iterator> by_handle_;
-  std::map<std::string, Fate> fates_;  // Of the latest tensors to go.
+  std::map<std::string, Entries::iterator> by_key_;
+  std::map<std::string, std::atomic<int64_t>> reserved_by_owner_;  // None is ever removed.
+  std::map<std::string, Fate> fates_;                              // Of the latest tensors to go.
   std::deque<std::map<std::string, Fate>::iterator> fate_order_;
   int64_t expired_ = 0;
 };

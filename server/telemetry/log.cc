@@ -106,7 +106,9 @@ void Log(LogLevel level, const char* event, const std::vector<LogField>& fields)
 
 void LogCall(const CallRecord& record, bool is_routine) {
   const absl::Status& status = record.status;
-  const bool notable = !is_routine && (!status.ok() || record.total >= std::chrono::seconds(1));
+  const StorageUse& storage = record.work.storage;
+  const bool notable = !is_routine && (!status.ok() || record.total >= std::chrono::seconds(1) ||
+                                       !storage.sources.empty() || record.is_sampled);
   const LogLevel level = notable ? LogLevel::kInfo : LogLevel::kDebug;
   if (!IsLogged(level)) return;
   std::vector<LogField> fields = {{"request_id", record.request_id},
@@ -118,8 +120,18 @@ void LogCall(const CallRecord& record, bool is_routine) {
                                   {"sent_bytes", record.sent_bytes},
                                   {"total_ms", Milliseconds(record.total)},
                                   {"queued_ms", Milliseconds(record.queued)},
-                                  {"compute_ms", Milliseconds(record.compute)}};
-  if (!status.ok()) fields.push_back({"peer", record.peer});
+                                  {"storage_ms", Milliseconds(storage.waited)},
+                                  {"compute_ms", Milliseconds(record.work.compute)},
+                                  {"storage_requests", storage.requests},
+                                  {"storage_bytes", storage.bytes},
+                                  {"peer", record.peer}};
+  if (record.caller != nullptr) fields.push_back({"caller", record.caller_name()});
+  if (!storage.sources.empty()) fields.push_back({"sources", storage.sources});
+  if (storage.has_more_sources) fields.push_back({"more_sources", true});
+  if (!record.trace_id.empty()) {
+    fields.push_back({"trace_id", record.trace_id});
+    fields.push_back({"parent_span_id", record.parent_span_id});
+  }
   if (const auto field = FieldOf(status)) fields.push_back({"field", *field});
   if (!status.ok() && (HoldsNoValues(status) || IsLogged(LogLevel::kDebug)))
     fields.push_back({"error", std::string(status.message())});

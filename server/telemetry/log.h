@@ -14,7 +14,7 @@ enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError };
 
 struct LogField {
   const char* name;
-  std::variant<std::string, int64_t, double, bool> value;
+  std::variant<std::string, int64_t, double, bool, std::vector<std::string>> value;
 };
 
 // Logs from `level` ("debug", "info", "warning" or "error") up, gRPC's and protobuf's own messages
@@ -25,7 +25,8 @@ void StartLogging(const std::string& level);
 // Text may be anything: it is escaped, and cut short if long.
 void Log(LogLevel level, const char* event, const std::vector<LogField>& fields = {});
 
-// At `debug` if it succeeded quickly or `is_routine`, and otherwise at `info`.
+// At `debug` if `is_routine`, or if it succeeded quickly and named no file or sampled trace.
+// Otherwise at `info`.
 void LogCall(const CallRecord& record, bool is_routine);
 
 }  // namespace tenfold::server

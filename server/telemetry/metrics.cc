@@ -8,10 +8,13 @@
 
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "server/access/address.h"
 #include "server/catalog/catalog.h"
 #include "server/methods/machine.h"
+#include "server/telemetry/caller_metrics.h"
+#include "server/telemetry/storage_metrics.h"
 #include "tenfold/core/simd/target.h"
 #include "tenfold/core/tensor/retry.h"
 
@@ -35,23 +38,27 @@ struct Metrics::Series final : prometheus::Collectable {
     Counter& sent;
     Histogram& total;
     Histogram& queued;
+    Histogram& storage;
     Histogram& compute;
   };
 
-  explicit Series(const Backend& source) : backend(source) {
+  Series(const Backend& source, const Tokens& known, const MountWatch& watch)
+      : backend(source), tokens(known), mounts(watch) {
     auto& received = Counters("tenfold_received_bytes_total", "Bytes of request messages.");
     auto& sent = Counters("tenfold_sent_bytes_total", "Bytes of reply messages.");
     auto& total =
         Histograms("tenfold_call_duration_seconds", "Time from a call's headers to its end.");
-    auto& queued =
-        Histograms("tenfold_queue_duration_seconds", "Time that a call waited for memory.");
+    auto& queued = Histograms("tenfold_queue_duration_seconds",
+                              "Time that a call waited for memory or a thread.");
+    auto& storage = Histograms("tenfold_storage_wait_duration_seconds",
+                               "Time that a call did nothing but wait for storage.");
     auto& compute = Histograms("tenfold_compute_duration_seconds", "Time spent working on a call.");
     const auto add_method = [&](std::string_view name) {
       const prometheus::Labels labels = {{"method", std::string(name)}};
       methods.emplace(
-          name,
-          OfMethod{received.Add(labels), sent.Add(labels), total.Add(labels, kSecondsBuckets),
-                   queued.Add(labels, kSecondsBuckets), compute.Add(labels, kSecondsBuckets)});
+          name, OfMethod{received.Add(labels), sent.Add(labels), total.Add(labels, kSecondsBuckets),
+                         queued.Add(labels, kSecondsBuckets), storage.Add(labels, kSecondsBuckets),
+                         compute.Add(labels, kSecondsBuckets)});
     };
     for (const Method& method : AllMethods()) add_method(method.name);
     add_method(CallRecord().method);
@@ -89,7 +96,10 @@ struct Metrics::Series final : prometheus::Collectable {
     stored_bytes.Set(store.bytes);
     expired.Increment(store.expired - expired.Value());
     draining.Set(backend.resources.draining ? 1 : 0);
-    return registry.Collect();
+    MetricsSnapshot snapshot{registry.Collect()};
+    AddStorageMetrics(mounts, snapshot);
+    CallerMetrics::AddLevels(backend, tokens, snapshot);
+    return std::move(snapshot.families);
   }
 
   // Family::Add builds and checks its labels each time.
@@ -107,7 +117,10 @@ struct Metrics::Series final : prometheus::Collectable {
   }
 
   const Backend& backend;
+  const Tokens& tokens;
+  const MountWatch& mounts;
   prometheus::Registry registry;
+  CallerMetrics callers{registry, kSecondsBuckets};
   std::map<std::string_view, OfMethod> methods;
   mutable Mutex collect_mutex;
   Mutex calls_mutex;
@@ -134,7 +147,8 @@ struct Metrics::Series final : prometheus::Collectable {
   Gauge& draining = Level("tenfold_draining", "1 while the server is shutting down.");
 };
 
-Metrics::Metrics(const Backend& backend) : series_(std::make_shared<Series>(backend)) {}
+Metrics::Metrics(const Backend& backend, const Tokens& tokens, const MountWatch& mounts)
+    : series_(std::make_shared<Series>(backend, tokens, mounts)) {}
 Metrics::~Metrics() = default;
 
 absl::StatusOr<std::string> Metrics::Listen(const std::string& host_and_port) {
@@ -160,10 +174,15 @@ void Metrics::CallEnded(const CallRecord& record) {
   method.received.Increment(record.received_bytes);
   method.sent.Increment(record.sent_bytes);
   method.total.Observe(Seconds(record.total));
-  method.queued.Observe(Seconds(record.queued));
-  method.compute.Observe(Seconds(record.compute));
+  if (record.work.storage.requests > 0) method.storage.Observe(Seconds(record.work.storage.waited));
+  method.compute.Observe(Seconds(record.work.compute));
   series_->CallsLike(record).Increment();
-  if (RetryDelayOf(record.status)) series_->overloads.Increment();
+  // A caller at its own limit says nothing about the server's load.
+  if (!record.met_quota) {
+    method.queued.Observe(Seconds(record.queued));
+    if (RetryDelayOf(record.status)) series_->overloads.Increment();
+  }
+  if (record.caller != nullptr) series_->callers.CallEnded(record);
   series_->in_flight.Decrement();
 }
 

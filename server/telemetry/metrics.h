@@ -12,10 +12,13 @@ class Exposer;
 
 namespace tenfold::server {
 
+class MountWatch;
+class Tokens;
+
 class Metrics {
  public:
-  // The backend must outlive it.
-  explicit Metrics(const Backend& backend);
+  // The arguments must outlive it.
+  Metrics(const Backend& backend, const Tokens& tokens, const MountWatch& mounts);
   ~Metrics();
 
   // Serves /metrics until destruction, and gives the address as bound.

@@ -42,7 +42,7 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
       peer_(method.kind == MethodKind::kUnary && method.takes_tensors && !promised
                 ? std::hash<std::string>()(record.peer)
                 : 0),
-      memory_(services.backend.budget),
+      memory_(services.backend.budget, record.caller.get()),
       scope_(
           services.backend.resources, memory_,
           [this] { return stopped_ ? absl::CancelledError() : absl::OkStatus(); },
@@ -51,8 +51,9 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
                                      proto::JoinMessage(*reply.message, reply.payloads));
             replies_.emplace_back().Swap(&bytes);
             return absl::OkStatus();
-          }),
-      charge_(services.backend.limits, method, promised),
+          },
+          record.caller.get()),
+      charge_(services.backend.limits, scope_.caller, method, promised),
       pace_(services.backend.limits, method) {
   scope_.send_notice = [this](const google::protobuf::Message& notice) {
     const Lock lock(mutex_);
@@ -66,6 +67,7 @@ Call::~Call() {
   if (!delivered_ && scope_.undo) scope_.undo();
   record_.op = scope_.op;
   record_.dtype = scope_.dtype;
+  record_.met_quota = memory_.met_quota();
 }
 
 void Call::Start(const absl::Status& verdict) {
@@ -93,10 +95,12 @@ void Call::StartOperations() {
     writing_bytes_ = std::max<int64_t>(SizeOf(outbox_.front()), 1);
     record_.sent_bytes += SizeOf(outbox_.front());
     finished_ = outbox_.size() == 1 && ending_ && ending_->ok();
+    if (finished_) AddUsageTrailer();
     if (finished_) return StartWriteAndFinish(&outbox_.front(), {}, grpc::Status::OK);
     StartWrite(&outbox_.front());
   } else if (ending_) {
     finished_ = true;
+    AddUsageTrailer();
     if (const auto delay = RetryDelayOf(*ending_)) {
       context_.AddTrailingMetadata(proto::kRetryPushbackKey, absl::StrCat(delay->count()));
     }
@@ -104,9 +108,15 @@ void Call::StartOperations() {
   }
 }
 
+void Call::AddUsageTrailer() {
+  if (record_.caller != nullptr)
+    context_.AddTrailingMetadata(proto::kUsageKey, record_.UsageText());
+}
+
 void Call::Fail(absl::Status status) {
   if (finished_ || stopped_.exchange(true)) return;
-  if (absl::IsResourceExhausted(status) && method_.needs_credentials) services_.has_refused = true;
+  if (RetryDelayOf(status) && method_.needs_credentials && !memory_.met_quota())
+    services_.has_refused = true;
   ending_ = std::move(status);
   if (waiting_since_) memory_.StopWaiting();
   StopWaiting();
@@ -186,7 +196,7 @@ void Call::Tick(double seconds, bool others_wait, Pressure pressure) {
       status.Update(pace_.Hold(seconds, memory_.held(), others_wait));
     if (waiting_since_) waited_seconds_ += seconds;
     if (const double most = Seconds(services_.backend.limits.queue_timeout); waited_seconds_ > most)
-      status.Update(Overloaded(absl::StrCat("no memory came free within ", most, " s")));
+      status.Update(memory_.WaitedTooLong(most));
     // A call that should have been small and is still being read is the likeliest cause.
     if ((pressure == Pressure::kHigh && reading && charge_.expects_small()) ||
         (pressure == Pressure::kCritical && (reading || phase_ == Phase::kQueued))) {
@@ -299,8 +309,9 @@ void Call::Continue() {
     }
     if (step.lane != Lane::kInline) {
       const bool is_quick = step.lane == Lane::kQuick;
-      auto run = [self = shared_from_this(), posted = std::move(step)]() mutable {
-        self->Run(std::exchange(posted, {}));
+      auto run = [self = shared_from_this(), posted = std::move(step),
+                  since = Clock::now()]() mutable {
+        self->Run(std::exchange(posted, {}), Clock::now() - since);
         self->Continue();
       };
       return is_quick ? services_.quick.Post(std::move(run)) : services_.bulk.Post(std::move(run));
@@ -309,8 +320,7 @@ void Call::Continue() {
   }
 }
 
-void Call::Run(Step step) {
-  const Clock::time_point start = Clock::now();
+void Call::Run(Step step, Clock::duration queued) {
   absl::StatusOr<Step> next;
   try {
     next = scope_.Run(step);
@@ -319,7 +329,11 @@ void Call::Run(Step step) {
   }
   step = {};  // It may hold a message, which must go before the next step runs.
   const Lock lock(mutex_);
-  record_.compute += Clock::now() - start;
+  // Tidying up after a success is left out, so that the log has the figures that the caller got.
+  if (!finished_ || stopped_) {
+    record_.queued += queued;
+    record_.work = scope_.work();
+  }
   running_ = false;
   if (!next.ok()) Fail(next.status());
   if (ending_) return;

@@ -40,7 +40,8 @@ struct CallServices {
 class Call final : public grpc::ServerGenericBidiReactor,
                    public std::enable_shared_from_this<Call> {
  public:
-  // Fills in `record`, which must outlive the call. `promised` bounds the size of its messages.
+  // Fills in `record`, which must outlive the call and has its caller. `promised` bounds the size
+  // of its messages.
   Call(CallServices& services, grpc::GenericCallbackServerContext& context, CallRecord& record,
        const Method& method, std::optional<int64_t> promised);
   ~Call() override;
@@ -62,9 +63,11 @@ class Call final : public grpc::ServerGenericBidiReactor,
 
   // Runs steps until there is none to run for now, unless another thread is doing so.
   void Continue() ABSL_LOCKS_EXCLUDED(mutex_);
-  void Run(Step step) ABSL_LOCKS_EXCLUDED(mutex_);
+  // `queued` is how long the step waited for its thread.
+  void Run(Step step, Clock::duration queued = {}) ABSL_LOCKS_EXCLUDED(mutex_);
 
   void StartOperations() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddUsageTrailer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(absl::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Accept() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Step FirstStep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

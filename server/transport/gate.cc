@@ -2,22 +2,17 @@
 
 #include <grpc/grpc_security_constants.h>
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "server/catalog/catalog.h"
-#include "server/telemetry/log.h"
 #include "tenfold/proto/rpc/buffer.h"
 
 namespace tenfold::server {
 namespace {
 
-constexpr size_t kMaxRequestIdBytes = 64;
 constexpr Method kUnknownMethod{.name = "unknown"};
 
 std::optional<std::string> Metadata(const grpc::GenericCallbackServerContext& context,
@@ -37,10 +32,8 @@ absl::StatusOr<std::optional<int64_t>> PromisedMessageBytes(
 
 }  // namespace
 
-Gate::Gate(Backend& backend, Metrics& metrics, const Tokens* tokens, bool needs_certificate)
-    : metrics_(metrics),
-      tokens_(tokens),
-      needs_certificate_(needs_certificate),
+Gate::Gate(Backend& backend, Reception& reception)
+    : reception_(reception),
       services_{backend,
                 ThreadPool(backend.resources.pool.threads(), {.callers_always_compute = false}),
                 CallThreads(backend.limits.max_bulk_steps(backend.resources.pool.threads()),
@@ -58,11 +51,16 @@ Gate::~Gate() {
 Call* Gate::Enter(grpc::GenericCallbackServerContext& context, bool health_only) {
   const Method* method = FindMethod(context.method());
   if (method == nullptr || (health_only && method->needs_credentials)) method = &kUnknownMethod;
-  CallRecord record{
-      .request_id = RequestIdFor(context), .method = method->name, .peer = context.peer()};
+  const auto headers = [&](const char* name) { return Metadata(context, name); };
+  // The handshake has refused any certificate that is wrong, but lets in callers that show none.
+  const auto has_certificate = [&] {
+    return !context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME).empty();
+  };
+  CallRecord record = reception_.Begin(method->name, context.peer(), headers);
+  absl::Status verdict;
+  if (method->needs_credentials) verdict = reception_.Identify(headers, has_certificate, record);
   context.AddTrailingMetadata(proto::kRequestIdKey, record.request_id);
   const absl::StatusOr<std::optional<int64_t>> promised = PromisedMessageBytes(context);
-  metrics_.CallStarted();
 
   Lock lock(mutex_);
   const auto entry = entries_.insert(entries_.end(), {{method, health_only}, std::move(record)});
@@ -77,16 +75,15 @@ Call* Gate::Enter(grpc::GenericCallbackServerContext& context, bool health_only)
   lock.unlock();
 
   // The call is listed before this looks at `draining`, so a drain either waits for it or stops it.
-  const absl::Status verdict = Check(context, *method, calls_of_method);
+  verdict.Update(Check(context, *method, calls_of_method));
   call->Start(verdict.ok() ? promised.status() : verdict);
   return call.get();
 }
 
 void Gate::Leave(std::list<Entry>::iterator entry) {
-  metrics_.CallEnded(entry->record);
   // A watch lasts until its client leaves.
-  LogCall(entry->record, entry->tally.first->kind == MethodKind::kWatch &&
-                             absl::IsCancelled(entry->record.status));
+  reception_.End(entry->record, entry->tally.first->kind == MethodKind::kWatch &&
+                                    absl::IsCancelled(entry->record.status));
   const Lock lock(mutex_);
   --calls_by_method_[entry->tally];
   entries_.erase(entry);
@@ -99,9 +96,8 @@ absl::Status Gate::Check(const grpc::GenericCallbackServerContext& context, cons
   if (&method == &kUnknownMethod) {
     return absl::UnimplementedError("this port serves no method " + Quoted(context.method()));
   }
-  if (method.needs_credentials) {
-    TENFOLD_RETURN_IF_ERROR(CheckCredentials(context));
-  } else if (const int64_t most = backend.limits.max_health_calls; calls_of_method > most) {
+  if (const int64_t most = backend.limits.max_health_calls;
+      !method.needs_credentials && calls_of_method > most) {
     return Overloaded(absl::StrCat(most, " such health calls are open already"));
   }
   const bool is_health_check = !method.needs_credentials && method.kind == MethodKind::kUnary;
@@ -110,44 +106,15 @@ absl::Status Gate::Check(const grpc::GenericCallbackServerContext& context, cons
   return absl::OkStatus();
 }
 
-absl::Status Gate::CheckCredentials(const grpc::GenericCallbackServerContext& context) const {
-  // The handshake has refused any certificate that is wrong, but lets in callers that show none.
-  if (needs_certificate_ &&
-      context.auth_context()->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME).empty()) {
-    return absl::UnauthenticatedError("this server needs a client certificate");
-  }
-  if (tokens_ == nullptr) return absl::OkStatus();
-  constexpr char kScheme[] = "Bearer ";
-  const std::string header = Metadata(context, "authorization").value_or("");
-  if (!absl::StartsWithIgnoreCase(header, kScheme)) {
-    return absl::UnauthenticatedError(
-        "this server needs a token, as 'authorization: Bearer TOKEN'");
-  }
-  const std::string token(absl::StripAsciiWhitespace(header.substr(sizeof kScheme - 1)));
-  if (!tokens_->Contains(token)) return absl::UnauthenticatedError("the token is not valid");
-  return absl::OkStatus();
-}
-
-std::string Gate::RequestIdFor(const grpc::GenericCallbackServerContext& context) {
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-  };
-  std::string given = Metadata(context, proto::kRequestIdKey).value_or("");
-  if (!given.empty() && given.size() <= kMaxRequestIdBytes &&
-      std::ranges::all_of(given, is_plain)) {
-    return given;
-  }
-  return absl::StrCat(id_prefix_, next_id_++);
-}
-
 void Gate::Tick(double seconds, Pressure pressure) {
   std::vector<std::shared_ptr<Call>> calls;  // Dropping one may take the lock.
   {
     const Lock lock(mutex_);
     for (const Entry& entry : entries_) calls.push_back(entry.call.lock());
   }
+  const MemoryBudget::Usage memory = services_.backend.budget.usage();
   const bool others_wait =
-      services_.has_refused.exchange(false) || services_.backend.budget.usage().queued_calls > 0;
+      services_.has_refused.exchange(false) || memory.queued_calls > memory.calls_at_quota;
   for (std::shared_ptr<Call>& call : calls) {
     if (call != nullptr) std::exchange(call, nullptr)->Tick(seconds, others_wait, pressure);
   }

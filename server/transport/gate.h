@@ -1,21 +1,20 @@
-// The one way in for every call, health and reflection included. It checks credentials, starts a
-// Call, and when the call is gone records it in the metrics and the log. Thread-safe.
+// The one way in for every gRPC call, health and reflection included. It takes the call through the
+// Reception, starts a Call, and keeps track of it until it is gone. Thread-safe.
 #pragma once
 
 #include <list>
 #include <map>
 #include <set>
 
-#include "server/access/tokens.h"
-#include "server/telemetry/metrics.h"
 #include "server/transport/call.h"
+#include "server/transport/reception.h"
 
 namespace tenfold::server {
 
 class Gate {
  public:
-  // The arguments must outlive it. `tokens` is null if none is needed.
-  Gate(Backend& backend, Metrics& metrics, const Tokens* tokens, bool needs_certificate);
+  // The arguments must outlive it.
+  Gate(Backend& backend, Reception& reception);
   // Waits for the calls, so the ports must be closed first.
   ~Gate();
 
@@ -41,17 +40,10 @@ class Gate {
   };
 
   void Leave(std::list<Entry>::iterator entry);
-  [[nodiscard]] absl::Status CheckCredentials(
-      const grpc::GenericCallbackServerContext& context) const;
   [[nodiscard]] absl::Status Check(const grpc::GenericCallbackServerContext& context,
                                    const Method& method, int64_t calls_of_method) const;
-  std::string RequestIdFor(const grpc::GenericCallbackServerContext& context);
 
-  Metrics& metrics_;
-  const Tokens* const tokens_;
-  const bool needs_certificate_;
-  const std::string id_prefix_ = RandomHex(4) + "-";
-  std::atomic<uint64_t> next_id_ = 1;
+  Reception& reception_;
 
   Mutex mutex_;
   std::condition_variable emptied_;

@@ -42,11 +42,13 @@ absl::Status CheckExposure(const Options& options, const Address& address) {
 Server::Server(const Options& options, std::unique_ptr<Backend> backend, Sensors sensors)
     : backend_(std::move(backend)),
       sensors_(std::move(sensors)),
-      metrics_(*backend_),
-      tokens_(options.token_file),
+      tokens_(options.token_file, *backend_),
+      mounts_(backend_->resources.anyone->sources.places(), options.mount_check_interval),
+      metrics_(*backend_, tokens_, mounts_),
       certificates_(options),
-      gate_(*backend_, metrics_, options.token_file.empty() ? nullptr : &tokens_,
-            !options.tls_client_ca.empty()),
+      reception_(*backend_, metrics_, options.token_file.empty() ? nullptr : &tokens_,
+                 !options.tls_client_ca.empty()),
+      gate_(*backend_, reception_),
       ticker_(Every(kTickInterval, [this] { Tick(); })) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Sensors sensors) {
@@ -55,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Se
   TENFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, Backend::Create(options));
   std::unique_ptr<Server> server(new Server(options, std::move(backend), std::move(sensors)));
   TENFOLD_RETURN_IF_ERROR(server->LoadCredentials(options));
+  server->mounts_.Start();
   TENFOLD_RETURN_IF_ERROR(server->OpenPorts(options, address));
   Log(LogLevel::kInfo, "listening",
       {{"address", server->address()},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/access/tls.h"
+#include "server/telemetry/mount_watch.h"
 #include "server/transport/port.h"
 
 namespace tenfold::server {
@@ -45,10 +46,12 @@ class Server {
 
   const std::unique_ptr<Backend> backend_;
   const Sensors sensors_;
+  Tokens tokens_;
+  MountWatch mounts_;
   Metrics metrics_;
   std::string metrics_address_;
-  Tokens tokens_;
   Certificates certificates_;
+  Reception reception_;
   Gate gate_;
   Port main_{gate_, false};
   Port health_{gate_, true};

@@ -97,13 +97,13 @@ TEST_F(Sources, UseKeepsATensorFromExpiring) {
   const std::string used = PutOnes(1).value();
   const std::string held = PutOnes(1).value();
   const std::string idle = PutOnes(1).value();
-  const server::HeldTensor view = store.Find(held, "").value();
+  const server::HeldTensor view = store.Find("", held, "").value();
   const auto before_use = server::Clock::now();
-  ASSERT_TRUE(store.Find(used, "").ok());
+  ASSERT_TRUE(store.Find("", used, "").ok());
   store.Expire(before_use + options_.limits.store_idle_timeout - 1ns);
-  EXPECT_TRUE(store.Find(used, "").ok());
-  EXPECT_TRUE(store.Find(held, "").ok());
-  EXPECT_FALSE(store.Find(idle, "").ok());
+  EXPECT_TRUE(store.Find("", used, "").ok());
+  EXPECT_TRUE(store.Find("", held, "").ok());
+  EXPECT_FALSE(store.Find("", idle, "").ok());
 }
 
 TEST_F(Sources, AFullStoreRefusesAndLeavesRoomForCalls) {

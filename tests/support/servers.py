@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,6 +18,16 @@ BIN = ROOT / "build" / "bin"
 def clean_environment() -> dict[str, str]:
     """This process's environment without the variables that configure Tenfold."""
     return {name: value for name, value in os.environ.items() if not name.startswith("TENFOLD_")}
+
+
+def eventually(condition: Callable[[], object]) -> bool:
+    """Whether it comes true. The minute that it is given only keeps a failure from hanging."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
 
 
 class Server:
@@ -44,10 +55,18 @@ class Server:
         self.address: str = listening["address"]
         self.metrics_address: str = listening["metrics_address"]
 
-    def events(self) -> list[dict]:
-        """The complete lines of the log so far."""
-        lines = self._log.read_text().split("\n")[:-1]
-        return [json.loads(line) for line in lines if line.startswith("{")]
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def events(self, name: str | None = None) -> list[dict]:
+        """The complete lines of the log so far, or those of one event."""
+        lines = [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
+        return [line for line in lines if name in (None, line.get("event"))]
+
+    def metric(self, series: str) -> float | None:
+        """The value of one series, such as 'tenfold_mount_up{mount="a"}'."""
+        lines = (line.rpartition(" ") for line in self.metrics().splitlines())
+        return next((float(value) for name, _, value in lines if name == series), None)
 
     def metrics(self) -> str:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -22,6 +22,7 @@ class Request:
     #: The path and the query, as they were sent.
     target: str
     headers: email.message.Message
+    body: bytes = b""
 
     @property
     def path(self) -> str:
@@ -141,7 +142,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     server: _Server
 
     def do_GET(self) -> None:
-        request = Request(self.path, self.headers)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.path, self.headers, body)
         self.server.site.requests.append(request)
         reply = self.server.site.answer(request)
         self.send_response(reply.status)
@@ -153,6 +155,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         for piece in reply.more:
             self.wfile.write(piece)
         self.close_connection |= "Content-Length" in self.server.site.dropped
+
+    def do_POST(self) -> None:
+        self.do_GET()
 
     def date_time_string(self, timestamp: float | None = None) -> str:
         return super().date_time_string(timestamp or time.time() + self.server.site.seconds_ahead)

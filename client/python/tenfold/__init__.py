@@ -75,6 +75,7 @@ from tenfold._methods import Limits, ServerInfo
 from tenfold._results import Histogram, Result, ValueAndIndex
 from tenfold._steps import concatenate
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
+from tenfold._usage import Usage, record_calls
 
 if TYPE_CHECKING:
     from tenfold import dask as dask
@@ -108,6 +109,7 @@ __all__ = [
     "TensorType",
     "Tensors",
     "UnavailableError",
+    "Usage",
     "ValueAndIndex",
     "arccos",
     "arcsin",
@@ -144,6 +146,7 @@ __all__ = [
     "minimum",
     "power",
     "rad2deg",
+    "record_calls",
     "rint",
     "set_threads",
     "set_working_memory",

@@ -17,6 +17,7 @@ from tenfold._credentials import FilePath, Reloading, load_tls, load_token
 from tenfold._errors import Error, from_rpc_error
 from tenfold._proto import SERVICE, Message, pb
 from tenfold._target import parse_target
+from tenfold._usage import RECORDING
 
 T = TypeVar("T")
 
@@ -164,9 +165,14 @@ class Connection:
         """Makes a unary call."""
 
         def attempt(channel: Any, **options: Any) -> Message:
-            return _bind(channel.unary_unary, method)(request, **options)
+            rpc, recording = _bind(channel.unary_unary, method), RECORDING.get()
+            if not recording.lists:
+                return rpc(request, **options)
+            reply, call = rpc.with_call(request, **options)
+            recording.add(method, call.trailing_metadata())
+            return reply
 
-        return self._retry(attempt, len(request), pinned, timeout)
+        return self._retry(method, attempt, len(request), pinned, timeout)
 
     def stream(
         self,
@@ -184,14 +190,23 @@ class Connection:
             else:
                 replies = _bind(channel.unary_stream, method)(next(upload.messages()), **options)
             try:
-                return receive(replies)
+                received, recording = receive(replies), RECORDING.get()
+                if recording.lists:
+                    list(replies)  # The trailers come after the last.
+                    recording.add(method, replies.trailing_metadata())
+                return received
             finally:
                 replies.cancel()
 
-        return self._retry(attempt, upload.message_bytes, pinned, timeout)
+        return self._retry(method, attempt, upload.message_bytes, pinned, timeout)
 
     def _retry(
-        self, attempt: Callable[..., T], message_bytes: int, pinned: bool, timeout: float | None
+        self,
+        method: str,
+        attempt: Callable[..., T],
+        message_bytes: int,
+        pinned: bool,
+        timeout: float | None,
     ) -> T:
         seconds = self._seconds_allowed(timeout)
         deadline = None if seconds is None else time.monotonic() + seconds
@@ -199,14 +214,17 @@ class Connection:
         pause = 0.0
         # Without this hint the server reserves memory for the largest message it allows.
         size_hint = ("tenfold-message-bytes", str(message_bytes))
+        recording = RECORDING.get()
         while True:
             try:
                 return attempt(
                     self._channels.current().get(pinned),
-                    metadata=(size_hint, *self._metadata.current()),
+                    metadata=(size_hint, *self._metadata.current(), *recording.metadata),
                     timeout=None if deadline is None else deadline - time.monotonic(),
                 )
             except grpc.RpcError as rpc_error:
+                if recording.lists:
+                    recording.add(method, rpc_error.trailing_metadata())
                 error = self._explained(from_rpc_error(rpc_error))
             if error.code == "UNAVAILABLE":
                 reconnects -= 1

@@ -23,11 +23,8 @@ using testing::HasSubstr;
 const std::string kDigits = "0123456789";
 
 SharedStore BucketAt(const MockServer& server) {
-  return S3Store("s3://bucket/top", {.endpoint = server.url(),
-                                     .access_key = "id",
-                                     .secret_key = "secret",
-                                     .session_token = "token"})
-      .value();
+  const auto credentials = std::make_shared<Credentials>(AwsKeys{"id", "secret", "token"});
+  return S3Store("s3://bucket/top", {.endpoint = server.url(), .credentials = credentials}).value();
 }
 
 std::string S3Error(int status, const std::string& code, const std::string& headers = "") {
