@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <future>
 #include <list>
 #include <random>
@@ -141,6 +142,78 @@ TEST_F(Budget, CallsOnManyThreadsAllEndAndGiveEverythingBack) {
   threads.clear();
   EXPECT_GT(served, 0);
   EXPECT_EQ(budget_.usage().call_bytes + budget_.usage().stored_bytes, 0);
+}
+
+class Quotas : public Budget {
+ protected:
+  const Sources none_ = Sources::Create({}).value();
+  const Caller ana_{"ana", none_, {}, {.memory_bytes = 128 * kMiB, .calls = 3}};
+  const Caller bob_{"bob", none_, {}};
+};
+
+TEST_F(Quotas, ACallThatWaitsForItsCallersMemoryHoldsUpNobodyElse) {
+  MemoryAccount first(budget_, &ana_);
+  MemoryAccount second(budget_, &ana_);
+  ASSERT_TRUE(first.Request(100 * kMiB, kAdmit, Note('1')).value());
+  ASSERT_FALSE(second.Request(20 * kMiB, kAdmit, Note('2')).value());
+  EXPECT_TRUE(a_.Request(300 * kMiB, kAdmit, Note('a')).value());
+  EXPECT_EQ(budget_.usage().calls_at_quota, 1);
+  EXPECT_TRUE(first.GrowNow(28 * kMiB).ok());
+  EXPECT_FALSE(first.GrowNow(1).ok());
+  first.ShrinkTo(0);
+  EXPECT_EQ(granted_, "2");
+}
+
+TEST_F(Quotas, ACallersCallsNeverWaitForEachOther) {
+  MemoryAccount first(budget_, &ana_);
+  MemoryAccount second(budget_, &ana_);
+  ASSERT_TRUE(first.GrowNow(50 * kMiB).ok());
+  ASSERT_TRUE(second.GrowNow(50 * kMiB).ok());
+  ASSERT_FALSE(first.Request(30 * kMiB, kGrow, Note('1')).value());
+  EXPECT_TRUE(absl::IsResourceExhausted(second.Request(30 * kMiB, kGrow, Note('2')).status()));
+  second.ShrinkTo(0);
+  EXPECT_EQ(granted_, "1");
+}
+
+TEST_F(Quotas, AFloodFromOneCallerLeavesPlacesAndTurnsToAnother) {
+  ASSERT_TRUE(a_.GrowNow(main_).ok());
+  std::list<MemoryAccount> flood;
+  while (flood.emplace_back(budget_, &bob_).Request(100 * kMiB, kAdmit, Note('b')).ok()) continue;
+  EXPECT_EQ(budget_.usage().queued_calls, limits_.max_queued_calls / 2);
+  MemoryAccount late(budget_, &ana_);
+  ASSERT_FALSE(late.Request(100 * kMiB, kAdmit, Note('a')).value());
+  a_.ShrinkTo(0);
+  EXPECT_EQ(granted_.substr(0, 3), "bab");
+}
+
+TEST_F(Quotas, RandomCallsStayWithinThemAndAllEnd) {
+  struct Open {
+    Open(MemoryBudget& budget, const Caller* caller) : account(budget, caller) {}
+    MemoryAccount account;
+    bool waiting = false;
+    int requests = 0;
+  };
+  std::mt19937 random(11);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
+  const std::array<const Caller*, 3> callers = {&ana_, &bob_, nullptr};
+  std::list<Open> calls;
+  for (int round = 0; round < 200'000 && (round < 20'000 || !calls.empty()); ++round) {
+    if (round < 20'000 && calls.size() < 50) calls.emplace_back(budget_, callers[random() % 3]);
+    const auto call = std::next(calls.begin(), random() % calls.size());
+    if (call->waiting) continue;
+    const Need first = random() % 2 == 0 ? kAdmit : kAdmitSmall;
+    const auto resume = [&waiting = call->waiting] { waiting = false; };
+    absl::StatusOr<bool> grant = absl::CancelledError();
+    if (const int made = call->requests++; made < 3) {
+      grant = call->account.Request(kKiB << random() % 20, made == 0 ? first : kGrow, resume);
+    }
+    call->waiting = grant.ok() && !*grant;
+    if (!grant.ok()) calls.erase(call);
+    const MemoryBudget::Holdings held = budget_.HoldingsOf("ana");
+    ASSERT_LE(held.bytes, ana_.quota.memory_bytes);
+    ASSERT_LE(held.calls, ana_.quota.calls);
+  }
+  EXPECT_TRUE(calls.empty());
+  EXPECT_EQ(budget_.HoldingsOf("ana").calls + budget_.HoldingsOf("bob").bytes, 0);
 }
 
 TEST(Limits, TheDefaultsWorkForAnyMemoryLimit) {

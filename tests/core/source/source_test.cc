@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "tenfold/core/engine/reduce.h"
+#include "tenfold/core/source/place.h"
 #include "tenfold/core/tensor/wait_scope.h"
 #include "tests/core/base/checks.h"
 #include "tests/core/source/mock_server.h"
@@ -187,6 +188,21 @@ TEST(RemoteSource, ACallStopsWhileTheServerSaysNothing) {
       sources.Open({.paths = {"web:1.npy", "web:2.npy"}, .concat = "0"}, "file").status().code(),
       absl::StatusCode::kCancelled);
   done.set_value();
+}
+
+TEST(Mounts, APlaceSaysWhatItsMountAndItsCallerAllow) {
+  const Sources all =
+      Sources::Create({.data_root = ".", .mounts = {"out=.#writable", "old=.#immutable"}}).value();
+  const auto find = [&](const SourceRights& rights, const std::string& path) {
+    return all.For(rights).value().places().Find(path).value().Child("x");
+  };
+  EXPECT_TRUE(find({"ana"}, "out:a").may_write);
+  EXPECT_FALSE(find({.caller = "ana", .is_read_only = true}, "out:a").may_write);
+  EXPECT_FALSE(find({"ana"}, "old:a").may_write);
+  EXPECT_FALSE(find({"ana"}, "a").may_write);
+  EXPECT_TRUE(find({"ana"}, "old:a").is_immutable());
+  EXPECT_FALSE(find({"ana"}, "out:a").is_immutable());
+  EXPECT_NE(find({"ana"}, "old:a").login, find({"bob"}, "old:a").login);
 }
 
 TEST(Mounts, BadOnesAreRefused) {
