@@ -88,5 +88,7 @@ T& Ensure(std::optional<T>& value) {
 
 // Reads the arguments, and runs the command that they name.
 int ParseAndRun(std::span<const Command> commands, std::vector<std::string> arguments);
+// That function is in the program alone, so a command that parses more lines is handed it.
+using CommandParser = decltype(&ParseAndRun);
 
 }  // namespace tenfold::cli

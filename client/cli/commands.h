@@ -10,7 +10,7 @@ Command ListCommand();
 Command StatsCommand();
 Command DiffCommand();
 // The report quotes `arguments`.
-Command LoadCommand(const std::vector<std::string>& arguments);
+Command LoadCommand(const std::vector<std::string>& arguments, CommandParser parse);
 Command HealthCommand();
 Command DescribeCommand();
 // `commands` outlives the result, and may come to hold it.

@@ -38,6 +38,20 @@ struct ClientOptions {
 
 enum class Transport : uint8_t { kAuto, kUnary, kStream };
 
+// The server's figures for one request, as its log has them.
+struct CallUsage {
+  std::string request_id;
+  std::string caller;
+  double total_ms = 0;    // Until the server began to send its last message.
+  double queued_ms = 0;   // Waiting for memory, for the caller's own limits, or for a thread.
+  double storage_ms = 0;  // Waiting for storage, with nothing to compute meanwhile.
+  double compute_ms = 0;
+  int64_t storage_requests = 0;
+  int64_t storage_bytes = 0;
+  int64_t received_bytes = 0;
+  int64_t sent_bytes = 0;
+};
+
 struct CallOptions {
   // For the whole call, with its retries and any wait for an asynchronous thread.
   std::optional<std::chrono::nanoseconds> timeout;
@@ -50,6 +64,11 @@ struct CallOptions {
   // Hears how far the engine has read in a long reduction or batch. Embedded, it may run on
   // several threads at once.
   std::function<void(int64_t elements_done, int64_t elements)> work_progress;
+  // A W3C Trace Context header, whose IDs go into the server's log.
+  std::string traceparent;
+  // Runs on the call's thread for each request that it makes of a server, failed ones and retries
+  // included. An embedded call makes none.
+  std::function<void(const CallUsage&)> on_usage;
 };
 
 }  // namespace tenfold

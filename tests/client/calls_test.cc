@@ -23,6 +23,30 @@ void ExpectRandomCasesMatch(const Client& client, Transport transport, int count
   }
 }
 
+TEST(ClientReduce, HearsWhatEachRequestTook) {
+  const Served served;
+  const Tensor ramp = Ramp({1000});
+  std::vector<CallUsage> heard;
+  CallOptions options{.traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+                      .on_usage = [&](const CallUsage& usage) { heard.push_back(usage); }};
+  for (const Transport transport : {Transport::kUnary, Transport::kStream}) {
+    options.transport = transport;
+    EXPECT_EQ(First(served.client.Reduce(ramp.view(), kSum, options)), SumOfRamp(1000));
+  }
+  ASSERT_EQ(heard.size(), 2);
+  for (const CallUsage& usage : heard) {
+    EXPECT_EQ(usage.caller, "unnamed");
+    EXPECT_FALSE(usage.request_id.empty());
+    EXPECT_GT(usage.received_bytes, 8000);
+    EXPECT_GT(usage.compute_ms, 0);
+    EXPECT_GE(usage.total_ms, usage.compute_ms);
+  }
+  EXPECT_FALSE(served.client.Stat(ServerFile{.path = "x"}, options).ok());
+  EXPECT_EQ(heard.size(), 3);
+  options.traceparent = "two\nlines";
+  EXPECT_EQ(FieldOf(served.client.Describe(options).status()), "traceparent");
+}
+
 TEST(ClientReduce, UnaryMatchesTheOracle) {
   ExpectRandomCasesMatch(Served().client, Transport::kUnary, 200, 300);
 }

@@ -1,5 +1,6 @@
 """`tenfold load` against a real server, and against a front that misbehaves on cue."""
 
+import itertools
 import json
 import re
 import shlex
@@ -10,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import grpc
+import numpy as np
 import pytest
 
 from tenfold._proto import pb
 from tests.support.servers import BIN
+from tests.support.web import Site
 
 COMPLEX_OPS = (
     "sum,mean,min,max,argmin,argmax,min_with_index,max_with_index,var,std,l1,l2,sum_square,"
@@ -292,3 +295,69 @@ def test_an_interrupted_run_reports_and_cleans_up(cli, front):
 )
 def test_bad_flags(cli, flags, code, cause):
     assert cause in cli.error("load", *flags.split(), code=code)
+
+
+@pytest.fixture
+def site(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Site() as started:
+        yield started
+
+
+@pytest.fixture
+def replay(cli, site, start_server, tmp_path):
+    """Replays lines against a mount that has a.npy and b.npy."""
+    for name in "ab":
+        np.save(tmp_path / f"{name}.npy", np.ones((100, 10)))
+    site.upload(tmp_path, "")
+    server = start_server("--mount", f"web={site.url}")
+
+    def flags(*lines):
+        (tmp_path / "queries").write_text("\n".join(lines))
+        return "--replay", "queries", "--server", server.address
+
+    return flags
+
+
+def test_a_file_of_queries_is_replayed_in_order(cli, site, replay):
+    first = "tenfold reduce mean,p95 web:a.npy --axis 0 --slice '0:50, :' --remote"
+    second = "sum web:b.npy --weights web:b.npy -o <b>.npy"
+    flags = replay("# Monday", first, "", second, f"  {first}")
+    site.requests.clear()
+    report = load(cli, *flags, "--concurrency", 1, "--rate", 20, "--report", "load.html")
+    assert report["verdict"] == "Passed"
+    assert [(w["workload"], w["calls"]) for w in report["workloads"]] == [(first, 4), (second, 2)]
+    runs = itertools.groupby(request.path for request in site.requests)
+    assert [path[1] for path, _ in runs] == list("ababa")
+    read = report["gigabytes_per_second"] * report["seconds"] * 1e9
+    assert read == pytest.approx(sum(len(site.serve(request).body) for request in site.requests))
+    assert "-o &lt;b&gt;.npy" in (cli.directory / "load.html").read_text()
+
+
+def test_a_replayed_answer_that_changes_is_wrong(cli, site, replay, tmp_path):
+    flags = replay("sum web:a.npy")
+    np.save(tmp_path / "a.npy", np.zeros((100, 10)))
+    calls = itertools.count()
+
+    def change_after_the_first(request):
+        # Only a call's first request names no version.
+        if "If-Match" not in request.headers and next(calls) == 1:
+            site.upload(tmp_path, "")
+        return site.serve(request)
+
+    site.answer = change_after_the_first
+    report = load(cli, *flags, "--concurrency", 1, "--rate", 10, code=3)
+    assert report["wrong_results"] == report["calls"] - 1 > 0
+
+
+def test_a_bad_replay_says_where(cli, replay):
+    def error(*flags):
+        return cli.error("load", *flags, code=2)
+
+    assert "queries: line 2" in error(*replay("sum web:a.npy", "summ web:a.npy"))
+    assert "line 1: topk and -k" in error(*replay("topk web:a.npy"))
+    assert "never closed" in error(*replay("sum 'web:a.npy"))
+    assert "holds no query" in error(*replay("# nothing"))
+    assert "other workload flags" in error(*replay("sum web:a.npy"), "--op", "max")
+    report = load(cli, *replay("sum web:a.npy", "sum web:absent.npy"), "--rate", 10, code=3)
+    assert "absent.npy" in report["first_errors"]["NOT_FOUND"]

@@ -11,6 +11,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/connection.h"
 #include "client/cli/json.h"
+#include "client/cli/load/replay.h"
 #include "client/cli/load/report.h"
 #include "client/cli/load/runner.h"
 #include "client/cli/terminal.h"
@@ -24,6 +25,8 @@ struct LoadFlags {
   LoadConfig config;
   Workload workload;
   std::vector<std::string> mix;
+  bool shapes_workload = false;  // Whether any flag does.
+  std::string replay_path;
   bool json = false;
 };
 
@@ -49,17 +52,27 @@ absl::StatusOr<LoadResult> RunWithProgress(const Connection& connection, const L
   });
 }
 
-void SettleWorkloads(LoadFlags& flags) {
+absl::Status SettleWorkloads(LoadFlags& flags, CommandParser parse) {
   if (flags.connection.timeout) flags.workload.timeout = *flags.connection.timeout;
+  if (!flags.replay_path.empty()) {
+    if (flags.shapes_workload || flags.workload.has_weights) {
+      return absl::InvalidArgumentError("--replay takes the place of the other workload flags");
+    }
+    return ReadReplay(flags.replay_path, flags.workload, parse, flags.config);
+  }
   if (flags.mix.empty()) flags.mix.emplace_back();
   for (const std::string& settings : flags.mix) {
     // They were checked as they were read.
     flags.config.workloads.emplace_back(flags.workload).SetAll(settings).IgnoreError();
   }
+  return absl::OkStatus();
 }
 
-ExitCode RunLoadTest(LoadFlags& flags) {
-  SettleWorkloads(flags);
+ExitCode RunLoadTest(LoadFlags& flags, CommandParser parse) {
+  if (const absl::Status settled = SettleWorkloads(flags, parse); !settled.ok()) {
+    Tell(std::string(settled.message()));
+    return kUsageError;
+  }
   const Connection& connection = flags.connection;
   const LoadConfig& config = flags.config;
   const bool wants_page = !config.report_path.empty();
@@ -135,11 +148,21 @@ void AddWorkloadFlags(Command& command, LoadFlags& flags) {
       .Add("--workload", "SETTINGS", "One part of a mix, such as 'shape=256 weight=9'; repeatable",
            add_part)
       .repeats = true;
+  for (Flag& flag : command.flags) {
+    if (!flag.set) continue;
+    flag.set = [&flags, set = flag.set](const std::string& text) {
+      flags.shapes_workload = true;
+      return set(text);
+    };
+  }
+  command.Add("--replay", "FILE",
+              "Send the real queries in FILE instead: a line of arguments of `tenfold reduce` each",
+              Into(flags.replay_path));
 }
 
 }  // namespace
 
-Command LoadCommand(const std::vector<std::string>& arguments) {
+Command LoadCommand(const std::vector<std::string>& arguments, CommandParser parse) {
   Command command{"load",
                   "Put a server under load, and check every reply",
                   {"tenfold load --op mean,std --shape 1024,4096 --axis 1 --duration 30s",
@@ -170,7 +193,7 @@ Command LoadCommand(const std::vector<std::string>& arguments) {
               Into(load.max_p99, ParseDuration));
   command.Add("--max-error-rate", "FRACTION", "Fail above this, such as 0.01 or 1%",
               Into(load.max_error_rate, ParseFraction));
-  flags->connection.Attach(command, [flags] { return RunLoadTest(*flags); });
+  flags->connection.Attach(command, [flags, parse] { return RunLoadTest(*flags, parse); });
   return command;
 }
 

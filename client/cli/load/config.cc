@@ -60,6 +60,7 @@ absl::Status Workload::SetAll(std::string_view settings) {
 }
 
 std::string Workload::ToString() const {
+  if (query != nullptr) return query_text;
   const auto append_name = [](std::string* out, Op op) { out->append(NameOf(op)); };
   return absl::StrFormat("op=%s dtype=%s shape=%s axis=%s%s%s input=%s%s timeout=%s weight=%d",
                          absl::StrJoin(ops, ",", append_name), std::string(NameOf(dtype)),

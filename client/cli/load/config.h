@@ -3,6 +3,7 @@
 
 #include <array>
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,8 @@ enum class InputMode : uint8_t { kAuto, kUnary, kStream, kStored, kFile };
 inline constexpr std::array<std::string_view, 5> kInputModeNames = {"auto", "unary", "stream",
                                                                     "stored", "file"};
 
+struct ReduceFlags;
+
 struct Workload {
   std::vector<Op> ops = {Op::kSum};
   DType dtype = DType::kFloat32;
@@ -30,6 +33,9 @@ struct Workload {
   Seconds timeout{30};
   bool has_own_timeout = false;  // Such a part of a mix may be meant to give up.
   int weight = 1;
+  // A real query, and its line. Of the members above, it uses only the timeout.
+  std::shared_ptr<const ReduceFlags> query;
+  std::string query_text;
 
   // Sets one of the keys that ToString writes.
   absl::Status Set(std::string_view key, std::string_view value);
@@ -40,6 +46,7 @@ struct Workload {
 
 struct LoadConfig {
   std::vector<Workload> workloads;
+  std::vector<size_t> replay_order;  // The workload of each line, if a file is replayed.
   int concurrency = 8;
   int connections = 1;
   bool fresh_connections = false;

@@ -67,7 +67,7 @@ std::string WorkloadTable(const LoadConfig& config, const LoadResult& result) {
   for (size_t i = 0; i < config.workloads.size(); ++i) {
     const Tally& tally = result.workloads[i];
     absl::StrAppendFormat(&html, "\n<tr><td class=\"text\">%s<td>%d<td>%.1f",
-                          config.workloads[i].ToString(), tally.calls,
+                          Escaped(config.workloads[i].ToString()), tally.calls,
                           result.CallsPerSecond(tally));
     for (const NamedQuantile& quantile : kQuantiles) {
       absl::StrAppend(&html, "<td>", QuantileText(tally, quantile.fraction));

@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <random>
 #include <tuple>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/load/known_answer.h"
 #include "client/cli/load/known_order.h"
 #include "tenfold/core/io/npy.h"
 
@@ -14,10 +16,6 @@ namespace tenfold::cli {
 namespace {
 
 constexpr Seconds kSetUpTimeout{10};
-
-CallOptions CallWithin(Seconds timeout) {
-  return {.timeout = duration_cast<std::chrono::nanoseconds>(timeout)};
-}
 
 absl::StatusOr<Plan> PlanOf(const Workload& workload, const ReduceSpec& spec) {
   Roles roles;
@@ -46,6 +44,24 @@ absl::StatusOr<Plan> PlanOf(const Workload& workload, const ReduceSpec& spec) {
 }
 
 }  // namespace
+
+CallOptions CallWithin(Seconds timeout) {
+  return {.timeout = duration_cast<std::chrono::nanoseconds>(timeout)};
+}
+
+absl::StatusOr<Connections> OpenConnections(const std::string& target, const ClientOptions& options,
+                                            int count) {
+  Connections connections;
+  for (int i = 0; i < count; ++i) {
+    TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
+    // A server that is too busy to describe itself is still one to test.
+    const absl::StatusOr<ServerInfo> server = client.Describe(CallWithin(kSetUpTimeout));
+    if (!server.ok() && !RetryHint(server.status())) return server.status();
+    if (server.ok()) connections.server_version = server->version;
+    connections.clients.push_back(std::move(client));
+  }
+  return connections;
+}
 
 Replies Prepared::Send(const Client& client, const CallOptions& call) const {
   Replies replies;
@@ -93,29 +109,18 @@ absl::StatusOr<Prepared> Prepare(const std::string& target, const ClientOptions&
   reduction.spec.groups = workload.groups;
   ChooseOrderParameters(reduction.spec);
   TENFOLD_ASSIGN_OR_RETURN(const Plan plan, PlanOf(workload, reduction.spec));
-  std::vector<Client> clients;
-  std::string version;
-  for (int i = 0; i < connections; ++i) {
-    TENFOLD_ASSIGN_OR_RETURN(Client client, Client::Connect(target, options));
-    // A server that is too busy to describe itself is still one to test.
-    const absl::StatusOr<ServerInfo> server = client.Describe(CallWithin(kSetUpTimeout));
-    if (!server.ok() && !RetryHint(server.status())) return server.status();
-    if (server.ok()) version = server->version;
-    clients.push_back(std::move(client));
-  }
-
-  Prepared work{.clients = std::move(clients),
-                .answer = KnownAnswer(plan),
-                .is_batch = workload.batch.has_value(),
-                .options = CallWithin(workload.timeout),
-                .server_version = version};
+  Prepared work{.is_batch = workload.batch.has_value(), .options = CallWithin(workload.timeout)};
+  TENFOLD_ASSIGN_OR_RETURN(work.connections, OpenConnections(target, options, connections));
+  const auto answer = std::make_shared<const KnownAnswer>(plan);
+  work.is_right = [answer](const Result& result) { return answer->Matches(result); };
+  work.input_bytes = std::ssize(answer->input().bytes()) * (answer->second() ? 2 : 1);
   if (workload.input == InputMode::kUnary) work.options.transport = Transport::kUnary;
   if (workload.input == InputMode::kStream) work.options.transport = Transport::kStream;
-  const Client& client = work.clients[0];
-  TENFOLD_ASSIGN_OR_RETURN(reduction.source, placed.Place(work.answer.input(), workload, client));
-  for (const auto& [tensor, source] : {std::tie(work.answer.second(), reduction.second),
-                                       std::tie(work.answer.weights(), reduction.weights),
-                                       std::tie(work.answer.labels(), reduction.labels)}) {
+  const Client& client = work.connections.clients[0];
+  TENFOLD_ASSIGN_OR_RETURN(reduction.source, placed.Place(answer->input(), workload, client));
+  for (const auto& [tensor, source] : {std::tie(answer->second(), reduction.second),
+                                       std::tie(answer->weights(), reduction.weights),
+                                       std::tie(answer->labels(), reduction.labels)}) {
     if (!tensor) continue;
     TENFOLD_ASSIGN_OR_RETURN(source, placed.Place(*tensor, workload, client));
   }

@@ -1,12 +1,13 @@
 // Makes a workload ready to send: its connections, its inputs and their known answer.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "client/cli/load/config.h"
-#include "client/cli/load/known_answer.h"
 #include "tenfold/client/client.h"
 
 namespace tenfold::cli {
@@ -14,17 +15,29 @@ namespace tenfold::cli {
 // One for each reduction of a call, or one error for all.
 using Replies = std::vector<absl::StatusOr<Result>>;
 
+struct Connections {
+  std::vector<Client> clients;
+  std::string server_version;
+};
+
+absl::StatusOr<Connections> OpenConnections(const std::string& target, const ClientOptions& options,
+                                            int count);
+
+CallOptions CallWithin(Seconds timeout);
+
 // Thread-safe once made.
 struct Prepared {
   [[nodiscard]] Replies Send(const Client& client, const CallOptions& call) const;
 
-  // Its own, so that its calls do not queue in a socket behind those of a larger workload.
-  std::vector<Client> clients;
-  KnownAnswer answer;
+  // A generated workload has its own, so that its calls do not queue in a socket behind those of a
+  // larger one.
+  Connections connections;
+  std::function<bool(const Result&)> is_right;
+  // Of each reduction's input. Without it, a call counts for what the server reads from storage.
+  std::optional<int64_t> input_bytes;
   std::vector<Reduction> reductions;
   bool is_batch = false;
   CallOptions options;
-  std::string server_version;
 };
 
 // Puts tensors where a workload wants them, and removes them when destroyed. Not thread-safe.

@@ -10,6 +10,7 @@
 
 #include "absl/time/clock.h"
 #include "client/cli/load/prepare.h"
+#include "client/cli/load/replay.h"
 
 namespace tenfold::cli {
 namespace {
@@ -32,7 +33,7 @@ class Run {
       const std::vector<Prepared>& prepared)
       : target_(target), options_(options), config_(config), prepared_(prepared) {
     result_.date = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
-    result_.server_version = prepared[0].server_version;
+    result_.server_version = prepared[0].connections.server_version;
     result_.workloads.resize(prepared.size());
     const double intervals = std::clamp(std::floor(config.duration / Seconds(0.25)), 1.0, 100.0);
     result_.interval = config.duration / intervals;
@@ -81,6 +82,8 @@ class Run {
 
   // Multiples of the golden ratio spread the workloads evenly, in the ratio of their weights.
   [[nodiscard]] size_t WorkloadOf(int64_t ticket) const {
+    if (const auto& order = config_.replay_order; !order.empty())
+      return order[ticket % order.size()];
     double total = 0;
     for (const Workload& workload : config_.workloads) total += workload.weight;
     double point = std::fmod(static_cast<double>(ticket) * std::numbers::phi, 1) * total;
@@ -101,9 +104,10 @@ class Run {
         SleepUntil(intended);
       }
       const size_t workload = WorkloadOf(ticket);
-      const Replies replies = Send(caller, prepared_[workload]);
+      int64_t storage_bytes = 0;
+      const Replies replies = Send(caller, prepared_[workload], storage_bytes);
       if (stop_.stop_requested()) break;
-      Record(workload, replies, intended);
+      Record(workload, replies, storage_bytes, intended);
       if (const auto hint = RetryHint(StatusOfCall(replies)); hint && config_.backoff) {
         SleepUntil(std::min<Seconds>(Now() + *hint, config_.duration));
       }
@@ -112,26 +116,28 @@ class Run {
     if (++callers_done_ == config_.concurrency) changed_.notify_one();
   }
 
-  Replies Send(int caller, const Prepared& work) const {
+  Replies Send(int caller, const Prepared& work, int64_t& storage_bytes) const {
     CallOptions options = work.options;
     options.stop = stop_.get_token();
-    if (!config_.fresh_connections) {
-      return work.Send(work.clients[caller % work.clients.size()], options);
+    if (!work.input_bytes) {
+      options.on_usage = [&](const CallUsage& usage) { storage_bytes += usage.storage_bytes; };
     }
+    const std::vector<Client>& clients = work.connections.clients;
+    if (!config_.fresh_connections) return work.Send(clients[caller % clients.size()], options);
     const absl::StatusOr<Client> client = Client::Connect(target_, options_);
     if (!client.ok()) return {client.status()};
     return work.Send(*client, options);
   }
 
-  void Record(size_t workload, const Replies& replies, Seconds intended) {
+  void Record(size_t workload, const Replies& replies, int64_t storage_bytes, Seconds intended) {
     const Seconds ended = Now();
-    const KnownAnswer& answer = prepared_[workload].answer;
+    const Prepared& work = prepared_[workload];
     const absl::Status status = StatusOfCall(replies);
     const bool wrong = std::ranges::any_of(replies, [&](const absl::StatusOr<Result>& reply) {
-      return reply.ok() && !answer.Matches(*reply);
+      return reply.ok() && !work.is_right(*reply);
     });
     const int64_t bytes =
-        std::ssize(answer.input().bytes()) * std::ssize(replies) * (answer.second() ? 2 : 1);
+        work.input_bytes ? *work.input_bytes * std::ssize(replies) : storage_bytes;
     const auto add_to = [&](Tally& tally) { tally.Add(status.code(), bytes, ended - intended); };
 
     const std::lock_guard lock(mutex_);
@@ -167,9 +173,15 @@ absl::StatusOr<LoadResult> RunLoad(const std::string& target, ClientOptions opti
   options.retry = false;
   std::vector<Prepared> prepared;
   PlacedInputs placed(config.data_root);
+  Connections shared;  // By all the queries of a replay.
+  if (!config.replay_order.empty()) {
+    TENFOLD_ASSIGN_OR_RETURN(shared, OpenConnections(target, options, config.connections));
+  }
   for (const Workload& workload : config.workloads) {
     TENFOLD_ASSIGN_OR_RETURN(Prepared work,
-                             Prepare(target, options, workload, config.connections, placed));
+                             workload.query != nullptr
+                                 ? PrepareQuery(workload, shared)
+                                 : Prepare(target, options, workload, config.connections, placed));
     prepared.push_back(std::move(work));
   }
   return Run(target, options, config, prepared).Execute(observe);

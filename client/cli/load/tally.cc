@@ -103,10 +103,18 @@ Verdict LoadResult::Judge(const LoadConfig& config) const {
   const std::vector<std::string> failures = Failures(config);
   if (!failures.empty()) return {"Failed", absl::StrJoin(failures, "; ")};
   const int64_t due = total.calls + unsent;
-  if (total.ok() == due)
-    return {"Passed", absl::StrFormat("all %d calls gave their known answer", due)};
-  std::string reason = absl::StrFormat(
-      "%d of %d calls gave their known answer, and the others gave none", total.ok(), due);
+  const bool is_replay = !config.replay_order.empty();
+  const char* answer = is_replay ? "the first answer to their query" : "their known answer";
+  std::string reason = total.ok() == due
+                           ? absl::StrFormat("all %d calls gave %s", due, answer)
+                           : absl::StrFormat("%d of %d calls gave %s, and the others gave none",
+                                             total.ok(), due, answer);
+  if (const auto idle = std::ranges::count(workloads, 0, &Tally::calls); is_replay && idle > 0) {
+    absl::StrAppendFormat(&reason, "; %d of the %d queries were not measured", idle,
+                          workloads.size());
+    return {"Partial", reason};
+  }
+  if (total.ok() == due) return {"Passed", reason};
   for (size_t i = 0; i < workloads.size(); ++i) {
     if (workloads[i].ok() == 0) absl::StrAppendFormat(&reason, "; workload %d is unchecked", i + 1);
   }

@@ -37,12 +37,12 @@ std::string Bars(const Histogram& latency) {
 }  // namespace
 
 std::string DescribeLoad(const LoadConfig& config) {
+  const int pools = config.replay_order.empty() ? static_cast<int>(config.workloads.size()) : 1;
   return absl::StrCat(
       config.rate ? absl::StrCat("open loop at ", *config.rate, " calls/s") : "closed loop", ", ",
       Counted(config.concurrency, "caller"), ", ",
-      config.fresh_connections
-          ? "a connection for each call"
-          : Counted(config.connections * static_cast<int>(config.workloads.size()), "connection"));
+      config.fresh_connections ? "a connection for each call"
+                               : Counted(config.connections * pools, "connection"));
 }
 
 std::string DescribeRun(const LoadResult& result) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <random>
 
+#include "absl/strings/ascii.h"
 #include "tenfold/core/tensor/retry.h"
 
 namespace tenfold::client_internal {
@@ -53,6 +54,9 @@ absl::Status Call::CheckAlive() const {
 }
 
 absl::Status Call::Retrying(absl::FunctionRef<absl::Status()> attempt) const {
+  if (!std::ranges::all_of(options_.traceparent, absl::ascii_isprint)) {
+    return InvalidField("traceparent", Quoted(options_.traceparent) + " is not printable ASCII");
+  }
   int refusals = 0;
   int losses = 0;
   while (true) {

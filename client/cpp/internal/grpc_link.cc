@@ -3,6 +3,7 @@
 
 #include "client/cpp/internal/call.h"
 #include "client/cpp/internal/channel.h"
+#include "client/cpp/internal/usage.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "tenfold/proto/rpc/buffer.h"
 #include "tenfold/proto/rpc/status.h"
@@ -24,6 +25,8 @@ class Attempt {
     const std::string& token = call.connection().options.token;
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
     context.AddMetadata(proto::kMessageBytesKey, std::to_string(message_bytes));
+    const std::string& trace = call.options().traceparent;
+    if (!trace.empty()) context.AddMetadata(proto::kTraceParentKey, trace);
   }
 
   // Waits for the pending operation, and says whether it succeeded.
@@ -31,6 +34,18 @@ class Attempt {
     void* tag = nullptr;
     bool ok = false;
     return queue.Next(&tag, &ok) && ok;
+  }
+
+  // Precondition: the status has arrived.
+  void ReportUsage(const CallOptions& options) const {
+    if (!options.on_usage) return;
+    const auto trailer = [&](const char* key) {
+      const auto& trailers = context.GetServerTrailingMetadata();
+      const auto found = trailers.find(key);
+      return found == trailers.end() ? "" : std::string(found->second.data(), found->second.size());
+    };
+    const std::string figures = trailer(proto::kUsageKey);
+    if (!figures.empty()) options.on_usage(ParseUsage(trailer(proto::kRequestIdKey), figures));
   }
 
   grpc::GenericStub stub;
@@ -105,6 +120,7 @@ class GrpcLink final : public Link {
     if (!own_error.ok()) attempt.context.TryCancel();
     rpc->Finish(&attempt.status, &attempt);
     attempt.Await();
+    attempt.ReportUsage(call.options());
     return own_error.ok() ? proto::FromGrpcStatus(attempt.status) : own_error;
   }
 
@@ -140,6 +156,7 @@ class GrpcLink final : public Link {
     rpc->StartCall();
     rpc->Finish(&reply, &attempt.status, &attempt);
     attempt.Await();
+    attempt.ReportUsage(call.options());
     return proto::FromGrpcStatus(attempt.status);
   }
 
