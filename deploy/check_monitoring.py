@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tests.support.aws import Aws
 from tests.support.servers import BIN, Server, clean_environment
 
 DEPLOY = Path(__file__).parent
@@ -113,10 +114,34 @@ def check_queries(prometheus: Prometheus) -> Iterator[tuple[str, list[str]]]:
         yield f"alert: {rule['name']}", lacks
 
 
+@contextlib.contextmanager
+def shared_server(directory: Path) -> Iterator[Server]:
+    """It has a named caller, a mock bucket, and the same bucket again with a wrong secret."""
+    keys = "[{0}]\naws_access_key_id = KEY\naws_secret_access_key = {0}\n"
+    (directory / "keys").write_text(keys.format("right") + keys.format("wrong"))
+    (directory / "tokens").write_text("token name=ana calls=4\n")
+    environment = {"AWS_SHARED_CREDENTIALS_FILE": str(directory / "keys")}
+    with Aws() as bucket:
+        bucket.allow("KEY", "right")
+        bucket.put("/b/zeros", bytes(4096))
+        mounts = [f"{n}=s3://b#endpoint={bucket.url}#profile={n}" for n in ("right", "wrong")]
+        flags = ("--mount", ",".join(mounts), "--token-file", directory / "tokens")
+        with Server(*flags, environment=environment) as server:
+            yield server
+
+
 def main() -> None:
-    with Server() as server, prometheus_scraping(server.metrics_address) as prometheus:
-        prometheus.wait_for('up{job="tenfold"} == 1')
-        load = [BIN / "tenfold", "load", "--server", server.address, "--duration", "5s"]
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        shared_server(Path(directory)) as server,
+        prometheus_scraping(server.metrics_address) as prometheus,
+    ):
+        prometheus.wait_for('ALERTS{alertname="TenfoldMountDown", mount="wrong"}')
+        print("ok: a wrong secret raises TenfoldMountDown before any call")
+        queries = Path(directory, "queries")
+        queries.write_text("sum right:zeros --input-dtype uint8 --raw 4096\n")
+        load = [BIN / "tenfold", "load", "--server", server.address, "--token", "token"]
+        load += ["--replay", queries, "--rate", "50", "--duration", "5s"]
         subprocess.run(load, check=True, env=clean_environment())
         subprocess.run(
             ["promtool", "check", "metrics"], input=server.metrics(), text=True, check=True

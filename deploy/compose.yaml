@@ -1,5 +1,6 @@
 # The server, Prometheus and Grafana, published on loopback only.
 # Run deploy/make-credentials.sh once, then: docker compose -f deploy/compose.yaml up
+# Callers read deploy/data, or the directory that DATA_DIRECTORY names, as the mount `data`.
 name: tenfold
 
 x-confined: &confined
@@ -20,6 +21,8 @@ services:
       TENFOLD_TLS_CERT: /run/secrets/tls.crt
       TENFOLD_TLS_KEY: /run/secrets/tls.key
       TENFOLD_TOKEN_FILE: /run/secrets/token
+      TENFOLD_MOUNT: data=/data
+    volumes: ["${DATA_DIRECTORY:-./data}:/data:ro"]
     secrets: [tls.crt, tls.key, token]
     ports: ["127.0.0.1:50051:50051"]
 

@@ -5,6 +5,9 @@ resources:
   - service.yaml
   - disruption-budget.yaml
   - network-policy.yaml
+  - service-account.yaml
+patches:
+  - path: mounts.yaml
 labels:
   - includeSelectors: true
     pairs:

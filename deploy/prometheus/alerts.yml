@@ -8,6 +8,71 @@ groups:
         annotations:
           summary: Prometheus cannot scrape the server.
 
+      # A target that leaves service discovery has no `up` at all.
+      - alert: TenfoldAbsent
+        expr: absent(up{job="tenfold"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus knows of no server to scrape.
+
+      - alert: TenfoldTargetVanished
+        expr: count(up{job="tenfold"}) < count(up{job="tenfold"} offset 30m)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: There are fewer servers than half an hour ago.
+
+      - alert: TenfoldMountDown
+        expr: tenfold_mount_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A mount is out of reach, or refuses its credentials. The log's mount_failed says why.
+
+      - alert: TenfoldStorageErrors
+        expr: |
+          sum by (instance, mount) (rate(tenfold_storage_requests_total{outcome="failed"}[5m]))
+            / sum by (instance, mount) (rate(tenfold_storage_requests_total[5m])) > 0.05
+          or
+          sum by (instance, mount) (rate(tenfold_storage_requests_total{outcome="denied"}[5m]))
+            / sum by (instance, mount) (rate(tenfold_storage_requests_total[5m])) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 5% of a mount's requests fail, or over half are denied.
+
+      - alert: TenfoldStorageSlow
+        expr: |
+          histogram_quantile(0.9, sum by (instance, mount, le) (rate(tenfold_storage_request_duration_seconds_bucket[5m]))) > 2.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: One in ten of a mount's requests takes over 2.5 seconds.
+
+      - alert: TenfoldRenewalFailing
+        expr: increase(tenfold_storage_renewal_failures_total[2m]) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A mount cannot renew its credentials, and will fail when they expire.
+
+      - alert: TenfoldCallerAtLimit
+        expr: |
+          sum by (instance, caller) (rate(tenfold_caller_limited_total[5m]))
+            / sum by (instance, caller) (rate(tenfold_caller_calls_total[5m])) > 0.25
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: Over a quarter of a caller's calls wait or are refused at its own limits.
+
+      - alert: TenfoldCallerStoreNearlyFull
+        expr: tenfold_caller_stored_bytes / tenfold_caller_store_limit_bytes > 0.9
+        for: 10m
+        labels: { severity: info }
+        annotations:
+          summary: A caller has stored over 90% of what it may.
+
       - alert: TenfoldInternalErrors
         expr: sum by (instance) (rate(tenfold_calls_total{status=~"INTERNAL|UNKNOWN|DATA_LOSS"}[5m])) > 0
         for: 5m
@@ -30,7 +95,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: One call in a hundred waits over a second for memory.
+          summary: One call in a hundred waits over a second for memory or a thread.
 
       - alert: TenfoldStoreNearlyFull
         expr: tenfold_stored_bytes / tenfold_store_limit_bytes > 0.9
