@@ -6,12 +6,15 @@
 #include "absl/cleanup/cleanup.h"
 #include "tenfold/core/engine/block_reducer.h"
 #include "tenfold/core/engine/passes.h"
+#include "tenfold/core/engine/reduce.h"
 #include "tenfold/core/exec/tasks.h"
 #include "tenfold/core/graph/fetcher.h"
+#include "tenfold/core/graph/recent_chunks.h"
 #include "tenfold/core/graph/take.h"
 #include "tenfold/core/planner/cost.h"
 #include "tenfold/core/planner/held_result.h"
 #include "tenfold/core/planner/memory_order.h"
+#include "tenfold/core/planner/streamed_result.h"
 #include "tenfold/core/tensor/mutex.h"
 #include "tenfold/core/tensor/prefetch.h"
 
@@ -66,8 +69,16 @@ struct BlockTask {
     graph::Nodes arrays;
   };
 
-  BlockTask(const Scan& scan, const std::function<absl::Status()>& check_stop)
-      : scan(scan), options{scan.members[0].reader.wrap, check_stop, &arrivals}, fetcher(options) {}
+  // The context is that of the work inside a task.
+  BlockTask(const Scan& scan, const Context& context, graph::RecentChunks& recent)
+      : scan(scan),
+        options{scan.members[0].reader.wrap, context.check_stop, &arrivals,
+                scan.grain.overlaps ? &recent : nullptr,
+                [&context](const BoundReduction& reduction) {
+                  return Reduce(reduction.plan, reduction.input,
+                                planner::ContextInsideTask(context));
+                }},
+        fetcher(options) {}
 
   const Scan& scan;
   std::vector<std::function<void()>> arrivals;
@@ -76,10 +87,17 @@ struct BlockTask {
   std::vector<Share> shares;
 };
 
+int64_t RecentChunkBytes(const planner::Stage& stage) {
+  int64_t bytes = 0;
+  for (const Scan& scan : stage.scans)
+    bytes = std::max(bytes, planner::RecentChunkBytes(scan, stage.threads));
+  return bytes;
+}
+
 class StageRunner {
  public:
   StageRunner(const planner::Stage& stage, const Context& context)
-      : context_(context), inner_(context) {
+      : context_(context), inner_(context), recent_chunks_(RecentChunkBytes(stage)) {
     context_.max_threads = inner_.max_threads = stage.threads;
     inner_.check_stop = [this] { return tasks_.CheckStop(); };
     for (const Scan& scan : stage.scans) {
@@ -118,7 +136,7 @@ class StageRunner {
   std::unique_ptr<BlockTask> Start(int64_t number) {
     RunningScan& running = ScanOf(number);
     const Scan& scan = running.scan;
-    auto task = std::make_unique<BlockTask>(scan, inner_.check_stop);
+    auto task = std::make_unique<BlockTask>(scan, inner_, recent_chunks_);
     const Dims position = scan.grid->PositionOf(number - running.first_task);
     for (Consumer& consumer : running.consumers) {
       std::optional<Dims> own = consumer.member.PositionIn(position);
@@ -242,6 +260,7 @@ class StageRunner {
 
   Context context_;
   Context inner_;  // For the work inside a task.
+  graph::RecentChunks recent_chunks_;
   Tasks tasks_{context_};
   std::deque<RunningScan> scans_;
   int64_t task_count_ = 0;

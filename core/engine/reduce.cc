@@ -104,7 +104,7 @@ Computation::Computation(std::vector<BoundReduction> reductions, Context context
   impl_->Plan(std::move(readers));
 }
 
-Computation::Computation(const std::vector<Array>& arrays, Context context)
+Computation::Computation(const std::vector<Array>& arrays, Context context, bool wrap)
     : impl_(new Impl{std::move(context)}) {
   std::vector<Reader> readers;
   for (const Array& array : arrays) {
@@ -112,7 +112,7 @@ Computation::Computation(const std::vector<Array>& arrays, Context context)
     item.refusal = CheckArray(array, "tensor");
     if (!item.refusal.ok()) continue;
     item.elements = std::make_shared<Elements>(array);
-    readers.push_back(item.elements->reader(/*wrap=*/false));
+    readers.push_back(item.elements->reader(wrap));
   }
   impl_->Plan(std::move(readers));
 }

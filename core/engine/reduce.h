@@ -33,7 +33,7 @@ class Computation {
   // Plans, which reads only labels that are in memory.
   Computation(std::vector<BoundReduction> reductions, Context context);
   // The same for any arrays. Each result is what Read would give.
-  Computation(const std::vector<Array>& arrays, Context context);
+  Computation(const std::vector<Array>& arrays, Context context, bool wrap = false);
   Computation(Computation&&) noexcept;
   Computation& operator=(Computation&&) noexcept;
   ~Computation();

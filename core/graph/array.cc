@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "tenfold/core/graph/source.h"
+#include "tenfold/core/graph/split.h"
 #include "tenfold/core/plan/missing.h"
 #include "tenfold/core/tensor/float_modes.h"
 
@@ -31,9 +32,10 @@ NodePtr ViewInPlace(const NodePtr& array, const View& view, const Dims& shape) {
 }
 
 // Each piece of a large reshape may read all of the one inside it, so their costs multiply. They
-// nest through expressions and joins too, and a reshape that splits an axis of chunks is one.
+// nest through expressions and joins too.
 absl::StatusOr<NodePtr> Gathered(const NodePtr& array, const Dims& shape) {
   constexpr int kMostNested = 4;
+  if (NodePtr split = graph::SplitAxes(array, shape)) return split;
   const std::shared_ptr<const graph::Source> source = graph::Reshaped(array, shape);
   const graph::Grain& grain = source->grain();
   if (grain.gathers <= kMostNested || grain.extents == shape) return graph::Leaf(source);
@@ -46,7 +48,7 @@ absl::StatusOr<NodePtr> Gathered(const NodePtr& array, const Dims& shape) {
 // on elements.
 absl::Status CheckGatheredWork(const NodePtr& array) {
   constexpr double kAlwaysAllowed = 0x1p32;
-  constexpr double kMostPerElement = 16.0 * kMaxExpressionNodes;  // Every tensor may be decoded.
+  constexpr double kMostPerElement = 16.0 * kMaxFusedNodes;  // Every tensor may be decoded.
   const graph::Grain grain = graph::GrainOf({&array, 1}, array->shape);
   if (grain.gathers == 0) return absl::OkStatus();
   const int64_t shown = ElementCount(array->shape);
@@ -101,6 +103,21 @@ absl::Status CheckArray(const Array& array, std::string_view field) {
   const TensorView* tensor = array.tensor();
   if (tensor == nullptr) return absl::OkStatus();
   return CheckLayout(tensor->layout, tensor->bytes != nullptr ? tensor->bytes->size() : 0, field);
+}
+
+absl::Status CheckNesting(const Array& array, std::string_view field) {
+  constexpr int kMostSources = 128;
+  constexpr int64_t kMostBytesPerElement = int64_t{1} << 20;
+  const graph::Grain grain = graph::GrainOf({&array.node(), 1}, array.shape());
+  if (grain.depth > kMostSources) {
+    return InvalidField(field, absl::StrFormat("more than %d reductions, joins, takes and windows "
+                                               "lie one inside another; store a part first",
+                                               kMostSources));
+  }
+  // Sparse takes and reductions fetch much for each element, but nothing twice.
+  if (grain.depth < 8 || grain.held_bytes <= kMostBytesPerElement) return absl::OkStatus();
+  return InvalidField(
+      field, "each element would need the same inputs thousands of times over; store a part first");
 }
 
 absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views) {

@@ -1,4 +1,5 @@
-// What a reduction reads: a tensor, a chunked array, or views, joins and elementwise steps of them.
+// What a reduction reads: a tensor, a chunked array, or what views, joins, elementwise steps and
+// reductions make of them.
 // An Array only records all that. Its elements are computed as they are read, a tile at a time.
 // Arrays are immutable, cheap to copy and thread-safe.
 #pragma once
@@ -18,8 +19,8 @@ namespace graph {
 struct Node;
 }
 
-// The most tensors, numbers and steps in one array.
-inline constexpr int kMaxExpressionNodes = 256;
+// The most tensors and kernels that run on one tile. A longer expression is evaluated in parts.
+inline constexpr int kMaxFusedNodes = 256;
 // The most reshapes in one list of views that no strides express. Each multiplies the cost of a
 // read.
 inline constexpr int kMaxGatheringReshapes = 2;
@@ -56,6 +57,9 @@ class Array {
 
 // Checks that a plain tensor lies inside its buffer. Any other array was checked as it was made.
 absl::Status CheckArray(const Array& array, std::string_view field);
+
+// Refuses an array whose sources nest too deeply to be read, or repeat their inputs too often.
+absl::Status CheckNesting(const Array& array, std::string_view field);
 
 // Errors name "views[i]". Nothing is copied.
 absl::StatusOr<Array> ApplyViews(const Array& array, std::span<const View> views);

@@ -3,6 +3,21 @@
 #include "tenfold/core/graph/window.h"
 
 namespace tenfold::graph {
+namespace {
+
+// One box for both if they differ along one axis and meet there, as those of x[1:] and x[:-1] do.
+// Otherwise the first.
+Box JoinedIfShifted(const Box& a, const Box& b) {
+  Box both = Enclosing(a, b);
+  int longer_axes = 0;
+  for (size_t axis = 0; axis < both.shape.size(); ++axis) {
+    if (both.shape[axis] > a.shape[axis] + b.shape[axis]) return a;
+    longer_axes += both.shape[axis] > std::min(a.shape[axis], b.shape[axis]) ? 1 : 0;
+  }
+  return longer_axes <= 1 ? both : a;
+}
+
+}  // namespace
 
 void Fetcher::Start(const std::shared_ptr<const Source>& source, const Box& box) {
   reads_.push_back({source, box, source->Fetch(box, options_), NodePtr()});
@@ -10,8 +25,14 @@ void Fetcher::Start(const std::shared_ptr<const Source>& source, const Box& box)
 
 void Fetcher::Start(std::span<const NodePtr> roots, const Dims& shape) {
   if (ElementCount(shape) == 0) return;
-  for (const Window* window : WindowsOf(roots)) {
-    if (Find(*window).first == nullptr) Start(window->source, BoxOf(*window));
+  const std::vector<const Window*> windows = WindowsOf(roots);
+  for (auto window = windows.begin(); window != windows.end(); ++window) {
+    if (Find(**window).first != nullptr) continue;
+    Box box = BoxOf(**window);
+    for (auto other = window + 1; other != windows.end(); ++other) {
+      if ((*other)->source == (*window)->source) box = JoinedIfShifted(box, BoxOf(**other));
+    }
+    Start((*window)->source, box);
   }
 }
 
@@ -42,6 +63,13 @@ Pending<Nodes> Fetch(Nodes roots, const Dims& shape, const FetchOptions& options
   fetcher.Start(roots, shape);
   return [fetcher = std::move(fetcher), roots = std::move(roots), shape]() mutable {
     return fetcher.Finish(roots, shape);
+  };
+}
+
+Pending<NodePtr> FetchBox(const NodePtr& array, const Box& box, const FetchOptions& options) {
+  return [pending = Fetch({Slice(array, box)}, box.shape, options)]() -> absl::StatusOr<NodePtr> {
+    TENFOLD_ASSIGN_OR_RETURN(Nodes fetched, pending());
+    return std::move(fetched[0]);
   };
 }
 

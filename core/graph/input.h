@@ -33,7 +33,7 @@ enum class ResultPart : uint8_t { kValues, kIndices, kCounts };
 
 // A tensor of the reduction's result, as an array that is computed when it is read. Groups that the
 // result would mark are its missing elements. Precondition: the output has that part.
-Array ResultOf(std::shared_ptr<const BoundReduction> reduction, size_t output = 0,
+Array ResultOf(const std::shared_ptr<const BoundReduction>& reduction, size_t output = 0,
                ResultPart part = ResultPart::kValues);
 
 }  // namespace tenfold

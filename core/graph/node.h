@@ -66,6 +66,9 @@ struct Box {
   Dims steps = {};
 
   [[nodiscard]] int64_t step(size_t axis) const { return steps.empty() ? 1 : steps[axis]; }
+  [[nodiscard]] int64_t last(size_t axis) const {
+    return origin[axis] + (shape[axis] - 1) * step(axis);
+  }
   bool operator==(const Box&) const = default;
 };
 

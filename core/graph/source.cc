@@ -74,8 +74,11 @@ Pending<NodePtr> Source::Fetch(const Box& box, const FetchOptions& options) cons
   };
 }
 
+int64_t Transform::stored_elements() const { return StoredElements({&input_, 1}); }
+
 Grain GrainOf(std::span<const NodePtr> roots, const Dims& shape) {
   Grain grain{Dims(shape.size(), 0)};
+  absl::InlinedVector<const Source*, 2> storages;
   for (const Window* window : WindowsOf(roots)) {
     const Grain& stored = window->source->grain();
     // A window that shows a little of each chunk pays for all of it.
@@ -87,13 +90,18 @@ Grain GrainOf(std::span<const NodePtr> roots, const Dims& shape) {
       bytes /= std::max<int64_t>(extent, 1);
     }
     grain.decoded_bytes += bytes;
-    grain.held_bytes += stored.held_bytes;
+    grain.held_bytes = SaturatingAdd(grain.held_bytes, stored.held_bytes);
     grain.overhead_bytes = SaturatingAdd(grain.overhead_bytes, stored.overhead_bytes);
     grain.is_remote |= stored.is_remote;
-    grain.has_reductions |= stored.has_reductions;
+    grain.needs_planning |= stored.needs_planning;
+    grain.overlaps |= stored.overlaps || std::ranges::count(storages, stored.storage) > 0;
+    if (stored.storage != nullptr) storages.push_back(stored.storage);
+    grain.depth = std::max(grain.depth, stored.depth);
+    grain.reductions = std::max(grain.reductions, stored.reductions);
     grain.gathers = std::max(grain.gathers, stored.gathers);
     grain.least_block_bytes = std::max(grain.least_block_bytes, stored.least_block_bytes);
   }
+  if (!storages.empty()) grain.storage = storages[0];
   return grain;
 }
 

@@ -1,14 +1,21 @@
 // Elements that have to be fetched, a box at a time, before tiles of them can be read: those of a
-// chunked array, of a concatenation, or of a reshape that no strides express. Sources are immutable
-// and thread-safe.
+// chunked array, or of something that no strides and steps express, such as a concatenation or a
+// take. Sources are immutable and thread-safe.
 #pragma once
 
 #include <functional>
 
 #include "tenfold/core/graph/node.h"
+#include "tenfold/core/plan/result.h"
 #include "tenfold/core/tensor/walk.h"
 
+namespace tenfold {
+struct BoundReduction;
+}
+
 namespace tenfold::graph {
+
+class RecentChunks;
 
 // How some graphs' windows are best cut, and what fetching them takes.
 struct Grain {
@@ -21,7 +28,14 @@ struct Grain {
   bool is_remote = false;
   int gathers = 0;                // The most reshapes that copy, one inside another.
   int64_t least_block_bytes = 0;  // Smaller boxes would be read in pieces that are too small.
-  bool has_reductions = false;    // Whether any Reduced source is among or inside them.
+  // Whether the planner must look inside: there is a reduction, or a source that may have a
+  // CrossedAxis.
+  bool needs_planning = false;
+  bool overlaps = false;  // Whether a chunk serves neighbouring boxes, or several windows.
+  // The first source inside that has chunks of its own, or that joins several such. Null if none.
+  const Source* storage = nullptr;
+  int depth = 0;       // The most sources, one inside another.
+  int reductions = 0;  // The most reductions, one inside another.
 };
 
 // It outlives whatever is fetched with it.
@@ -30,6 +44,9 @@ struct FetchOptions {
   std::function<absl::Status()> check_stop;
   // If set, it is given a function for each remote chunk, which only waits for the chunk's bytes.
   std::vector<std::function<void()>>* arrivals = nullptr;
+  RecentChunks* recent_chunks = nullptr;  // May be null.
+  // Runs a reduction inside the task that is fetching.
+  std::function<absl::StatusOr<Result>(const BoundReduction&)> reduce = nullptr;
 };
 
 // Waits for what was fetched, and decodes it. The graphs that it gives have no windows.
@@ -58,12 +75,37 @@ class Source {
     return nullptr;
   }
 
+  struct Part {
+    std::shared_ptr<const Source> source;
+    Dims origin;  // Of its first element, in the whole.
+  };
+  // A source of the same kind, made of just the slices of the inputs that `box` needs. It may reach
+  // beyond the box, with other elements there. Nothing if all of the inputs are needed.
+  // Precondition: the box has elements and no steps, and lies inside.
+  [[nodiscard]] virtual std::optional<Part> Narrowed(const Box& /*box*/) const {
+    return std::nullopt;
+  }
+
+  // Whether its own chunks are just those of its inputs that it reads, which may be a few of them.
+  [[nodiscard]] virtual bool skips_chunks() const { return false; }
+
+  // Set if boxes of about `block_bytes` would decode the inputs' chunks again and again, because
+  // each needs indices from far along this axis of the inputs. The planner then replaces the
+  // inputs' windows by decoded copies, in which that axis is not cut.
+  [[nodiscard]] virtual std::optional<size_t> CrossedAxis(int64_t /*block_bytes*/) const {
+    return std::nullopt;
+  }
+
   // Never waits. Preconditions: the box has elements and positive steps, and lies inside.
   [[nodiscard]] Pending<NodePtr> Fetch(const Box& box, const FetchOptions& options) const;
 
  protected:
   Source(DType dtype, Dims shape, bool may_miss, Grain grain)
-      : dtype_(dtype), shape_(std::move(shape)), may_miss_(may_miss), grain_(std::move(grain)) {}
+      : dtype_(dtype), shape_(std::move(shape)), may_miss_(may_miss), grain_(std::move(grain)) {
+    ++grain_.depth;
+  }
+
+  void BecomeStorage() { grain_.storage = this; }
 
   // A box is fetched in pieces, each inside one of these on every axis.
   [[nodiscard]] virtual Range PieceAt(size_t axis, int64_t index) const {
@@ -79,10 +121,40 @@ class Source {
   Grain grain_;
 };
 
+// A source that is made of one array, and fetches each box in one piece.
+class Transform : public Source {
+ public:
+  [[nodiscard]] int64_t stored_elements() const override;
+  [[nodiscard]] Nodes inputs() const override { return {input_}; }
+
+ protected:
+  Transform(NodePtr input, Dims shape, Grain grain)
+      : Source(input->dtype, std::move(shape), MissingOf(input) != nullptr, std::move(grain)),
+        input_(std::move(input)) {}
+
+  [[nodiscard]] const NodePtr& input() const { return input_; }
+  [[nodiscard]] virtual Pending<NodePtr> FetchWhole(const Box& box,
+                                                    const FetchOptions& options) const = 0;
+
+ private:
+  [[nodiscard]] Range PieceAt(size_t axis, int64_t /*index*/) const final {
+    return {0, shape()[axis]};
+  }
+  [[nodiscard]] std::vector<Pending<NodePtr>> FetchPieces(std::span<const Box> pieces,
+                                                          const FetchOptions& options) const final {
+    return {FetchWhole(pieces[0], options)};
+  }
+
+  NodePtr input_;
+};
+
 std::shared_ptr<const Source> ChunksOf(std::shared_ptr<const ChunkedArray> chunks);
 // Precondition: the parts have one dtype, and their other extents agree.
 std::shared_ptr<const Source> Joined(Nodes parts, size_t axis, Dims shape);
 std::shared_ptr<const Source> Reshaped(NodePtr array, const Dims& shape);
+// The same elements, evaluated a box at a time. A graph that uses it has one leaf for all its
+// steps.
+std::shared_ptr<const Source> Evaluated(NodePtr array);
 
 // These take graphs of `shape`, or of the rank that `axis` implies.
 Grain GrainOf(std::span<const NodePtr> roots, const Dims& shape);
@@ -98,6 +170,10 @@ absl::Status CheckUnchanged(std::span<const NodePtr> roots);
 
 // Starts to fetch every window, each distinct box once.
 Pending<Nodes> Fetch(Nodes roots, const Dims& shape, const FetchOptions& options);
+Pending<NodePtr> FetchBox(const NodePtr& array, const Box& box, const FetchOptions& options);
+
+// Of an element and its mask, on a canvas.
+inline int64_t PaintedBytes(const Node& node) { return SizeOf(node.dtype) + 1; }
 
 // Memory for an array and its mask, with the axes nested in `order`, outermost first.
 class Canvas {

@@ -1,25 +1,18 @@
-// The three kinds of Source.
+// The plainer kinds of Source: chunks, concatenations, reshapes and evaluated steps.
+#include "tenfold/core/graph/recent_chunks.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::graph {
 namespace {
 
-// An element and its mask, on a canvas.
-int64_t PaintedBytes(const Node& node) { return SizeOf(node.dtype) + 1; }
-
-Pending<NodePtr> FetchBox(const NodePtr& array, const Box& box, const FetchOptions& options) {
-  return [pending = Fetch({Slice(array, box)}, box.shape, options)]() -> absl::StatusOr<NodePtr> {
-    TENFOLD_ASSIGN_OR_RETURN(Nodes fetched, pending());
-    return std::move(fetched[0]);
-  };
-}
-
 class Chunks final : public Source {
  public:
   explicit Chunks(std::shared_ptr<const ChunkedArray> chunks)
       : Source(chunks->dtype(), chunks->shape(), false, GrainFor(*chunks)),
-        chunks_(std::move(chunks)) {}
+        chunks_(std::move(chunks)) {
+    BecomeStorage();
+  }
 
   // Nothing says how many chunks are absent, and those are free to store.
   [[nodiscard]] int64_t stored_elements() const override { return ElementCount(shape()); }
@@ -46,7 +39,9 @@ class Chunks final : public Source {
       }
     }
     std::vector<Pending<NodePtr>> pending;
-    for (PendingChunk& chunk : chunks_->Fetch(positions)) {
+    for (PendingChunk& chunk : options.recent_chunks != nullptr
+                                   ? options.recent_chunks->Fetch(*chunks_, positions)
+                                   : chunks_->Fetch(positions)) {
       if (options.arrivals != nullptr && chunk.await_bytes) {
         options.arrivals->push_back(std::move(chunk.await_bytes));
       }
@@ -71,12 +66,20 @@ class Concatenation final : public Source {
                GrainFor(parts)),
         parts_(std::move(parts)),
         axis_(axis) {
-    for (const NodePtr& part : parts_) starts_.push_back(starts_.back() + part->shape[axis]);
+    int stored_parts = 0;
+    for (const NodePtr& part : parts_) {
+      if (stored_parts < 2 && GrainOf({&part, 1}, part->shape).storage != nullptr &&
+          ++stored_parts == 1) {
+        first_stored_ = starts_.size() - 1;
+      }
+      starts_.push_back(starts_.back() + part->shape[axis]);
+    }
+    if (stored_parts > 1) BecomeStorage();
   }
 
-  // Across the joined axis, the first part speaks for all.
+  // Across the joined axis, the first part with chunks speaks for all.
   [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
-    const size_t part = PartAt(axis == axis_ ? index : 0);
+    const size_t part = axis == axis_ ? PartAt(index) : first_stored_;
     const int64_t start = axis == axis_ ? starts_[part] : 0;
     const Range chunk = graph::ChunkAt({&parts_[part], 1}, axis, index - start);
     return {start + chunk.first, chunk.count};
@@ -90,6 +93,17 @@ class Concatenation final : public Source {
   [[nodiscard]] std::shared_ptr<const Source> WithInputs(const Nodes& parts) const override {
     return Joined(parts, axis_, shape());
   }
+  [[nodiscard]] std::optional<Part> Narrowed(const Box& box) const override {
+    const int64_t end = box.origin[axis_] + box.shape[axis_];
+    Nodes slices;
+    for (size_t part = PartAt(box.origin[axis_]); starts_[part] < end; ++part) {
+      Box inside = box;
+      inside.origin[axis_] = std::max<int64_t>(box.origin[axis_] - starts_[part], 0);
+      inside.shape[axis_] = std::min(end, starts_[part + 1]) - starts_[part] - inside.origin[axis_];
+      slices.push_back(Slice(parts_[part], inside));
+    }
+    return Part{Joined(std::move(slices), axis_, box.shape), box.origin};
+  }
 
  private:
   static Grain GrainFor(const Nodes& parts) {
@@ -101,11 +115,15 @@ class Concatenation final : public Source {
       all.held_bytes = std::max(all.held_bytes, grain.held_bytes);
       all.overhead_bytes = std::max(all.overhead_bytes, grain.overhead_bytes);
       all.is_remote |= grain.is_remote;
-      all.has_reductions |= grain.has_reductions;
+      all.needs_planning |= grain.needs_planning;
+      all.overlaps |= grain.overlaps;
+      if (all.storage == nullptr) all.storage = grain.storage;
+      all.depth = std::max(all.depth, grain.depth);
+      all.reductions = std::max(all.reductions, grain.reductions);
       all.gathers = std::max(all.gathers, grain.gathers);
     }
     all.decoded_bytes = std::max<double>(all.decoded_bytes, SizeOf(parts[0]->dtype));
-    all.held_bytes += PaintedBytes(*parts[0]);
+    all.held_bytes = SaturatingAdd(all.held_bytes, PaintedBytes(*parts[0]));
     return all;
   }
 
@@ -133,6 +151,7 @@ class Concatenation final : public Source {
   Nodes parts_;
   size_t axis_;
   std::vector<int64_t> starts_ = {0};
+  size_t first_stored_ = 0;
 };
 
 // Its chunks are runs of the elements in row-major order, and a run is a few boxes of the array.
@@ -226,6 +245,39 @@ class Reshape final : public Source {
   Dims strides_;
 };
 
+class Evaluation final : public Transform {
+ public:
+  explicit Evaluation(const NodePtr& array) : Transform(array, array->shape, GrainFor(array)) {}
+
+  [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
+    return graph::ChunkAt({&input(), 1}, axis, index);
+  }
+  [[nodiscard]] std::shared_ptr<const Source> WithInputs(const Nodes& inputs) const override {
+    return Evaluated(inputs[0]);
+  }
+  [[nodiscard]] std::optional<Part> Narrowed(const Box& box) const override {
+    return Part{Evaluated(Slice(input(), box)), box.origin};
+  }
+
+ private:
+  static Grain GrainFor(const NodePtr& array) {
+    Grain grain = GrainOf({&array, 1}, array->shape);
+    grain.held_bytes = SaturatingAdd(grain.held_bytes, PaintedBytes(*array));
+    return grain;
+  }
+
+  [[nodiscard]] Pending<NodePtr> FetchWhole(const Box& box,
+                                            const FetchOptions& options) const override {
+    return
+        [this, &options, pending = FetchBox(input(), box, options)]() -> absl::StatusOr<NodePtr> {
+          TENFOLD_ASSIGN_OR_RETURN(const NodePtr steps, pending());
+          const Canvas canvas(dtype(), steps->shape, RowMajorOrder(shape().size()), may_miss());
+          TENFOLD_RETURN_IF_ERROR(canvas.Paint(steps, options.wrap, 0, canvas.strides()));
+          return canvas.array();
+        };
+  }
+};
+
 }  // namespace
 
 std::shared_ptr<const Source> ChunksOf(std::shared_ptr<const ChunkedArray> chunks) {
@@ -238,6 +290,10 @@ std::shared_ptr<const Source> Joined(Nodes parts, size_t axis, Dims shape) {
 
 std::shared_ptr<const Source> Reshaped(NodePtr array, const Dims& shape) {
   return std::make_shared<Reshape>(std::move(array), shape);
+}
+
+std::shared_ptr<const Source> Evaluated(NodePtr array) {
+  return std::make_shared<Evaluation>(std::move(array));
 }
 
 }  // namespace tenfold::graph

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/math_steps.h"
+#include "tenfold/core/graph/source.h"
 #include "tenfold/core/graph/step_inputs.h"
 #include "tenfold/core/tensor/float_modes.h"
 
@@ -247,16 +248,13 @@ NodePtr MissingOfChoice(const graph::Nodes& arrays, const NodePtr& condition) {
   return graph::Either(graph::MissingOf(arrays[0]), graph::Either(yes, no));
 }
 
-absl::StatusOr<Array> Bounded(NodePtr array, std::string_view field) {
-  // A step is a few kernels, with its casts and its mask.
-  constexpr int kMostNodes = 8 * kMaxExpressionNodes;
+absl::StatusOr<Array> Bounded(const NodePtr& array, std::string_view field) {
   int nodes = 0;
   graph::ForEachNode({&array, 1}, [&](const NodePtr&) { ++nodes; });
-  if (nodes <= kMostNodes) return Array(std::move(array));
-  return InvalidField(field,
-                      absl::StrFormat("the expression is too large; the limit is %d tensors, "
-                                      "numbers and steps",
-                                      kMaxExpressionNodes));
+  if (nodes <= kMaxFusedNodes) return Array(array);
+  Array evaluated(graph::Leaf(graph::Evaluated(array)));
+  TENFOLD_RETURN_IF_ERROR(CheckNesting(evaluated, field));
+  return evaluated;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "tenfold/core/graph/take.h"
 
+#include <cstring>
 #include <map>
 
 #include "tenfold/core/graph/evaluator.h"
@@ -45,16 +46,57 @@ class Taken final : public Source {
   std::vector<int64_t> indices_;
 };
 
-// In the copy the axis is outermost, the others keep their order, and repeats stay repeats.
+bool AreEvenlySpaced(std::span<const int64_t> offsets) {
+  for (size_t i = 2; i < offsets.size(); ++i) {
+    if (offsets[i] - offsets[i - 1] != offsets[1] - offsets[0]) return false;
+  }
+  return true;
+}
+
+// False if the tensor's bytes are not in one piece of memory.
+template <size_t kSize>
+bool CopySingles(const TensorView& tensor, std::span<const int64_t> offsets, std::byte* out) {
+  constexpr auto size = static_cast<int64_t>(kSize);
+  const auto [low, high] = std::ranges::minmax(offsets);
+  const std::byte* in =
+      tensor.bytes->InPlace((tensor.layout.offset + low) * size, (high - low + 1) * size);
+  for (size_t i = 0; in != nullptr && i < offsets.size(); ++i) {
+    std::memcpy(out + i * kSize, in + (offsets[i] - low) * size, kSize);
+  }
+  return in != nullptr;
+}
+
+bool CopySingles(const TensorView& tensor, std::span<const int64_t> offsets, std::byte* out) {
+  switch (SizeOf(tensor.layout.dtype)) {
+    case 1:
+      return CopySingles<1>(tensor, offsets, out);
+    case 2:
+      return CopySingles<2>(tensor, offsets, out);
+    case 4:
+      return CopySingles<4>(tensor, offsets, out);
+    case 8:
+      return CopySingles<8>(tensor, offsets, out);
+    default:
+      return false;
+  }
+}
+
+// Index i of `axis` is to show what lies offsets[i] elements into the tensor. In a copy that axis
+// is outermost, the others keep their order, and repeats stay repeats.
 absl::StatusOr<TensorView> TakeFromTensor(const TensorView& tensor, const Dims& shape, size_t axis,
-                                          std::span<const int64_t> indices) {
+                                          std::span<const int64_t> offsets) {
   const Layout& from = tensor.layout;
+  if (AreEvenlySpaced(offsets)) {
+    Layout view{from.dtype, shape, from.strides, from.offset + (offsets.empty() ? 0 : offsets[0])};
+    view.strides[axis] = offsets.size() > 1 ? offsets[1] - offsets[0] : 0;
+    return TensorView{std::move(view), tensor.bytes};
+  }
   Layout to{from.dtype, shape, Dims(shape.size(), 0)};
-  TensorView run = {{from.dtype, {0}, {from.strides[axis]}}, tensor.bytes};
+  TensorView run = {{from.dtype, {0}, {0}}, tensor.bytes};
   int64_t elements = 1;  // At one index.
   const Dims order = AxesByStride(from);
   for (auto other = order.rbegin(); other != order.rend(); ++other) {
-    if (std::cmp_equal(*other, axis) || from.strides[*other] == 0) continue;
+    if (std::cmp_equal(*other, axis) || from.strides[*other] == 0 || shape[*other] == 1) continue;
     to.strides[*other] = std::exchange(elements, elements * shape[*other]);
     run.layout.shape.insert(run.layout.shape.begin() + 1, shape[*other]);
     run.layout.strides.insert(run.layout.strides.begin() + 1, from.strides[*other]);
@@ -62,15 +104,34 @@ absl::StatusOr<TensorView> TakeFromTensor(const TensorView& tensor, const Dims& 
   to.strides[axis] = elements;
   const size_t bytes = elements * SizeOf(from.dtype);
   const std::shared_ptr<std::byte> buffer =
-      PooledBuffer(static_cast<int64_t>(indices.size() * bytes));
-  for (size_t first = 0, end = 0; first < indices.size(); first = end) {
-    for (++end; end < indices.size() && indices[end] == indices[end - 1] + 1;) ++end;
+      PooledBuffer(static_cast<int64_t>(offsets.size() * bytes));
+  const TensorView copy = {to, MemorySource({buffer.get(), offsets.size() * bytes}, buffer)};
+  if (elements == 1 && CopySingles(tensor, offsets, buffer.get())) return copy;
+  run.layout.strides[0] = from.strides[axis];
+  for (size_t first = 0, end = 0; first < offsets.size(); first = end) {
+    for (++end; end < offsets.size() && offsets[end] == offsets[end - 1] + from.strides[axis];) {
+      ++end;
+    }
     run.layout.shape[0] = static_cast<int64_t>(end - first);
-    run.layout.offset = from.offset + indices[first] * from.strides[axis];
+    run.layout.offset = from.offset + offsets[first];
     TENFOLD_RETURN_IF_ERROR(
         CopyElements(run, 0, {buffer.get() + first * bytes, (end - first) * bytes}));
   }
-  return TensorView{to, MemorySource({buffer.get(), indices.size() * bytes}, buffer)};
+  return copy;
+}
+
+// `status` gets the error, if there is one.
+NodePtr GatherLeaf(const NodePtr& leaf, const Points& points, absl::Status& status) {
+  const TensorView& tensor = *leaf->tensor();
+  std::vector<int64_t> offsets(points.size());
+  for (size_t i = 0; i < points.axes.size(); ++i) {
+    const int64_t stride = tensor.layout.strides[points.axes[i]];
+    for (size_t at = 0; at < offsets.size(); ++at) offsets[at] += points.indices[i][at] * stride;
+  }
+  absl::StatusOr<TensorView> taken =
+      TakeFromTensor(tensor, points.ShapeFrom(leaf->shape), points.axes[0], offsets);
+  status.Update(taken.status());
+  return taken.ok() ? Leaf(*std::move(taken)) : leaf;
 }
 
 }  // namespace
@@ -100,21 +161,28 @@ absl::StatusOr<Nodes> Take(std::span<const NodePtr> roots, Dims shape, size_t ax
     window.source = source;
     return window;
   };
+  const Points points = {{static_cast<int64_t>(axis)}, {{indices.begin(), indices.end()}}};
   Nodes result = Rewrite(roots, shape, [&](const NodePtr& leaf) -> NodePtr {
     if (const Window* window = leaf->window()) {
       return std::make_shared<const Node>(Node{leaf->dtype, shape, take_from_window(*window)});
     }
-    TensorView tensor = *leaf->tensor();
-    if (tensor.layout.strides[axis] == 0) {
-      tensor.layout.shape = shape;
-      return Leaf(std::move(tensor));
-    }
-    absl::StatusOr<TensorView> copy = TakeFromTensor(tensor, shape, axis, indices);
-    status.Update(copy.status());
-    return copy.ok() ? Leaf(*std::move(copy)) : leaf;
+    return GatherLeaf(leaf, points, status);
   });
   if (!status.ok()) return status;
   return result;
+}
+
+Dims Points::ShapeFrom(Dims shape) const {
+  for (const int64_t axis : axes) shape[axis] = axis == axes[0] ? size() : 1;
+  return shape;
+}
+
+absl::StatusOr<NodePtr> Gather(const NodePtr& array, const Points& points) {
+  absl::Status status;
+  Nodes gathered = Rewrite({&array, 1}, points.ShapeFrom(array->shape),
+                           [&](const NodePtr& leaf) { return GatherLeaf(leaf, points, status); });
+  if (!status.ok()) return status;
+  return std::move(gathered[0]);
 }
 
 }  // namespace tenfold::graph

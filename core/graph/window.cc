@@ -1,5 +1,7 @@
 #include "tenfold/core/graph/window.h"
 
+#include <numeric>
+
 namespace tenfold::graph {
 
 bool ShowSameElements(const Window& a, const Window& b) {
@@ -19,6 +21,14 @@ std::vector<const Window*> WindowsOf(std::span<const NodePtr> roots) {
 NodePtr ArrayOf(const Window& window, const Dims& shape) {
   const NodePtr whole = Leaf(window.source);
   return Remap({&whole, 1}, shape, window.coordinates)[0];
+}
+
+NodePtr DistinctPart(const Window& window, const Dims& shape) {
+  Box box = {Dims(shape.size(), 0), shape};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!SourceAxis(window, axis)) box.shape[axis] = 1;
+  }
+  return Slice(ArrayOf(window, shape), box);
 }
 
 std::optional<size_t> SourceAxis(const Window& window, size_t axis) {
@@ -43,6 +53,29 @@ Box BoxOf(const Window& window) {
     box.shape.push_back(count);
     box.steps.push_back(std::abs(step));
   }
+  return box;
+}
+
+Box Enclosing(const Box& a, const Box& b) {
+  Box box;
+  for (size_t axis = 0; axis < a.shape.size(); ++axis) {
+    int64_t step = std::abs(a.origin[axis] - b.origin[axis]);
+    for (const Box* part : {&a, &b}) {
+      if (part->shape[axis] > 1) step = std::gcd(step, part->step(axis));
+    }
+    box.steps.push_back(std::max<int64_t>(step, 1));
+    box.origin.push_back(std::min(a.origin[axis], b.origin[axis]));
+    const int64_t last = std::max(a.last(axis), b.last(axis));
+    box.shape.push_back((last - box.origin[axis]) / box.steps[axis] + 1);
+  }
+  return box;
+}
+
+Box WithoutSteps(Box box) {
+  for (size_t axis = 0; axis < box.shape.size(); ++axis) {
+    box.shape[axis] = box.last(axis) - box.origin[axis] + 1;
+  }
+  box.steps.clear();
   return box;
 }
 

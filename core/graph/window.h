@@ -14,11 +14,19 @@ std::vector<const Window*> WindowsOf(std::span<const NodePtr> roots);
 // The window's values and mask together, as an array of `shape`, which is the window's.
 NodePtr ArrayOf(const Window& window, const Dims& shape);
 
+// The same without the repeats of a broadcast: those axes have extent 1.
+NodePtr DistinctPart(const Window& window, const Dims& shape);
+
 // The axis of the source that moves along `axis` of the window, or nothing if none does.
 std::optional<size_t> SourceAxis(const Window& window, size_t axis);
 
 // The box of its source that a window shows.
 Box BoxOf(const Window& window);
+
+// The smallest box that has the elements of both.
+Box Enclosing(const Box& a, const Box& b);
+// The box with the indices that its steps skip.
+Box WithoutSteps(Box box);
 
 // The window's coordinates among the elements of `box`, if that has all that the window shows.
 std::optional<Coordinates> CoordinatesIn(const Window& window, const Box& box);

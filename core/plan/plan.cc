@@ -305,6 +305,23 @@ Roles RolesOf(const Plan& plan) {
   return {plan.second, plan.weights, plan.labels ? std::optional(DType::kInt64) : std::nullopt};
 }
 
+Dims InputAxesOf(const Plan& plan) {
+  Dims axes;
+  bool lacks_labels = plan.labels.has_value();
+  for (int64_t axis = 0; axis < std::ssize(plan.shape); ++axis) {
+    if (!plan.reduced[axis] || std::exchange(lacks_labels, false) || plan.keepdims)
+      axes.push_back(axis);
+  }
+  if (lacks_labels) axes.push_back(-1);
+  return axes;
+}
+
+size_t LabelAxisOf(const Plan& plan) {
+  size_t axis = 0;
+  while (axis < plan.shape.size() && !plan.reduced[axis]) ++axis;
+  return axis;
+}
+
 ReduceSpec SpecOf(const Plan& plan) {
   const DefaultFloatEnvironment environment;
   ReduceSpec spec{.keepdims = plan.keepdims,

@@ -71,6 +71,13 @@ absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& s
 // The shape of an output's values and indices.
 Dims ShapeOf(const Plan& plan, const OutputPlan& output);
 
+// For each axis of the result shape, the input's axis that it stands for: one that is kept, or one
+// that is reduced and stays for `keepdims` or for the labels. It is -1 for labels that replace
+// none.
+Dims InputAxesOf(const Plan& plan);
+// The labels' axis in the result shape. Precondition: there are labels.
+size_t LabelAxisOf(const Plan& plan);
+
 // A spec from which MakePlan gives `plan` again.
 ReduceSpec SpecOf(const Plan& plan);
 Roles RolesOf(const Plan& plan);

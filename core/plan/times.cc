@@ -7,12 +7,6 @@
 namespace tenfold {
 namespace {
 
-bool GivesTimes(Op op) {
-  const OpFamily family = FamilyOf(op);
-  return family == OpFamily::kExtreme || family == OpFamily::kExtremeWithIndex ||
-         family == OpFamily::kMean || family == OpFamily::kQuantile;
-}
-
 bool GivesPositions(Op op) {
   return FamilyOf(op) == OpFamily::kIndex || FamilyOf(op) == OpFamily::kExtremeWithIndex;
 }
@@ -20,7 +14,7 @@ bool GivesPositions(Op op) {
 absl::Status CheckTimeOps(const ReduceSpec& spec, const std::string& type) {
   for (size_t index = 0; index < spec.ops.size(); ++index) {
     const Op op = spec.ops[index];
-    if (GivesTimes(op) || GivesPositions(op) || op == Op::kCount) continue;
+    if (TimeReduction::GivesTimes(op) || GivesPositions(op) || op == Op::kCount) continue;
     return InvalidField(
         absl::StrFormat("spec.ops[%d]", index),
         absl::StrFormat("%s does not take %s; times have min, max, their indices, mean, median, "
@@ -33,6 +27,12 @@ absl::Status CheckTimeOps(const ReduceSpec& spec, const std::string& type) {
 }
 
 }  // namespace
+
+bool TimeReduction::GivesTimes(Op op) {
+  const OpFamily family = FamilyOf(op);
+  return family == OpFamily::kExtreme || family == OpFamily::kExtremeWithIndex ||
+         family == OpFamily::kMean || family == OpFamily::kQuantile;
+}
 
 absl::StatusOr<TimeReduction> TimeReduction::Rewrite(ReduceSpec& spec, const LogicalType& type,
                                                      const Dims& shape) {

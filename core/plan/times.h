@@ -23,6 +23,10 @@ class TimeReduction {
   // From the result of the rewritten spec to that of the caller's.
   void Finish(Result& result) const;
 
+  // For a result that is a node of a graph, which must do the same with steps.
+  [[nodiscard]] std::optional<size_t> minimum() const { return minimum_; }
+  static bool GivesTimes(Op op);
+
  private:
   std::string type_name_;
   size_t asked_ops_ = 0;

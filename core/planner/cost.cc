@@ -110,6 +110,18 @@ int64_t FetchedBytes(const Scan& scan) {
   return std::max<int64_t>(Saturated(elements * each), 1);
 }
 
+// Each thread's block, and the one before them all. A block may have parts of two chunks more.
+int64_t RecentChunkBytes(const Scan& scan, int threads) {
+  if (!scan.grain.overlaps || scan.grain.storage == nullptr || scan.kind != Scan::Kind::kBlocks)
+    return 0;
+  const double block =
+      static_cast<double>(ElementCount(scan.grid->extents)) *
+      std::min(scan.grain.decoded_bytes, static_cast<double>(scan.grain.held_bytes));
+  const auto chunk = static_cast<double>(scan.grain.storage->grain().overhead_bytes);
+  return Saturated((block + 2 * chunk) *
+                   static_cast<double>(std::min<int64_t>(threads + 1, scan.grid->size())));
+}
+
 int64_t LabelsPerSlab(const Member& member) {
   const engine::Program& program = *member.reader.program;
   const int64_t labels = std::max<int64_t>(program.plan.labels.value_or(1), 1);

@@ -15,6 +15,9 @@ int64_t TaskBytes(const Scan& scan, int threads, const Context& context);
 // A remote block that has been asked for and is not yet decoded.
 int64_t FetchedBytes(const Scan& scan);
 
+// The decoded chunks that are kept for the next blocks, where those need some of them too.
+int64_t RecentChunkBytes(const Scan& scan, int threads);
+
 // The states that outlast a block, while so many blocks are reduced at once.
 int64_t LastingBytes(const Member& member, int threads);
 

@@ -39,7 +39,12 @@ class DecodedCopy : public Intermediate, public ElementSink {
 
 // In memory, with the axes nested in `order`, outermost first.
 std::shared_ptr<DecodedCopy> HeldCopy(const graph::NodePtr& like, const Dims& order);
-// In a file of `directory` that has no name, so that it goes when the process does.
-std::shared_ptr<DecodedCopy> SpilledCopy(const graph::NodePtr& like, std::string_view directory);
+// In a file of `directory` that has no name, so that it goes when the process does. It is read in
+// chunks of `chunk_shape`, or without that in the blocks that AddCuts announces.
+std::shared_ptr<DecodedCopy> SpilledCopy(const graph::NodePtr& like, std::string_view directory,
+                                         const Dims& chunk_shape = {});
+// Whether there is a directory, and that many bytes would leave a fifth of its free space to
+// others.
+bool HasRoomToSpill(std::string_view directory, int64_t bytes);
 
 }  // namespace tenfold::planner

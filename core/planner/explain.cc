@@ -34,6 +34,23 @@ std::string Describe(const Member& member, Scan::Kind kind) {
   return text;
 }
 
+// Boxes of one source, each with how many times it is decoded.
+using Reads = std::vector<std::pair<graph::Box, double>>;
+
+// For the element in the middle of `box`.
+double TimesRead(const Reads& reads, const graph::Box& box) {
+  double total = 0;
+  for (const auto& [other, times] : reads) {
+    bool has_it = true;
+    for (size_t axis = 0; axis < box.shape.size(); ++axis) {
+      const int64_t index = box.origin[axis] + box.shape[axis] / 2 * box.step(axis);
+      has_it &= index >= other.origin[axis] && index <= other.last(axis);
+    }
+    total += has_it ? times : 0;
+  }
+  return total;
+}
+
 class Explainer {
  public:
   explicit Explainer(const Context& context) : context_(context) {}
@@ -52,13 +69,18 @@ class Explainer {
     out_.working_bytes = working_bytes;
     out_.chunks = Rounded(chunks_);
     out_.decoded_bytes = Rounded(bytes_);
-    for (const auto& [box, reads] : reads_) out_.reads = std::max(out_.reads, reads);
+    for (const auto& [source, reads] : reads_) {
+      for (const auto& [box, times] : reads)
+        out_.reads = std::max(out_.reads, TimesRead(reads, box));
+    }
     return std::move(out_);
   }
 
  private:
   void Add(const Scan& scan) {
     const double chunks_before = chunks_;
+    in_scan_.clear();
+    keeps_recent_chunks_ = scan.grain.overlaps;
     if (scan.kind == Scan::Kind::kPasses) CountPasses(scan.members[0].reader);
     if (scan.kind == Scan::Kind::kBlocks) CountBlocks(scan);
     absl::StrAppendFormat(&out_.text, "  scan %d block%s of %s", scan.grid->size(),
@@ -107,25 +129,42 @@ class Explainer {
   }
 
   void Count(const graph::Window& window, const Grid& grid, double times) {
-    const graph::Grain& grain = window.source->grain();
-    const bool has_chunks =
-        std::ranges::any_of(grain.extents, [](int64_t extent) { return extent > 0; });
-    if (!has_chunks) return;
+    const graph::Source& source = *window.source;
+    const graph::Grain& grain = source.grain();
+    if (grain.storage == nullptr) return;
     const ChunkCount count = CountChunks(window, grid, true);
+    const double repeats = count.decoded / count.distinct;
+    times *= keeps_recent_chunks_ && repeats <= 2 ? 1 : repeats;
+    const graph::Box box = graph::BoxOf(window);
+    // A take knows which of its input's chunks it names, and other sources need them all.
+    if (grain.storage != &source && !source.skips_chunks()) {
+      const std::optional<graph::Source::Part> part = source.Narrowed(graph::WithoutSteps(box));
+      const graph::Nodes inputs = part ? part->source->inputs() : source.inputs();
+      for (const graph::Window* inner : graph::WindowsOf(inputs)) {
+        const Dims shape = inner->coordinates.empty() ? Dims() : inner->coordinates[0].shape;
+        if (ElementCount(shape) > 0)
+          Count(*inner, Grid::Whole(graph::DistinctPart(*inner, shape)->shape), times);
+      }
+      return;
+    }
+    if (std::ranges::none_of(grain.extents, [](int64_t extent) { return extent > 0; })) return;
+    if (keeps_recent_chunks_ && TimesRead(in_scan_[&source], box) > 0) return;
     double chunk_bytes = grain.decoded_bytes;
     for (const int64_t extent : grain.extents)
       chunk_bytes *= static_cast<double>(std::max<int64_t>(extent, 1));
-    chunks_ += times * count.decoded;
-    bytes_ += times * count.decoded * chunk_bytes;
-    const graph::Box box = graph::BoxOf(window);
-    reads_[{window.source.get(), box.origin, box.shape}] += times * count.decoded / count.distinct;
+    chunks_ += times * count.distinct;
+    bytes_ += times * count.distinct * chunk_bytes;
+    in_scan_[&source].emplace_back(box, times);
+    reads_[&source].emplace_back(box, times);
   }
 
   const Context& context_;
   Explanation out_;
   double chunks_ = 0;
   double bytes_ = 0;
-  std::map<std::tuple<const void*, Dims, Dims>, double> reads_;
+  std::map<const graph::Source*, Reads> reads_;
+  std::map<const graph::Source*, Reads> in_scan_;  // Those of the latest scan.
+  bool keeps_recent_chunks_ = false;               // Whether that scan does.
 };
 
 }  // namespace

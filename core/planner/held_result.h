@@ -1,11 +1,8 @@
-// Reductions inside graphs. Each becomes a reader of its own, whose result is held for those that
-// use it.
+// The result of a reduction inside a graph, held in memory for the later stages that use it.
 #pragma once
 
-#include <map>
-
 #include "tenfold/core/graph/reduced.h"
-#include "tenfold/core/planner/reader.h"
+#include "tenfold/core/planner/intermediate.h"
 #include "tenfold/core/tile/finisher.h"
 
 namespace tenfold::planner {
@@ -22,8 +19,8 @@ class HeldResult final : public Intermediate {
   // Precondition: it is open.
   [[nodiscard]] engine::Finisher& finisher() { return *finisher_; }
 
-  // The tensors that will hold what `node` stands for.
-  [[nodiscard]] graph::NodePtr ArrayFor(const graph::Reduced& node) const;
+  // The tensors that will hold a part of it.
+  [[nodiscard]] graph::NodePtr ArrayFor(graph::ResultTensor tensor) const;
 
  private:
   using Bytes = std::shared_ptr<DeferredBytes>;
@@ -36,10 +33,5 @@ class HeldResult final : public Intermediate {
   Bytes counts_;
   Bytes missing_;
 };
-
-// Puts held results in the place of the reductions in the readers' graphs, and adds a reader for
-// each distinct reduction. Every reader is in the earliest level that comes after all that it
-// needs.
-absl::StatusOr<std::vector<std::vector<Reader>>> LevelsOf(std::vector<Reader> readers);
 
 }  // namespace tenfold::planner

@@ -195,7 +195,8 @@ absl::StatusOr<Scan> CutFrame(const SharedRead& shared, const GridLimits& limits
   const graph::Window& lead = *MainWindow(leader, shared.source.get());
   Scan scan = {.source = shared.source, .frame = graph::BoxOf(lead)};
   for (const Reader& reader : shared.readers) {
-    scan.frame = Enclosing(scan.frame, graph::BoxOf(*MainWindow(reader, shared.source.get())));
+    scan.frame =
+        graph::Enclosing(scan.frame, graph::BoxOf(*MainWindow(reader, shared.source.get())));
   }
   GridNeeds needs = NeedsOf(leader, shared.readers);
   needs.order.clear();
@@ -215,6 +216,7 @@ absl::StatusOr<Scan> CutFrame(const SharedRead& shared, const GridLimits& limits
       scan.grain.held_bytes += other.held_bytes;
       scan.grain.overhead_bytes = SaturatingAdd(scan.grain.overhead_bytes, other.overhead_bytes);
       scan.grain.is_remote |= other.is_remote;
+      scan.grain.overlaps |= other.overlaps;
     }
   }
   return scan;

@@ -4,7 +4,7 @@
 
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/planner/cost.h"
-#include "tenfold/core/planner/held_result.h"
+#include "tenfold/core/planner/levels.h"
 #include "tenfold/core/planner/strategy.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -58,6 +58,7 @@ class Footprint {
     const int inside = is_alone && blocks == 1 ? threads_ : 1;
     task_bytes_ = std::max(task_bytes_, TaskBytes(scan, inside, *context_));
     fetched_bytes_ = std::max(fetched_bytes_, FetchedBytes(scan));
+    recent_bytes_ = std::max(recent_bytes_, RecentChunkBytes(scan, threads_));
     for (const Member& member : scan.members) {
       lasting_bytes_ = SaturatingAdd(lasting_bytes_, LastingBytes(member, threads_));
     }
@@ -68,7 +69,8 @@ class Footprint {
                                    kMostBlocksAhead);
     const int64_t fetched =
         SaturatingMultiply(fetched_bytes_, std::min(blocks_, ahead + int64_t{2} * threads_ + 1));
-    const int64_t tasks = SaturatingMultiply(task_bytes_, std::min<int64_t>(threads_, blocks_));
+    const int64_t tasks = SaturatingAdd(
+        SaturatingMultiply(task_bytes_, std::min<int64_t>(threads_, blocks_)), recent_bytes_);
     return SaturatingAdd(SaturatingAdd(tasks, fetched), lasting_bytes_);
   }
 
@@ -78,6 +80,7 @@ class Footprint {
   int64_t blocks_ = 0;
   int64_t task_bytes_ = 0;
   int64_t fetched_bytes_ = 0;
+  int64_t recent_bytes_ = 0;
   int64_t lasting_bytes_ = 0;
 };
 
@@ -188,7 +191,7 @@ Schedule MakeSchedule(std::vector<Reader> readers, int threads, const Context& c
     reader.output = schedule.inputs.size();
     schedule.inputs.push_back(reader.arrays);
   }
-  absl::StatusOr<std::vector<std::vector<Reader>>> levels = LevelsOf(readers);
+  absl::StatusOr<std::vector<std::vector<Reader>>> levels = LevelsOf(readers, context);
   if (!levels.ok()) {
     for (Reader& reader : readers)
       schedule.refusals.push_back({std::move(reader), levels.status()});
@@ -202,7 +205,7 @@ Schedule MakeSchedule(std::vector<Reader> readers, int threads, const Context& c
       ReadLabels(reader, context, label_room_left);
       if (reader.makes == nullptr) continue;
       rest.memory_bytes =
-          std::max(rest.memory_bytes - reader.makes->bytes(), context.memory_bytes / 4);
+          std::max(rest.memory_bytes - HeldBytes(*reader.makes), context.memory_bytes / 4);
     }
     AddLevel(std::move(level), threads, rest, schedule);
   }

@@ -40,6 +40,10 @@ std::set<ReadKey> FullReadsOf(const Reader& reader) {
     const graph::Window* window = node->window();
     if (window != nullptr && graph::ElementsShown(*window) == elements) {
       reads.insert(KeyOf(window->source.get(), window->coordinates, reader));
+      // What is computed from a source, such as its rolling sums, shares its recent chunks.
+      if (const graph::Source* storage = window->source->grain().storage) {
+        reads.insert(KeyOf(storage, window->coordinates, reader));
+      }
     }
     const TensorView* tensor = node->tensor();
     if (tensor != nullptr && tensor->bytes->may_block() &&
@@ -82,16 +86,12 @@ std::vector<Alike> GroupAlike(std::vector<Reader> readers) {
   return groups;
 }
 
-int64_t LastOf(const Box& box, size_t axis) {
-  return box.origin[axis] + (box.shape[axis] - 1) * box.step(axis);
-}
-
 // About how many chunks a box touches on each axis. Precondition: the source has chunks on all.
 Dims ChunksAlong(const graph::Source& source, const Box& box) {
   Dims chunks;
   for (size_t axis = 0; axis < box.shape.size(); ++axis) {
-    const int64_t span = source.ChunkAt(axis, LastOf(box, axis)).first -
-                         source.ChunkAt(axis, box.origin[axis]).first;
+    const int64_t span =
+        source.ChunkAt(axis, box.last(axis)).first - source.ChunkAt(axis, box.origin[axis]).first;
     chunks.push_back(
         std::min(simd::CeilDiv(span, source.grain().extents[axis]) + 1, box.shape[axis]));
   }
@@ -110,7 +110,15 @@ struct Cluster {
 Cluster ClusterOf(Alike group) {
   Cluster cluster = {{std::move(group.readers)}, nullptr};
   const graph::Window* window = MainWindow(cluster.shared.readers[0]);
-  if (group.reads.size() != 1 || window == nullptr) return cluster;
+  if (window == nullptr) return cluster;
+  const graph::Source* storage = window->source->grain().storage;
+  const size_t own_reads = storage == nullptr || storage == window->source.get() ? 1 : 2;
+  const auto shows_it = [&](const Reader& reader) {
+    return MainWindow(reader, window->source.get()) != nullptr;
+  };
+  if (group.reads.size() != own_reads || !std::ranges::all_of(cluster.shared.readers, shows_it)) {
+    return cluster;
+  }
   const auto runs_forward = [](const Layout& coordinate) {
     return std::ranges::all_of(coordinate.strides, [](int64_t stride) { return stride >= 0; });
   };
@@ -136,7 +144,7 @@ bool TryToJoin(Cluster& cluster, Cluster& other) {
       readers.size() + other.shared.readers.size() > kMostReadersPerScan) {
     return false;
   }
-  Box box = Enclosing(cluster.box, other.box);
+  Box box = graph::Enclosing(cluster.box, other.box);
   const int64_t chunks = ElementCount(ChunksAlong(*cluster.window->source, box));
   if (chunks - cluster.chunks >= other.chunks || cluster.cuts + other.cuts > kMostCutsPerFrame)
     return false;
@@ -156,21 +164,6 @@ const graph::Window* MainWindow(const Reader& reader, const graph::Source* sourc
     if (graph::ElementsShown(*window) == ElementCount(reader.shape())) return window;
   }
   return nullptr;
-}
-
-Box Enclosing(const Box& a, const Box& b) {
-  Box box;
-  for (size_t axis = 0; axis < a.shape.size(); ++axis) {
-    int64_t step = std::abs(a.origin[axis] - b.origin[axis]);
-    for (const Box* part : {&a, &b}) {
-      if (part->shape[axis] > 1) step = std::gcd(step, part->step(axis));
-    }
-    box.steps.push_back(std::max<int64_t>(step, 1));
-    box.origin.push_back(std::min(a.origin[axis], b.origin[axis]));
-    const int64_t last = std::max(LastOf(a, axis), LastOf(b, axis));
-    box.shape.push_back((last - box.origin[axis]) / box.steps[axis] + 1);
-  }
-  return box;
 }
 
 // Windows are sorted by their place in their source, and each is offered to the last few clusters.

@@ -18,7 +18,4 @@ std::vector<SharedRead> ShareReads(std::vector<Reader> readers);
 // The first window that the reader does not broadcast, on `source` if that is given; or null.
 const graph::Window* MainWindow(const Reader& reader, const graph::Source* source = nullptr);
 
-// The smallest box that has the elements of both.
-graph::Box Enclosing(const graph::Box& a, const graph::Box& b);
-
 }  // namespace tenfold::planner

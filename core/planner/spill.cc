@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 #include "tenfold/core/graph/evaluator.h"
 #include "tenfold/core/planner/element_sink.h"
@@ -45,11 +46,18 @@ class OnDisk final : public DecodedCopy,
                      public graph::Source,
                      public std::enable_shared_from_this<OnDisk> {
  public:
-  OnDisk(const NodePtr& like, std::string_view directory)
+  OnDisk(const NodePtr& like, std::string_view directory, const Dims& chunk_shape)
       : DecodedCopy(like),
-        Source(like->dtype, like->shape, graph::MissingOf(like) != nullptr, GrainFor(like)),
+        Source(like->dtype, like->shape, graph::MissingOf(like) != nullptr,
+               GrainFor(like, chunk_shape)),
         path_(std::string(directory) + "/tenfold-spill-XXXXXX") {
-    for (const int64_t extent : shape()) cuts_.push_back({0, extent});
+    for (size_t axis = 0; axis < shape().size(); ++axis) {
+      std::vector<int64_t>& cuts = cuts_.emplace_back(1, 0);
+      while (!chunk_shape.empty() && cuts.back() + chunk_shape[axis] < shape()[axis]) {
+        cuts.push_back(cuts.back() + chunk_shape[axis]);
+      }
+      cuts.push_back(shape()[axis]);
+    }
   }
   ~OnDisk() override { Close(); }
 
@@ -85,12 +93,13 @@ class OnDisk final : public DecodedCopy,
 
  private:
   // Blocks of b bytes that cross one another share about b * b / total.
-  static graph::Grain GrainFor(const NodePtr& like) {
+  static graph::Grain GrainFor(const NodePtr& like, const Dims& chunk_shape) {
     const int64_t size = SizeOf(like->dtype) + (graph::MissingOf(like) != nullptr ? 1 : 0);
     const double block = std::sqrt(static_cast<double>(BytesOf(like)) * kAmplePieceBytes);
-    return {.extents = Dims(like->shape.size(), 0),
+    return {.extents = chunk_shape.empty() ? Dims(like->shape.size(), 0) : chunk_shape,
             .decoded_bytes = static_cast<double>(size),
             .held_bytes = 2 * size,
+            .overhead_bytes = chunk_shape.empty() ? 0 : ElementCount(chunk_shape) * size,
             .least_block_bytes = static_cast<int64_t>(block)};
   }
 
@@ -175,8 +184,16 @@ class OnDisk final : public DecodedCopy,
 
 }  // namespace
 
-std::shared_ptr<DecodedCopy> SpilledCopy(const NodePtr& like, std::string_view directory) {
-  return std::make_shared<OnDisk>(like, directory);
+std::shared_ptr<DecodedCopy> SpilledCopy(const NodePtr& like, std::string_view directory,
+                                         const Dims& chunk_shape) {
+  return std::make_shared<OnDisk>(like, directory, chunk_shape);
+}
+
+bool HasRoomToSpill(std::string_view directory, int64_t bytes) {
+  if (directory.empty()) return false;
+  std::error_code error;
+  const uintmax_t free = std::filesystem::space(directory, error).available;
+  return !error && std::cmp_less_equal(bytes, free / 5 * 4);
 }
 
 }  // namespace tenfold::planner

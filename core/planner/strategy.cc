@@ -1,6 +1,5 @@
 #include "tenfold/core/planner/strategy.h"
 
-#include <filesystem>
 #include <numeric>
 
 #include "tenfold/core/graph/window.h"
@@ -19,15 +18,6 @@ constexpr double kMostRepeats = 1.25;
 // One thread decodes a block, so a scan of fewer and larger blocks would leave threads idle.
 constexpr int64_t kFewBlocks = 4;
 constexpr int64_t kLargeBlockBytes = 2 << 20;
-
-// What the window shows, without the repeats of a broadcast.
-NodePtr DistinctPart(const Window& window, const Dims& shape) {
-  graph::Box box = {Dims(shape.size(), 0), shape};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!graph::SourceAxis(window, axis)) box.shape[axis] = 1;
-  }
-  return graph::Slice(graph::ArrayOf(window, shape), box);
-}
 
 bool IsOneChunk(const Scan& scan, const graph::Grain& grain) {
   return std::ranges::equal(scan.grid->extents, grain.extents, [](int64_t extent, int64_t chunk) {
@@ -173,7 +163,13 @@ class Strategist {
             IsBeingCopied(*window))
           continue;
         const ChunkCount count = CountChunks(*window, *member.grid, false);
-        if (count.decoded > kMostRepeats * count.distinct) windows.push_back(*window);
+        // A shifted window on the same storage finds the chunks that it straddles among the recent.
+        const graph::Source* storage = window->source->grain().storage;
+        const bool is_shifted = own != nullptr && storage != nullptr &&
+                                storage == own->source->grain().storage &&
+                                graph::ElementsShown(*window) == graph::ElementsShown(*own);
+        if (count.decoded > (is_shifted ? 2 : kMostRepeats) * count.distinct)
+          windows.push_back(*window);
       }
       return windows;
     };
@@ -276,10 +272,10 @@ class Strategist {
     for (const Member& member : scan.members) {
       for (Copy& known : copies_) {
         known.is_written |= known.copy == member.reader.makes;
-        const bool is_used = known.copy == member.reader.makes ||
-                             std::ranges::count(member.reader.needs, known.copy) > 0;
-        if (is_used) known.copy->AddCuts(member.grid->cuts);
+        if (std::ranges::count(member.reader.needs, known.copy) > 0)
+          known.copy->AddCuts(member.grid->cuts);
       }
+      if (member.reader.makes != nullptr) member.reader.makes->AddCuts(member.grid->cuts);
     }
     scans_.push_back(std::move(scan));
     return absl::OkStatus();
@@ -290,7 +286,7 @@ class Strategist {
     const Dims shape = reader.shape();
     std::shared_ptr<DecodedCopy> copy = CopyOf(window);
     if (copy == nullptr) {
-      const NodePtr part = DistinctPart(window, shape);
+      const NodePtr part = graph::DistinctPart(window, shape);
       copy = spills ? SpilledCopy(part, context_.spill_directory)
                     : HeldCopy(part, MemoryOrder({&part, 1}, part->shape));
       if (spills) {
@@ -301,10 +297,12 @@ class Strategist {
       copies_.push_back({window, copy});
       Reader& writer = writers.emplace_back(Reader::Copying(part, reader.wrap, copy));
       writer.makes = copy;
-      // The window's source may be made of results, but never of the reader's other copies.
-      std::ranges::copy_if(reader.needs, std::back_inserter(writer.needs), [](const auto& needed) {
-        return dynamic_cast<const DecodedCopy*>(needed.get()) == nullptr;
-      });
+      // The window's source may be made of what earlier levels keep, but never of these copies.
+      std::ranges::copy_if(reader.needs, std::back_inserter(writer.needs),
+                           [this](const auto& needed) {
+                             return std::ranges::none_of(
+                                 copies_, [&](const Copy& known) { return known.copy == needed; });
+                           });
     }
     reader.needs.push_back(copy);
     reader.arrays = graph::ReplaceWindows(reader.arrays, shape, [&](const Window& other) {
@@ -335,7 +333,7 @@ class Strategist {
     int64_t bytes = 0;
     for (const Window& window : windows) {
       if (CopyOf(window) != nullptr) continue;
-      bytes = SaturatingAdd(bytes, DecodedCopy::BytesOf(DistinctPart(window, shape)));
+      bytes = SaturatingAdd(bytes, DecodedCopy::BytesOf(graph::DistinctPart(window, shape)));
     }
     return bytes;
   }
@@ -345,12 +343,8 @@ class Strategist {
     return bytes == 0 || bytes <= room_ - context_.memory_bytes / 4;
   }
 
-  // It leaves a fifth of the disk's free space to others.
   [[nodiscard]] bool MaySpill(int64_t bytes) const {
-    if (context_.spill_directory.empty()) return false;
-    std::error_code error;
-    const uintmax_t free = std::filesystem::space(context_.spill_directory, error).available;
-    return !error && std::cmp_less_equal(SaturatingAdd(bytes, spilled_bytes_), free / 5 * 4);
+    return HasRoomToSpill(context_.spill_directory, SaturatingAdd(bytes, spilled_bytes_));
   }
 
   const Context& context_;

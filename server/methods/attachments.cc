@@ -15,13 +15,14 @@ constexpr int64_t kAttachmentEntryBytes = 2 * kKiB;
 
 }  // namespace
 
-absl::StatusOr<Step> Attachments::Receive(const v1::ReduceStreamRequest& request,
-                                          const proto::Payloads& payloads) {
+template <typename Request>
+absl::StatusOr<Step> Attachments::Receive(const Request& request, const proto::Payloads& payloads) {
   if (has_header_ || request.has_header()) {
     return InvalidField("attachment", "it must come in a message before the header's");
   }
-  if (payloads.Get(request.mask_data())->size() > 0) {
-    return InvalidField("mask_data", "an attachment has no mask");
+  if constexpr (requires { request.mask_data(); }) {
+    if (payloads.Get(request.mask_data())->size() > 0)
+      return InvalidField("mask_data", "an attachment has no mask");
   }
   const SharedBytes data = payloads.Get(request.data());
   const Lane lane = Upload::LaneToCopy(data->size());
@@ -49,6 +50,11 @@ absl::StatusOr<Step> Attachments::Receive(const v1::ReduceStreamRequest& request
   return Step{SaturatingAdd(bytes, kAttachmentEntryBytes), lane,
               [this, bytes, data] { return Done(upload_.emplace(bytes, "data").Append(*data)); }};
 }
+
+template absl::StatusOr<Step> Attachments::Receive(const v1::ReduceStreamRequest&,
+                                                   const proto::Payloads&);
+template absl::StatusOr<Step> Attachments::Receive(const v1::ComputeRequest&,
+                                                   const proto::Payloads&);
 
 absl::Status Attachments::HandTo(Opener& opener) {
   has_header_ = true;

@@ -1,5 +1,5 @@
-// Gathers the tensors that a ReduceStream sends ahead of its header. One thread at a time may use
-// it.
+// Gathers the tensors that a ReduceStream or a Compute sends ahead of its header. One thread at a
+// time may use it.
 #pragma once
 
 #include <map>
@@ -14,13 +14,14 @@ namespace tenfold::server {
 class Attachments {
  public:
   // Whether the message starts or continues an attachment.
-  [[nodiscard]] bool Takes(const v1::ReduceStreamRequest& request) const {
+  template <typename Request>
+  [[nodiscard]] bool Takes(const Request& request) const {
     return request.has_attachment() || (upload_ && !request.has_header());
   }
 
   // For such a message, which must last as long as the step.
-  absl::StatusOr<Step> Receive(const v1::ReduceStreamRequest& request,
-                               const proto::Payloads& payloads);
+  template <typename Request>
+  absl::StatusOr<Step> Receive(const Request& request, const proto::Payloads& payloads);
 
   // Once the header has come: lets its operands name the attachments.
   absl::Status HandTo(Opener& opener);

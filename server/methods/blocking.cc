@@ -6,23 +6,27 @@ namespace tenfold::server {
 namespace {
 
 constexpr int64_t kQuickBins = 1024;  // Planning works out each edge.
+constexpr int kQuickNodes = 256;
 
 template <typename Message>
-bool NamesFile(const Message& message) {
+bool IsSlowToOpen(const Message& message) {
   if (message.has_expression()) {
-    return std::ranges::any_of(message.expression().nodes(), [](const v1::Expression::Node& node) {
-      return NamesFile(node.operand());
-    });
+    const auto& nodes = message.expression().nodes();
+    return nodes.size() > kQuickNodes ||
+           std::ranges::any_of(nodes, [](const v1::Expression::Node& node) {
+             return node.has_reduction() || node.has_take() || node.has_pad() ||
+                    IsSlowToOpen(node.operand());
+           });
   }
   if (message.has_concatenation()) {
-    return std::ranges::any_of(message.concatenation().parts(), NamesFile<v1::Operand>);
+    return std::ranges::any_of(message.concatenation().parts(), IsSlowToOpen<v1::Operand>);
   }
   return message.has_file();
 }
 
 }  // namespace
 
-bool MayBlock(const v1::Operand& operand) { return NamesFile(operand); }
+bool MayBlock(const v1::Operand& operand) { return IsSlowToOpen(operand); }
 
 bool MayBlock(const v1::ReduceRequest& request) {
   const v1::ReduceSpec& spec = request.spec();
@@ -30,7 +34,7 @@ bool MayBlock(const v1::ReduceRequest& request) {
   const bool finds_range =
       spec.has_bins() && spec.bins().edges().empty() && !spec.bins().has_range();
   const bool has_many_bins = spec.bins().count() > kQuickBins;
-  return finds_groups || has_many_bins || finds_range || NamesFile(request) ||
+  return finds_groups || has_many_bins || finds_range || IsSlowToOpen(request) ||
          MayBlock(request.mask_operand()) || MayBlock(request.second()) ||
          MayBlock(request.weights()) || MayBlock(request.labels());
 }

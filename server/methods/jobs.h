@@ -23,10 +23,16 @@ JobOr<v1::DeleteResponse> MakeJob(Opener& opener, const v1::DeleteRequest& reque
 JobOr<v1::DescribeResponse> MakeJob(Opener& opener, const v1::DescribeRequest& request);
 JobOr<v1::InferShapesResponse> MakeJob(Opener& opener, const v1::InferShapesRequest& request);
 
+// The nodes that a Compute wants. `prefix` is that of the header's fields in errors.
+absl::StatusOr<std::vector<OpenedArray>> OpenOutputs(Opener& opener,
+                                                     const v1::ComputeRequest::Header& header,
+                                                     const std::string& prefix);
+
 // What Stat and List say of an array.
 v1::StatResponse EncodeStat(const OpenedArray& opened);
 
 std::unique_ptr<Handler> MakeReduceStreamHandler(CallScope& scope);
+std::unique_ptr<Handler> MakeComputeHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeMergeHandler(CallScope& scope);
 std::unique_ptr<Handler> MakePutHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeListHandler(CallScope& scope);

@@ -12,14 +12,16 @@ template <typename Message>
 bool NamesOpenedJoin(const Message& message) {
   if (message.has_file())
     return !message.file().concat().empty() && !message.file().version().empty();
-  return message.has_expression() &&
-         std::ranges::any_of(message.expression().nodes(), [](const v1::Expression::Node& node) {
-           return node.has_operand() && NamesOpenedJoin(node.operand());
-         });
+  return HasOpenedJoin(message.expression());
 }
 
 }  // namespace
 
+bool HasOpenedJoin(const v1::Expression& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const v1::Expression::Node& node) {
+    return node.has_operand() && NamesOpenedJoin(node.operand());
+  });
+}
 bool HasOpenedJoin(const v1::Operand& operand) { return NamesOpenedJoin(operand); }
 bool HasOpenedJoin(const v1::ReduceRequest& request) { return NamesOpenedJoin(request); }
 

@@ -20,6 +20,7 @@ struct NeededIndices {
 };
 
 // Whether it has a join that was opened earlier, outside any concatenation.
+bool HasOpenedJoin(const v1::Expression& graph);
 bool HasOpenedJoin(const v1::Operand& operand);
 bool HasOpenedJoin(const v1::ReduceRequest& request);
 

@@ -7,70 +7,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "server/methods/job.h"
-#include "server/methods/pairing.h"
-#include "tenfold/core/graph/key_index.h"
-#include "tenfold/core/graph/logical_array.h"
+#include "server/methods/nodes.h"
 #include "tenfold/core/source/join_plan.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
 namespace tenfold::server {
-namespace {
 
 absl::Status CheckCount(int count, int most, const std::string& field) {
   if (count >= 1 && count <= most) return absl::OkStatus();
   return InvalidField(field, absl::StrCat("there are ", count, "; there must be from 1 to ", most));
 }
-
-// The first, laid out as the second is. Only the first is read.
-absl::StatusOr<OpenedArray> BroadcastLike(std::span<const OpenedArray* const> inputs,
-                                          const std::string& field) {
-  if (inputs.size() != 2) return InvalidField(field + ".inputs", "broadcast_like takes 2");
-  Axes axes = AxesOf(*inputs[1]);
-  OpenedArray out{.logical_type = inputs[0]->logical_type};
-  TENFOLD_ASSIGN_OR_RETURN(out.array, PairWith(axes, *inputs[0], field + ".inputs[0]"));
-  TENFOLD_ASSIGN_OR_RETURN(out.array, BroadcastTo(out.array, inputs[1]->array.shape(), field));
-  SetAxes(axes, out);
-  return out;
-}
-
-absl::StatusOr<OpenedArray> OpenStep(const v1::Expression::Step& step,
-                                     std::span<const OpenedArray> earlier, const std::string& field,
-                                     Memory& memory) {
-  std::vector<const OpenedArray*> inputs;
-  std::vector<LogicalType> types;
-  TENFOLD_RETURN_IF_ERROR(CheckCount(step.inputs_size(), kMaxExpressionNodes, field + ".inputs"));
-  for (const int input : step.inputs()) {
-    if (input < 0 || input >= std::ssize(earlier)) {
-      return InvalidField(absl::StrCat(field, ".inputs[", inputs.size(), "]"),
-                          absl::StrCat(input, " is not the position of an earlier node"));
-    }
-    inputs.push_back(&earlier[input]);
-    types.push_back(earlier[input].logical_type);
-  }
-  if (step.function() == "broadcast_like") return BroadcastLike(inputs, field);
-  std::optional<DType> dtype;
-  if (step.dtype() != v1::DTYPE_UNSPECIFIED) {
-    TENFOLD_ASSIGN_OR_RETURN(dtype, proto::DecodeDType(step.dtype(), field + ".dtype"));
-  }
-  // A list pairs with nothing.
-  const bool has_list = graph::TakesList(step.function()) && inputs.size() == 2;
-  const auto field_of = [&](size_t input) { return absl::StrCat(field, ".inputs[", input, "]"); };
-  TENFOLD_ASSIGN_OR_RETURN(
-      Paired paired, PairAll(std::span(inputs).first(has_list ? 1 : inputs.size()), field_of));
-  if (has_list) {
-    const Array& list = paired.arrays.emplace_back(inputs[1]->array);
-    TENFOLD_RETURN_IF_ERROR(memory.GrowNow(graph::KeyIndex::BytesFor(ElementCount(list.shape()))));
-  }
-  OpenedArray out;
-  TENFOLD_ASSIGN_OR_RETURN(out.logical_type,
-                           TypeAfterStep(step.function(), paired.arrays, types, field));
-  TENFOLD_ASSIGN_OR_RETURN(out.array, ApplyStep(step.function(), paired.arrays, dtype, field));
-  SetAxes(paired.axes, out);
-  return out;
-}
-
-}  // namespace
 
 absl::Status Within(const std::string& prefix, const absl::Status& status) {
   const std::optional<std::string> field = FieldOf(status);
@@ -108,8 +55,13 @@ absl::StatusOr<OpenedArray> Opener::OpenSource(const Message& message, const std
       return OpenStored(message.handle(), prefix + "handle");
     case Message::kFile:
       return OpenFile(message.file(), prefix + "file", reading.ranges);
-    case Message::kExpression:
-      return OpenExpression(message.expression(), prefix + "expression", reading.by_name);
+    case Message::kExpression: {
+      const int last = message.expression().nodes_size() - 1;
+      TENFOLD_ASSIGN_OR_RETURN(
+          std::vector<OpenedArray> opened,
+          OpenGraph(message.expression(), prefix + "expression", {&last, 1}, reading.by_name));
+      return std::move(opened[0]);
+    }
     case Message::kConcatenation:
       return OpenConcatenation(message.concatenation(), prefix + "concatenation");
     case Message::SOURCE_NOT_SET:
@@ -146,16 +98,24 @@ absl::StatusOr<OpenedArray> Opener::OpenViewed(const Message& message, const std
   TENFOLD_ASSIGN_OR_RETURN(const Reading reading, FindReading(message, prefix, needed));
   absl::StatusOr<OpenedArray> opened = OpenSource(message, prefix, reading);
   if (!opened.ok() || message.views().empty()) return opened;
-  TENFOLD_ASSIGN_OR_RETURN(const std::vector<View> views,
-                           proto::DecodeViews(message.views(), prefix + "views"));
-  const absl::StatusOr<Array> viewed = ApplyViews(opened->array, views);
+  return ApplyViews(*std::move(opened), message.views(), prefix);
+}
+
+template absl::StatusOr<OpenedArray> Opener::OpenViewed(const v1::Operand&, const std::string&,
+                                                        std::span<const NeededIndices>);
+
+absl::StatusOr<OpenedArray> Opener::ApplyViews(
+    OpenedArray opened, const google::protobuf::RepeatedPtrField<v1::View>& views,
+    const std::string& prefix) {
+  TENFOLD_ASSIGN_OR_RETURN(const std::vector<View> decoded,
+                           proto::DecodeViews(views, prefix + "views"));
+  const absl::StatusOr<Array> viewed = tenfold::ApplyViews(opened.array, decoded);
   if (!viewed.ok()) return Within(prefix, viewed.status());
   job_.is_slow |= viewed->is_slow();
   OpenedArray out{.array = *viewed,
-                  .attrs_json = std::move(opened->attrs_json),
-                  .logical_type = std::move(opened->logical_type)};
-  TENFOLD_ASSIGN_OR_RETURN(const Axes axes,
-                           AxesAfter(AxesOf(*opened), message.views(), prefix + "views"));
+                  .attrs_json = std::move(opened.attrs_json),
+                  .logical_type = std::move(opened.logical_type)};
+  TENFOLD_ASSIGN_OR_RETURN(const Axes axes, AxesAfter(AxesOf(opened), views, prefix + "views"));
   SetAxes(axes, out);
   return out;
 }
@@ -268,56 +228,23 @@ absl::StatusOr<OpenedArray> Opener::Shared(std::string key,
   return source.opened;
 }
 
-absl::StatusOr<OpenedArray> Opener::OpenExpression(const v1::Expression& expression,
-                                                   const std::string& field,
-                                                   std::span<const NeededIndices> needed) {
-  TENFOLD_RETURN_IF_ERROR(
-      CheckCount(expression.nodes_size(), kMaxExpressionNodes, field + ".nodes"));
-  std::vector<OpenedArray> nodes;
-  for (const v1::Expression::Node& node : expression.nodes()) {
-    const std::string name = absl::StrCat(field, ".nodes[", nodes.size(), "]");
-    OpenedArray value;
-    if (node.has_operand()) {
-      TENFOLD_ASSIGN_OR_RETURN(value, OpenViewed(node.operand(), name + ".operand.", needed));
-    } else if (node.has_scalar()) {
-      TENFOLD_ASSIGN_OR_RETURN(const Scalar number,
-                               proto::DecodeScalar(node.scalar(), name + ".scalar"));
-      value.array = Array::Number(number);
-    } else if (node.has_step()) {
-      TENFOLD_ASSIGN_OR_RETURN(value, OpenStep(node.step(), nodes, name + ".step", scope_.memory));
-      ++job_.reads_and_steps;
-    } else {
-      return InvalidField(name, "it has no kind; set operand, scalar or step");
-    }
-    if (!nodes.empty()) std::string().swap(nodes.back().attrs_json);  // Only the last's are used.
-    nodes.push_back(std::move(value));
-  }
-  return std::move(nodes.back());
-}
-
 absl::StatusOr<OpenedArray> Opener::OpenConcatenation(const v1::Concatenation& concatenation,
                                                       const std::string& field) {
   TENFOLD_RETURN_IF_ERROR(CheckCount(concatenation.parts_size(), kMaxParts, field + ".parts"));
   OpenAhead(concatenation);
   std::vector<OpenedArray> parts;
-  std::vector<LogicalType> types;
   for (const v1::Operand& operand : concatenation.parts()) {
     TENFOLD_ASSIGN_OR_RETURN(OpenedArray part,
                              Open(operand, absl::StrCat(field, ".parts[", parts.size(), "].")));
-    types.push_back(part.logical_type);
     std::string().swap(part.attrs_json);  // A concatenation has none.
     parts.push_back(std::move(part));
   }
-  TENFOLD_ASSIGN_OR_RETURN(Paired paired, PairParts(parts, concatenation.axis(), field, meter()));
-  OpenedArray out;
-  TENFOLD_ASSIGN_OR_RETURN(out.logical_type, UnifyTypes(paired.arrays, types, field));
-  TENFOLD_ASSIGN_OR_RETURN(out.array, Concatenate(paired.arrays, concatenation.axis(), field));
+  TENFOLD_ASSIGN_OR_RETURN(OpenedArray out, Joined(parts, concatenation.axis(), field, meter()));
   // A batch's reductions share a read only if they have the very same array.
   if (job_.is_slow && !is_describing_) {
     out.array =
         concatenations_.try_emplace(concatenation.SerializeAsString(), out.array).first->second;
   }
-  SetAxes(paired.axes, out);
   return out;
 }
 

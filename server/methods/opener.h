@@ -16,6 +16,9 @@ namespace tenfold::server {
 
 // The most parts in one concatenation.
 inline constexpr int kMaxParts = 10'000;
+// The most nodes in one expression, and in one chain of them.
+inline constexpr int kMaxGraphNodes = 65'536;
+inline constexpr int kMaxGraphDepth = 1'000;
 
 // A stored tensor or a file is opened once, however many operands or jobs name it. One thread at a
 // time may use it. The scope and the payloads must outlive it.
@@ -28,6 +31,17 @@ class Opener {
   // The tensor after its views. `prefix` is that of its fields in errors: "" or "weights.".
   absl::StatusOr<OpenedArray> Open(const v1::ReduceRequest& request);
   absl::StatusOr<OpenedArray> Open(const v1::Operand& operand, const std::string& prefix);
+
+  // The nodes of a graph at those positions, which must exist. The others are checked too.
+  absl::StatusOr<std::vector<OpenedArray>> OpenGraph(const v1::Expression& graph,
+                                                     const std::string& field,
+                                                     std::span<const int> outputs,
+                                                     std::span<const NeededIndices> needed = {});
+
+  // From now on, what is opened will only be described. Nothing is read for it, and it may have
+  // placeholders.
+  void OnlyDescribe() { only_describes_ = true; }
+  [[nodiscard]] bool only_describes() const { return only_describes_ || is_describing_; }
 
   absl::StatusOr<OpenedArray> OpenTensor(const v1::Tensor& tensor, const std::string& field);
   absl::StatusOr<OpenedArray> OpenStored(const std::string& handle, const std::string& field);
@@ -104,9 +118,13 @@ class Opener {
   template <typename Message>
   absl::StatusOr<OpenedArray> OpenViewed(const Message& message, const std::string& prefix,
                                          std::span<const NeededIndices> needed);
-  absl::StatusOr<OpenedArray> OpenExpression(const v1::Expression& expression,
-                                             const std::string& field,
-                                             std::span<const NeededIndices> needed);
+  // For each node, what is read of it.
+  absl::StatusOr<std::vector<std::vector<NeededIndices>>> FindNeeds(
+      const v1::Expression& graph, const std::string& field, std::span<const int> outputs,
+      std::span<const NeededIndices> needed);
+  absl::StatusOr<OpenedArray> ApplyViews(OpenedArray opened,
+                                         const google::protobuf::RepeatedPtrField<v1::View>& views,
+                                         const std::string& prefix);
   absl::StatusOr<OpenedArray> OpenConcatenation(const v1::Concatenation& concatenation,
                                                 const std::string& field);
   static std::string KeyOf(const v1::FileTensor& file) {
@@ -127,10 +145,13 @@ class Opener {
   std::map<std::string, Source> sources_;
   std::map<std::string, Array> concatenations_;  // Of files, by their messages.
   std::map<std::string, KnownJoin> joins_;
-  bool is_describing_ = false;  // Whether what is being opened will not be read.
+  bool is_describing_ = false;   // Whether what is being opened will not be read.
+  bool only_describes_ = false;  // The same, for good, but with the files of joins checked.
   JobTotals job_;
   std::optional<std::vector<source::SnapshotPart>> survey_;
 };
+
+absl::Status CheckCount(int count, int most, const std::string& field);
 
 // The same error, for a field inside `prefix`.
 absl::Status Within(const std::string& prefix, const absl::Status& status);

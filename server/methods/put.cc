@@ -114,7 +114,7 @@ class PutHandler final : public TypedHandler<v1::PutRequest> {
                                proto::DecodeLayout(header.tensor(), declared, "tensor"));
       TENFOLD_ASSIGN_OR_RETURN(tensor_.logical_type,
                                proto::DecodeLogicalType(header.tensor(), "tensor"));
-      values = Placeholder(buffer.layout);
+      values = Placeholder(buffer.layout.dtype, buffer.layout.shape);
       tensor_.values.layout = buffer.layout;
       upload_bytes_ = bytes_ = buffer.buffer_bytes;
     }

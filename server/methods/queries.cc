@@ -48,6 +48,37 @@ JobOr<v1::StatResponse> SnapshotJob(Opener& opener, const v1::StatRequest& reque
   return job;
 }
 
+absl::StatusOr<Explanation> ExplainReductions(Opener& opener, const v1::ExplainRequest& request) {
+  constexpr int64_t kBytesPerReduction = 12 * kKiB;  // Its plan, and its lines of the reply.
+  CallScope& scope = opener.scope();
+  TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(request.reductions_size() * kBytesPerReduction));
+  std::vector<BoundReduction> reductions;
+  for (const v1::ReduceRequest& each : request.reductions()) {
+    const std::string prefix = absl::StrCat("reductions[", reductions.size(), "].");
+    if (each.has_partial())
+      return InvalidField(prefix + "partial", "only whole reductions are explained");
+    opener.NextJob();
+    absl::StatusOr<Reduction> planned = PlanReduction(opener, each, ReplyForm::kBytes);
+    if (!planned.ok()) return Within(prefix, planned.status());
+    reductions.push_back(std::move(planned->bound));
+  }
+  scope.op = "multiple";
+  scope.dtype = "none";
+  return Computation(std::move(reductions), scope.ContextFor(Lane::kBulk)).Explain();
+}
+
+absl::StatusOr<Explanation> ExplainGraph(Opener& opener, const v1::ExplainRequest& request) {
+  if (!request.reductions().empty())
+    return InvalidField("compute", "there are reductions too; give only one");
+  TENFOLD_ASSIGN_OR_RETURN(const std::vector<OpenedArray> outputs,
+                           OpenOutputs(opener, request.compute(), "compute."));
+  std::vector<Array> arrays;
+  arrays.reserve(outputs.size());
+  for (const OpenedArray& output : outputs) arrays.push_back(output.array);
+  return Computation(arrays, opener.scope().ContextFor(Lane::kBulk), request.compute().wrap())
+      .Explain();
+}
+
 }  // namespace
 
 v1::StatResponse EncodeStat(const OpenedArray& opened) {
@@ -97,6 +128,7 @@ JobOr<v1::InferShapesResponse> MakeJob(Opener& /*opener*/, const v1::InferShapes
 }
 
 JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request) {
+  opener.OnlyDescribe();
   if (request.has_snapshot()) return SnapshotJob(opener, request);
   TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, opener.Open(request.operand(), ""));
   TENFOLD_RETURN_IF_ERROR(opener.ChargeDescription(opened));
@@ -104,23 +136,9 @@ JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request) 
 }
 
 JobOr<v1::ExplainResponse> MakeJob(Opener& opener, const v1::ExplainRequest& request) {
-  constexpr int64_t kBytesPerReduction = 12 * kKiB;  // Its plan, and its lines of the reply.
-  CallScope& scope = opener.scope();
-  TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(request.reductions_size() * kBytesPerReduction));
-  std::vector<BoundReduction> reductions;
-  for (const v1::ReduceRequest& each : request.reductions()) {
-    const std::string prefix = absl::StrCat("reductions[", reductions.size(), "].");
-    if (each.has_partial())
-      return InvalidField(prefix + "partial", "only whole reductions are explained");
-    opener.NextJob();
-    absl::StatusOr<Reduction> planned = PlanReduction(opener, each, ReplyForm::kBytes);
-    if (!planned.ok()) return Within(prefix, planned.status());
-    reductions.push_back(std::move(planned->bound));
-  }
-  scope.op = "multiple";
-  scope.dtype = "none";
-  const Explanation plan =
-      Computation(std::move(reductions), scope.ContextFor(Lane::kBulk)).Explain();
+  TENFOLD_ASSIGN_OR_RETURN(const Explanation plan, request.has_compute()
+                                                       ? ExplainGraph(opener, request)
+                                                       : ExplainReductions(opener, request));
   v1::ExplainResponse reply;
   reply.set_stages(plan.stages);
   reply.set_reads(plan.reads);

@@ -112,7 +112,7 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
     }
     TENFOLD_ASSIGN_OR_RETURN(shape_, DecodeShape(header));
     opener_->Hold(buffer_elements());
-    OpenedArray values{Placeholder(shape_->layout)};
+    OpenedArray values{Placeholder(shape_->layout.dtype, shape_->layout.shape)};
     TENFOLD_ASSIGN_OR_RETURN(values.logical_type,
                              proto::DecodeLogicalType(request.tensor(), "tensor"));
     Axes sent;

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <forward_list>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/methods/pairing.h"
 #include "tenfold/core/graph/logical_array.h"
+#include "tenfold/core/graph/node.h"
 #include "tenfold/core/plan/order.h"
 #include "tenfold/proto/spec.h"
 
@@ -18,81 +21,92 @@ constexpr int64_t kWorkPerValue = 32;
 constexpr int64_t kBytesPerBin = 64;
 constexpr int64_t kBinTableBytes = 64 * kKiB;
 
-absl::StatusOr<OpenedArray> OpenNumbers(Opener& opener, const v1::Operand& operand,
-                                        const std::string& field) {
-  TENFOLD_ASSIGN_OR_RETURN(OpenedArray opened, opener.Open(operand, field + "."));
-  TENFOLD_RETURN_IF_ERROR(CheckIsNumber(opened.logical_type, field));
-  return opened;
-}
-
-// Sets the input and its second, and gives the axes that they have together.
-absl::StatusOr<Axes> OpenInputs(Opener& opener, const v1::ReduceRequest& request,
-                                const OpenedArray& values, Input& input) {
-  input.values = values.array;
-  if (!request.has_second()) return AxesOf(values);
-  TENFOLD_ASSIGN_OR_RETURN(const OpenedArray second,
-                           OpenNumbers(opener, request.second(), "second"));
-  TENFOLD_ASSIGN_OR_RETURN(Paired paired,
-                           PairAll(std::array{&values, &second}, [](size_t) { return "second"; }));
-  input.values = paired.arrays[0];
-  input.second = paired.arrays[1];
-  return std::move(paired.axes);
-}
-
-absl::Status OpenRole(Opener& opener, const v1::Operand& operand, const std::string& field,
-                      Axes& axes, std::optional<Array>& role) {
-  TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, OpenNumbers(opener, operand, field));
-  TENFOLD_ASSIGN_OR_RETURN(role, PairWith(axes, opened, field));
-  return absl::OkStatus();
-}
-
-absl::Status OpenRoles(Opener& opener, const v1::ReduceRequest& request, Axes& axes, Input& input) {
-  if (request.has_mask_operand()) {
-    TENFOLD_RETURN_IF_ERROR(
-        OpenRole(opener, request.mask_operand(), "mask_operand", axes, input.mask));
-  }
-  if (request.has_weights()) {
-    TENFOLD_RETURN_IF_ERROR(OpenRole(opener, request.weights(), "weights", axes, input.weights));
-  }
-  if (request.has_labels()) {
-    TENFOLD_RETURN_IF_ERROR(OpenRole(opener, request.labels(), "labels", axes, input.labels));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
+
+absl::Status DecodeReduction(const v1::ReduceSpec& spec, const OpenedArray& values,
+                             Reduction& reduction) {
+  TENFOLD_ASSIGN_OR_RETURN(reduction.spec, proto::DecodeSpec(spec));
+  const LogicalType& type = values.logical_type;
+  if (!type.is_time() || reduction.placement) {
+    return CheckIsNumber(type, type.is_time() ? "partial" : reduction.shape_field);
+  }
+  TENFOLD_ASSIGN_OR_RETURN(reduction.times,
+                           TimeReduction::Rewrite(reduction.spec, type, values.array.shape()));
+  return absl::OkStatus();
+}
+
+absl::Status PairOperands(const Opener& opener, const v1::ReduceSpec& spec,
+                          const OpenedOperands& operands, Reduction& reduction) {
+  Input& input = reduction.bound.input;
+  input.values = operands.values->array;
+  if (operands.second == nullptr) {
+    reduction.axes = AxesOf(*operands.values);
+  } else {
+    TENFOLD_RETURN_IF_ERROR(CheckIsNumber(operands.second->logical_type, "second"));
+    TENFOLD_ASSIGN_OR_RETURN(Paired paired, PairAll(std::array{operands.values, operands.second},
+                                                    [](size_t) { return "second"; }));
+    input.values = paired.arrays[0];
+    input.second = paired.arrays[1];
+    reduction.axes = std::move(paired.axes);
+  }
+  const AxisNames names = NamesOf(reduction.axes);
+  for (const auto& [operand, role, field] :
+       {std::tuple(operands.mask, &input.mask, operands.mask_field),
+        {operands.weights, &input.weights, "weights"},
+        {operands.labels, &input.labels, "labels"}}) {
+    if (operand == nullptr) continue;
+    TENFOLD_RETURN_IF_ERROR(CheckIsNumber(operand->logical_type, field));
+    TENFOLD_ASSIGN_OR_RETURN(*role, PairWith(reduction.axes, *operand, field));
+  }
+  Dims& shape = reduction.shape = input.values.shape();
+  if (input.second) {
+    TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, input.second->shape(), "second.shape"));
+  }
+  // An operand without names may have more axes than were paired.
+  if (reduction.axes.size() < shape.size()) {
+    reduction.axes.insert(reduction.axes.begin(), shape.size() - reduction.axes.size(), {});
+  }
+  if (!opener.only_describes())
+    TENFOLD_RETURN_IF_ERROR(opener.CheckWork(shape, reduction.shape_field));
+
+  for (int i = 0; i < spec.axis_names_size(); ++i) {
+    TENFOLD_RETURN_IF_ERROR(AddNamedAxis(names, spec.axis_names(i), reduction.spec,
+                                         absl::StrCat("spec.axis_names[", i, "]")));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest& request,
                                         const OpenedArray& values, ReplyForm form) {
   Reduction out{.form = form};
-  TENFOLD_ASSIGN_OR_RETURN(out.spec, proto::DecodeSpec(request.spec()));
-  opener.scope().Label(out.spec.ops, values.array.dtype());
   if (request.has_partial()) out.placement = proto::DecodePlacement(request.partial());
   if (!request.has_tensor()) {
     out.shape_field = request.GetDescriptor()->FindFieldByNumber(request.source_case())->name();
   }
   if (!request.views().empty()) out.shape_field = "views";
-  if (const LogicalType& type = values.logical_type; type.is_time() && !out.placement) {
-    TENFOLD_ASSIGN_OR_RETURN(out.times,
-                             TimeReduction::Rewrite(out.spec, type, values.array.shape()));
-  } else {
-    TENFOLD_RETURN_IF_ERROR(CheckIsNumber(type, type.is_time() ? "partial" : out.shape_field));
-  }
+  const absl::Status decoded = DecodeReduction(request.spec(), values, out);
+  opener.scope().Label(std::span(out.spec.ops)
+                           .first(std::min<size_t>(out.spec.ops.size(), request.spec().ops_size())),
+                       values.array.dtype());
+  TENFOLD_RETURN_IF_ERROR(decoded);
 
-  Input& input = out.bound.input;
-  TENFOLD_ASSIGN_OR_RETURN(out.axes, OpenInputs(opener, request, values, input));
-  const AxisNames names = NamesOf(out.axes);
-  TENFOLD_RETURN_IF_ERROR(OpenRoles(opener, request, out.axes, input));
-  Dims& shape = out.shape = input.values.shape();
-  if (input.second) {
-    TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, input.second->shape(), "second.shape"));
-  }
-  TENFOLD_RETURN_IF_ERROR(opener.CheckWork(shape, out.shape_field));
-
-  for (int i = 0; i < request.spec().axis_names_size(); ++i) {
-    TENFOLD_RETURN_IF_ERROR(AddNamedAxis(names, request.spec().axis_names(i), out.spec,
-                                         absl::StrCat("spec.axis_names[", i, "]")));
-  }
+  OpenedOperands operands = {.values = &values};
+  std::forward_list<OpenedArray> opened;
+  const auto open = [&](const v1::Operand& operand, const std::string& field,
+                        const OpenedArray*& role) {
+    TENFOLD_ASSIGN_OR_RETURN(OpenedArray array, opener.Open(operand, field + "."));
+    role = &opened.emplace_front(std::move(array));
+    return absl::OkStatus();
+  };
+  if (request.has_second())
+    TENFOLD_RETURN_IF_ERROR(open(request.second(), "second", operands.second));
+  if (request.has_mask_operand())
+    TENFOLD_RETURN_IF_ERROR(open(request.mask_operand(), "mask_operand", operands.mask));
+  if (request.has_weights())
+    TENFOLD_RETURN_IF_ERROR(open(request.weights(), "weights", operands.weights));
+  if (request.has_labels())
+    TENFOLD_RETURN_IF_ERROR(open(request.labels(), "labels", operands.labels));
+  TENFOLD_RETURN_IF_ERROR(PairOperands(opener, request.spec(), operands, out));
   return out;
 }
 
@@ -212,10 +226,9 @@ absl::StatusOr<proto::Outcome> States::Finish() {
   return result;
 }
 
-Array Placeholder(const Layout& layout) {
-  static constexpr std::array<std::byte, 16> kZero = {};
-  return TensorView{{layout.dtype, layout.shape, Dims(layout.shape.size(), 0)},
-                    MemorySource(std::span(kZero).first(SizeOf(layout.dtype)))};
+Array Placeholder(DType dtype, const Dims& shape, bool may_miss) {
+  const auto zeros = [&](DType of) { return graph::Filled(int64_t{0}, of, shape); };
+  return Array(graph::Masked(zeros(dtype), may_miss ? zeros(DType::kBool) : nullptr));
 }
 
 template <typename Reply>

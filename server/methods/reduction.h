@@ -27,6 +27,22 @@ struct Reduction {
   [[nodiscard]] int64_t elements() const { return ElementCount(shape); }
 };
 
+// By role. Those that are absent are null.
+struct OpenedOperands {
+  const OpenedArray* values = nullptr;
+  const OpenedArray* second = nullptr;
+  const OpenedArray* mask = nullptr;
+  const OpenedArray* weights = nullptr;
+  const OpenedArray* labels = nullptr;
+  const char* mask_field = "mask_operand";
+};
+
+// The two halves of OpenReduction. The first sets the spec, and the second the input and its axes.
+absl::Status DecodeReduction(const v1::ReduceSpec& spec, const OpenedArray& values,
+                             Reduction& reduction);
+absl::Status PairOperands(const Opener& opener, const v1::ReduceSpec& spec,
+                          const OpenedOperands& operands, Reduction& reduction);
+
 // Opens the operands beside `values`, and labels the call. There is no plan yet.
 absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest& request,
                                         const OpenedArray& values, ReplyForm form);
@@ -81,7 +97,7 @@ class States {
 };
 
 // A tensor of zeros, which stands for one whose elements have not arrived.
-Array Placeholder(const Layout& layout);
+Array Placeholder(DType dtype, const Dims& shape, bool may_miss = false);
 
 // Reads all of an array into memory. Errors name `field`.
 JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view field);

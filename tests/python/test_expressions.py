@@ -78,7 +78,7 @@ def test_what_cannot_be_lazy_says_so(client):
         (lambda: bool(x > 0), "no truth value"),
         (lambda: np.cbrt(x), "np.cbrt cannot be lazy"),
         (lambda: x + np.ones(2) + np.ones(3), "broadcast"),
-        (lambda: functools.reduce(operator.add, [x] * 2000), "at most 256"),
+        (lambda: functools.reduce(operator.add, [x] * 2000), "at most 1000"),
         (lambda: tenfold.concatenate([x, [[1]]]), "part 1 has shape"),
         (lambda: client.sum(x, axis="time"), "no axis is named 'time'"),
     ):

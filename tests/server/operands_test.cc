@@ -140,8 +140,10 @@ TEST_F(Operands, BadOnesAreRefusedByName) {
                         "weights.views[0].narrow.length"));
 
   std::string long_one;
-  for (int i = 0; i < 257; ++i) long_one += "nodes { scalar { int_value: 1 } }";
-  EXPECT_TRUE(IsInvalid(sum("expression {" + long_one + "}"), "expression.nodes", "256"));
+  for (int i = 0; i < 1000; ++i)
+    long_one += "nodes { step { function: 'abs' inputs: " + std::to_string(i) + " } }";
+  EXPECT_TRUE(IsInvalid(sum("expression { nodes { scalar { int_value: 1 } }" + long_one + "}"),
+                        "expression.nodes[1000].step", "1000"));
   v1::ReduceRequest deep;
   v1::Concatenation* inner = deep.mutable_concatenation();
   for (int i = 0; i < 200; ++i) inner = inner->add_parts()->mutable_concatenation();

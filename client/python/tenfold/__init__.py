@@ -71,9 +71,10 @@ from tenfold._functions import (
 )
 from tenfold._functions import round as round
 from tenfold._inference import Inferred, Node, TensorType
+from tenfold._lazy_methods import Windows
 from tenfold._methods import Limits, ServerInfo
+from tenfold._rearranging import concatenate, stack
 from tenfold._results import Histogram, Result, ValueAndIndex
-from tenfold._steps import concatenate
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 from tenfold._usage import Usage, record_calls
 
@@ -111,6 +112,7 @@ __all__ = [
     "UnavailableError",
     "Usage",
     "ValueAndIndex",
+    "Windows",
     "arccos",
     "arcsin",
     "arctan",
@@ -153,6 +155,7 @@ __all__ = [
     "sign",
     "sin",
     "sqrt",
+    "stack",
     "tan",
     "tanh",
     "trunc",

@@ -131,6 +131,11 @@ class Reduce(Reducing):
     def encode(self, pack: Pack) -> bytes:
         return self.values.encode(pack, "ReduceRequest") + self.encode_rest(pack)
 
+    @property
+    def has_missing_on(self) -> bool:
+        """Whether the input, being a masked array, turns missing data on."""
+        return bool(self._more)
+
     def encode_rest(self, pack: Pack, without: str | None = None) -> bytes:
         """The request but for its input, and the operand in the field `without`."""
         request = self.spec.field + self._more + self.placement

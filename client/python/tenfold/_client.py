@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold._batch import Batch
 from tenfold._calls import Call
+from tenfold._compute import Compute
 from tenfold._embedded import Embedded
+from tenfold._explain import Explain, Explanation
 from tenfold._methods import Methods
 from tenfold._spec import AllOptions, Axes, Ops
 from tenfold._transport import Transport
@@ -87,6 +89,30 @@ class Client(Methods):
     def batch(self, *, timeout: float | None = None) -> Batch:
         """A Batch: it has this client's methods, whose calls run together when its block ends."""
         return Batch(self._transport, timeout)
+
+    def compute(
+        self,
+        *tensors: Any,
+        wrap: bool = False,
+        timeout: float | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> tuple[Any, ...]:
+        """The value of each lazy tensor, from one plan. A dict of them gives a dict.
+
+        An array is masked if its elements can be missing. With `wrap`, an integer that overflows in
+        a step after the last reduction wraps, as in NumPy.
+        """
+        if not tensors:
+            return ()
+        values: tuple[Any, ...] = self._call(
+            lambda: Compute(tensors, wrap=wrap, timeout=timeout, progress=progress)
+        )
+        return values
+
+    def explain(self, *tensors: Any, timeout: float | None = None) -> Explanation:
+        """The plan that `compute` would run: its stages, reads, bytes and memory."""
+        plan: Explanation = self._call(lambda: Explain(Compute(tensors), timeout))
+        return plan
 
     def reduce_many(
         self,

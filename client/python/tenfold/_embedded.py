@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tenfold._calls import Call, Merge, Reduce, Reducing, decode_item, encode_item
+from tenfold._compute import Compute
 from tenfold._dtypes import Array, is_big_endian
 from tenfold._errors import CODES, Error, make_error
 from tenfold._payload import Payload, tensor_header
@@ -161,6 +162,9 @@ class Embedded(Transport):
         reply, blocks = replies[0]
         if type(call) is Reduce:
             return call.finish(_outline(reply), functools.partial(_wrap, blocks))
+        if isinstance(call, Compute):
+            parse = pb.ComputeResponse.FromString
+            return call.receive((parse(one), functools.partial(_wrap, own)) for one, own in replies)
         message = getattr(pb, f"{call.method}Response").FromString(reply)
         if isinstance(call, Reducing):
             return call.decode(message.header, _fetch_pieces(replies))

@@ -1,4 +1,4 @@
-"""Asks how reductions would be computed."""
+"""Asks how reductions, or lazy tensors, would be computed."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tenfold._calls import Call, Reduce
+from tenfold._compute import Compute
 from tenfold._proto import Message, field
 from tenfold._results import Fetch
 from tenfold._sources import Pack
@@ -34,11 +35,13 @@ class Explanation(NamedTuple):
 class Explain(Call):
     method = "Explain"
 
-    def __init__(self, reductions: Sequence[Reduce], timeout: float | None) -> None:
-        self._reductions, self.timeout = reductions, timeout
+    def __init__(self, asked: Sequence[Reduce] | Compute, timeout: float | None) -> None:
+        self._asked, self.timeout = asked, timeout
 
     def encode(self, pack: Pack) -> bytes:
-        requests = (reduction.encode(pack) for reduction in self._reductions)
+        if isinstance(self._asked, Compute):
+            return field("ExplainRequest", "compute", self._asked.header(pack))
+        requests = (reduction.encode(pack) for reduction in self._asked)
         return b"".join(field("ExplainRequest", "reductions", request) for request in requests)
 
     def decode(self, reply: Message, fetch: Fetch) -> Explanation:

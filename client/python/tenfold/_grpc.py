@@ -17,13 +17,14 @@ from tenfold._calls import (
     decode_item,
     encode_item,
 )
+from tenfold._compute import Compute
 from tenfold._connection import Connection, Settings, Upload
 from tenfold._dtypes import Array, is_big_endian
 from tenfold._embedded import Embedded
 from tenfold._errors import Error
 from tenfold._payload import Payload, raw_bytes, tensor_header
 from tenfold._proto import Message, field, serialize
-from tenfold._results import fetch_inline, receive
+from tenfold._results import fetch_borrowed, fetch_inline, receive
 from tenfold._sources import Local, Place, as_expression
 from tenfold._tensor import RemoteTensor, lazy
 from tenfold._transport import Transport
@@ -95,7 +96,7 @@ class _Storing(_Inline):
 
 
 class _Attaching(_Inline):
-    """For a ReduceStream, in which the arrays that do not fit go ahead of the header.
+    """For a ReduceStream or a Compute, in which the arrays that do not fit go ahead of the header.
 
     Nothing is stored, so it does not matter which replica a proxy gives the call to.
     """
@@ -140,6 +141,8 @@ class Grpc(Transport):
     def run(self, call: Call) -> Any:
         if isinstance(call, Reduce):
             return self._reduce(call)
+        if isinstance(call, Compute):
+            return self._compute(call)
         has_tensors = call.method not in ("Describe", "Delete", "Stat", "List", "InferShapes")
         pack = _Storing(self._room(call.timeout) if has_tensors else 0, self, call.timeout)
         pack.pinned = isinstance(call, (Put, Delete))
@@ -171,6 +174,15 @@ class Grpc(Transport):
         pack = _Attaching(room)
         stream = _reduce_upload(job, pack, piece_bytes)
         return self._receive("ReduceStream", job, pack.ahead_of(stream, piece_bytes), pack)
+
+    def _compute(self, call: Compute) -> Any:
+        def read(replies: Iterator[Message]) -> Any:
+            return call.receive((reply, fetch_borrowed) for reply in _past_progress(call, replies))
+
+        room = self._room(call.timeout)
+        pack = _Attaching(room)
+        upload = pack.ahead_of(_upload(call.encode(pack)), min(_PIECE_BYTES, room))
+        return self._connection.stream("Compute", upload, read, pack.pinned, call.timeout)
 
     def _receive(self, method: str, call: Reducing, upload: Upload, pack: _Inline) -> Any:
         def read(replies: Iterator[Message]) -> Any:

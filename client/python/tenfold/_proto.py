@@ -49,6 +49,8 @@ DTYPES = Enum("Dtype")
 OPS = Enum("Op")
 TIES = Enum("Ties")
 OVERLAPS = Enum("FileTensor.Overlap")
+PAD_MODES = Enum("Pad.Mode")
+BOUNDARIES = Enum("Coarsening.Boundary")
 METHODS = Enum("Quantiles.Method")
 
 
@@ -66,6 +68,14 @@ def field_head(message: str, name: str, length: int) -> bytes:
     """What goes before a field's `length` bytes."""
     number = _pool.FindFieldByName(f"tenfold.v1.{message}.{name}").number
     return _varint(number << 3 | 2) + _varint(length)
+
+
+@functools.lru_cache(maxsize=4096)
+def number_field(message: str, name: str, value: int) -> bytes:
+    """One serialized field that holds a number from 0 up, or one more entry of a list of them."""
+    return _varint(_pool.FindFieldByName(f"tenfold.v1.{message}.{name}").number << 3) + _varint(
+        value
+    )
 
 
 def serialize(message: str, **fields: Any) -> bytes:

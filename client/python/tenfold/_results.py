@@ -113,10 +113,16 @@ def _marked(op: str, output: Any, missing: Array) -> Any:
     return masked(output, False if op == "count" else missing)
 
 
-def masked(array: Array, marks: Any) -> Array:
+def masked(array: Array, marks: Any, copy: bool = True) -> Array:
     # NumPy takes bfloat16 for raw bytes, and would give it a fill that is no number.
     fill: Any = np.array(1e20, BFLOAT16) if array.dtype == BFLOAT16 else None
-    return np.ma.MaskedArray(array, np.broadcast_to(marks, array.shape).copy(), fill_value=fill)
+    marks = np.broadcast_to(marks, array.shape).copy() if copy else marks
+    return np.ma.MaskedArray(array, marks, fill_value=fill)
+
+
+def fetch_borrowed(dtype: np.dtype[Any], shape: tuple[int, ...] | None, data: bytes) -> Array:
+    """A read-only array on a reply's own bytes."""
+    return np.ndarray(len(data) if shape is None else shape, dtype, data)
 
 
 def fetch_inline(dtype: np.dtype[Any], shape: tuple[int, ...] | None, data: bytes) -> Array:

@@ -1,27 +1,22 @@
-"""Tensors made of others: elementwise steps and joins, with axes aligned by name."""
+"""Tensors made of others: elementwise steps, with axes aligned by name."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from tenfold._dtypes import BFLOAT16, as_dtype, encode_dtype, encode_type, promoted
-from tenfold._errors import make_error
-from tenfold._labels import by_axis, joined
+from tenfold._nodes import made_of
 from tenfold._operators import UFUNCS
-from tenfold._pairing import Frame, pair
-from tenfold._sources import Join, Step
-from tenfold._spec import numbered_axes
+from tenfold._pairing import pair
+from tenfold._sources import Step
 from tenfold._tensor import LazyTensor, lazy
 from tenfold._untraced import untraced
 
-# The engine's limit on a whole expression, which no chain in it can pass.
-_MAX_DEPTH = 256
-_MAX_COPIES = 100_000
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _TAKE_TIMES = ("astype", "masked", "is_missing", "fill_missing")
 _FIXED_DTYPES = {"isin": "bool", "is_missing": "bool", "index_in": "int32"}
@@ -87,7 +82,7 @@ def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
     else:
         source, result = Step(function, (*values, *lists)), _result_dtype(function, values, samples)
     shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-    made = _made_of([*tensors, *lists], source, shape, result)
+    made = made_of([*tensors, *lists], source, shape, result)
     made.dims, made.labels = frame.described(len(shape))
     made.auxiliaries = frame.auxiliaries
     if lists:
@@ -96,56 +91,4 @@ def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
         made.may_miss = all(getattr(value, "may_miss", False) for value in values)
     elif function in ("is_missing", "masked"):
         made.may_miss = function == "masked"
-    return made
-
-
-@untraced
-def concatenate(tensors: Iterable[Any], axis: int | str = 0) -> LazyTensor:
-    """The tensors end to end along `axis`, as a view. Different dtypes are promoted."""
-    parts = list(map(lazy, tensors))
-    if not parts:
-        raise ValueError("there is nothing to concatenate")
-    dims = next((part.dims for part in parts if part.dims), None)
-    (number,) = numbered_axes([axis], dims) or []
-    rank = parts[0].ndim
-    if not -rank <= number < rank:
-        cause = f"concatenation.axis: axis {number} is out of range for rank {rank}"
-        raise make_error("INVALID_ARGUMENT", cause, "concatenation.axis")
-    number %= rank
-    frame, along = Frame(dims), number - rank
-    parts = [frame.fit(part, f"part {at}", along) for at, part in enumerate(parts)]
-    parts = list(map(frame.checked, parts))
-    if label := joined([by_axis(part.labels, part.dims).get(along) for part in parts]):
-        frame.labels[along] = label
-    before, after = parts[0].shape[:number], parts[0].shape[number + 1 :]
-    for at, part in enumerate(parts):
-        if (part.ndim, part.shape[:number], part.shape[number + 1 :]) != (rank, before, after):
-            raise ValueError(
-                f"part {at} has shape {part.shape} and part 0 {parts[0].shape}; they may differ "
-                f"only along axis {number}"
-            )
-    shape = (*before, sum(part.shape[number] for part in parts), *after)
-    dtype = functools.reduce(promoted, (part.dtype for part in parts), parts[0].dtype)
-    made = _made_of(parts, Join(tuple(parts), number), shape, dtype)
-    made.dims, made.labels = frame.described(rank)
-    return made
-
-
-def _made_of(
-    inputs: Sequence[LazyTensor], source: Step | Join, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> LazyTensor:
-    made = LazyTensor(source, shape, dtype)
-    made.transport = next(filter(None, (tensor.transport for tensor in inputs)), None)
-    made.may_miss = any(tensor.may_miss for tensor in inputs)
-    made.depth = 1 + max(tensor.depth for tensor in inputs)
-    if made.depth > _MAX_DEPTH:
-        raise ValueError(f"an expression may have at most {_MAX_DEPTH} tensors, numbers and steps")
-    distinct = inputs if isinstance(source, Join) else {id(x): x for x in inputs}.values()
-    apart = sum(x.copies for x in distinct if x.views or isinstance(source, Join))
-    made.copies = max(apart, *(x.copies for x in inputs))
-    if made.copies > _MAX_COPIES:
-        raise ValueError(
-            "the expression is too large, since each view or join of a step repeats all of it; "
-            "store an intermediate result with put()"
-        )
     return made

@@ -7,7 +7,7 @@ import copy
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from tenfold._convert import NO_AUXILIARIES, NO_LABELS, Auxiliaries, Dims, Label
 from tenfold._dtypes import Array
 from tenfold._errors import NotFoundError
 from tenfold._labels import Label, by_axis, by_key
+from tenfold._lazy_methods import LazyMethods
 from tenfold._operators import Operators
 from tenfold._proto import Message, serialize
-from tenfold._sources import Local, Pack, Place, Source, stand_in
+from tenfold._sources import MAX_VIEWS, Local, Pack, Place, Source, as_graph, stand_in
 from tenfold._spec import Ints, int_list, numbered_axes
 from tenfold._untraced import untraced
 
@@ -28,28 +29,29 @@ if TYPE_CHECKING:
 Self = TypeVar("Self", bound="LazyTensor")
 
 
-class LazyTensor(Operators):
+class LazyTensor(Operators, LazyMethods):
     """A tensor whose elements are read or computed only by the call that uses it. Immutable.
 
-    Indexing, transposing, reshaping and arithmetic follow NumPy, and move no data.
+    Indexing, transposing, reshaping and arithmetic follow NumPy, and move no data. Each op is a
+    method too, such as `mean`, which takes a call's options and gives another lazy tensor.
     """
 
     #: The name of each axis, or None if the axes have no names.
     dims: Dims | None = None
     labels: Labels = NO_LABELS
     auxiliaries: Auxiliaries = NO_AUXILIARIES
-    #: The serialized `views` of an Operand.
-    views = b""
-    #: Labels for the engine to check, each with its axis and with how much of `views` comes first.
+    #: Each is one of an Operand's `views`, serialized.
+    views: tuple[bytes, ...] = ()
+    #: Labels for the engine to check, each with how many of `views` come first and with its axis.
     expected: tuple[tuple[int, int, Label], ...] = ()
     #: That of its first file or stored tensor.
     transport: Transport | None = None
     #: Whether it has missing elements of its own, from a mask or from its file's attributes.
     may_miss = False
-    #: The length of its longest chain of steps and joins.
+    #: The length of its longest chain of nodes.
     depth = 0
-    #: It takes at least this many tensors to write out, since views and joins share nothing.
-    copies = 1
+    #: At least the number of nodes that it is made of.
+    nodes = 1
 
     def __init__(self, source: Source, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.source = source
@@ -75,11 +77,17 @@ class LazyTensor(Operators):
 
     def encode(self, pack: Pack, message: str = "Operand") -> bytes:
         """The fields that name this tensor in an Operand or a ReduceRequest."""
-        encoded, done = self.source.encode(pack, message), 0
-        for offset, axis, label in self.expected:
-            encoded += self.views[done:offset] + label.encode(pack, axis)
-            done = offset
-        return encoded + self.views[done:]
+        if not self.views and not self.expected:
+            return self.source.encode(pack, message)
+        if len(self.views) + len(self.expected) > MAX_VIEWS:
+            return as_graph(self, pack, message)
+        return b"".join([self.source.encode(pack, message), *self.encode_views(pack)])
+
+    def encode_views(self, pack: Pack) -> list[bytes]:
+        views = list(self.views)
+        for before, axis, label in reversed(self.expected):
+            views.insert(before, label.encode(pack, axis))
+        return views
 
     def expecting(self: Self, labels: dict[int, Label]) -> Self:
         """The same tensor, which the engine refuses if its files have other labels there."""
@@ -98,6 +106,15 @@ class LazyTensor(Operators):
         array: Array = (self.transport or Embedded()).run(Read(self, timeout))
         return array
 
+    @untraced
+    def compute(self, **options: Any) -> Array:
+        """Its value, from the engine that has its files. The options are those of `Client.compute`."""
+        from tenfold._compute import Compute
+        from tenfold._embedded import Embedded
+
+        array: Array = (self.transport or Embedded()).run(Compute([self], **options))[0]
+        return array
+
     def with_dims(self: Self, dims: Sequence[str | None] | None) -> Self:
         """The same tensor with other names for its axes or with none, and with no labels."""
         if dims is not None and len(dims) != self.ndim:
@@ -107,7 +124,7 @@ class LazyTensor(Operators):
         renamed.auxiliaries = NO_AUXILIARIES
         if (self.dims or self.labels) and self.transport is not None:
             # The engine would go on aligning a file's axes by their old names.
-            renamed.views += serialize("Operand", views=[_views.reshape_view(self.shape)])
+            renamed.views += (serialize("Operand", views=[_views.reshape_view(self.shape)]),)
         return renamed
 
     def with_source(self, source: Local) -> LazyTensor:
@@ -142,6 +159,10 @@ class LazyTensor(Operators):
 
     def __getitem__(self: Self, key: Any) -> Self:
         items = [_basic_index(item) for item in (key if isinstance(key, tuple) else (key,))]
+        if any(isinstance(item, LazyTensor) for item in items):
+            from tenfold._rearranging import indexed
+
+            return cast("Self", indexed(self, items))
         if ... not in items:
             items.append(...)
         shape = stand_in(self.shape)[tuple(items)].shape
@@ -203,7 +224,7 @@ class LazyTensor(Operators):
             mask = None if local.mask is None else view(np.broadcast_to(local.mask, self.shape))
             viewed.source = Local(view(local.data), mask)
         else:
-            viewed.views += serialize("Operand", views=messages)
+            viewed.views += tuple(serialize("Operand", views=[one]) for one in messages)
         return viewed
 
 
@@ -295,6 +316,11 @@ def _basic_index(item: Any) -> Any:
         return item
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return int(item)
+    if isinstance(item, (list, tuple)) or getattr(item, "shape", None) is not None:
+        indices = lazy(np.empty(0, np.intp) if isinstance(item, list) and not item else item)
+        if indices.dtype.kind in "iu" or (indices.dtype.kind == "b" and indices.ndim):
+            return indices
     raise IndexError(
-        f"a tensor is indexed by integers, slices, ... and None, not {type(item).__name__}"
+        "a tensor is indexed by integers, slices, ..., None and arrays of integers or bools, "
+        f"not {getattr(item, 'dtype', type(item).__name__)}"
     )

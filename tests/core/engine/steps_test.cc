@@ -146,8 +146,8 @@ TEST(Steps, AnExpressionHasALimit) {
   int steps = 0;
   for (; sum.ok(); ++steps)
     sum = ApplyStep("add", std::vector{*sum, Array::Number(1.0)}, {}, "step");
-  EXPECT_GT(steps, kMaxExpressionNodes);
-  EXPECT_TRUE(IsRefused(sum.status(), "too large"));
+  EXPECT_GT(steps, 10'000);
+  EXPECT_TRUE(IsRefused(sum.status(), "one inside another"));
 }
 
 // A JVP along each element in turn is a finite difference of the reduction, and an entry of the

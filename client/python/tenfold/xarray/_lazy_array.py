@@ -19,8 +19,8 @@ import numpy as np
 
 from tenfold._dtypes import Array
 from tenfold._embedded import Embedded
+from tenfold._rearranging import concatenate
 from tenfold._sources import stand_in
-from tenfold._steps import concatenate
 from tenfold._tensor import LazyTensor, lazy
 from tenfold.xarray._picks import Picks, as_slice, by_part, picked, runs_of
 

@@ -1,0 +1,66 @@
+"""Reductions as nodes of a graph."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tenfold._calls import Call, Reduce
+from tenfold._embedded import Embedded
+from tenfold._nodes import derived
+from tenfold._op_table import INDEXED
+from tenfold._ops import OpMethods
+from tenfold._proto import OPS, pb
+from tenfold._results import Histogram, ValueAndIndex
+from tenfold._spec import reduced_axes
+from tenfold._tensor import LazyTensor
+from tenfold._untraced import untraced
+
+
+class Reductions(OpMethods):
+    """Each method gives lazy tensors where a Client's gives arrays.
+
+    `windows` is a serialized field of a Reduction, and `relabelled` the axes that they shorten.
+    """
+
+    def __init__(self, windows: bytes = b"", relabelled: tuple[int, ...] = ()) -> None:
+        self._windows, self._relabelled = windows, relabelled
+
+    @untraced
+    def _call(self, make: Callable[..., Call], *arguments: Any) -> Any:
+        job = make(*arguments)
+        assert isinstance(job, Reduce)
+        if job.timeout is not None or job.progress is not None:
+            raise TypeError("a lazy reduction takes no timeout or progress; give them to compute")
+        node = pb.Reduction(spec=job.spec.message)
+        if job.has_missing_on:
+            node.spec.missing.SetInParent()
+        if "labels" in job.operands and not node.spec.HasField("groups"):
+            node.spec.groups = _count_labels(job.operands["labels"])
+        values = job.values
+        if job.frame is not None:
+            values = copy.copy(values)
+            values.dims, values.labels = job.frame.described(values.ndim)
+        roles = [(name.removesuffix("_operand"), one) for name, one in job.operands.items()]
+        relabelled = self._relabelled if self._windows else reduced_axes(node.spec, values.ndim)
+
+        def part(name: str) -> LazyTensor:
+            node.part = name
+            options = node.SerializeToString() + self._windows
+            return derived("reduction", options, [("input", values), *roles], relabelled)
+
+        op, first = OPS.names[node.spec.ops[0]], part("PART_UNSPECIFIED")
+        if op in INDEXED:
+            return ValueAndIndex(first, part("PART_INDICES"))
+        return Histogram(first, part("PART_EDGES")) if op == "histogram" else first
+
+
+def _count_labels(labels: LazyTensor) -> int:
+    """A node's shape is known from the start, so labels without `groups` are read now."""
+    if labels.dtype.kind not in "biu" or not labels.size:
+        return 0
+    largest = (labels.transport or Embedded()).run(Reduce(labels, "max", None, {}))
+    return 0 if np.ma.is_masked(largest) else min(max(int(largest) + 1, 0), 2**62)

@@ -1,0 +1,53 @@
+// What a call's readers need of each source, worked out from the readers down to the storage. A
+// source that is needed in part is narrowed, so that its inputs are needed only in part too.
+#pragma once
+
+#include <map>
+
+#include "tenfold/core/graph/reduced.h"
+#include "tenfold/core/planner/reader.h"
+
+namespace tenfold::planner {
+
+struct Demand {
+  // Whether readers that must wait for one another show much the same elements.
+  [[nodiscard]] bool is_read_in_several_stages() const;
+
+  // Around all that is shown of it. For a reduction, this is a box of its groups.
+  graph::Box box;
+  // The same for the readers with each number of reductions one inside another.
+  std::map<int, graph::Box> by_level;
+  int uses = 0;  // The windows that show it, where a broadcast counts twice.
+  // Whether its steps are to wrap, for some readers, and to be checked, for some.
+  bool wraps = false;
+  bool checks = false;
+
+  // What stands for it, and has the elements of `box`: one of these two.
+  std::shared_ptr<const graph::Source> source;
+  std::shared_ptr<const BoundReduction> reduction;
+};
+
+class Demands {
+ public:
+  explicit Demands(std::span<const Reader> readers);
+
+  // The tensors of one reduction's result share theirs. Precondition: a window shows elements of
+  // it, in a reader's arrays or in the inputs of what stands for a source that needs planning.
+  [[nodiscard]] const Demand& Of(const graph::Source& source) const;
+
+ private:
+  struct Use {
+    int level;
+    bool wraps;
+    bool checks;
+  };
+
+  void Add(std::span<const graph::NodePtr> arrays, std::span<const Use> uses);
+  void Narrow(const std::shared_ptr<const graph::Source>& source);
+
+  std::map<const void*, Demand> demands_;
+  // The deepest comes first, so that a source's turn comes after those of all that use it.
+  std::multimap<int, std::shared_ptr<const graph::Source>, std::greater<>> waiting_;
+};
+
+}  // namespace tenfold::planner

@@ -1,0 +1,20 @@
+// Orders a call's work. It settles what becomes of each source that needs planning, and adds a
+// reader for all that is to be made ahead:
+//
+//   - A reduction's result is held in memory if it is small, or is used more than once and fits.
+//     Otherwise it is streamed: computed a box at a time by the task that reads it. One that is
+//     used more than once and does not fit is streamed into a spilled copy.
+//   - A source with a CrossedAxis gets decoded copies of its inputs.
+//   - Storage that several stages would read is decoded once and held, if it fits.
+#pragma once
+
+#include "tenfold/core/exec/context.h"
+#include "tenfold/core/planner/reader.h"
+
+namespace tenfold::planner {
+
+// Every reader is in the earliest level that comes after all that it needs.
+absl::StatusOr<std::vector<std::vector<Reader>>> LevelsOf(std::vector<Reader> readers,
+                                                          const Context& context);
+
+}  // namespace tenfold::planner

@@ -1,0 +1,58 @@
+// The elementwise node of nodes.h.
+#include "absl/strings/str_cat.h"
+#include "server/methods/nodes.h"
+#include "server/methods/pairing.h"
+#include "tenfold/core/graph/key_index.h"
+#include "tenfold/core/graph/logical_array.h"
+#include "tenfold/proto/spec.h"
+
+namespace tenfold::server {
+namespace {
+
+// The first, laid out as the second is. Only the first is read.
+absl::StatusOr<OpenedArray> BroadcastLike(std::span<const OpenedArray* const> inputs,
+                                          const std::string& field) {
+  if (inputs.size() != 2) return InvalidField(field + ".inputs", "broadcast_like takes 2");
+  Axes axes = AxesOf(*inputs[1]);
+  OpenedArray out{.logical_type = inputs[0]->logical_type};
+  TENFOLD_ASSIGN_OR_RETURN(out.array, PairWith(axes, *inputs[0], field + ".inputs[0]"));
+  TENFOLD_ASSIGN_OR_RETURN(out.array, BroadcastTo(out.array, inputs[1]->array.shape(), field));
+  SetAxes(axes, out);
+  return out;
+}
+
+}  // namespace
+
+absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Expression::Step& step,
+                                     EarlierNodes earlier, const std::string& field) {
+  std::vector<const OpenedArray*> inputs;
+  std::vector<LogicalType> types;
+  TENFOLD_RETURN_IF_ERROR(CheckCount(step.inputs_size(), kMaxFusedNodes, field + ".inputs"));
+  for (const int input : step.inputs()) {
+    inputs.push_back(&earlier[input]);
+    types.push_back(earlier[input].logical_type);
+  }
+  if (step.function() == "broadcast_like") return BroadcastLike(inputs, field);
+  std::optional<DType> dtype;
+  if (step.dtype() != v1::DTYPE_UNSPECIFIED) {
+    TENFOLD_ASSIGN_OR_RETURN(dtype, proto::DecodeDType(step.dtype(), field + ".dtype"));
+  }
+  // A list pairs with nothing.
+  const bool has_list = graph::TakesList(step.function()) && inputs.size() == 2;
+  const auto field_of = [&](size_t input) { return absl::StrCat(field, ".inputs[", input, "]"); };
+  TENFOLD_ASSIGN_OR_RETURN(
+      Paired paired, PairAll(std::span(inputs).first(has_list ? 1 : inputs.size()), field_of));
+  if (has_list) {
+    const Array& list = paired.arrays.emplace_back(inputs[1]->array);
+    TENFOLD_RETURN_IF_ERROR(
+        opener.scope().memory.GrowNow(graph::KeyIndex::BytesFor(ElementCount(list.shape()))));
+  }
+  OpenedArray out;
+  TENFOLD_ASSIGN_OR_RETURN(out.logical_type,
+                           TypeAfterStep(step.function(), paired.arrays, types, field));
+  TENFOLD_ASSIGN_OR_RETURN(out.array, ApplyStep(step.function(), paired.arrays, dtype, field));
+  SetAxes(paired.axes, out);
+  return out;
+}
+
+}  // namespace tenfold::server
