@@ -142,6 +142,16 @@ absl::StatusOr<Elements> Client::Read(const Source& source, const CallOptions& o
   return internal::Read({*connection_, options}, source);
 }
 
+absl::StatusOr<std::vector<Elements>> Client::Compute(std::span<const Source> outputs,
+                                                      const CallOptions& options) const {
+  return internal::Compute({*connection_, options}, outputs);
+}
+
+absl::StatusOr<Explanation> Client::Explain(std::span<const Source> outputs,
+                                            const CallOptions& options) const {
+  return internal::Explain({*connection_, options}, outputs);
+}
+
 absl::StatusOr<ServerInfo> Client::Describe(const CallOptions& options) const {
   return internal::Describe({*connection_, options});
 }

@@ -11,8 +11,10 @@
 #include <string>
 #include <vector>
 
+#include "tenfold/client/graph.h"
 #include "tenfold/client/options.h"
 #include "tenfold/client/request.h"
+#include "tenfold/core/plan/explanation.h"
 
 namespace tenfold {
 
@@ -38,6 +40,12 @@ class Client {
       std::span<const Reduction> reductions, const CallOptions& options = {}) const;
   absl::StatusOr<std::vector<absl::StatusOr<BatchReply>>> RunBatch(
       std::span<const BatchItem> items, const CallOptions& options = {}) const;
+
+  // The elements of some sources, such as those of graph.h, from one plan; and that plan alone.
+  absl::StatusOr<std::vector<Elements>> Compute(std::span<const Source> outputs,
+                                                const CallOptions& options = {}) const;
+  absl::StatusOr<Explanation> Explain(std::span<const Source> outputs,
+                                      const CallOptions& options = {}) const;
 
   // The state of a reduction over the part of a larger tensor at `placement`.
   absl::StatusOr<std::string> ReducePartial(const Reduction& reduction, const Placement& placement,

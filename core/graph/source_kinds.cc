@@ -1,4 +1,5 @@
 // The plainer kinds of Source: chunks, concatenations, reshapes and evaluated steps.
+#include "absl/container/flat_hash_set.h"
 #include "tenfold/core/graph/recent_chunks.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -67,12 +68,15 @@ class Concatenation final : public Source {
         parts_(std::move(parts)),
         axis_(axis) {
     int stored_parts = 0;
+    absl::flat_hash_set<const Node*> counted;
     for (const NodePtr& part : parts_) {
       if (stored_parts < 2 && GrainOf({&part, 1}, part->shape).storage != nullptr &&
           ++stored_parts == 1) {
         first_stored_ = starts_.size() - 1;
       }
       starts_.push_back(starts_.back() + part->shape[axis]);
+      if (counted.insert(part.get()).second)
+        stored_elements_ = SaturatingAdd(stored_elements_, StoredElements({&part, 1}));
     }
     if (stored_parts > 1) BecomeStorage();
   }
@@ -84,11 +88,7 @@ class Concatenation final : public Source {
     const Range chunk = graph::ChunkAt({&parts_[part], 1}, axis, index - start);
     return {start + chunk.first, chunk.count};
   }
-  [[nodiscard]] int64_t stored_elements() const override {
-    int64_t total = 0;
-    for (const NodePtr& part : parts_) total = SaturatingAdd(total, StoredElements({&part, 1}));
-    return total;
-  }
+  [[nodiscard]] int64_t stored_elements() const override { return stored_elements_; }
   [[nodiscard]] Nodes inputs() const override { return parts_; }
   [[nodiscard]] std::shared_ptr<const Source> WithInputs(const Nodes& parts) const override {
     return Joined(parts, axis_, shape());
@@ -152,6 +152,7 @@ class Concatenation final : public Source {
   size_t axis_;
   std::vector<int64_t> starts_ = {0};
   size_t first_stored_ = 0;
+  int64_t stored_elements_ = 0;
 };
 
 // Its chunks are runs of the elements in row-major order, and a run is a few boxes of the array.

@@ -2,7 +2,6 @@
 // subexpression elimination, by a key that is the node with the first of equal inputs in place of
 // each.
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "absl/container/flat_hash_map.h"
@@ -11,13 +10,13 @@
 #include "server/methods/opener.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/node.h"
+#include "tenfold/proto/graph.h"
 #include "tenfold/proto/spec.h"
 
 namespace tenfold::server {
 namespace {
 
 using GraphNode = v1::Expression::Node;
-using google::protobuf::FieldDescriptor;
 
 // About what each tensor and kernel of an array takes. A view copies them all.
 constexpr int64_t kBytesPerKernel = 512;
@@ -25,38 +24,6 @@ constexpr int64_t kBytesPerKernel = 512;
 constexpr int64_t kBytesPerReductionNode = 16 * kKiB;
 // What a request is charged for being parsed covers this many plain steps.
 constexpr int kUnchargedNodes = 256;
-
-// The fields that hold the positions of other nodes, in any kind of node.
-constexpr std::array<std::string_view, 7> kInputFields = {"input",   "inputs", "indices", "second",
-                                                          "weights", "labels", "mask"};
-
-const FieldDescriptor* KindOf(const GraphNode& node) {
-  return GraphNode::descriptor()->FindFieldByNumber(node.kind_case());
-}
-
-// Passes each position that the node names through `map`, with the name of its field.
-absl::Status MapInputs(GraphNode& node,
-                       absl::FunctionRef<absl::StatusOr<int>(int, const std::string&)> map) {
-  if (KindOf(node) == nullptr) return absl::OkStatus();
-  google::protobuf::Message& message = *node.GetReflection()->MutableMessage(&node, KindOf(node));
-  const google::protobuf::Reflection& fields = *message.GetReflection();
-  for (int index = 0; index < message.GetDescriptor()->field_count(); ++index) {
-    const FieldDescriptor* field = message.GetDescriptor()->field(index);
-    const std::string name(field->name());
-    if (std::ranges::count(kInputFields, name) == 0) continue;
-    if (field->is_repeated()) {
-      for (int at = 0; at < fields.FieldSize(message, field); ++at) {
-        TENFOLD_ASSIGN_OR_RETURN(const int mapped, map(fields.GetRepeatedInt32(message, field, at),
-                                                       absl::StrCat(name, "[", at, "]")));
-        fields.SetRepeatedInt32(&message, field, at, mapped);
-      }
-    } else if (!field->has_presence() || fields.HasField(message, field)) {
-      TENFOLD_ASSIGN_OR_RETURN(const int mapped, map(fields.GetInt32(message, field), name));
-      fields.SetInt32(&message, field, mapped);
-    }
-  }
-  return absl::OkStatus();
-}
 
 // A node as it is to be opened.
 struct Distinct {
@@ -67,8 +34,8 @@ struct Distinct {
 };
 
 std::string FieldOfNode(const std::string& field, int position, const GraphNode& node) {
-  return absl::StrCat(field, ".nodes[", position, "]", KindOf(node) != nullptr ? "." : "",
-                      KindOf(node) != nullptr ? std::string(KindOf(node)->name()) : "");
+  const std::string kind = proto::NameOfKind(node);
+  return absl::StrCat(field, ".nodes[", position, "]", kind.empty() ? "" : ".", kind);
 }
 
 absl::StatusOr<std::vector<Distinct>> FindDistinct(const v1::Expression& graph,
@@ -86,7 +53,7 @@ absl::StatusOr<std::vector<Distinct>> FindDistinct(const v1::Expression& graph,
       distinct.depth = std::max(distinct.depth, all[input].depth + 1);
       return distinct.inputs.emplace_back(all[input].first);
     };
-    TENFOLD_RETURN_IF_ERROR(MapInputs(node, first_of));
+    TENFOLD_RETURN_IF_ERROR(proto::MapInputs(node, first_of));
     if (distinct.depth > kMaxGraphDepth) {
       return InvalidField(FieldOfNode(field, position, node),
                           absl::StrCat("it ends a chain of more than ", kMaxGraphDepth,

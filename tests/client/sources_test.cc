@@ -52,6 +52,46 @@ class ClientSources : public ::testing::TestWithParam<Way> {
 INSTANTIATE_TEST_SUITE_P(Ways, ClientSources,
                          ::testing::Values(Way::kEmbedded, Way::kServer, Way::kSmallMessages));
 
+TEST_P(ClientSources, AWholeJobIsOneCall) {
+  const Source x = Ramp({400, 6}).view();  // x[i, j] is 6i + j.
+  std::vector<int32_t> parity(400);
+  for (size_t i = 0; i < parity.size(); ++i) parity[i] = static_cast<int32_t>(i % 2);
+  const Source labels = Viewed(Vector(parity), {ReshapeView{{400, 1}}});
+  const Source means =
+      Reduced({.source = x, .spec = {.ops = {Op::kMean}, .axes = Dims{0}}, .labels = labels});
+  const Source anomalies = Elementwise("subtract", {x, Taken(means, Vector(parity), 0)});
+  const Source first_row = Viewed(x, {NarrowView{0, 0, 1}});
+  const Reduction largest = {anomalies, {.ops = {Op::kMaxWithIndex}, .axes = Dims{0}}};
+  const std::vector<Source> outputs = {
+      Reduced(largest),
+      Reduced(largest, TensorOfResult::kIndices),
+      Shifted(first_row, 1, 2),
+      Padded(first_row, {{{1, 2, 0}}, Padding::Mode::kReflect}),
+      Differenced(Stacked({first_row, Viewed(x, {NarrowView{0, 3, 1}})}, 0), 0),
+      Coarsened({first_row, {{Op::kSum}}}, {{{1, 4}}, Coarsening::Boundary::kPad}),
+      TakenAt(x, {Vector<int64_t>({-1, 2}), Vector<int64_t>({0, 5})}, {0, 1})};
+  const std::vector<std::vector<double>> expected = {std::vector(6, 1194.0),
+                                                     std::vector(6, 398.0),
+                                                     {0, 1, 2, 3},
+                                                     {2, 1, 0, 1, 2, 3, 4, 5},
+                                                     std::vector(6, 18.0),
+                                                     {6, 9},
+                                                     {2394, 17}};
+  const std::vector<Elements> found = client_.Compute(outputs).value();
+  ASSERT_EQ(found.size(), expected.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    std::vector<double> present;
+    for (int64_t at = 0; at < found[i].values.size(); ++at) {
+      if (!found[i].missing || found[i].missing->DoubleAt(at) == 0)
+        present.push_back(found[i].values.DoubleAt(at));
+    }
+    EXPECT_EQ(present, expected[i]) << "output " << i;
+  }
+  EXPECT_EQ(client_.Explain(std::span(outputs).first(1)).value().stages, 3);
+  EXPECT_EQ(FieldOf(client_.Compute(std::vector{Differenced(x, 2)}).status()),
+            "graph.nodes[1].diff.axis");
+}
+
 TEST_P(ClientSources, ABatchOfRandomCasesMatchesTheOracle) {
   reference::Random random(7);
   std::vector<reference::Case> cases;

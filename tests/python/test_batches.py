@@ -88,12 +88,12 @@ def test_a_block_that_raises_runs_nothing(client):
 
 def test_an_item_that_nests_too_deeply_fails_alone(client):
     deep = tenfold.lazy(np.ones(2))
-    for _ in range(60):
-        deep = (deep + 1)[::-1]
+    for _ in range(130):
+        deep = deep.sum(axis=())
     first, failed, last = client.reduce_many([[1], deep, [2]], "sum", return_exceptions=True)
     assert (first, last) == (1, 2)
     assert isinstance(failed, tenfold.InvalidArgumentError)
-    assert "nests more than the limit of 100" in str(failed)
+    assert "more than 128 reductions" in str(failed)
 
 
 def test_an_item_past_the_limit_on_metadata_fails_alone(remote):

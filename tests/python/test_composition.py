@@ -92,12 +92,18 @@ def test_a_number_leaves_bfloat16_as_it_is(embedded):
     assert tenfold.where(x, 0.5, 1).dtype == np.float64
 
 
-@pytest.mark.parametrize("grow", [lambda x: x[1:] + x[:-1], lambda x: tenfold.concatenate([x, x])])
-def test_an_expression_that_doubles_at_each_step_is_refused(grow):
-    x = lazy(np.ones(50))
-    with pytest.raises(ValueError, match="too large"):  # noqa: PT012
-        for _ in range(40):
-            x = grow(x)
+def test_an_expression_that_doubles_at_each_step_is_computed_once(client):
+    x, expected = lazy(np.arange(50.0)), np.arange(50.0)
+    for _ in range(40):
+        x, expected = x[1:] + x[:-1], expected[1:] + expected[:-1]
+    np.testing.assert_array_equal(client.read(x), expected)
+
+
+def test_a_join_that_doubles_at_each_step_reads_only_what_is_asked_for(client):
+    x = lazy(np.arange(50.0))
+    for _ in range(40):
+        x = tenfold.concatenate([x, x])
+    assert client.read(x[-3:]).tolist() == [47, 48, 49]
 
 
 def test_large_gathers_do_not_nest_without_end(client):

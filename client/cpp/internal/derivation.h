@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenfold/client/source.h"
+#include "tenfold/v1/tenfold.pb.h"
 
 namespace tenfold::client_internal {
 
@@ -14,7 +15,8 @@ struct Derivation {
     std::optional<DType> dtype;
   };
 
-  std::variant<std::vector<View>, Join, Function, Scalar> kind;
+  // A node's positions count among `inputs`.
+  std::variant<std::vector<View>, Join, Function, Scalar, v1::Expression::Node> kind;
   std::vector<Source> inputs;
 };
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/internal/derivation.h"
 #include "client/cpp/internal/operations.h"
+#include "tenfold/proto/graph.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
@@ -12,7 +13,7 @@ namespace tenfold::client_internal {
 namespace {
 
 // Above what a server takes, and far below what the stack does.
-constexpr int kMaxSourceDepth = 512;
+constexpr int kMaxSourceDepth = 1024;
 
 absl::Status CheckDepth(int depth, const std::string& field) {
   if (depth <= kMaxSourceDepth) return absl::OkStatus();
@@ -38,6 +39,41 @@ const Source& Unviewed(const Source& source, std::vector<View>& views) {
     inner = &DerivationOf(*inner)->inputs[0];
   }
   return *inner;
+}
+
+// Whether it is a node that reads others. A join of plain tensors is an operand, whose files the
+// server opens side by side.
+bool HasInputs(const Source& source) {
+  std::vector<View> views;
+  const Source& inner = Unviewed(source, views);
+  const Derivation* derivation = DerivationOf(inner);
+  if (DerivedBy<Derivation::Join>(inner) == nullptr) return derivation != nullptr;
+  return std::ranges::any_of(derivation->inputs, [&](const Source& part) {
+    return DerivationOf(Unviewed(part, views)) != nullptr;
+  });
+}
+
+// Its positions count among the derivation's inputs.
+v1::Expression::Node NodeOf(const Derivation& derivation) {
+  v1::Expression::Node node;
+  google::protobuf::RepeatedField<int>* inputs = nullptr;
+  if (const auto* number = std::get_if<Scalar>(&derivation.kind)) {
+    proto::EncodeScalar(*number, *node.mutable_scalar());
+  } else if (const auto* function = std::get_if<Derivation::Function>(&derivation.kind)) {
+    node.mutable_step()->set_function(function->name);
+    if (function->dtype) node.mutable_step()->set_dtype(proto::EncodeDType(*function->dtype));
+    inputs = node.mutable_step()->mutable_inputs();
+  } else if (const auto* join = std::get_if<Derivation::Join>(&derivation.kind)) {
+    node.mutable_join()->set_axis(join->axis);
+    inputs = node.mutable_join()->mutable_inputs();
+  } else if (const auto* views = std::get_if<std::vector<View>>(&derivation.kind)) {
+    v1::Viewed& viewed = *node.mutable_viewed();
+    for (const View& view : *views) *viewed.add_views() = proto::EncodeView(view);
+  } else {
+    node = std::get<v1::Expression::Node>(derivation.kind);
+  }
+  for (int at = 0; inputs != nullptr && at < std::ssize(derivation.inputs); ++at) inputs->Add(at);
+  return node;
 }
 
 }  // namespace
@@ -105,13 +141,14 @@ absl::Status Packer::DescribeSource(const Source& source, const std::vector<View
     pinned_ = true;
   } else if (const auto* file = std::get_if<ServerFile>(&inner)) {
     EncodeFile(*file, *out.mutable_file());
-  } else if (const auto* join = DerivedBy<Derivation::Join>(inner)) {
+  } else if (const auto* join = DerivedBy<Derivation::Join>(inner);
+             join != nullptr && !HasInputs(inner)) {
     v1::Concatenation& joined = *out.mutable_concatenation();
     joined.set_axis(join->axis);
     for (const Source& part : DerivationOf(inner)->inputs)
       TENFOLD_RETURN_IF_ERROR(DescribeSource(part, {}, field, depth + 1, *joined.add_parts()));
   } else if (DerivationOf(inner) != nullptr) {
-    NodesByDerivation known;
+    KnownNodes known;
     return AddNode(inner, field, depth + 1, known, *out.mutable_expression()).status();
   } else {
     return InvalidField(field, "it is a Derived that no function made");
@@ -120,28 +157,42 @@ absl::Status Packer::DescribeSource(const Source& source, const std::vector<View
 }
 
 absl::StatusOr<int> Packer::AddNode(const Source& source, const std::string& field, int depth,
-                                    NodesByDerivation& known, v1::Expression& out) {
+                                    KnownNodes& known, v1::Expression& out) {
   TENFOLD_RETURN_IF_ERROR(CheckDepth(depth, field));
   const Derivation* derivation = DerivationOf(source);
-  if (const auto found = known.find(derivation); found != known.end()) return found->second;
-
-  if (const auto* number = DerivedBy<Scalar>(source)) {
-    proto::EncodeScalar(*number, *out.add_nodes()->mutable_scalar());
-  } else if (const auto* function = DerivedBy<Derivation::Function>(source)) {
-    v1::Expression::Step step;
-    step.set_function(function->name);
-    if (function->dtype) step.set_dtype(proto::EncodeDType(*function->dtype));
-    for (const Source& input : derivation->inputs) {
-      TENFOLD_ASSIGN_OR_RETURN(const int position, AddNode(input, field, depth + 1, known, out));
-      step.add_inputs(position);
+  if (const auto found = known.derived.find(derivation); found != known.derived.end())
+    return found->second;
+  const auto* tensor = std::get_if<TensorView>(&source);
+  if (tensor != nullptr) {
+    for (auto [one, end] = known.local.equal_range(tensor->bytes.get()); one != end; ++one) {
+      if (one->second.first == tensor->layout) return one->second.second;
     }
-    *out.add_nodes()->mutable_step() = std::move(step);
+  }
+  if (HasInputs(source)) {
+    v1::Expression::Node node = NodeOf(*derivation);
+    TENFOLD_RETURN_IF_ERROR(proto::MapInputs(node, [&](int input, const std::string&) {
+      return AddNode(derivation->inputs[input], field, depth + 1, known, out);
+    }));
+    *out.add_nodes() = std::move(node);
   } else {
     TENFOLD_RETURN_IF_ERROR(
         DescribeSource(source, {}, field, depth + 1, *out.add_nodes()->mutable_operand()));
   }
-  if (derivation != nullptr) known[derivation] = out.nodes_size() - 1;
-  return out.nodes_size() - 1;
+  const int position = out.nodes_size() - 1;
+  if (derivation != nullptr) known.derived[derivation] = position;
+  if (tensor != nullptr) known.local.insert({tensor->bytes.get(), {tensor->layout, position}});
+  return position;
+}
+
+absl::Status Packer::Describe(std::span<const Source> outputs, v1::ComputeRequest::Header& out) {
+  KnownNodes known;
+  for (const Source& output : outputs) {
+    const std::string field = absl::StrCat("outputs[", out.outputs_size(), "]");
+    TENFOLD_ASSIGN_OR_RETURN(const int position,
+                             AddNode(output, field, 0, known, *out.mutable_graph()));
+    out.add_outputs()->set_node(position);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Packer::Describe(const Source& source, const std::vector<View>& views,
@@ -193,7 +244,7 @@ absl::StatusOr<int64_t> Packer::Attach(const google::protobuf::Message& request,
       bytes += local.payload.byte_count();
       TENFOLD_ASSIGN_OR_RETURN(SharedBytes lent, loan_.Lend(local.payload));
       local.out->set_data(payloads_.Add(std::move(lent)));
-    } else if (request.GetDescriptor() == v1::ReduceStreamRequest::descriptor()) {
+    } else if (request.GetDescriptor()->FindFieldByName("attachment") != nullptr) {
       // Behind a proxy, a Put and the call that follows it may reach different replicas.
       attachments_.push_back({absl::StrCat("#", attachments_.size()), local.payload});
       local.use_handle(attachments_.back().handle);

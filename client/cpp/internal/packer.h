@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,7 @@ class Packer {
   absl::Status Describe(const Source& source, const std::vector<View>& views,
                         const std::string& field, v1::Operand& out);
   absl::Status Describe(const Reduction& reduction, v1::ReduceRequest& out);
+  absl::Status Describe(std::span<const Source> outputs, v1::ComputeRequest::Header& out);
 
   // The caller streams this tensor, so Attach leaves it alone.
   void Withhold(const v1::Tensor& tensor);
@@ -70,14 +72,18 @@ class Packer {
     v1::Tensor* out;  // Null once it is withheld.
     std::function<void(const std::string&)> use_handle;
   };
-  using NodesByDerivation = std::map<const Derivation*, int>;
+  // The positions of the nodes that a graph has so far.
+  struct KnownNodes {
+    std::map<const Derivation*, int> derived;
+    std::multimap<const ByteSource*, std::pair<Layout, int>> local;
+  };
 
   template <typename Message>
   absl::Status DescribeSource(const Source& source, const std::vector<View>& views,
                               const std::string& field, int depth, Message& out);
   // Gives the position of the source's node.
   absl::StatusOr<int> AddNode(const Source& source, const std::string& field, int depth,
-                              NodesByDerivation& known, v1::Expression& out);
+                              KnownNodes& known, v1::Expression& out);
   void AddLocal(TensorView tensor, v1::Tensor& out,
                 std::function<void(const std::string&)> use_handle);
 

@@ -66,7 +66,10 @@ class Compute(Call):
                 outputs[reply.block.output].add(reply.block, fetch)
         if len(outputs) != len(self.tensors):
             raise Error("the server's reply ended early")
-        arrays: Iterator[Array] = (output.finish() for output in outputs)
+        return self.arranged(output.finish() for output in outputs)
+
+    def arranged(self, arrays: Iterator[Array]) -> tuple[Any, ...]:
+        """The items' values, from that of each of `tensors`."""
         return tuple(_mapped(lambda _: next(arrays), item) for item in self._items)
 
 

@@ -45,7 +45,7 @@ def made_of(
         )
     made.nodes = 1 + sum(tensor.nodes for tensor in inputs)
     if made.nodes > _MAX_NODES:
-        made.nodes = _count_nodes(made)
+        made.nodes = len(parts_of([made]))
     if made.nodes > _MAX_NODES:
         raise ValueError(
             f"a graph may have at most {_MAX_NODES} nodes; compute or put() a part of it first"
@@ -53,14 +53,17 @@ def made_of(
     return made
 
 
-def _count_nodes(root: LazyTensor) -> int:
-    seen, waiting = {id(root)}, [root]
+def parts_of(roots: Sequence[LazyTensor]) -> list[LazyTensor]:
+    """The tensors and all that they are made of, each once and after its inputs."""
+    done: dict[int, LazyTensor] = {}
+    waiting = list(reversed(roots))
     while waiting:
-        for one in getattr(waiting.pop().source, "inputs", ()):
-            if isinstance(one, LazyTensor) and id(one) not in seen:
-                seen.add(id(one))
-                waiting.append(one)
-    return len(seen)
+        inputs = () if id(waiting[-1]) in done else getattr(waiting[-1].source, "inputs", ())
+        if unknown := [x for x in inputs if isinstance(x, LazyTensor) and id(x) not in done]:
+            waiting += unknown[::-1]
+        else:
+            done.setdefault(id(waiting[-1]), waiting.pop())
+    return list(done.values())
 
 
 def derived(
@@ -75,11 +78,8 @@ def derived(
     """
     roles, tensors = zip(*inputs, strict=True)
     source, first = Derived(kind, options, tensors, roles), tensors[0]
-    described = _describe(source)
-    made = made_of(tensors, source, tuple(described.shape), decode_type(described))
-    made.may_miss = described.may_miss
-    origins = [int(name) if name else None for name in described.dims]
-    if first.dims and origins:
+    made, origins = unviewed(source), origins_of(source)
+    if first.dims and any(origin is not None for origin in origins):
         made.dims = tuple(None if axis is None else first.dims[axis] for axis in origins)
     own = by_axis(first.labels, first.dims)
     labels = {
@@ -91,6 +91,20 @@ def derived(
     changed = {first.dims[axis] for axis in relabelled} if first.dims else set()
     made.auxiliaries = {n: x for n, x in first.auxiliaries.items() if changed.isdisjoint(x.dims)}
     return made
+
+
+def unviewed(source: Derived) -> LazyTensor:
+    """The node as it is, with no names."""
+    described = _describe(source)
+    made = made_of(source.inputs, source, tuple(described.shape), decode_type(described))
+    made.may_miss = described.may_miss
+    return made
+
+
+def origins_of(source: Derived) -> list[int | None]:
+    """For each of the node's axes, that of its first input which it stands for, if any."""
+    described = _describe(source)
+    return [int(name) if name else None for name in described.dims or [""] * len(described.shape)]
 
 
 class _Description(Call):
@@ -107,7 +121,7 @@ class _Description(Call):
 
 
 def _describe(source: Derived) -> Message:
-    """What Stat says of the node on placeholders. The first one's axes are named by their numbers."""
+    """What Stat says of the node on placeholders. The first's axes are named by number."""
     nodes = [
         {
             "placeholder": {

@@ -108,7 +108,7 @@ class LazyTensor(Operators, LazyMethods):
 
     @untraced
     def compute(self, **options: Any) -> Array:
-        """Its value, from the engine that has its files. The options are those of `Client.compute`."""
+        """Its value, from the engine that has its files, with the options of `Client.compute`."""
         from tenfold._compute import Compute
         from tenfold._embedded import Embedded
 

@@ -1,4 +1,4 @@
-"""Reduces with Dask: each block goes to an engine, and the states merge in a tree.
+"""Runs reductions and graphs on Dask: each block goes to an engine, and states merge in a tree.
 
 Building the graph needs no server. Dask schedules the tasks, and repeats those of a lost worker.
 """
@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import dask
 import numpy as np
 from dask.array.utils import validate_axis
 from dask.delayed import Delayed
 
+from tenfold._compute import Compute
 from tenfold._op_table import QUANTILES
 from tenfold._proto import Message
 from tenfold._spec import (
@@ -26,6 +28,7 @@ from tenfold._spec import (
     op_list,
     reduced_axes,
 )
+from tenfold._tensor import LazyTensor
 from tenfold.dask._blocks import Blocks, cut
 from tenfold.dask._engines import Engines, Target
 from tenfold.dask._graph import Pass
@@ -34,11 +37,12 @@ from tenfold.dask._job import Job, widest
 from tenfold.dask._operands import ROLES, Operands
 from tenfold.dask._outputs import Outputs
 from tenfold.dask._ranks import search
+from tenfold.dask._stages import Stages
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["reduce"]
+__all__ = ["compute", "reduce"]
 
 # A worker holds a Dask array's block in memory, while an engine reads a file's a chunk at a time.
 _HELD_BYTES, _STREAMED_BYTES = 24 << 20, 256 << 20
@@ -65,10 +69,7 @@ def reduce(
         split_every: The most states that one task merges.
         task_bytes: Chunks are combined into tasks of up to this much of the input.
     """
-    if integer("split_every", split_every) < 2:
-        raise ValueError(f"split_every is {split_every}; it must be 2 or more")
-    if task_bytes is not None and integer("task_bytes", task_bytes) < 1:
-        raise ValueError(f"task_bytes is {task_bytes}; it must be 1 or more")
+    _check_sizes(split_every, task_bytes)
     if options.get("progress") is not None:
         raise TypeError("tenfold.dask.reduce does not take progress; Dask has its own display")
     ops = op_list(op)
@@ -94,6 +95,54 @@ def reduce(
     outputs = Outputs(_results(job, spec, blocks, split_every), blocks.chunks, job, spec)
     result = outputs.result({role: tensor.dtype for role, tensor in operands.tensors.items()})
     return result[op] if isinstance(op, str) else result
+
+
+def compute(
+    *tensors: Any,
+    target: Target = None,
+    client_options: Mapping[str, Any] | None = None,
+    split_every: int = 16,
+    task_bytes: int | None = None,
+    timeout: float | None = None,
+    scheduler: Any = None,
+) -> tuple[Any, ...]:
+    """What `Client.compute` gives, from Dask's workers. The arguments are those of `reduce`.
+
+    `timeout` is for each task's call, and `scheduler` is as in `dask.compute`.
+    """
+    call = Compute(tensors)
+    stages = _stages(call.tensors, target, client_options, split_every, task_bytes, timeout)
+    keys = [stages.value(tensor) for tensor in call.tensors]
+    *values, _ = _run(stages, [*keys, stages.unchanged(*keys)], scheduler)
+    return call.arranged(iter(values))
+
+
+def _stages(
+    tensors: Sequence[LazyTensor],
+    target: Target,
+    client_options: Mapping[str, Any] | None,
+    split_every: int,
+    task_bytes: int | None,
+    timeout: float | None,
+) -> Stages:
+    _check_sizes(split_every, task_bytes)
+    opener = next(filter(None, (tensor.transport for tensor in tensors)), None)
+    engines = Engines.of(target, client_options, opener)
+    return Stages(tensors, engines, task_bytes or _STREAMED_BYTES, split_every, timeout)
+
+
+def _run(stages: Stages, keys: Sequence[Any], scheduler: Any) -> tuple[Any, ...]:
+    values: tuple[Any, ...] = dask.compute(
+        *(Delayed(key, stages.tasks) for key in keys), scheduler=scheduler
+    )
+    return values
+
+
+def _check_sizes(split_every: int, task_bytes: int | None) -> None:
+    if integer("split_every", split_every) < 2:
+        raise ValueError(f"split_every is {split_every}; it must be 2 or more")
+    if task_bytes is not None and integer("task_bytes", task_bytes) < 1:
+        raise ValueError(f"task_bytes is {task_bytes}; it must be 1 or more")
 
 
 def _results(job: Job, spec: Message, blocks: Blocks, split_every: int) -> Pass:

@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from tenfold._sources import Join, Step
+from tenfold._nodes import parts_of
 from tenfold._tensor import LazyTensor, RemoteTensor
 from tenfold.dask._clone import computed_after
 from tenfold.dask._operands import Operands
@@ -98,6 +98,17 @@ def cut(operands: Operands, reduced: Set[int], limit: int, whole_groups: bool) -
     return Blocks(tensors, tuple(chunks))
 
 
+def cut_output(
+    tensor: LazyTensor, most: int, whole: Set[int], unit: Sequence[int] | None = None
+) -> Chunks:
+    """Blocks of about `most` elements, which span the axes in `whole` and are made of `unit`s."""
+    own = _chunks_of(tensor) if unit is None else normalize_chunks(tuple(unit), tensor.shape)
+    chunks = [(n,) if axis in whole or not n else own[axis] for axis, n in enumerate(tensor.shape)]
+    for axis in reversed(range(tensor.ndim)):
+        chunks[axis] = _joined(chunks[axis], _room(chunks, axis, most))
+    return tuple(chunks)
+
+
 def _room(chunks: Sequence[tuple[int, ...]], axis: int, most: int) -> int:
     """How long a block of `most` elements may be along `axis`."""
     across = math.prod(max(extents) for other, extents in enumerate(chunks) if other != axis)
@@ -132,11 +143,7 @@ def _chunks_of(tensor: LazyTensor) -> Chunks:
     return chunks
 
 
-def _stored_chunk(tensor: Any) -> tuple[int, ...] | None:
+def _stored_chunk(tensor: LazyTensor) -> tuple[int, ...] | None:
     """The chunk of the first file in `tensor`. It only guides the cuts, so a guess does no harm."""
-    if isinstance(tensor, RemoteTensor):
-        return tensor.chunk_hint
-    if not isinstance(tensor, LazyTensor) or not isinstance(tensor.source, (Step, Join)):
-        return None
-    inputs = tensor.source.inputs if isinstance(tensor.source, Step) else tensor.source.parts
-    return next((c for c in map(_stored_chunk, inputs) if c and len(c) == tensor.ndim), None)
+    hints = (one.chunk_hint for one in parts_of([tensor]) if isinstance(one, RemoteTensor))
+    return next((hint for hint in hints if hint and len(hint) == tensor.ndim), None)

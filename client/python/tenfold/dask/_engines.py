@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from tenfold._client import Client, client_on
 from tenfold._errors import Error, UnavailableError, make_error
-from tenfold._sources import Join, Place, Step
+from tenfold._sources import Join, Local, Place, Source
 from tenfold._tensor import LazyTensor
 from tenfold._transport import Transport
 
@@ -58,19 +58,37 @@ def _shared_client(
     return Client(target, **dict(options))
 
 
-def reopened(tensor: Any, client: Client) -> Any:
-    """`tensor`, with its files for `client`'s engine to read. That checks their versions."""
-    if not isinstance(tensor, LazyTensor) or tensor.transport is None:
-        return tensor
-    moved, source = copy.copy(tensor), tensor.source
-    moved.transport = client._transport
-    if isinstance(source, Place):
-        moved.source = source._replace(transport=client._transport)
-    elif isinstance(source, Join):
-        moved.source = source._replace(parts=tuple(reopened(x, client) for x in source.parts))
-    elif isinstance(source, Step):
-        moved.source = source._replace(inputs=tuple(reopened(x, client) for x in source.inputs))
-    return moved
+def reopened(tensor: Any, client: Client, known: Mapping[int, Source] = {}) -> Any:
+    """`tensor`, with its files for `client`'s engine to read. That checks their versions.
+
+    `known` has what is to stand for some of its sources, by their ids.
+    """
+    sources = dict(known)
+
+    def moved(item: Any) -> Any:
+        if not isinstance(item, LazyTensor) or (item.transport is None and not known):
+            return item
+        if id(item.source) not in sources:
+            sources[id(item.source)] = moved_source(item.source)
+        other = copy.copy(item)
+        other.source, other.transport = (
+            sources[id(item.source)],
+            item.transport and client._transport,
+        )
+        return other
+
+    def moved_source(source: Source) -> Source:
+        if isinstance(source, Place):
+            return source._replace(transport=client._transport)
+        if isinstance(source, Join):
+            return source._replace(parts=tuple(map(moved, source.parts)))
+        return (
+            source
+            if isinstance(source, Local)
+            else source._replace(inputs=tuple(map(moved, source.inputs)))
+        )
+
+    return moved(tensor)
 
 
 def anywhere(task: Callable[..., Any], *arguments: Any) -> Any:
