@@ -204,7 +204,7 @@ class Drawing:
         )
 
 
-def assert_same_bits(found, node):
+def assert_has_value(found, node):
     assert (found.shape, found.dtype) == (node.value.shape, node.value.dtype), node.text
     np.testing.assert_array_equal(
         np.ma.getmaskarray(found), np.ma.getmaskarray(node.value), node.text
@@ -232,7 +232,7 @@ def test_a_graph_has_the_bits_of_its_nodes_on_any_threads_and_memory(embedded, f
             tenfold.set_working_memory(memory)
             spills += tenfold.explain(*tensors).spilled_bytes > 0
             for found, node in zip(tenfold.compute(*tensors), wanted, strict=True):
-                assert_same_bits(found, node._replace(text=f"seed {seed}, {memory}: {node.text}"))
+                assert_has_value(found, node._replace(text=f"seed {seed}, {memory}: {node.text}"))
     assert spills >= 5
 
 
@@ -240,9 +240,9 @@ def test_a_graph_has_the_same_bits_from_a_server(remote, folder):
     for seed in range(FIRST_SEED + 1000, FIRST_SEED + 1000 + 20 * SCALE):
         drawing = Drawing(seed, remote, folder)
         node = drawing.nodes[-1]._replace(text=f"seed {seed}: {drawing.nodes[-1].text}")
-        assert_same_bits(remote.compute(node.lazy)[0], node)
-        assert_same_bits(remote.read(node.lazy), node)
+        assert_has_value(remote.compute(node.lazy)[0], node)
+        assert_has_value(remote.read(node.lazy), node)
         total = tenfold.reduce(node.value, "sum", skip_nan=True, wrap=True)
-        assert_same_bits(
+        assert_has_value(
             remote.reduce(node.lazy, "sum", skip_nan=True, wrap=True), node._replace(value=total)
         )
