@@ -159,7 +159,7 @@ TEST_P(ClientSources, ASharedStepIsSentOnceAndDepthIsBounded) {
   Source doubled = Ramp({3}).view();
   for (int i = 0; i < 40; ++i) doubled = Elementwise("add", {doubled, doubled});
   EXPECT_EQ(First(client_.Reduce(doubled, kSum)), 3 * 0x1p40);
-  for (int i = 0; i < 600; ++i) doubled = Elementwise("negative", {doubled});
+  for (int i = 0; i < 1000; ++i) doubled = Elementwise("negative", {doubled});
   EXPECT_EQ(FieldOf(client_.Reduce(doubled, kSum).status()), "tensor");
   EXPECT_EQ(FieldOf(client_.Reduce(Derived(), kSum).status()), "tensor");
 }
