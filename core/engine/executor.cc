@@ -242,7 +242,7 @@ class StageRunner {
       if (inner_.on_progress) inner_.on_progress(elements);
       return reader.sink->Write(share.box, (*arrays)[0], reader.wrap);
     }
-    if (task.scan.kind == Scan::Kind::kBlocks) {
+    if (task.scan.kind == Scan::Kind::kBlocks && !task.scan.is_contraction) {
       TENFOLD_ASSIGN_OR_RETURN(arrays, planner::Aligned(*arrays));
     }
     return consumer.reducer->Add(share.position, share.box, *arrays, inner_);

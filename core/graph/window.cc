@@ -8,6 +8,26 @@ bool ShowSameElements(const Window& a, const Window& b) {
   return a.source == b.source && a.coordinates == b.coordinates;
 }
 
+std::optional<Coordinates> Rearrangement(const Window& window, const Window& other) {
+  if (window.source != other.source || window.coordinates.empty() ||
+      BoxOf(window) != BoxOf(other)) {
+    return std::nullopt;
+  }
+  const Dims& shape = other.coordinates[0].shape;
+  Coordinates indices(window.coordinates[0].shape.size(),
+                      {DType::kInt64, shape, Dims(shape.size(), 0)});
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const std::optional<size_t> along = SourceAxis(window, axis);
+    if (!along) continue;
+    // In one box, equal offsets mean that both run the same way.
+    if (window.coordinates[*along].offset != other.coordinates[*along].offset) return std::nullopt;
+    for (size_t own = 0; own < shape.size(); ++own) {
+      if (SourceAxis(other, own) == along) indices[axis].strides[own] = 1;
+    }
+  }
+  return indices;
+}
+
 std::vector<const Window*> WindowsOf(std::span<const NodePtr> roots) {
   std::vector<const Window*> windows;
   ForEachNode(roots, [&](const NodePtr& node) {

@@ -8,6 +8,10 @@ namespace tenfold::graph {
 // Whether the two show the same elements, be it their values or their mask.
 bool ShowSameElements(const Window& a, const Window& b);
 
+// If `other` shows the window's elements along other axes, as x[None, :] does those of x[:, None]:
+// which of the window's indices each of its own stands for.
+std::optional<Coordinates> Rearrangement(const Window& window, const Window& other);
+
 // The windows of some graphs. Those that show the same elements count as one.
 std::vector<const Window*> WindowsOf(std::span<const NodePtr> roots);
 

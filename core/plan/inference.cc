@@ -59,6 +59,10 @@ absl::StatusOr<InferredNode> InferReduction(const Node& node,
     if (name->empty()) continue;
     TENFOLD_ASSIGN_OR_RETURN(const InferredNode* operand, Find(*name, scope, member));
     TENFOLD_ASSIGN_OR_RETURN(*role, DTypeOfOperand(*operand, member));
+    if (role == &roles.weights) {
+      TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, operand->shape, member));
+      TENFOLD_RETURN_IF_ERROR(CheckShape(shape, member));
+    }
     TENFOLD_RETURN_IF_ERROR(
         BroadcastLayout(Layout::RowMajor(**role, operand->shape), shape, member).status());
   }

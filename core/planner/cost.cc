@@ -4,6 +4,7 @@
 
 #include "tenfold/core/graph/evaluator.h"
 #include "tenfold/core/graph/window.h"
+#include "tenfold/core/planner/contraction_scan.h"
 #include "tenfold/core/planner/memory_order.h"
 #include "tenfold/core/tensor/saturating.h"
 #include "tenfold/core/tile/sweep.h"
@@ -81,6 +82,7 @@ int64_t MemberBytes(const Scan& scan, const Member& member, int threads, const C
 
 int64_t BlockBytes(const Scan& scan) {
   if (scan.kind != Scan::Kind::kBlocks) return 0;
+  if (scan.is_contraction) return ContractedBlockBytes(scan);
   int64_t copied = 0;
   for (const Member& member : scan.members) copied = std::max(copied, CopiedBytes(scan, member));
   return SaturatingMultiply(ElementCount(scan.grid->extents), scan.grain.held_bytes + copied);
@@ -97,6 +99,7 @@ int64_t TaskBytes(const Scan& scan, int threads, const Context& context) {
 
 int64_t FetchedBytes(const Scan& scan) {
   if (!scan.grain.is_remote) return 0;
+  if (scan.is_contraction) return std::max<int64_t>(ContractedBlockBytes(scan), 1);
   const auto elements = static_cast<double>(ElementCount(scan.grid->extents));
   double each = scan.grain.decoded_bytes;
   for (const Member& member : scan.members) {  // Reordering copies tensors as a block is asked for.
@@ -115,8 +118,10 @@ int64_t RecentChunkBytes(const Scan& scan, int threads) {
   if (!scan.grain.overlaps || scan.grain.storage == nullptr || scan.kind != Scan::Kind::kBlocks)
     return 0;
   const double block =
-      static_cast<double>(ElementCount(scan.grid->extents)) *
-      std::min(scan.grain.decoded_bytes, static_cast<double>(scan.grain.held_bytes));
+      scan.is_contraction
+          ? static_cast<double>(ContractedBlockBytes(scan))
+          : static_cast<double>(ElementCount(scan.grid->extents)) *
+                std::min(scan.grain.decoded_bytes, static_cast<double>(scan.grain.held_bytes));
   const auto chunk = static_cast<double>(scan.grain.storage->grain().overhead_bytes);
   return Saturated((block + 2 * chunk) *
                    static_cast<double>(std::min<int64_t>(threads + 1, scan.grid->size())));

@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "tenfold/core/graph/window.h"
+#include "tenfold/core/planner/contraction_scan.h"
 #include "tenfold/core/planner/cost.h"
 #include "tenfold/core/planner/schedule.h"
 
@@ -29,6 +30,7 @@ std::string Describe(const Member& member, Scan::Kind kind) {
   absl::StrAppendFormat(&text, " of %d group%s", plan.group_count,
                         plan.group_count == 1 ? "" : "s");
   if (kind == Scan::Kind::kPasses) text += ", in passes";
+  if (ContractionOf(reader)) text += ", as a matrix product";
   if (member.splits_labels) text += ", a label at a time";
   if (!reader.needs.empty()) text += ", from what earlier stages kept";
   return text;
@@ -49,6 +51,14 @@ double TimesRead(const Reads& reads, const graph::Box& box) {
     total += has_it ? times : 0;
   }
   return total;
+}
+
+// Whether the two are one box of their source in every block, which is then fetched once.
+bool SharesBoxes(const graph::Window& a, const graph::Window& b, const Grid& grid) {
+  return graph::Rearrangement(a, b) && std::ranges::all_of(grid.order, [&](int64_t axis) {
+           return grid.counts[axis] == 1 ||
+                  graph::SourceAxis(a, axis) == graph::SourceAxis(b, axis);
+         });
 }
 
 class Explainer {
@@ -110,7 +120,13 @@ class Explainer {
         if (window != MainWindow(member.reader, scan.source.get())) Count(*window, *member.grid, 1);
       }
     }
-    for (const graph::Window* window : graph::WindowsOf(arrays)) Count(*window, *scan.grid, 1);
+    const std::vector<const graph::Window*> windows = graph::WindowsOf(arrays);
+    for (auto window = windows.begin(); window != windows.end(); ++window) {
+      const auto serves = [&](const auto* earlier) {
+        return SharesBoxes(*earlier, **window, *scan.grid);
+      };
+      if (std::none_of(windows.begin(), window, serves)) Count(**window, *scan.grid, 1);
+    }
   }
 
   // Groups that are too long to hold take two passes as a rule, and seldom more.

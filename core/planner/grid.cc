@@ -23,24 +23,6 @@ constexpr int64_t kLeastRun = 256;
 constexpr int64_t kAmpleBlocksPerAxis = int64_t{1} << 14;
 constexpr int64_t kMostBlocksPerAxis = int64_t{1} << 22;
 
-// A block ends where a chunk does, if one does within its reach.
-absl::StatusOr<Grid> CutAtChunks(std::span<const NodePtr> arrays, const Dims& shape,
-                                 const Dims& extents, Dims order) {
-  Grid grid{.cuts = {shape.size(), {0}}, .order = std::move(order)};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] / extents[axis] > kMostBlocksPerAxis) {
-      return InvalidField("tensor.shape", FormatShape(shape) + " is too large to be read");
-    }
-    for (int64_t start = 0; start < shape[axis]; grid.cuts[axis].push_back(start)) {
-      const int64_t end = start + std::min(extents[axis], shape[axis] - start);
-      const int64_t chunk = end < shape[axis] ? graph::ChunkAt(arrays, axis, end).first : end;
-      start = chunk > start ? chunk : end;
-    }
-  }
-  grid.Measure();
-  return grid;
-}
-
 class BlockSizer {
  public:
   BlockSizer(std::span<const NodePtr> arrays, const Dims& shape, const GridNeeds& needs,
@@ -239,6 +221,23 @@ graph::Box Grid::BoxAt(const Dims& position) const {
     box.shape.push_back(cuts[axis][position[axis] + 1] - box.origin.back());
   }
   return box;
+}
+
+absl::StatusOr<Grid> CutAtChunks(std::span<const NodePtr> arrays, const Dims& shape,
+                                 const Dims& extents, Dims order) {
+  Grid grid{.cuts = {shape.size(), {0}}, .order = std::move(order)};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] / extents[axis] > kMostBlocksPerAxis) {
+      return InvalidField("tensor.shape", FormatShape(shape) + " is too large to be read");
+    }
+    for (int64_t start = 0; start < shape[axis]; grid.cuts[axis].push_back(start)) {
+      const int64_t end = start + std::min(extents[axis], shape[axis] - start);
+      const int64_t chunk = end < shape[axis] ? graph::ChunkAt(arrays, axis, end).first : end;
+      start = chunk > start ? chunk : end;
+    }
+  }
+  grid.Measure();
+  return grid;
 }
 
 absl::StatusOr<Grid> ChooseGrid(std::span<const NodePtr> arrays, const Dims& shape,

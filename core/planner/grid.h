@@ -49,6 +49,10 @@ struct GridLimits {
   bool may_split_chunks = false;
 };
 
+// Blocks of at most `extents`. One ends where a chunk does, if one does within its reach.
+absl::StatusOr<Grid> CutAtChunks(std::span<const graph::NodePtr> arrays, const Dims& shape,
+                                 const Dims& extents, Dims order);
+
 // Blocks follow the arrays' chunks, so that each is decoded once. Those that share their groups, a
 // band, follow one another, so that the groups finish early. The grid never depends on the threads.
 // Precondition: the shape has elements.

@@ -1,6 +1,7 @@
 #include "tenfold/core/planner/scan.h"
 
 #include "tenfold/core/graph/window.h"
+#include "tenfold/core/planner/contraction_scan.h"
 #include "tenfold/core/planner/memory_order.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -263,6 +264,9 @@ const Reader& LeaderOf(std::span<const Reader> readers) {
 
 absl::StatusOr<Scan> CutScan(const SharedRead& shared, const GridLimits& limits, bool only_main) {
   if (ElementCount(shared.readers[0].shape()) == 0) return Scan::Whole(shared.readers[0]);
+  if (const auto contraction = ContractionOf(LeaderOf(shared.readers))) {
+    return CutContraction(shared.readers, *contraction, limits);
+  }
   const bool has_frame = shared.source != nullptr && shared.readers.size() > 1;
   return has_frame ? CutFrame(shared, limits) : CutAlike(shared, limits, only_main);
 }

@@ -40,7 +40,8 @@ struct Scan {
   Kind kind = Kind::kBlocks;
   std::vector<Member> members;
   std::shared_ptr<const Grid> grid;
-  graph::Grain grain;  // Of all that a block fetches.
+  graph::Grain grain;           // Of all that a block fetches.
+  bool is_contraction = false;  // Its blocks were cut by CutContraction.
 
   // If the members have different windows on one source, the grid is that of `frame`, a box of the
   // source which encloses them. Otherwise `source` is null, and every member has the scan's grid.

@@ -6,6 +6,7 @@
 
 #include "tenfold/core/graph/evaluator.h"
 #include "tenfold/core/graph/window.h"
+#include "tenfold/core/planner/contraction_scan.h"
 
 namespace tenfold::planner {
 namespace {
@@ -36,6 +37,10 @@ std::set<ReadKey> FullReadsOf(const Reader& reader) {
   std::set<ReadKey> reads;
   const int64_t elements = ElementCount(reader.shape());
   if (elements == 0) return reads;
+  // All of a contraction's are broadcast, so its largest stands for them.
+  if (const auto* window = ContractionOf(reader) ? LargestWindow(reader.arrays) : nullptr) {
+    return {KeyOf(window->source.get(), window->coordinates, reader)};
+  }
   graph::ForEachNode(reader.arrays, [&](const graph::NodePtr& node) {
     const graph::Window* window = node->window();
     if (window != nullptr && graph::ElementsShown(*window) == elements) {

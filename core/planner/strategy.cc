@@ -284,6 +284,10 @@ class Strategist {
   // Points the reader at a copy of the window. If that is new, its writer is added to `writers`.
   void UseCopy(Reader& reader, const Window& window, bool spills, std::vector<Reader>& writers) {
     const Dims shape = reader.shape();
+    const auto is_same = [&](const Window* other) {
+      return graph::ShowSameElements(*other, window);
+    };
+    if (std::ranges::none_of(graph::WindowsOf(reader.arrays), is_same)) return;  // It has one.
     std::shared_ptr<DecodedCopy> copy = CopyOf(window);
     if (copy == nullptr) {
       const NodePtr part = graph::DistinctPart(window, shape);
@@ -306,8 +310,9 @@ class Strategist {
     }
     reader.needs.push_back(copy);
     reader.arrays = graph::ReplaceWindows(reader.arrays, shape, [&](const Window& other) {
-      return graph::ShowSameElements(other, window) ? graph::Broadcast(copy->array(), shape)
-                                                    : nullptr;
+      if (is_same(&other)) return graph::Broadcast(copy->array(), shape);
+      const auto indices = copy->is_spilled() ? std::nullopt : graph::Rearrangement(window, other);
+      return indices ? graph::Remap(std::array{copy->array()}, shape, *indices)[0] : nullptr;
     });
   }
 

@@ -29,10 +29,15 @@ NodePtr CodesOf(const NodePtr& labels) {
 }  // namespace
 
 absl::StatusOr<Dims> ShapeOf(const Input& input) {
-  if (!input.second) return input.values.shape();
-  TENFOLD_RETURN_IF_ERROR(CheckShape(input.values.shape(), "tensor.shape"));
-  TENFOLD_RETURN_IF_ERROR(CheckShape(input.second->shape(), "second.shape"));
-  return CommonShape(input.values.shape(), input.second->shape(), "second.shape");
+  Dims shape = input.values.shape();
+  for (const auto& [operand, field] :
+       {std::pair(&input.second, "second.shape"), std::pair(&input.weights, "weights.shape")}) {
+    if (!*operand) continue;
+    TENFOLD_RETURN_IF_ERROR(CheckShape(input.values.shape(), "tensor.shape"));
+    TENFOLD_RETURN_IF_ERROR(CheckShape((*operand)->shape(), field));
+    TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, (*operand)->shape(), field));
+  }
+  return shape;
 }
 
 absl::StatusOr<Input> BroadcastInput(const Input& input, const Dims& shape) {

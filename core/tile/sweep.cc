@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "tenfold/core/exec/merge_tree.h"
 #include "tenfold/core/exec/tasks.h"
 #include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/tensor/saturating.h"
 #include "tenfold/core/tile/block_reader.h"
+#include "tenfold/core/tile/contraction_sweep.h"
 #include "tenfold/core/tile/labelled_update.h"
 
 namespace tenfold::engine {
@@ -345,6 +347,36 @@ int64_t ScratchBytes(const Program& program, const Operands& operands, int64_t g
          EvaluatorBytes(operands.nodes, elements) * (whole_tile / kMostStepBufferBytes + 1);
 }
 
+// What the matrix product leaves is swept in the ordinary way.
+absl::Status SweepAsProduct(const Program& program, const Contraction& contraction,
+                            const Operands& block, const Dims& origin, const Dims* sink_steps,
+                            const Context& context, Sink sink) {
+  const Dims steps =
+      sink_steps != nullptr ? *sink_steps : PlaceSteps(program.plan, program.plan.shape);
+  const auto place_of = [&](const Dims& index) {
+    return std::inner_product(index.begin(), index.end(), steps.begin(), int64_t{0});
+  };
+  const int64_t first_place = sink_steps != nullptr ? 0 : place_of(origin);
+  const bool is_whole = program.only_finishes && HasWholeGroups(program.plan, block.shape());
+  TENFOLD_ASSIGN_OR_RETURN(const std::vector<graph::Box> left_over,
+                           SweepContraction(program, contraction, block.shape(), is_whole,
+                                            first_place, steps, context, sink));
+  Context quiet = context;
+  quiet.on_progress = nullptr;
+  for (const graph::Box& box : left_over) {
+    Operands part;
+    std::ranges::copy(graph::Slice(block.nodes, box), part.nodes.begin());
+    Dims part_origin = origin;
+    std::ranges::transform(origin, box.origin, part_origin.begin(), std::plus());
+    const auto moved = [&](const StateSet& states, int64_t first, const Walk& places,
+                           Range groups) {
+      return sink(states, first, places.MovedBy(first_place + place_of(box.origin)), groups);
+    };
+    TENFOLD_RETURN_IF_ERROR(Sweeper(program, part, part_origin, &steps, quiet, moved).Run());
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status DeliverAll(const StateSet& states, const Walk& places, int64_t groups, Sink sink) {
@@ -357,6 +389,9 @@ absl::Status DeliverAll(const StateSet& states, const Walk& places, int64_t grou
 
 absl::Status Sweep(const Program& program, const Operands& block, const Dims& origin,
                    const Dims* sink_steps, const Context& context, Sink sink) {
+  if (const std::optional<Contraction> contraction = ContractionOf(program, block)) {
+    return SweepAsProduct(program, *contraction, block, origin, sink_steps, context, sink);
+  }
   return Sweeper(program, block, origin, sink_steps, context, sink).Run();
 }
 
@@ -390,8 +425,11 @@ int64_t SweepBytes(const Program& program, const Operands& operands, int threads
       SaturatingMultiply(columns * (levels + 1), SaturatingAdd(plan.group_size, 64));
   const int64_t scratch = ScratchBytes(program, operands, groups, work);
   if (!plan.labels) {
+    const std::optional<Contraction> contraction = ContractionOf(program, operands);
+    const int64_t product = contraction ? ContractionBytes(program, *contraction) : 0;
     return SaturatingMultiply(
-        busy_threads, SaturatingAdd(scratch, program.MostBytes(columns * levels, elements)));
+        busy_threads,
+        SaturatingAdd(scratch + product, program.MostBytes(columns * levels, elements)));
   }
 
   // The ranges of a strip's labels have one set between them, but an allowance for spills each.

@@ -44,6 +44,11 @@ absl::StatusOr<Derivative> PlanDerivative(Opener& opener, const v1::ReduceReques
   Derivative out;
   TENFOLD_ASSIGN_OR_RETURN(out.ties, proto::DecodeTies(ties, "ties"));
   TENFOLD_ASSIGN_OR_RETURN(out.primal, PlanReduction(opener, request, UnaryReplyForm(request)));
+  if (out.primal.is_widened && !request.has_second()) {
+    return InvalidField("weights",
+                        "they have axes that the input lacks, and a derivative is for the input's "
+                        "own elements; broadcast the input first");
+  }
   TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened,
                            opener.Open(seed, forward ? "tangent." : "cotangent."));
   Axes axes = AxesOfSeed(out.primal, opened.array, forward);

@@ -262,10 +262,18 @@ void Opener::Hold(int64_t elements) {
   ++job_.reads_and_steps;
 }
 
-absl::Status Opener::CheckWork(const Dims& shape, std::string_view field) const {
+// A matrix product uses each element once for each row or column: up to 1,024 times by default.
+CostLimits Opener::CostLimitsFor(int64_t held_elements, bool multiplies) const {
+  CostLimits limits = scope_.resources.limits.cost();
+  int64_t& most = limits.max_expanded_elements;
+  if (multiplies) most = std::max(most, SaturatingMultiply(held_elements, most >> 20));
+  return limits;
+}
+
+absl::Status Opener::CheckWork(const Dims& shape, std::string_view field, bool multiplies) const {
   const MethodLimits& limits = scope_.resources.limits;
-  TENFOLD_RETURN_IF_ERROR(
-      tenfold::CheckWork(DType::kUint8, shape, job_.held_elements, limits.cost(), field));
+  TENFOLD_RETURN_IF_ERROR(tenfold::CheckWork(DType::kUint8, shape, job_.held_elements,
+                                             CostLimitsFor(job_.held_elements, multiplies), field));
   // A file may hold any number of elements in no bytes, as chunks that were never written.
   if (ElementCount(shape) <= limits.max_elements) return absl::OkStatus();
   return InvalidField(field,

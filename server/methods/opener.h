@@ -79,8 +79,11 @@ class Opener {
   // Counts a buffer that is not in the request, such as a stream's.
   void Hold(int64_t elements);
 
-  // Refuses to read `shape` if that is over the limit, or far more than the sources hold.
-  [[nodiscard]] absl::Status CheckWork(const Dims& shape, std::string_view field) const;
+  // Refuses to read `shape` if that is over the limit, or far more than the sources hold. A
+  // reduction that `multiplies` its input by weights or a second input may use each element often.
+  [[nodiscard]] absl::Status CheckWork(const Dims& shape, std::string_view field,
+                                       bool multiplies = false) const;
+  [[nodiscard]] CostLimits CostLimitsFor(int64_t held_elements, bool multiplies) const;
   // Roughly what reading that many elements of each operand costs, in LaneFor's units.
   [[nodiscard]] int64_t WorkOf(int64_t elements) const;
   [[nodiscard]] bool names_a_file() const { return job_.names_a_file; }

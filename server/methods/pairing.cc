@@ -232,6 +232,34 @@ absl::StatusOr<Array> PairWith(Axes& axes, const OpenedArray& operand, const std
   return Pair(axes, operand, {}, field);
 }
 
+absl::Status AddOwnAxes(OpenedArray& input, const OpenedArray& operand, const AxisNames& reduced) {
+  Axes axes = AxesOf(input);
+  const Axes theirs = AxesOf(operand);
+  const auto has = [](const Axes& some, const Axis& axis) {
+    return std::ranges::count(some, axis.name, &Axis::name) != 0;
+  };
+  bool shares_one = false;
+  Dims lacking;
+  for (const Axis& axis : axes) {
+    if (axis.name.empty() || std::ranges::count(reduced, axis.name) == 0) continue;
+    shares_one |= has(theirs, axis);
+    if (!has(theirs, axis)) lacking.push_back(axis.extent);
+  }
+  if (!shares_one || FitsByPosition(theirs, axes, {})) return absl::OkStatus();
+  Dims shape = input.array.shape();
+  for (const Axis& axis : theirs) {
+    if (axis.name.empty() || axis.extent == 1 || has(axes, axis)) continue;
+    if (std::ranges::count(lacking, axis.extent) != 0) return absl::OkStatus();
+    axes.push_back({1, axis.name});
+    shape.push_back(1);
+  }
+  if (shape == input.array.shape()) return absl::OkStatus();
+  TENFOLD_ASSIGN_OR_RETURN(input.array,
+                           ApplyViews(input.array, std::vector<View>{ReshapeView{shape}}));
+  SetAxes(axes, input);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Paired> PairAll(std::span<const OpenedArray* const> operands,
                                absl::FunctionRef<std::string(size_t)> field_of) {
   const OpenedArray* leader = std::ranges::max(operands, {}, [](const OpenedArray* operand) {

@@ -14,6 +14,11 @@ namespace tenfold::server {
 // only it has. Extents are left for the caller to check. Errors name `field`.
 absl::StatusOr<Array> PairWith(Axes& axes, const OpenedArray& operand, const std::string& field);
 
+// Adds an axis of extent 1 at the end of `input` for each named one that only `operand` has. It
+// adds none unless the two share a `reduced` axis; or if the operand lacks a reduced axis as long
+// as one of its own, since those are likely two names for one.
+absl::Status AddOwnAxes(OpenedArray& input, const OpenedArray& operand, const AxisNames& reduced);
+
 struct Paired {
   std::vector<Array> arrays;
   Axes axes;  // Of the array that they make together.

@@ -180,14 +180,23 @@ class ReduceStreamHandler final : public TypedHandler<v1::ReduceStreamRequest> {
   absl::Status Consume(const Input& block, const Dims& origin) {
     // The header was judged by the size that it declares, and may declare far more than it sends.
     consumed_elements_ += ElementCount(block.values.shape());
-    TENFOLD_RETURN_IF_ERROR(CheckWork(shape_->layout.dtype, {consumed_elements_}, received_bytes_,
-                                      scope_.resources.limits.cost(), reduction_.shape_field));
+    const DType dtype = shape_->layout.dtype;
+    const CostLimits limits =
+        opener_->CostLimitsFor(received_bytes_ / SizeOf(dtype), block.second || block.weights);
+    TENFOLD_RETURN_IF_ERROR(
+        CheckWork(dtype, {consumed_elements_}, received_bytes_, limits, reduction_.shape_field));
     return states_->Update(block, origin);
   }
 
   absl::Status UseKeptTensor() {
     Input& input = reduction_.bound.input;
     TensorView view{shape_->layout};
+    // Pairing may have added axes of extent 1 at the end, for those that only other operands have.
+    const Dims& paired = input.values.shape();
+    if (std::ranges::mismatch(view.layout.shape, paired).in1 == view.layout.shape.end()) {
+      view.layout.shape = paired;
+      view.layout.strides.resize(paired.size());
+    }
     TENFOLD_ASSIGN_OR_RETURN(view.bytes, kept_->Finish());
     input.values = view;
     view.layout.dtype = DType::kBool;

@@ -11,6 +11,7 @@
 #include "tenfold/core/graph/logical_array.h"
 #include "tenfold/core/graph/node.h"
 #include "tenfold/core/plan/order.h"
+#include "tenfold/core/tile/operands.h"
 #include "tenfold/proto/spec.h"
 
 namespace tenfold::server {
@@ -20,6 +21,25 @@ constexpr int64_t kWorkPerValue = 32;
 // A plan's edges and the tables that search them, which exist before the cost is known.
 constexpr int64_t kBytesPerBin = 64;
 constexpr int64_t kBinTableBytes = 64 * kKiB;
+
+// Weights and a second input may bring axes of their own by name, if the reduced axes are named.
+absl::StatusOr<OpenedArray> WithRoomForOperands(const v1::ReduceSpec& spec,
+                                                const OpenedOperands& operands) {
+  OpenedArray values = *operands.values;
+  if (!spec.axes().values().empty()) return values;
+  const AxisNames reduced(spec.axis_names().begin(), spec.axis_names().end());
+  const auto is_in_second = [&](const std::string& name) {
+    return std::ranges::count(operands.second->dims, name) != 0;
+  };
+  // A second input with all of the input's axes gives the pair its order instead.
+  if (operands.second != nullptr && !std::ranges::all_of(values.dims, is_in_second)) {
+    TENFOLD_RETURN_IF_ERROR(AddOwnAxes(values, *operands.second, reduced));
+  }
+  if (operands.weights != nullptr) {
+    TENFOLD_RETURN_IF_ERROR(AddOwnAxes(values, *operands.weights, reduced));
+  }
+  return values;
+}
 
 }  // namespace
 
@@ -38,18 +58,24 @@ absl::Status DecodeReduction(const v1::ReduceSpec& spec, const OpenedArray& valu
 absl::Status PairOperands(const Opener& opener, const v1::ReduceSpec& spec,
                           const OpenedOperands& operands, Reduction& reduction) {
   Input& input = reduction.bound.input;
-  input.values = operands.values->array;
+  const bool multiplies = operands.second != nullptr || operands.weights != nullptr;
+  std::optional<OpenedArray> widened;
+  if (multiplies && spec.axis_names_size() > 0) {
+    TENFOLD_ASSIGN_OR_RETURN(widened, WithRoomForOperands(spec, operands));
+  }
+  const OpenedArray* values = widened ? &*widened : operands.values;
+  input.values = values->array;
   if (operands.second == nullptr) {
-    reduction.axes = AxesOf(*operands.values);
+    reduction.axes = AxesOf(*values);
   } else {
     TENFOLD_RETURN_IF_ERROR(CheckIsNumber(operands.second->logical_type, "second"));
-    TENFOLD_ASSIGN_OR_RETURN(Paired paired, PairAll(std::array{operands.values, operands.second},
+    TENFOLD_ASSIGN_OR_RETURN(Paired paired, PairAll(std::array{values, operands.second},
                                                     [](size_t) { return "second"; }));
     input.values = paired.arrays[0];
     input.second = paired.arrays[1];
     reduction.axes = std::move(paired.axes);
   }
-  const AxisNames names = NamesOf(reduction.axes);
+  AxisNames names = NamesOf(reduction.axes);
   for (const auto& [operand, role, field] :
        {std::tuple(operands.mask, &input.mask, operands.mask_field),
         {operands.weights, &input.weights, "weights"},
@@ -58,16 +84,20 @@ absl::Status PairOperands(const Opener& opener, const v1::ReduceSpec& spec,
     TENFOLD_RETURN_IF_ERROR(CheckIsNumber(operand->logical_type, field));
     TENFOLD_ASSIGN_OR_RETURN(*role, PairWith(reduction.axes, *operand, field));
   }
-  Dims& shape = reduction.shape = input.values.shape();
-  if (input.second) {
-    TENFOLD_ASSIGN_OR_RETURN(shape, CommonShape(shape, input.second->shape(), "second.shape"));
-  }
-  // An operand without names may have more axes than were paired.
+  Dims& shape = reduction.shape;
+  TENFOLD_ASSIGN_OR_RETURN(shape, engine::ShapeOf(input));
+  reduction.is_widened = shape != operands.values->array.shape();
+  // An operand without names may have more axes than were paired, or longer ones.
   if (reduction.axes.size() < shape.size()) {
     reduction.axes.insert(reduction.axes.begin(), shape.size() - reduction.axes.size(), {});
   }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Axis& known = reduction.axes[reduction.axes.size() - shape.size() + axis];
+    if (known.extent != shape[axis]) known = {shape[axis], known.name};
+  }
+  if (!names.empty()) names.insert(names.begin(), shape.size() - names.size(), "");
   if (!opener.only_describes())
-    TENFOLD_RETURN_IF_ERROR(opener.CheckWork(shape, reduction.shape_field));
+    TENFOLD_RETURN_IF_ERROR(opener.CheckWork(shape, reduction.shape_field, multiplies));
 
   for (int i = 0; i < spec.axis_names_size(); ++i) {
     TENFOLD_RETURN_IF_ERROR(AddNamedAxis(names, spec.axis_names(i), reduction.spec,

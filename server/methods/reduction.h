@@ -19,8 +19,9 @@ struct Reduction {
   std::optional<Placement> placement;  // Set if a partial state is wanted.
   ReplyForm form = ReplyForm::kBytes;
   std::string_view shape_field = "tensor.shape";  // What gave the input its shape.
-  Dims shape;  // Of the input and its second together. A partial state's plan has another.
+  Dims shape;  // Of the input, its second and the weights. A partial state's plan has another.
   Axes axes;   // Of that shape.
+  bool is_widened = false;  // That is not the shape of the input alone.
   BoundReduction bound;
   TimeReduction times;  // It finishes the result, if the input holds times.
 

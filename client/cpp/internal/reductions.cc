@@ -15,9 +15,17 @@ using proto::Outcome;
 // A mask up to this size rides in the header, where it is sent once however it is broadcast.
 constexpr int64_t kMaxHeaderMaskBytes = int64_t{2} << 20;
 
+// Whether another operand may have axes that the local input lacks.
+bool MayWiden(const Reduction& reduction, const TensorView& input) {
+  if (reduction.second || !reduction.weights) return reduction.second.has_value();
+  const auto weights = LocalView(*reduction.weights, {}, "weights");
+  return !weights.ok() || !*weights ||
+         !BroadcastLayout((*weights)->layout, input.layout.shape, "weights").ok();
+}
+
 bool ResultIsSmall(const Reduction& reduction, const std::optional<TensorView>& input) {
   const ReduceSpec& spec = reduction.spec;
-  if (input && !reduction.second) {
+  if (input && !MayWiden(reduction, *input)) {
     const absl::StatusOr<Plan> plan = MakePlan(spec, input->layout.dtype, input->layout.shape);
     if (plan.ok() && !reduction.labels) return ResultBytes(*plan) <= kPieceBytes;
   }
@@ -75,7 +83,7 @@ class Reducer {
 
   // The local input's mask, with its shape, if that is better sent beside the data.
   [[nodiscard]] absl::StatusOr<std::optional<TensorView>> MaskToStream() const {
-    if (!reduction_.mask || reduction_.second) return std::nullopt;
+    if (!reduction_.mask || MayWiden(reduction_, *input_)) return std::nullopt;
     TENFOLD_ASSIGN_OR_RETURN(const auto mask, LocalView(*reduction_.mask, {}, "mask"));
     const int64_t most = std::min(kMaxHeaderMaskBytes, Room() - 2 * kFramingBytes);
     if (!mask || Payload::Of(*mask).byte_count() <= most) return std::nullopt;

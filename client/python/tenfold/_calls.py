@@ -13,11 +13,11 @@ import numpy as np
 
 from tenfold._dtypes import decode_type
 from tenfold._errors import from_status, make_error
-from tenfold._pairing import Frame, pair
+from tenfold._pairing import Frame, common_shape, pair, widened_for
 from tenfold._proto import TIES, Message, field, pb, serialize
 from tenfold._results import Fetch, Outline, ValueAndIndex, slot
 from tenfold._sources import Local, Pack, Place
-from tenfold._spec import Axes, Ops, make_spec, reduced_axes
+from tenfold._spec import Axes, Ops, make_spec, one_or_many, reduced_axes
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 from tenfold._transport import Transport
 
@@ -85,6 +85,8 @@ class Reduce(Reducing):
     placement = b""
     #: The axes that its operands share, if it has any beside the input.
     frame: Frame | None = None
+    #: Whether its weights have axes that the input was broadcast along.
+    is_widened = False
 
     def __init__(
         self, x: Any, ops: Ops, axis: Axes, options: Any, gives_scalars: bool = False
@@ -100,12 +102,14 @@ class Reduce(Reducing):
         if (local and local.mask is not None) or not _NOT_IN_SPEC.isdisjoint(options):
             self.timeout = options.pop("timeout", None)
             self.progress = options.pop("progress", None)
-            self._take_operands({name: options.pop(name, None) for name in _OPERAND_FIELDS})
+            given = {name: options.pop(name, None) for name in _OPERAND_FIELDS}
+            axis = None if axis is None else one_or_many(axis)
+            self._take_operands(given, axis or [])
         self.spec = make_spec(ops, axis, self.values.dims, options)
 
-    def _take_operands(self, given: dict[str, Any]) -> None:
-        values = self.values
+    def _take_operands(self, given: dict[str, Any], reduced: list[Any]) -> None:
         operands = {name: lazy(tensor) for name, tensor in given.items() if tensor is not None}
+        values = widened_for(self.values, operands, reduced)
         if "other" in operands:
             (values, operands["other"]), frame = pair([values, operands["other"]], "other")
             shape = np.broadcast_shapes(values.shape, operands["other"].shape)
@@ -116,6 +120,12 @@ class Reduce(Reducing):
         else:
             frame = Frame.of(values)
         operands = {name: frame.fit(tensor, name) for name, tensor in operands.items()}
+        if "weights" in operands:
+            shape = common_shape(values.shape, operands["weights"])
+            self.is_widened = shape != values.shape
+            if self.is_widened:
+                values = copy.copy(values.broadcast_to(shape))
+                values.dims = frame.names(values.ndim)
         operands = {name: frame.checked(tensor) for name, tensor in operands.items()}
         values, self.frame = frame.checked(values), frame
         if "mask" in operands:
@@ -185,6 +195,11 @@ class Derivative(Call):
 
     def __init__(self, method: str, job: Reduce, seed: Any, ties: str) -> None:
         self.method, self.item, self.timeout, self._job = method, method.lower(), job.timeout, job
+        if job.is_widened:
+            raise ValueError(
+                "weights have axes that the input lacks, and a derivative is for the input's own "
+                "elements; broadcast the input first"
+            )
         self._ties = serialize(f"{method}Request", ties=TIES.number(ties))
         self.progress = job.progress
         self._role = "tangent" if method == "Jvp" else "cotangent"

@@ -6,6 +6,7 @@ request is made, though, and the names of a caller's own arrays do not travel.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -151,3 +152,44 @@ def pair(tensors: Sequence[LazyTensor], role: str) -> tuple[list[LazyTensor], Fr
         listed = " and ".join(map(str, shapes))
         raise ValueError(f"{role}: the shapes {listed} do not broadcast together") from None
     return fitted, frame
+
+
+def with_own_axes(tensor: LazyTensor, operand: LazyTensor, reduced: Sequence[object]) -> LazyTensor:
+    """`tensor`, with an axis of extent 1 at its end for each named one that only `operand` has.
+
+    It gets none where the engine would add none: `reduced` must be names, and tell such axes from
+    misspelt ones.
+    """
+    if not tensor.dims or not operand.dims or not all(isinstance(axis, str) for axis in reduced):
+        return tensor
+    ours, theirs = (dict(zip(x.dims or (), x.shape, strict=True)) for x in (tensor, operand))
+    own = {name: n for name, n in theirs.items() if name and name not in ours and n != 1}
+    shares_one = any(name in theirs for name in ours if name in reduced)
+    lacking = {n for name, n in ours.items() if name in reduced and name not in theirs}
+    places = zip(operand.dims[::-1], tensor.dims[::-1], strict=False)
+    has_places = operand.ndim <= tensor.ndim and all(
+        name in (None, there) or (name not in ours and there is None) for name, there in places
+    )
+    if not own or has_places or not shares_one or lacking & set(own.values()):
+        return tensor
+    widened = copy.copy(tensor[(..., *[None] * len(own))])
+    widened.dims = (*tensor.dims, *own)
+    return widened
+
+
+def widened_for(
+    values: LazyTensor, operands: dict[str, LazyTensor], reduced: Sequence[object]
+) -> LazyTensor:
+    """A reduction's input, with room for the axes that only its second input or weights have."""
+    other, weights = operands.get("other"), operands.get("weights")
+    if other is not None and not set(values.dims or ()) <= set(other.dims or ()):
+        values = with_own_axes(values, other, reduced)
+    return values if weights is None else with_own_axes(values, weights, reduced)
+
+
+def common_shape(shape: tuple[int, ...], weights: LazyTensor) -> tuple[int, ...]:
+    """What inputs of `shape` and their fitted weights broadcast to."""
+    try:
+        return np.broadcast_shapes(shape, weights.shape)
+    except ValueError:
+        return shape  # The engine refuses them.

@@ -201,6 +201,20 @@ def write(results, versions):
                 for row in results["plans"]
             ],
         ),
+        "products": _table(
+            ["Call", "ms", "Beside", "ms", "Ratio", "Target"],
+            [
+                [
+                    row["call"],
+                    f"{row['seconds'] * 1e3:,.1f}",
+                    row["beside"],
+                    f"{row['beside_seconds'] * 1e3:,.1f}",
+                    f"{row['beside_seconds'] / row['seconds']:.2f}",
+                    str(row["target"] or ""),
+                ]
+                for row in results["products"]
+            ],
+        ),
         "cubes": _cubes(results["cubes"]),
         "machine": _machine(versions),
         "datasets": _datasets(results["datasets"]),

@@ -36,6 +36,7 @@ PROGRAMS = {
     "interfaces": _script("tests/bench/jobs/run.py", "interfaces"),
     "cubes": _script("tests/bench/cubes.py"),
     "plans": lambda _: _rows_of(sys.executable, "tests/bench/plans.py"),
+    "products": lambda _: _rows_of(sys.executable, "tests/bench/products.py"),
     "datasets": lambda _: _rows_of(sys.executable, "tests/bench/datasets.py"),
     "footprint": lambda _: _rows_of(sys.executable, "tests/bench/footprint.py"),
     "service": lambda _: _rows_of("build/tests/bin/service_bench"),

@@ -7,6 +7,7 @@ tenfold_test(engine_test
           planner_test.cc property_test.cc
           rounding_test.cc scan_test.cc statistics_test.cc steps_test.cc stream_test.cc
           transcendental_test.cc
+          contraction_test.cc
   LIBRARIES tenfold::core tenfold_reference nlohmann_json::nlohmann_json ZLIB::ZLIB
   SHARDS 5)
 target_compile_definitions(engine_test PRIVATE TENFOLD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -25,6 +25,7 @@ from tenfold._spec import (
     encode_spec,
     integer,
     numbered_axes,
+    one_or_many,
     op_list,
     reduced_axes,
 )
@@ -73,7 +74,8 @@ def reduce(
     if options.get("progress") is not None:
         raise TypeError("tenfold.dask.reduce does not take progress; Dask has its own display")
     ops = op_list(op)
-    operands = Operands(darr, {role: options.get(role) for role in ROLES})
+    axis = None if axis is None else one_or_many(axis)
+    operands = Operands(darr, {role: options.get(role) for role in ROLES}, axis or [])
     settings = {
         name: _frozen(value)
         for name, value in options.items()

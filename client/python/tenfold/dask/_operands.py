@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask.array as da
@@ -12,7 +12,7 @@ import numpy as np
 from tenfold._convert import convert
 from tenfold._dtypes import Array, encode_dtype
 from tenfold._labels import auxiliaries_of, labels_of
-from tenfold._pairing import pair
+from tenfold._pairing import common_shape, pair, widened_for
 from tenfold._sources import Local, stand_in
 from tenfold._tensor import LazyTensor, lazy
 
@@ -23,14 +23,18 @@ ROLES = ("other", "mask", "weights", "by")
 class Operands:
     """`tensors` holds a Dask array or a LazyTensor for each role given, and for "x"."""
 
-    def __init__(self, x: Any, given: Mapping[str, Any]) -> None:
+    def __init__(self, x: Any, given: Mapping[str, Any], reduced: Sequence[object] = ()) -> None:
         given = {"x": x, **{role: value for role, value in given.items() if value is not None}}
         described = {role: _described(value) for role, value in given.items()}
+        own_rank = described["x"].ndim
+        described["x"] = widened_for(described["x"], described, reduced)
         inputs, frame = pair([described[r] for r in ("x", "other") if r in given], "other")
         self.shape: tuple[int, ...] = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
+        placed = {role: frame.fit(tensor, role) for role, tensor in described.items()}
+        if "weights" in placed:
+            self.shape = common_shape(self.shape, placed["weights"])
         rank = len(self.shape)
         self.dims = frame.names(rank)
-        placed = {role: frame.fit(tensor, role) for role, tensor in described.items()}
         self.tensors: dict[str, Any] = {}
         for role, tensor in described.items():
             encode_dtype(tensor.dtype, role)
@@ -44,6 +48,8 @@ class Operands:
                 )
             if (array := _dask_array(given[role])) is not None:
                 array = array.map_blocks(_converted, meta=array._meta)
+                if role == "x":
+                    array = array[(..., *[None] * (tensor.ndim - own_rank))]
                 if fitted is not tensor and tensor.dims and fitted.dims:
                     order = [tensor.dims.index(d) for d in fitted.dims if d]
                     array = array.transpose(
