@@ -32,7 +32,7 @@ struct Grain {
   // CrossedAxis.
   bool needs_planning = false;
   bool overlaps = false;  // Whether a chunk serves neighbouring boxes, or several windows.
-  // The first source inside that has chunks of its own, or that joins several such. Null if none.
+  // The first source inside that has chunks of its own, or that joins different ones. Null if none.
   const Source* storage = nullptr;
   int depth = 0;       // The most sources, one inside another.
   int reductions = 0;  // The most reductions, one inside another.
@@ -88,6 +88,11 @@ class Source {
 
   // Whether its own chunks are just those of its inputs that it reads, which may be a few of them.
   [[nodiscard]] virtual bool skips_chunks() const { return false; }
+
+  // Whether it only passes on the chunks of some storage inside it.
+  [[nodiscard]] bool wraps_storage() const {
+    return grain_.storage != nullptr && grain_.storage != this && !skips_chunks();
+  }
 
   // Set if boxes of about `block_bytes` would decode the inputs' chunks again and again, because
   // each needs indices from far along this axis of the inputs. The planner then replaces the

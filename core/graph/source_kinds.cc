@@ -67,23 +67,22 @@ class Concatenation final : public Source {
                GrainFor(parts)),
         parts_(std::move(parts)),
         axis_(axis) {
-    int stored_parts = 0;
     absl::flat_hash_set<const Node*> counted;
     for (const NodePtr& part : parts_) {
-      if (stored_parts < 2 && GrainOf({&part, 1}, part->shape).storage != nullptr &&
-          ++stored_parts == 1) {
-        first_stored_ = starts_.size() - 1;
-      }
       starts_.push_back(starts_.back() + part->shape[axis]);
-      if (counted.insert(part.get()).second)
-        stored_elements_ = SaturatingAdd(stored_elements_, StoredElements({&part, 1}));
+      if (!counted.insert(part.get()).second) continue;
+      stored_elements_ = SaturatingAdd(stored_elements_, StoredElements({&part, 1}));
+      const Source* storage =
+          grain().storage == this ? nullptr : GrainOf({&part, 1}, part->shape).storage;
+      if (storage == nullptr) continue;
+      if (!first_stored_) first_stored_ = starts_.size() - 2;
+      if (storage != grain().storage) BecomeStorage();
     }
-    if (stored_parts > 1) BecomeStorage();
   }
 
   // Across the joined axis, the first part with chunks speaks for all.
   [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
-    const size_t part = axis == axis_ ? PartAt(index) : first_stored_;
+    const size_t part = axis == axis_ ? PartAt(index) : first_stored_.value_or(0);
     const int64_t start = axis == axis_ ? starts_[part] : 0;
     const Range chunk = graph::ChunkAt({&parts_[part], 1}, axis, index - start);
     return {start + chunk.first, chunk.count};
@@ -116,7 +115,7 @@ class Concatenation final : public Source {
       all.overhead_bytes = std::max(all.overhead_bytes, grain.overhead_bytes);
       all.is_remote |= grain.is_remote;
       all.needs_planning |= grain.needs_planning;
-      all.overlaps |= grain.overlaps;
+      all.overlaps |= grain.overlaps || (grain.storage != nullptr && grain.storage == all.storage);
       if (all.storage == nullptr) all.storage = grain.storage;
       all.depth = std::max(all.depth, grain.depth);
       all.reductions = std::max(all.reductions, grain.reductions);
@@ -151,7 +150,7 @@ class Concatenation final : public Source {
   Nodes parts_;
   size_t axis_;
   std::vector<int64_t> starts_ = {0};
-  size_t first_stored_ = 0;
+  std::optional<size_t> first_stored_;
   int64_t stored_elements_ = 0;
 };
 

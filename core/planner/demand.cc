@@ -13,10 +13,14 @@ const void* IdentityOf(const graph::Source& source) {
 
 }  // namespace
 
-bool Demand::is_read_in_several_stages() const {
-  double shown = 0;
-  for (const auto& [level, part] : by_level) shown += static_cast<double>(ElementCount(part.shape));
-  return shown >= 1.5 * static_cast<double>(ElementCount(box.shape));
+bool Demand::is_read_again() const {
+  double by_levels = 0;
+  double by_windows = 0;
+  for (const auto& [level, part] : by_level)
+    by_levels += static_cast<double>(ElementCount(part.shape));
+  for (const auto& [origin, shape] : shown) by_windows += static_cast<double>(ElementCount(shape));
+  const auto elements = static_cast<double>(ElementCount(box.shape));
+  return by_levels >= 1.5 * elements || by_windows >= 2.5 * elements;
 }
 
 Demands::Demands(std::span<const Reader> readers) {
@@ -45,6 +49,7 @@ void Demands::Add(std::span<const graph::NodePtr> arrays, std::span<const Use> u
     if (is_new) waiting_.emplace(window->source->grain().depth, window->source);
     Demand& demand = found->second;
     demand.box = graph::Enclosing(demand.box, box);
+    demand.shown.emplace(box.origin, box.shape);
     demand.uses += is_broadcast ? 2 : 1;
     for (const Use& use : uses) {
       graph::Box& part = demand.by_level.try_emplace(use.level, box).first->second;
@@ -69,7 +74,7 @@ void Demands::Narrow(const std::shared_ptr<const graph::Source>& source) {
     return Add(graph::Reduced::NodesOf(demand.reduction->input), {&use, 1});
   }
   demand.source = source;
-  if (!source->grain().needs_planning) return;
+  if (!IsPlanned(*source)) return;
   const std::optional<graph::Source::Part> part = source->Narrowed(graph::WithoutSteps(demand.box));
   if (part) demand.source = part->source;
   demand.box = {part ? part->origin : Dims(source->shape().size(), 0), demand.source->shape()};

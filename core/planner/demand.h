@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "tenfold/core/graph/reduced.h"
 #include "tenfold/core/planner/reader.h"
@@ -10,13 +11,15 @@
 namespace tenfold::planner {
 
 struct Demand {
-  // Whether readers that must wait for one another show much the same elements.
-  [[nodiscard]] bool is_read_in_several_stages() const;
+  // Whether much the same elements are shown to readers that must wait for one another, or by three
+  // or more windows, which no one order of reading may suit.
+  [[nodiscard]] bool is_read_again() const;
 
   // Around all that is shown of it. For a reduction, this is a box of its groups.
   graph::Box box;
   // The same for the readers with each number of reductions one inside another.
   std::map<int, graph::Box> by_level;
+  std::set<std::pair<Dims, Dims>> shown;  // The origin and shape of each window's box.
   int uses = 0;  // The windows that show it, where a broadcast counts twice.
   // Whether its steps are to wrap, for some readers, and to be checked, for some.
   bool wraps = false;
@@ -27,12 +30,17 @@ struct Demand {
   std::shared_ptr<const BoundReduction> reduction;
 };
 
+// Whether the planner looks at a source's inputs, rather than taking it as storage.
+inline bool IsPlanned(const graph::Source& source) {
+  return source.grain().needs_planning || source.wraps_storage();
+}
+
 class Demands {
  public:
   explicit Demands(std::span<const Reader> readers);
 
   // The tensors of one reduction's result share theirs. Precondition: a window shows elements of
-  // it, in a reader's arrays or in the inputs of what stands for a source that needs planning.
+  // it, in a reader's arrays or in the inputs of what stands for a source that IsPlanned.
   [[nodiscard]] const Demand& Of(const graph::Source& source) const;
 
  private:

@@ -36,6 +36,9 @@ std::string Describe(const Member& member, Scan::Kind kind) {
   return text;
 }
 
+// A graph may reach its storage by very many paths. Beyond these, a source counts as its own.
+constexpr int64_t kMostWrappers = 100'000;
+
 // Boxes of one source, each with how many times it is decoded.
 using Reads = std::vector<std::pair<graph::Box, double>>;
 
@@ -90,7 +93,7 @@ class Explainer {
   void Add(const Scan& scan) {
     const double chunks_before = chunks_;
     in_scan_.clear();
-    keeps_recent_chunks_ = scan.grain.overlaps;
+    keeps_recent_chunks_ = scan.grain.overlaps && scan.reordering.empty();
     if (scan.kind == Scan::Kind::kPasses) CountPasses(scan.members[0].reader);
     if (scan.kind == Scan::Kind::kBlocks) CountBlocks(scan);
     absl::StrAppendFormat(&out_.text, "  scan %d block%s of %s", scan.grid->size(),
@@ -152,8 +155,7 @@ class Explainer {
     const double repeats = count.decoded / count.distinct;
     times *= keeps_recent_chunks_ && repeats <= 2 ? 1 : repeats;
     const graph::Box box = graph::BoxOf(window);
-    // A take knows which of its input's chunks it names, and other sources need them all.
-    if (grain.storage != &source && !source.skips_chunks()) {
+    if (source.wraps_storage() && ++wrappers_seen_ <= kMostWrappers) {
       const std::optional<graph::Source::Part> part = source.Narrowed(graph::WithoutSteps(box));
       const graph::Nodes inputs = part ? part->source->inputs() : source.inputs();
       for (const graph::Window* inner : graph::WindowsOf(inputs)) {
@@ -176,6 +178,7 @@ class Explainer {
 
   const Context& context_;
   Explanation out_;
+  int64_t wrappers_seen_ = 0;
   double chunks_ = 0;
   double bytes_ = 0;
   std::map<const graph::Source*, Reads> reads_;

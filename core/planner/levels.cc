@@ -102,7 +102,7 @@ class Leveller {
     if (const auto* reduced = dynamic_cast<const graph::Reduced*>(&source)) {
       found.box = reduced->tensor.BoxOf(reduced->reduction->plan, demand.box);
       TENFOLD_RETURN_IF_ERROR(ResolveResult(demand, reduced->tensor, found));
-    } else if (source.grain().needs_planning) {
+    } else if (IsPlanned(source)) {
       Nodes inputs = demand.source->inputs();
       for (NodePtr& input : inputs) {
         TENFOLD_ASSIGN_OR_RETURN(const Nodes resolved, Resolve({input}, found.before));
@@ -111,7 +111,7 @@ class Leveller {
       SourcePtr made = demand.source->WithInputs(inputs);
       if (demand.wraps != demand.checks) made = Uncrossed(made, demand.wraps, found.before);
       found.array = graph::Leaf(made);
-    } else if (source.grain().storage != nullptr && demand.is_read_in_several_stages() &&
+    } else if (source.grain().storage != nullptr && demand.is_read_again() &&
                demand.wraps != demand.checks) {
       const NodePtr part = graph::Slice(graph::Leaf(demand.source), demand.box);
       // Results save more than a read, so they keep a quarter of the memory.

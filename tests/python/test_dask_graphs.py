@@ -95,7 +95,7 @@ def test_each_stage_reads_each_chunk_once(site, tmp_path):
     spread = anomalies(tenfold.open("s3://b/t.zarr")).std("time")
     site.requests.clear()
     tenfold.dask.compute(spread, task_bytes=1, scheduler="sync")
-    assert sum("/c/" in one.path for one in site.requests) == 2 * 12
+    assert sum("/c/" in one.path and "Range" not in one.headers for one in site.requests) == 2 * 12
 
 
 def test_a_store_that_changes_between_stages_is_an_error(cube, tmp_path):

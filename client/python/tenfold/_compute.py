@@ -84,7 +84,10 @@ class _Output:
 
     def add(self, block: Message, fetch: Fetch) -> None:
         values = fetch(*slot(block.values)).view(self._values.dtype)
-        box = (*(slice(at, at + n) for at, n in zip(block.origin, values.shape, strict=True)), ...)
+        box: Any = (
+            *(slice(at, at + n) for at, n in zip(block.origin, values.shape, strict=True)),
+            ...,
+        )
         self._unfilled -= values.size
         if values.shape == self._shape and values.flags.writeable:
             self._values = values

@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 
 tenfold_test(engine_test
   SOURCES accuracy_test.cc context_test.cc contract_test.cc family_test.cc golden_test.cc
-          harness.cc labels_test.cc length_test.cc partial_format_test.cc partial_test.cc
+          graph_test.cc harness.cc labels_test.cc length_test.cc partial_format_test.cc partial_test.cc
           planner_test.cc property_test.cc
           rounding_test.cc scan_test.cc statistics_test.cc steps_test.cc stream_test.cc
           transcendental_test.cc

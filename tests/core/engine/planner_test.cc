@@ -277,9 +277,9 @@ TEST(Planner, AReductionInAGraphIsComputedOnceAtTheEarliestStage) {
                        reduce(quantiles, Input{x})};
   };
   Computation computation(job(Array(chunks), Lazy), OnThreads(2));
-  EXPECT_EQ(computation.Explain().chunks, 2 * 60);
+  EXPECT_EQ(computation.Explain().chunks, 60);
   const auto results = std::move(computation).Run();
-  EXPECT_EQ(chunks->decoded, 2 * 60);
+  EXPECT_EQ(chunks->decoded, 60);
   const std::vector<Array> expected = job(values.view(), Eager);
   for (size_t i = 0; i < expected.size(); ++i)
     EXPECT_EQ(BitDifference(results[i], Read(expected[i])), "");

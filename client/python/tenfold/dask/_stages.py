@@ -171,7 +171,7 @@ class Stages:
                 self._add("finish", functools.partial(_finished, node.part, self._timeout), *keys)
             )
         # The result's axes that are not the input's kept ones are in one piece.
-        kept = {
+        kept: dict[int | None, tuple[int, ...]] = {
             origin: blocks.chunks[origin]
             for origin in range(len(operands.shape))
             if origin not in reduced
@@ -329,7 +329,7 @@ def _assemble(chunks: Chunks, dtype: np.dtype[Any], may_miss: bool, *parts: Arra
     whole: Array = np.empty(tuple(map(sum, chunks)), dtype)
     marks = np.zeros(whole.shape if may_miss else (), bool)
     for at, part in zip(np.ndindex(*blocks.grid), parts, strict=True):
-        whole[(*blocks.box(at), ...)] = np.ma.getdata(part)
+        whole[blocks.box(at)] = np.ma.getdata(part)
         if may_miss:
-            marks[(*blocks.box(at), ...)] = np.ma.getmask(part)
+            marks[blocks.box(at)] = np.ma.getmask(part)
     return masked(whole, marks, copy=False) if may_miss else whole
