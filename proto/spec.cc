@@ -9,7 +9,7 @@ namespace tenfold::proto {
 namespace {
 
 static_assert(static_cast<int>(DType::kComplex128) == v1::Dtype_MAX);
-static_assert(static_cast<int>(QuantileMethod::kInvertedCdf) + 1 == v1::Quantiles::Method_MAX);
+static_assert(static_cast<int>(QuantileMethod::kNormalUnbiased) + 1 == v1::Quantiles::Method_MAX);
 
 absl::Status UnknownValue(std::string_view field, int value,
                           const google::protobuf::EnumDescriptor& type) {
@@ -201,6 +201,7 @@ v1::ReduceSpec EncodeSpec(const ReduceSpec& spec) {
   out.set_all_batch_axes(spec.all_batch_axes);
   if (spec.missing) EncodeMissing(*spec.missing, *out.mutable_missing());
   if (spec.groups) out.set_groups(*spec.groups);
+  if (spec.min_length) out.set_min_length(*spec.min_length);
   EncodeOrder(spec, out);
   return out;
 }
@@ -229,6 +230,7 @@ absl::StatusOr<ReduceSpec> DecodeSpec(const v1::ReduceSpec& spec, std::string_vi
     TENFOLD_ASSIGN_OR_RETURN(out.missing, DecodeMissing(spec.missing(), prefix + ".missing"));
   }
   if (spec.has_groups()) out.groups = spec.groups();
+  if (spec.has_min_length()) out.min_length = spec.min_length();
   TENFOLD_RETURN_IF_ERROR(DecodeOrder(spec, prefix, out));
   return out;
 }

@@ -42,6 +42,19 @@ Tile Batch::Values(Role role, Part part, uint64_t filler) {
   return filled_[p];
 }
 
+const Tile& Batch::Missing() {
+  if (format_.patterns.empty()) return mask_;
+  if (missing_.data != nullptr) return missing_;
+  const simd::StagedTile matches(parts_[0], 1, workspace_.missing_);
+  simd::MatchPatterns(parts_[0], SizeOf(dtype(Role::kValues)), format_.patterns, matches);
+  const Tile mask = mask_;
+  for (int64_t line = 0; mask.data != nullptr && line < mask.lines; ++line) {
+    auto* __restrict missing = matches.Line<uint8_t>(line);
+    for (int64_t i = 0; i < mask.length; ++i) missing[i] |= mask.Cell<uint8_t>(line, i);
+  }
+  return missing_ = matches.tile;
+}
+
 const int64_t* Batch::Counts() {
   if (counts_ == nullptr) Values(Part::kReal, 0);
   return counts_;

@@ -46,6 +46,7 @@ struct Workspace {
   friend class Batch;
   std::array<Buffer, kRoles + 1> parts_;
   std::array<Buffer, kRoles + 1> filled_;
+  Buffer missing_;
   Buffer counts_;
   Buffer lane_counts_;
 };
@@ -133,6 +134,9 @@ class Batch {
     CopyCounts(counts, groups(), counts_);
   }
 
+  // A byte for each element, which is nonzero if that is missing. Precondition: may_miss().
+  const Tile& Missing();
+
   // For complex input only.
   [[nodiscard]] bool IsMissing(int64_t group, int64_t position) const {
     return mask_.data != nullptr && mask_.At<uint8_t>(group, position) != 0;
@@ -149,6 +153,7 @@ class Batch {
   const TileFormat& format_;
   std::array<Tile, kRoles + 1> parts_;  // By role, and then the values' imaginary parts.
   Tile mask_;
+  Tile missing_;  // The mask and the patterns' matches together, once that is asked for.
   Indices indices_;
   Places places_;
   bool is_whole_;

@@ -185,14 +185,14 @@ void ExactTotals::AddRow(int64_t group, const Tile rows, int64_t row) {
 }
 
 void ExactTotals::AddProducts(std::span<const Tile> factors, simd::Targets targets) {
-  std::array<double, 3> elements{};
+  std::array<double, 4> elements{};
   const int64_t depth = factors[0].depth();
   for (int64_t group = 0; group < factors[0].groups(); ++group) {
     for (int64_t position = 0; position < depth; ++position) {
       int64_t* words = SpillOf(targets.empty() ? group : targets[position]);
       if (words == nullptr) return;
       Superaccumulator spill(format_, words);
-      spill.Expect(3);
+      spill.Expect(4);
       for (size_t i = 0; i < factors.size(); ++i) {
         elements[i] = factors[i].At<double>(group, position);
       }

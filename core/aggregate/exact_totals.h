@@ -54,7 +54,7 @@ class ExactTotals : public State, public SumSource {
   // These two add group i of their argument to group i here. AddTerms overwrites the terms.
   void AddTerms(const Terms& terms, int64_t groups);
   void AddElements(const Tile& doubles, Buffer& scratch);
-  // Adds the products of up to three float64 tiles' finite elements, one by one. With `targets`,
+  // Adds the products of up to four float64 tiles' finite elements, one by one. With `targets`,
   // the tiles are one row, and product i goes to group targets[i].
   void AddProducts(std::span<const Tile> factors, simd::Targets targets);
   // Adds element i of a row of float32, or of float64 if `is_wide`, to group targets[i]. Finite

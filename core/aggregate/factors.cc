@@ -132,6 +132,25 @@ class Adder {
     for (const Piece& piece : Multiply(a, b, Scratch().triple)) Add(piece, c);
   }
 
+  // A cube or a fourth power is a product of two, once the square is cut into pieces.
+  void AddPowers(std::span<const Piece> x, int power) {
+    if (x.empty()) return;
+    if (!ProductsFit(x[0], x[0])) {  // Only float64 can be so wide, and it is one piece.
+      const absl::InlinedVector<Tile, 4> factors(power, x[0].floats.tile);
+      return totals_.AddProducts({factors.data(), factors.size()}, targets_);
+    }
+    absl::InlinedVector<Piece, 8> squares;
+    Factor::Room* room = Scratch().squares.data();
+    for (const Piece& a : x) {
+      for (const Piece& b : x) {
+        for (const Piece& piece : Multiply(a, b, *room++)) squares.push_back(piece);
+      }
+    }
+    for (const Piece& a : squares) {
+      for (const Piece& b : power == 3 ? x : std::span(squares.data(), squares.size())) Add(a, b);
+    }
+  }
+
   void AddSpecials(std::span<const Factor* const> factors) {
     const StagedTile signs(shape_, sizeof(double), Scratch().pair[0]);
     for (size_t i = 0; i < factors.size(); ++i) {
@@ -148,6 +167,7 @@ class Adder {
   struct Buffers {
     Factor::Room pair;
     Factor::Room triple;
+    std::array<Factor::Room, 4> squares;  // For each pair of a factor's pieces.
   };
   static Buffers& Scratch() {
     thread_local Buffers buffers;
@@ -214,6 +234,13 @@ Factor::Factor(const Tile& tile, DType dtype, bool is_weight, Room& room)
                                  : FiniteElements<float>(floats.tile, room[1]);
     AddPiece(floats, precision, pieces);
   }
+}
+
+void AddPowers(const Factor& x, int power, simd::Targets targets, ExactTotals& totals,
+               Workspace& workspace) {
+  Adder adder(x.tile, targets, totals, workspace);
+  if (!x.is_finite) adder.AddSpecials(std::array{&x});
+  adder.AddPowers({x.pieces.data(), x.pieces.size()}, power);
 }
 
 void AddProducts(std::span<const Factor* const> factors, simd::Targets targets, ExactTotals& totals,

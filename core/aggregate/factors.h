@@ -36,4 +36,9 @@ struct Factor {
 void AddProducts(std::span<const Factor* const> factors, simd::Targets targets, ExactTotals& totals,
                  Workspace& workspace);
 
+// The same for the third or fourth powers of one factor, except that a total which is not finite
+// may have either sign.
+void AddPowers(const Factor& x, int power, simd::Targets targets, ExactTotals& totals,
+               Workspace& workspace);
+
 }  // namespace tenfold::ops

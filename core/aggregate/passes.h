@@ -5,10 +5,13 @@
 #include <functional>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "tenfold/core/plan/plan.h"
 #include "tenfold/core/tensor/walk.h"
 
 namespace tenfold::ops {
+
+using TakePass = absl::FunctionRef<absl::Status()>;
 
 class Passes {
  public:
@@ -25,8 +28,9 @@ class Passes {
   virtual void Begin(int64_t groups, std::function<int64_t(int64_t)> number_of) = 0;
   // Called for every group after each pass, from many threads.
   virtual void EndPass(Range groups) = 0;
-  // Called next. Once it is false, the recipe's `finish` may be called with the groups' numbers.
-  virtual bool NeedsAnother() = 0;
+  // Called after the first pass, to take as many more as it needs. The recipe's `finish` may then
+  // be called with the groups' numbers.
+  virtual absl::Status TakeLaterPasses(TakePass take_pass) = 0;
 };
 
 // From this many labels on, their groups are too small to gain by sampling, and the most is made of
@@ -35,7 +39,8 @@ inline constexpr int64_t kManyLabels = 1024;
 
 struct PassLimits {
   int64_t bytes;
-  bool is_slow;  // A pass costs far more than the work on its tiles.
+  bool is_slow;        // A pass costs far more than the work on its tiles.
+  int64_t most_bytes;  // What it may take in place of `bytes`, if one group needs that.
 };
 
 using PassesMaker = std::shared_ptr<Passes> (*)(const Plan& plan, const PassLimits& limits);

@@ -9,9 +9,11 @@ namespace {
 
 enum Variable : uint8_t { kRealPart, kImagPart, kSecondInput, kWeight, kVariableCount };
 
-absl::InlinedVector<Variable, 3> VariablesOf(simd::Sum sum, const StateSpec& spec) {
+constexpr int PowerOf(simd::Sum sum) { return sum == simd::kXXX ? 3 : 4; }
+
+absl::InlinedVector<Variable, 4> VariablesOf(simd::Sum sum, const StateSpec& spec) {
   constexpr Variable kNone = kVariableCount;
-  constexpr std::array<std::array<Variable, 2>, simd::kSumCount> kVariables = {{
+  constexpr std::array<std::array<Variable, 2>, simd::kXXX> kVariables = {{
       {kNone, kNone},
       {kRealPart, kNone},
       {kImagPart, kNone},
@@ -21,7 +23,11 @@ absl::InlinedVector<Variable, 3> VariablesOf(simd::Sum sum, const StateSpec& spe
       {kSecondInput, kSecondInput},
       {kRealPart, kSecondInput},
   }};
-  absl::InlinedVector<Variable, 3> variables;
+  absl::InlinedVector<Variable, 4> variables;
+  if (sum >= simd::kXXX) {
+    variables.assign(PowerOf(sum), kRealPart);
+    return variables;
+  }
   for (const Variable variable : kVariables[sum]) {
     if (variable != kNone) variables.push_back(variable);
   }
@@ -56,6 +62,9 @@ class Factors {
 
   // `targets` is as in AddProducts.
   void AddProductsTo(ExactTotals& totals, simd::Sum sum, simd::Targets targets) {
+    if (sum >= simd::kXXX) {
+      return AddPowers((*this)[kRealPart], PowerOf(sum), targets, totals, batch_.workspace());
+    }
     absl::InlinedVector<const Factor*, 3> chosen;
     for (const Variable variable : VariablesOf(sum, spec_)) chosen.push_back(&(*this)[variable]);
     AddProducts({chosen.data(), chosen.size()}, targets, totals, batch_.workspace());
@@ -120,7 +129,7 @@ void ProductSums::Update(Batch& batch, bool restart) {
   const std::optional<simd::MomentFields> together = SumTogether(spec(), batch, factors, sums);
   for (const Sum sum : kept_) {
     if (restart) totals_[sum]->BeginRestart();
-    if (together) {
+    if (together && sum < simd::kXXX) {
       totals_[sum]->AddTerms({sums.From(together->first[sum]), together->count[sum]},
                              batch.groups());
     } else {

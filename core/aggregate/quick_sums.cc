@@ -74,6 +74,7 @@ bool Settles(RoughSums& sums, const StateSpec& spec, Batch& batch) {
 
 // Weights stand in for a second input, so they can be part of no product of three.
 bool HasQuickSums(const Plan& plan, unsigned sums) {
+  if (sums >= 1U << kXXX) return false;
   const std::optional<DType> other = plan.weights ? plan.weights : plan.second;
   if (IsComplex(plan.dtype) || (plan.weights && (sums & ~(1U << kOne | 1U << kX)) != 0))
     return false;

@@ -24,6 +24,10 @@ struct MergeRange {
   int64_t to;
   int64_t to_step;
   int64_t count;
+  // Two hints that keep a sequential state small. With `follows`, the other state's elements are
+  // the next of each group. A `span` is indices of which it has every element of its groups.
+  bool follows = false;
+  Range span = {};
 };
 
 // Saved states come from outside, so Load checks them against these.
@@ -41,7 +45,8 @@ struct Growth {
   [[nodiscard]] absl::Status status() const {
     if (!refused) return absl::OkStatus();
     return absl::ResourceExhaustedError(
-        "exact sums over so wide a range of magnitudes need more memory than is free");
+        "exact sums over so wide a range of magnitudes, or runs in so many separate parts, need "
+        "more memory than is free");
   }
 };
 
@@ -98,6 +103,9 @@ struct StateSpec {
   bool suits_whole_rows = false;
   // An unlabelled group of up to this many elements reaches the state in one tile, however deep.
   int64_t wants_whole_groups = 0;
+  // The state joins neighbouring stretches of a group. Each of its batches must continue where the
+  // last one ended, and it stays small only if neighbours are merged first.
+  bool is_sequential = false;
   const Plan* plan = nullptr;    // The program sets it.
   std::shared_ptr<void> shared;  // Whatever all of a program's states of this spec have in common.
 

@@ -55,13 +55,13 @@ void PutExactly(const simd::Formula& formula, const Sums& sums, int64_t group, i
   const Real weight = formula.divisor == Divisor::kNone ? Real::OfInteger(1) : read(kOne);
   const Real dividend = Dividend(formula, weight, read);
   if (formula.divisor == Divisor::kNone && !formula.is_root) return out.Put(place, dividend);
-  const bool is_normalized = formula.divisor == Divisor::kNorms;
-  const Real divisor = is_normalized ? SquaredNorms(formula, weight, read)
-                                     : DivisorOf(formula, weight, Real::OfDouble(formula.ddof));
+  const Real divisor = formula.divides_by_sums()
+                           ? DivisorOfSums(formula, weight, read)
+                           : DivisorOf(formula, weight, Real::OfDouble(formula.ddof));
   const bool to_units = IsInteger(out.dtype());
   if (divisor.sign() == 0 || (formula.is_root && dividend.sign() == -divisor.sign())) {
     out.Put(place, kNan);
-  } else if (is_normalized) {
+  } else if (formula.divides_by_root()) {
     out.Put(place, Real::RootOfQuotient(dividend * dividend.Magnitude(), divisor, to_units));
   } else {
     out.Put(place,
@@ -94,6 +94,11 @@ std::optional<simd::Formula> FormulaOf(Op op, const Plan& plan) {
     case Op::kCorr:
     case Op::kCosine:
       return simd::Formula{kXY, Divisor::kNorms, op == Op::kCorr};
+    case Op::kSlope:
+      return simd::Formula{kXY, Divisor::kSecondSpread, true};
+    case Op::kSkew:
+    case Op::kKurtosis:
+      return simd::Formula{op == Op::kSkew ? kXXX : kXXXX, Divisor::kSpreadPower, true};
     default:
       return std::nullopt;
   }
@@ -103,6 +108,8 @@ unsigned SumsReadBy(const simd::Formula& formula) {
   unsigned sums = 1U << formula.sum;
   if (formula.divisor != Divisor::kNone) sums |= 1U << kOne;
   if (formula.divisor == Divisor::kNorms) sums |= 1U << kXX | 1U << kYY;
+  if (formula.divisor == Divisor::kSecondSpread) sums |= 1U << kYY;
+  if (formula.divisor == Divisor::kSpreadPower) sums |= 1U << kXX | 1U << kXXX;
   if (formula.is_centered) sums |= 1U << kX | (formula.sum == kXY ? 1U << kY : 0);
   if (formula.is_complex) sums |= 1U << kII | (formula.is_centered ? 1U << kI : 0);
   return sums;

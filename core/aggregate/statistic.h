@@ -14,8 +14,8 @@ namespace tenfold::ops {
 // Only those that a formula reads need be set. Without kOne, a group's weight is its size.
 using Sums = std::array<const SumSource*, simd::kSumCount>;
 
-// Nothing unless the op is sum, mean, sum_square, l2, rms, var, std, dot, cov, corr or cosine. That
-// of a complex sum or mean is for its real part.
+// Nothing unless the op is a sum, a mean, a moment or an op on pairs. That of a complex sum or mean
+// is for its real part.
 std::optional<simd::Formula> FormulaOf(Op op, const Plan& plan);
 
 // A bit for each sum that the formula reads.

@@ -114,6 +114,10 @@ void Writer::StoreInteger(int64_t group, Int128 value, double approximately) {
   std::memcpy(values_ + group * size, &bits, size);
 }
 
+void Writer::Fail(int64_t group, const absl::Status& status) {
+  if (missing_ == nullptr || !missing_[group]) status_.Update(status);
+}
+
 void Writer::RefuseHugeInteger(int64_t group) {
   Refuse(group, "beyond 1e308 in magnitude", "set wrap to get its low bits");
 }

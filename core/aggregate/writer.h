@@ -36,6 +36,9 @@ class Writer {
   void PutInteger(int64_t group, Int128 value);
   void PutScalar(int64_t group, const Scalar& value);  // Any real one.
 
+  // Reports that the group's input allows it no value.
+  void Fail(int64_t group, const absl::Status& status);
+
   // Reports an integer that no dtype can hold, not even float64.
   void RefuseHugeInteger(int64_t group);
 

@@ -31,9 +31,10 @@ struct Accumulator::Impl {
 
   [[nodiscard]] absl::Status CheckAccumulates() const {
     if (program.make_passes == nullptr && program.whole_group_size == 0) return absl::OkStatus();
-    return InvalidField("spec.ops",
-                        "an exact median or quantile needs all of a group's elements, so it cannot "
-                        "be accumulated from blocks; reduce the whole tensor, or use a histogram");
+    return InvalidField(
+        "spec.ops",
+        "an exact median, quantile, mode or mad needs all of a group's elements, so it cannot "
+        "be accumulated from blocks; reduce the whole tensor, or use a histogram");
   }
 
   const Plan plan;
@@ -68,9 +69,15 @@ absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
   TENFOLD_RETURN_IF_ERROR(impl_->CheckAccumulates());
   TENFOLD_ASSIGN_OR_RETURN(const engine::Operands operands,
                            engine::OperandsOf(impl_->program, block));
+  const Dims steps = engine::IndexSteps(impl_->plan);
+  Range span = {0, 1};
+  for (size_t axis = 0; axis < origin.size(); ++axis) {
+    span.first += origin[axis] * steps[axis];
+    if (impl_->plan.reduced[axis]) span.count *= operands.shape()[axis];
+  }
   const auto merge = [&](const engine::StateSet& states, int64_t first, const Walk& places,
                          Range groups) {
-    impl_->states.Merge(states, first, places, groups);
+    impl_->states.Merge(states, first, places, groups, span);
     return GrowthStatus();
   };
   return engine::Execute(planner::Reader::Reducing(impl_->program, operands),

@@ -186,7 +186,7 @@ class BandStates::Visit {
       const Lock lock(all_.mutex_);
       all_.exact_slabs_.erase(KeyOf(touch.slab));
     } else {
-      const ops::MergeRange all = {0, 0, 1, LabelsOf(touch.slab).count * groups_};
+      const ops::MergeRange all = {0, 0, 1, LabelsOf(touch.slab).count * groups_, /*follows=*/true};
       const auto merge = [&](const auto& left, const auto& right) {
         if (right->growth.refused) left->growth.refused = true;
         left->states->Merge(*right->states, all);

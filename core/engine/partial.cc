@@ -55,9 +55,7 @@ absl::StatusOr<Dims> Closed(const Dims& full_shape) {
 }
 
 absl::Status CheckOpenAxes(const Plan& plan, const Dims& full_shape) {
-  const auto indexed = std::ranges::find_if(plan.outputs, [](const OutputPlan& output) {
-    return output.has_index || FamilyOf(output.op) == OpFamily::kIndex;
-  });
+  const auto indexed = std::ranges::find_if(plan.outputs, NeedsIndices, &OutputPlan::op);
   bool is_first_reduced = true;
   for (size_t axis = 0; axis < full_shape.size(); ++axis) {
     const bool is_first = plan.reduced[axis] && std::exchange(is_first_reduced, false);
@@ -75,7 +73,7 @@ absl::Status CheckOpenAxes(const Plan& plan, const Dims& full_shape) {
 absl::Status CheckMergeable(const ReduceSpec& spec) {
   for (size_t index = 0; index < spec.ops.size(); ++index) {
     const Op op = spec.ops[index];
-    if (op == Op::kMedian || op == Op::kQuantile) {
+    if (std::ranges::count(AllOps(), op) != 0 && HasTrait(op, kWholeGroups)) {
       return InvalidField(absl::StrCat("spec.ops[", index, "]"),
                           absl::StrCat(std::string(NameOf(op)),
                                        " has no partial state: an exact one needs all of a group's "
@@ -144,6 +142,7 @@ const char* DifferingOption(const Plan& a, const Plan& b) {
   if (a.labels != b.labels) return "groups";
   if (a.bins != b.bins) return "bins";
   if (a.top != b.top) return "top";
+  if (a.min_length != b.min_length) return "min_length";
   if (a.outputs != b.outputs) return "dtype";
   if (a.wrap != b.wrap) return "wrap";
   if (a.last != b.last) return "last";

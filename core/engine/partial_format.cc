@@ -95,6 +95,7 @@ void Describe(Fields& fields, ReduceSpec& spec) {
   fields(13, spec.quantiles);
   fields(14, spec.bins);
   fields(15, spec.top);
+  fields(16, spec.min_length);
 }
 
 constexpr int kStatesField = 10;

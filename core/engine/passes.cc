@@ -109,9 +109,8 @@ class PassDriver {
       const GroupBox groups(plan_, box, {label, std::min(most, labels_ - label)});
       passes_->Begin(groups.size(), [groups](int64_t place) { return groups.NumberOf(place); });
       TENFOLD_RETURN_IF_ERROR(TakePass(label == 0, part, box.origin, groups));
-      while (passes_->NeedsAnother()) {
-        TENFOLD_RETURN_IF_ERROR(TakePass(false, part, box.origin, groups));
-      }
+      TENFOLD_RETURN_IF_ERROR(
+          passes_->TakeLaterPasses([&] { return TakePass(false, part, box.origin, groups); }));
       ops::Growth growth;
       const StateSet states(first_, 0, growth);
       TENFOLD_RETURN_IF_ERROR(ForEachRange(groups, [&](Range range) {

@@ -10,11 +10,11 @@ using Digits = std::array<uint32_t, 2 * kMaxLimbs>;
 
 // What is saved before the digits from the lowest to the highest that is not zero.
 struct SavedHeader {
-  uint8_t negative;
+  uint8_t flags;  // From the lowest bit: the sign, the ninth bit of `first`, and that of `count`.
   uint8_t first;
   uint8_t count;
 };
-static_assert(kWidestFormat.digits() <= UINT8_MAX);
+static_assert(kWidestFormat.digits() < 512);
 
 template <typename T>
 bool Take(std::string_view& bytes, T& out) {
@@ -26,7 +26,7 @@ bool Take(std::string_view& bytes, T& out) {
 }  // namespace
 
 void Superaccumulator::AddProduct(std::span<const double> factors) {
-  std::array<uint64_t, 3> limbs = {1, 0, 0};
+  std::array<uint64_t, 4> limbs = {1, 0, 0, 0};
   int position = -format_.low;
   int64_t sign = 0;
   for (const double factor : factors) {
@@ -97,21 +97,27 @@ Real Superaccumulator::ToReal() const {
 
 void Superaccumulator::Save(std::string& out) const {
   Digits digits{};
-  SavedHeader header = {Magnitude(digits), 0, static_cast<uint8_t>(format_.digits())};
-  while (header.count > 0 && digits[header.count - 1] == 0) --header.count;
-  for (; header.count > 0 && digits[header.first] == 0; --header.count) ++header.first;
+  const int sign = Magnitude(digits) ? 1 : 0;
+  int first = 0;
+  int count = format_.digits();
+  while (count > 0 && digits[count - 1] == 0) --count;
+  for (; count > 0 && digits[first] == 0; --count) ++first;
+  const SavedHeader header = {static_cast<uint8_t>(sign | (first >> 8) << 1 | (count >> 8) << 2),
+                              static_cast<uint8_t>(first), static_cast<uint8_t>(count)};
   out.append(reinterpret_cast<const char*>(&header), sizeof(header));
-  out.append(reinterpret_cast<const char*>(&digits[header.first]), header.count * sizeof(uint32_t));
+  out.append(reinterpret_cast<const char*>(&digits[first]), count * sizeof(uint32_t));
 }
 
 bool Superaccumulator::Load(std::string_view& bytes, int top) {
   SavedHeader header{};
-  if (!Take(bytes, header) || header.negative > 1) return false;
-  for (int i = header.first; i < header.first + header.count; ++i) {
+  if (!Take(bytes, header) || header.flags > 7) return false;
+  const int first = header.first | (header.flags & 2) << 7;
+  const int count = header.count | (header.flags & 4) << 6;
+  for (int i = first; i < first + count; ++i) {
     uint32_t digit = 0;
     if (!Take(bytes, digit)) return false;
     if (format_.low + 32 * i + static_cast<int>(std::bit_width(digit)) > top) return false;
-    digits_[i] = header.negative != 0 ? -int64_t{digit} : digit;
+    digits_[i] = (header.flags & 1) != 0 ? -int64_t{digit} : digit;
   }
   pending() = 1;
   return true;

@@ -37,7 +37,8 @@ constexpr FixedPointFormat operator*(FixedPointFormat a, FixedPointFormat b) {
 }
 
 inline constexpr FixedPointFormat kWidestFormat =
-    FormatFor(DType::kFloat64) * FormatFor(DType::kFloat64) * FormatFor(DType::kFloat64);
+    FormatFor(DType::kFloat64) * FormatFor(DType::kFloat64) * FormatFor(DType::kFloat64) *
+    FormatFor(DType::kFloat64);
 
 // Works on format.words() words that start as zeros, and that it does not own. Each digit stands
 // for 32 bits but has 64, so carries can wait for a billion additions.
@@ -64,7 +65,7 @@ class Superaccumulator {
     AddBits(mantissa, position, static_cast<int64_t>(bits) >> 63);
   }
 
-  // Adds the product of up to three finite numbers, which counts as three additions.
+  // Adds the product of up to four finite numbers, which counts as four additions.
   // Precondition: it is an element, or a slice of one.
   void AddProduct(std::span<const double> factors);
 

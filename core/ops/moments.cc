@@ -1,5 +1,5 @@
-// The ops that follow from exact sums of products: var, std, l2, sum_square and rms; dot, cov, corr
-// and cosine of a pair; and weighted sums and means.
+// The ops that follow from exact sums of products: var, std, l2, sum_square, rms, skew and
+// kurtosis; dot, cov, corr, cosine and slope of a pair; and weighted sums and means.
 
 #include "tenfold/core/aggregate/factors.h"
 #include "tenfold/core/aggregate/product_sums.h"
@@ -13,7 +13,8 @@ namespace {
 
 // Whether an op of one input needs no more than the integer states, which are quicker.
 bool IsPlainInteger(Op op, const Plan& plan) {
-  return IsInteger(plan.dtype) && !plan.weights && !HasTrait(op, kPair);
+  return IsInteger(plan.dtype) && !plan.weights && !HasTrait(op, kPair) && op != Op::kSkew &&
+         op != Op::kKurtosis;
 }
 
 // The flags of the sums that `op` reads.
@@ -46,7 +47,8 @@ Recipe MomentsRecipe(const Plan& plan, const OutputPlan& output) {
   for (const OutputPlan& any : plan.outputs) spec.flags |= SumsFor(any.op, plan);
   const bool is_quick = HasQuickSums(plan, spec.flags);
   const bool all_narrow = FitsFloat32(spec.dtype) && FitsFloat32(plan.second.value_or(spec.dtype));
-  spec.working_size = all_narrow && (is_quick || !plan.weights) ? 4 : 8;
+  const bool stages_products = (plan.weights && !is_quick) || spec.flags >= 1U << simd::kXXX;
+  spec.working_size = all_narrow && !stages_products ? 4 : 8;
   // Rows often share their weights, which a tile then adds up once.
   spec.suits_whole_rows = is_quick || plan.weights;
   return {{spec}, FinishMoments, MomentsDerivativeRule(output.op)};

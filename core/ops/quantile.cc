@@ -12,6 +12,9 @@
 //
 // In the last two a group arrives in pieces. The state, QuantileFeed, hands those to an object that
 // outlasts the pass, and that tells the engine how many groups to take at a time.
+//
+// With weights, or beside an op that sorts the groups anyway, quantiles are read off the sorted
+// groups instead (sorted_groups.cc).
 
 #include <cmath>
 #include <optional>
@@ -24,9 +27,6 @@
 
 namespace tenfold::ops {
 namespace {
-
-// Such a row of 8-byte keys, and the copy that selection makes, take 256 KiB of the cache.
-constexpr int64_t kLongestWholeGroup = 16384;
 
 // `keys_of(i, quantile, position)` gives the keys of group i at the position and after it.
 template <typename KeysOf>
@@ -41,11 +41,7 @@ void PutQuantiles(const Finished& groups, std::span<const Quantile> quantiles, W
     if (size == 0) continue;  // It is marked as missing.
     const QuantilePosition position = PositionOf(quantiles[quantile], size);
     const auto [low, high] = keys_of(i, quantile, position);
-    if (position.fraction == 0 || low == high) {
-      out.PutScalar(i, order.ValueOf(low));
-    } else {
-      PutBetween(order.ValueOf(low), order.ValueOf(high), position.fraction, i, out);
-    }
+    PutAnswer(ValueBetween(order, low, high, position.fraction, out.dtype()), i, out);
   }
 }
 
@@ -211,7 +207,7 @@ class PartitionPasses final : public QuantilePasses {
     partition_.emplace(dtype_, quantiles_, labels_);
   }
   void EndPass(Range groups) override { partition_->Select(groups); }
-  bool NeedsAnother() override { return false; }
+  absl::Status TakeLaterPasses(TakePass /*take_pass*/) override { return absl::OkStatus(); }
 
   void Add(Batch& batch, Buffers& buffers) override {
     WriterOf(buffers).Add(batch, label_of_(batch.Place(0)));
@@ -301,7 +297,10 @@ class SearchPasses final : public QuantilePasses {
     search_.emplace(dtype_, quantiles_, sizes);
   }
   void EndPass(Range groups) override { search_->Narrow(groups); }
-  bool NeedsAnother() override { return search_->PrepareNextPass(); }
+  absl::Status TakeLaterPasses(TakePass take_pass) override {
+    while (search_->PrepareNextPass()) TENFOLD_RETURN_IF_ERROR(take_pass());
+    return absl::OkStatus();
+  }
 
   void Add(Batch& batch, Buffers& buffers) override {
     search_->Add(batch, [&](int64_t group) { return number_of_(batch.Place(group)); }, buffers.log);
@@ -382,7 +381,12 @@ std::shared_ptr<Passes> MakeQuantilePasses(const Plan& plan, const PassLimits& l
 
 }  // namespace
 
-Recipe QuantileRecipe(const Plan& plan, const OutputPlan& /*output*/) {
+Recipe QuantileRecipe(const Plan& plan, const OutputPlan& output) {
+  const auto sorts = [](const OutputPlan& other) {
+    return HasTrait(other.op, kWholeGroups) && FamilyOf(other.op) != OpFamily::kQuantile;
+  };
+  if (plan.weights || std::ranges::any_of(plan.outputs, sorts))
+    return SortedGroupsRecipe(plan, output);
   const DType dtype = WorkingDType(plan.dtype);
   StateSpec spec = {.make = MakeState<QuantileFeed>,
                     .dtype = dtype,

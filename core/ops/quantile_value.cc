@@ -5,10 +5,9 @@
 namespace tenfold::ops {
 namespace {
 
-Real RealOf(const Scalar& value) {
-  if (const auto* integer = std::get_if<int64_t>(&value)) return Real::OfInteger(*integer);
-  if (const auto* integer = std::get_if<uint64_t>(&value)) return Real::OfInteger(*integer);
-  return Real::OfDouble(ToDouble(value));
+// Hyndman and Fan's position, by NumPy's steps so that each rounds as it does there.
+double PlottingPosition(double q, double n, double alpha, double beta) {
+  return n * q + (alpha + q * (1 - alpha - beta)) - 1;
 }
 
 // The value as Writer::Put wants it for a float dtype, or NaN if a few doubles cannot give that.
@@ -37,9 +36,18 @@ std::vector<Quantile> QuantilesOf(const Plan& plan) {
   return quantiles;
 }
 
+absl::InlinedVector<Quantile, 8> QuantilesOf(const Plan& plan, Op op) {
+  if (op == Op::kMedian) return {{0.5, QuantileMethod::kLinear}};
+  absl::InlinedVector<Quantile, 8> quantiles;
+  for (const double q : plan.quantiles->q) quantiles.push_back({q, plan.quantiles->method});
+  return quantiles;
+}
+
 QuantilePosition PositionOf(Quantile quantile, int64_t size) {
+  const double q = quantile.q;
+  const auto n = static_cast<double>(size);
   const auto last = static_cast<double>(size - 1);
-  double position = quantile.q * last;
+  double position = q * last;
   switch (quantile.method) {
     case QuantileMethod::kLinear:
       break;
@@ -56,9 +64,31 @@ QuantilePosition PositionOf(Quantile quantile, int64_t size) {
       position = (std::floor(position) + std::ceil(position)) / 2;
       break;
     case QuantileMethod::kInvertedCdf:
-      position = std::max(std::ceil(quantile.q * static_cast<double>(size)) - 1, 0.0);
+      position = std::ceil(q * n) - 1;
+      break;
+    case QuantileMethod::kAveragedInvertedCdf:
+      position = (std::ceil(q * n) - 1 + std::floor(q * n)) / 2;
+      break;
+    case QuantileMethod::kClosestObservation:
+      position = std::nearbyint(q * n) - 1;
+      break;
+    case QuantileMethod::kInterpolatedInvertedCdf:
+      position = PlottingPosition(q, n, 0, 1);
+      break;
+    case QuantileMethod::kHazen:
+      position = PlottingPosition(q, n, 0.5, 0.5);
+      break;
+    case QuantileMethod::kWeibull:
+      position = PlottingPosition(q, n, 0, 0);
+      break;
+    case QuantileMethod::kMedianUnbiased:
+      position = PlottingPosition(q, n, 1.0 / 3, 1.0 / 3);
+      break;
+    case QuantileMethod::kNormalUnbiased:
+      position = PlottingPosition(q, n, 0.375, 0.375);
       break;
   }
+  if (position <= 0) return {0, 0};
   if (position >= last) return {size - 1, 0};
   const auto rank = static_cast<int64_t>(position);
   return {rank, position - static_cast<double>(rank)};
@@ -75,17 +105,20 @@ Ranks RanksOf(std::span<const Quantile> quantiles, int64_t size) {
   return ranks;
 }
 
-void PutBetween(const Scalar& low, const Scalar& high, double fraction, int64_t group,
-                Writer& out) {
+Answer ValueBetween(const simd::KeyOrder& order, int64_t low_key, int64_t high_key, double fraction,
+                    DType dtype) {
+  const Scalar low = order.ValueOf(low_key);
+  if (fraction == 0 || low_key == high_key) return AnswerOf(low);
+  const Scalar high = order.ValueOf(high_key);
   const double from = ToDouble(low);
   const double to = ToDouble(high);
-  if (std::isinf(from) || std::isinf(to)) return out.Put(group, from + to);
+  if (std::isinf(from) || std::isinf(to)) return from + to;
   const bool are_exact = std::holds_alternative<double>(low) || std::max(-from, to) < 0x1p53;
-  if (are_exact && !IsInteger(out.dtype())) {
-    const double value = QuicklyBetween(from, to, fraction, out.is_wide());
-    if (!std::isnan(value)) return out.Put(group, value);
+  if (are_exact && !IsInteger(dtype)) {
+    const double value = QuicklyBetween(from, to, fraction, RealPartOf(dtype) == DType::kFloat64);
+    if (!std::isnan(value)) return value;
   }
-  out.Put(group, RealOf(low) + Real::OfDouble(fraction) * (RealOf(high) - RealOf(low)));
+  return AnswerOf(RealOf(low) + Real::OfDouble(fraction) * (RealOf(high) - RealOf(low)), dtype);
 }
 
 }  // namespace tenfold::ops

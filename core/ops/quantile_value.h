@@ -5,9 +5,14 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "tenfold/core/aggregate/writer.h"
+#include "tenfold/core/ops/answer.h"
+#include "tenfold/core/simd/keys.h"
 
 namespace tenfold::ops {
+
+// The longest group that is ordered within one tile. Such a row of 8-byte keys, and the copy that
+// selection makes, take 256 KiB of the cache.
+inline constexpr int64_t kLongestWholeGroup = 16384;
 
 struct Quantile {
   double q;
@@ -16,6 +21,9 @@ struct Quantile {
 
 // The plan's median, if it has one, and then its quantiles.
 std::vector<Quantile> QuantilesOf(const Plan& plan);
+
+// Those of one of its outputs, in the order of that output's values.
+absl::InlinedVector<Quantile, 8> QuantilesOf(const Plan& plan, Op op);
 
 // `fraction` of the way from the element of rank `rank` to the next.
 struct QuantilePosition {
@@ -32,7 +40,8 @@ QuantilePosition PositionOf(Quantile quantile, int64_t size);
 using Ranks = absl::InlinedVector<int64_t, 8>;
 Ranks RanksOf(std::span<const Quantile> quantiles, int64_t size);
 
-// Stores low + fraction * (high - low), rounded once. They are different elements, in order.
-void PutBetween(const Scalar& low, const Scalar& high, double fraction, int64_t group, Writer& out);
+// low + fraction * (high - low), of the elements with those keys, for a result of this dtype.
+Answer ValueBetween(const simd::KeyOrder& order, int64_t low_key, int64_t high_key, double fraction,
+                    DType dtype);
 
 }  // namespace tenfold::ops

@@ -32,6 +32,12 @@ OpFamily FamilyOf(Op op) { return RowOf(op).family; }
 
 bool HasTrait(Op op, OpTrait trait) { return (RowOf(op).traits & trait) != 0; }
 
+bool NeedsIndices(Op op) {
+  const OpFamily family = FamilyOf(op);
+  return family == OpFamily::kIndex || family == OpFamily::kExtremeWithIndex ||
+         family == OpFamily::kTop || HasTrait(op, kOrdered);
+}
+
 std::string_view NameOf(Op op) { return op == Op::kNone ? "none" : RowOf(op).name; }
 
 std::optional<Op> OpNamed(std::string_view name) {

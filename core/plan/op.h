@@ -21,7 +21,7 @@ enum class OpFamily : uint8_t {
   kTotal,             // sum, prod, dot
   kMean,              // mean
   kMagnitudeTotal,    // l1, sum_square
-  kSpread,            // var, std, l2, corr
+  kSpread,            // var, std, l2, corr, skew, mad
   kLogarithm,         // log_sum, logsumexp
   kExtreme,           // min, max
   kIndex,             // argmin, argmax
@@ -31,6 +31,9 @@ enum class OpFamily : uint8_t {
   kQuantile,          // median, quantile
   kHistogram,         // histogram
   kTop,               // topk
+  kEnd,               // first, last
+  kMode,              // mode
+  kRun,               // longest_run, count_runs
 };
 
 // An op that neither uses nor ignores weights refuses them.
@@ -41,11 +44,15 @@ enum OpTrait : uint8_t {
   kRealOnly = 8,
   kInexact = 16,         // For float input its bits depend on the order of operations.
   kAtLeastFloat32 = 32,  // What matters is how far it is from 1, which 16 bits cannot tell.
+  kOrdered = 64,         // Its value depends on the order of a group's elements.
+  kWholeGroups = 128,    // No state of bounded size can stand for a part of a group.
 };
 
 std::span<const Op> AllOps();
 OpFamily FamilyOf(Op op);
 bool HasTrait(Op op, OpTrait trait);
+// Whether the op must be told where each element lies in its group.
+bool NeedsIndices(Op op);
 std::string_view NameOf(Op op);  // "sum", "max_with_index"
 std::optional<Op> OpNamed(std::string_view name);
 

@@ -23,10 +23,15 @@ absl::Status CheckHowMany(int64_t count, int64_t most, const char* field) {
   return InvalidField(field, absl::StrFormat("%d are asked for; give 1 to %d", count, most));
 }
 
-absl::Status CheckQuantiles(const Quantiles& quantiles) {
+absl::Status CheckQuantiles(const Quantiles& quantiles, const Plan& plan) {
   TENFOLD_RETURN_IF_ERROR(CheckHowMany(std::ssize(quantiles.q), kMaxQuantiles, "spec.quantiles.q"));
-  if (quantiles.method > QuantileMethod::kInvertedCdf) {
+  if (quantiles.method > QuantileMethod::kNormalUnbiased) {
     return InvalidField("spec.quantiles.method", "it is unknown");
+  }
+  if (plan.weights && quantiles.method != QuantileMethod::kLinear &&
+      quantiles.method != QuantileMethod::kInvertedCdf) {
+    return InvalidField("spec.quantiles.method",
+                        "it has no weighted form; with weights give linear or inverted_cdf");
   }
   for (size_t index = 0; index < quantiles.q.size(); ++index) {
     if (quantiles.q[index] >= 0 && quantiles.q[index] <= 1) continue;
@@ -136,7 +141,7 @@ absl::Status PlanOrderStatistics(const ReduceSpec& spec, Plan& plan) {
       CheckPresence(spec, Op::kQuantile, spec.quantiles.has_value(), "spec.quantiles"));
   TENFOLD_RETURN_IF_ERROR(CheckPresence(spec, Op::kHistogram, spec.bins.has_value(), "spec.bins"));
   TENFOLD_RETURN_IF_ERROR(CheckPresence(spec, Op::kTopk, spec.top.has_value(), "spec.top"));
-  if (spec.quantiles) TENFOLD_RETURN_IF_ERROR(CheckQuantiles(*spec.quantiles));
+  if (spec.quantiles) TENFOLD_RETURN_IF_ERROR(CheckQuantiles(*spec.quantiles, plan));
   if (spec.bins) TENFOLD_RETURN_IF_ERROR(CheckBins(*spec.bins));
   if (spec.top) TENFOLD_RETURN_IF_ERROR(CheckTop(*spec.top, plan));
   plan.quantiles = spec.quantiles;

@@ -22,6 +22,15 @@ absl::Status UnknownDType(DType dtype, std::string_view field) {
                                              static_cast<int>(dtype), kDTypes.size()));
 }
 
+// Whether the op is a quantile whose value is always one of the elements.
+bool PicksAnElement(Op op, const Plan& plan) {
+  if (op != Op::kQuantile) return false;
+  using enum QuantileMethod;
+  const QuantileMethod method = plan.quantiles->method;
+  return method == kLower || method == kHigher || method == kNearest || method == kInvertedCdf ||
+         method == kClosestObservation;
+}
+
 // The dtype that the op's rule starts from: the input's, promoted with what else the op reads.
 DType PromotedDType(Op op, const Plan& plan) {
   if (FamilyOf(op) == OpFamily::kHistogram) return plan.weights.value_or(DType::kInt64);
@@ -29,11 +38,6 @@ DType PromotedDType(Op op, const Plan& plan) {
   if (HasTrait(op, kPair)) dtype = Promote(dtype, *plan.second);
   if (plan.weights && HasTrait(op, kWeighted)) dtype = Promote(dtype, *plan.weights);
   return HasTrait(op, kAtLeastFloat32) && IsFloat(dtype) ? Promote(dtype, DType::kFloat32) : dtype;
-}
-
-bool Interpolates(Op op, const Plan& plan) {
-  return op == Op::kMedian || plan.quantiles->method == QuantileMethod::kLinear ||
-         plan.quantiles->method == QuantileMethod::kMidpoint;
 }
 
 DType NaturalDType(Op op, const Plan& plan) {
@@ -51,15 +55,19 @@ DType NaturalDType(Op op, const Plan& plan) {
     case OpFamily::kLogarithm:
       return IsInteger(input) ? DType::kFloat64 : RealPartOf(input);
     case OpFamily::kQuantile:
-      return IsInteger(input) && Interpolates(op, plan) ? DType::kFloat64 : input;
+      if (PicksAnElement(op, plan)) return plan.dtype;
+      return IsInteger(input) ? DType::kFloat64 : input;
     case OpFamily::kExtreme:
     case OpFamily::kExtremeWithIndex:
     case OpFamily::kTop:
+    case OpFamily::kEnd:
+    case OpFamily::kMode:
       return input;
     case OpFamily::kLogical:
       return DType::kBool;
     case OpFamily::kIndex:
     case OpFamily::kCount:
+    case OpFamily::kRun:
       break;
   }
   return DType::kInt64;
@@ -220,6 +228,30 @@ absl::Status PlanInitial(const Scalar& initial, Plan& plan) {
   return absl::OkStatus();
 }
 
+absl::Status PlanRuns(const ReduceSpec& spec, Plan& plan) {
+  int long_axes = 0;
+  for (size_t axis = 0; axis < plan.shape.size(); ++axis) {
+    long_axes += plan.reduced[axis] && plan.shape[axis] != 1 ? 1 : 0;
+  }
+  for (const Op op : spec.ops) {
+    if (FamilyOf(op) != OpFamily::kRun || long_axes <= 1) continue;
+    return InvalidField("spec.axes",
+                        absl::StrFormat("%d axes are reduced, and %s follows runs along one; name "
+                                        "that axis, or reshape the input",
+                                        long_axes, NameOf(op)));
+  }
+  if (!spec.min_length) return absl::OkStatus();
+  if (std::ranges::count(spec.ops, Op::kCountRuns) == 0) {
+    return InvalidField("spec.min_length", "it would be unused; only count_runs takes it");
+  }
+  if (*spec.min_length < 1) {
+    return InvalidField("spec.min_length",
+                        absl::StrFormat("%d is out of range; give 1 or more", *spec.min_length));
+  }
+  plan.min_length = *spec.min_length;
+  return absl::OkStatus();
+}
+
 // Refuses a plan that could ask an op for the value of an empty group when it has none.
 absl::Status CheckEmptyGroups(const Plan& plan) {
   for (size_t index = 0; index < plan.outputs.size(); ++index) {
@@ -227,7 +259,7 @@ absl::Status CheckEmptyGroups(const Plan& plan) {
     const OpFamily family = FamilyOf(op);
     const bool lacks_initial = family == OpFamily::kExtreme && !plan.initial;
     const bool picks = family == OpFamily::kIndex || family == OpFamily::kExtremeWithIndex ||
-                       family == OpFamily::kQuantile;
+                       family == OpFamily::kEnd || HasTrait(op, kWholeGroups);
     if (!lacks_initial && !picks) continue;
     if (plan.missing && plan.missing->min_count == 0) {
       return InvalidField(
@@ -272,7 +304,8 @@ absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& s
     TENFOLD_RETURN_IF_ERROR(CheckOp(spec, index, plan));
   }
   if (plan.second && std::ranges::none_of(spec.ops, [](Op op) { return HasTrait(op, kPair); })) {
-    return InvalidField("second", "it would be unused; only dot, cov, corr and cosine take one");
+    return InvalidField("second",
+                        "it would be unused; only dot, cov, corr, cosine and slope take one");
   }
   TENFOLD_RETURN_IF_ERROR(PlanAxes(spec, plan));
   if (spec.missing || plan.labels) {
@@ -284,6 +317,7 @@ absl::StatusOr<Plan> MakePlan(const ReduceSpec& spec, DType dtype, const Dims& s
     plan.missing->nan |= has_floats && spec.missing && spec.missing->nan;
   }
   TENFOLD_RETURN_IF_ERROR(PlanOrderStatistics(spec, plan));
+  TENFOLD_RETURN_IF_ERROR(PlanRuns(spec, plan));
   for (const Op op : spec.ops) {
     TENFOLD_ASSIGN_OR_RETURN(const OutputPlan output, PlanOutput(spec, op, plan));
     TENFOLD_RETURN_IF_ERROR(CheckShape(ShapeOf(plan, output), "spec.ops"));
@@ -346,6 +380,7 @@ ReduceSpec SpecOf(const Plan& plan) {
       spec.axes->push_back(axis - plan.batch_rank);
     }
   }
+  if (plan.min_length != 1) spec.min_length = plan.min_length;
   if (plan.initial) spec.initial = LoadScalar(plan.dtype, plan.initial->data());
   if (plan.missing) spec.missing = SpecOf(*plan.missing, plan.dtype);
   return spec;

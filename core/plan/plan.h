@@ -60,6 +60,7 @@ struct Plan {
   std::optional<Quantiles> quantiles;
   std::optional<Bins> bins;
   std::optional<Top> top;
+  int64_t min_length = 1;
 
   bool operator==(const Plan&) const = default;
 };

@@ -24,7 +24,22 @@ struct MissingSpec {
   int64_t min_count = 1;
 };
 
-enum class QuantileMethod : uint8_t { kLinear, kLower, kHigher, kNearest, kMidpoint, kInvertedCdf };
+// NumPy's. The numbers are those of the wire, less one.
+enum class QuantileMethod : uint8_t {
+  kLinear,
+  kLower,
+  kHigher,
+  kNearest,
+  kMidpoint,
+  kInvertedCdf,
+  kAveragedInvertedCdf,
+  kClosestObservation,
+  kInterpolatedInvertedCdf,
+  kHazen,
+  kWeibull,
+  kMedianUnbiased,
+  kNormalUnbiased,
+};
 
 struct Quantiles {
   std::vector<double> q;
@@ -72,6 +87,7 @@ struct ReduceSpec {
   std::optional<Quantiles> quantiles;
   std::optional<Bins> bins;
   std::optional<Top> top;
+  std::optional<int64_t> min_length;  // The shortest run that count_runs counts. Absent: 1.
 };
 
 // The dtypes of the operands that a reduction has beside its input.

@@ -7,6 +7,9 @@
 namespace tenfold {
 namespace {
 
+// Whether a NaT anywhere in a group changes the op's result.
+bool SpreadsNotATime(Op op) { return op != Op::kCount && FamilyOf(op) != OpFamily::kEnd; }
+
 bool GivesPositions(Op op) {
   return FamilyOf(op) == OpFamily::kIndex || FamilyOf(op) == OpFamily::kExtremeWithIndex;
 }
@@ -17,9 +20,10 @@ absl::Status CheckTimeOps(const ReduceSpec& spec, const std::string& type) {
     if (TimeReduction::GivesTimes(op) || GivesPositions(op) || op == Op::kCount) continue;
     return InvalidField(
         absl::StrFormat("spec.ops[%d]", index),
-        absl::StrFormat("%s does not take %s; times have min, max, their indices, mean, median, "
-                        "quantile and count, and astype int64 gives their counts",
-                        NameOf(op), type));
+        absl::StrFormat(
+            "%s does not take %s; times have min, max, their indices, mean, median, "
+            "quantile, mode, first, last and count, and astype int64 gives their counts",
+            NameOf(op), type));
   }
   if (spec.dtype) return InvalidField("spec.dtype", "the results of " + type + " keep that type");
   if (spec.initial) return InvalidField("spec.initial", "it is a number, and the input is " + type);
@@ -31,7 +35,8 @@ absl::Status CheckTimeOps(const ReduceSpec& spec, const std::string& type) {
 bool TimeReduction::GivesTimes(Op op) {
   const OpFamily family = FamilyOf(op);
   return family == OpFamily::kExtreme || family == OpFamily::kExtremeWithIndex ||
-         family == OpFamily::kMean || family == OpFamily::kQuantile;
+         family == OpFamily::kMean || family == OpFamily::kQuantile || family == OpFamily::kEnd ||
+         family == OpFamily::kMode;
 }
 
 absl::StatusOr<TimeReduction> TimeReduction::Rewrite(ReduceSpec& spec, const LogicalType& type,
@@ -47,7 +52,7 @@ absl::StatusOr<TimeReduction> TimeReduction::Rewrite(ReduceSpec& spec, const Log
   } else if (ElementCount(shape) == 0) {
     // The mean of nothing is NaT, which no integer dtype has but as a missing result.
     if (!spec.missing && spec.ops == std::vector{Op::kMean}) spec.missing.emplace();
-  } else if (!spec.ops.empty() && spec.ops != std::vector{Op::kCount}) {
+  } else if (std::ranges::any_of(spec.ops, SpreadsNotATime)) {
     const Op minimum = std::ranges::any_of(spec.ops, GivesPositions) ? Op::kMinWithIndex : Op::kMin;
     times.minimum_ = std::ranges::find(spec.ops, minimum) - spec.ops.begin();
     if (times.minimum_ == spec.ops.size()) spec.ops.push_back(minimum);
@@ -70,7 +75,8 @@ void TimeReduction::Finish(Result& result) const {
     for (int64_t at = 0; groups > 0 && at < output.values.size(); ++at) {
       const int64_t group = at % groups;
       const bool is_missing = result.missing && result.missing->values<bool>()[group];
-      if (GivesTimes(output.op) && (is_missing || holds_nat(group))) {
+      if (GivesTimes(output.op) &&
+          (is_missing || (SpreadsNotATime(output.op) && holds_nat(group)))) {
         output.values.mutable_values<int64_t>()[at] = kNotATime;
       }
       if (GivesPositions(output.op) && !is_missing && holds_nat(group)) {

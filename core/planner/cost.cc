@@ -180,8 +180,8 @@ std::shared_ptr<ops::Passes> PassesFor(const engine::Program& program,
   // An input in memory is cut into boxes for free, so a little memory serves. But no cut separates
   // labels, so those that do not fit cost more passes.
   const bool needs_room = is_slow || program.plan.labels.value_or(1) >= ops::kManyLabels;
-  return program.make_passes(program.plan,
-                             {needs_room ? bytes : std::min(bytes, context.block_bytes), is_slow});
+  return program.make_passes(
+      program.plan, {needs_room ? bytes : std::min(bytes, context.block_bytes), is_slow, bytes});
 }
 
 int64_t PassesBytes(const engine::Program& program, std::span<const graph::NodePtr> arrays,

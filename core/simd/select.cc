@@ -1,7 +1,9 @@
 #include "tenfold/core/simd/select.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <limits>
 #include <random>
 
@@ -85,6 +87,12 @@ struct Kernels {
     return {less, more};
   }
 
+  static HWY_INLINE Key PivotOf(const Key* keys, int64_t size, Dice& dice) {
+    const Key a = keys[dice.Below(size)];
+    const Key b = keys[dice.Below(size)];
+    return std::max(std::min(a, b), std::min(std::max(a, b), keys[dice.Below(size)]));
+  }
+
   // Counts the keys below each of a few, with no branch that depends on them.
   template <int64_t kVectors>
   static void SelectByCounting(const Key* keys, int64_t size, int64_t skipped,
@@ -136,9 +144,7 @@ struct Kernels {
         std::fill_n(found, ranks.size(), ranks.back() == skipped ? least : most);
         return;
       }
-      const Key a = keys[dice.Below(size)];
-      const Key b = keys[dice.Below(size)];
-      const Key pivot = std::max(std::min(a, b), std::min(std::max(a, b), keys[dice.Below(size)]));
+      const Key pivot = PivotOf(keys, size, dice);
       const auto [less, more] = Partition(keys, size, pivot, scratch);
       size_t done = 0;
       while (done < ranks.size() && ranks[done] < skipped + less) ++done;
@@ -154,6 +160,54 @@ struct Kernels {
   static void AtRanks(std::span<Key> keys, Key* scratch, std::span<const int64_t> ranks,
                       int64_t* found) {
     Select(keys.data(), std::ssize(keys), scratch, 0, ranks, found, Dice::OfThisThread());
+  }
+
+  // A key's place is the number of keys below it, and equal keys take the places after that one.
+  template <int64_t kVectors>
+  static void SortByCounting(const Key* keys, int64_t size, Key* out) {
+    std::array<Key, kVectors * kLanes> copy{};
+    std::copy_n(keys, size, copy.begin());
+    std::array<V, kVectors> held;
+    std::array<V, kVectors> below;
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) {
+      held[v] = hn::LoadU(d, &copy[v * kLanes]);
+      below[v] = hn::Zero(d);
+    }
+    for (int64_t i = 0; i < size; ++i) {
+      HWY_UNROLL(4)
+      for (int64_t v = 0; v < kVectors; ++v) {
+        below[v] = Tally(below[v], hn::Gt(held[v], hn::Set(d, copy[i])));
+      }
+    }
+    std::array<Key, kVectors * kLanes> places;
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(below[v], d, &places[v * kLanes]);
+    std::array<uint8_t, kVectors * kLanes> taken{};
+    for (int64_t i = 0; i < size; ++i) out[places[i] + taken[places[i]]++] = copy[i];
+  }
+
+  // Quicksort, which sets aside the keys that equal a pivot. `out` is `keys` or `spare`.
+  static void SortInto(Key* keys, Key* spare, Key* out, int64_t size, Dice& dice) {
+    while (size > 4 * kLanes) {
+      const Key pivot = PivotOf(keys, size, dice);
+      const auto [less, more] = Partition(keys, size, pivot, spare);
+      const int64_t done = size - more;
+      std::memmove(keys + done, keys, more * sizeof(Key));
+      std::fill(out + less, out + done, pivot);
+      SortInto(spare, keys, out, less, dice);
+      keys += done;
+      spare += done;
+      out += done;
+      size = more;
+    }
+    if (size <= kLanes) return SortByCounting<1>(keys, size, out);
+    if (size <= 2 * kLanes) return SortByCounting<2>(keys, size, out);
+    SortByCounting<4>(keys, size, out);
+  }
+
+  static void Sort(std::span<Key> keys, Key* scratch) {
+    SortInto(keys.data(), scratch, keys.data(), std::ssize(keys), Dice::OfThisThread());
   }
 
   // A vector's worth of columns.
@@ -287,7 +341,7 @@ struct Kernels {
     return count;
   }
 
-  static constexpr SelectKernels<Key> kTable = {Sift, AtRanks, InColumns, Maxima, Above};
+  static constexpr SelectKernels<Key> kTable = {Sift, AtRanks, InColumns, Maxima, Above, Sort};
 };
 
 const void* SelectTable(size_t key_size) {

@@ -1,4 +1,4 @@
-// Kernels that find keys by their rank. Key is int32_t or int64_t. Thread-safe.
+// Kernels that find keys by their rank, or sort them. Key is int32_t or int64_t. Thread-safe.
 #pragma once
 
 #include <span>
@@ -61,6 +61,9 @@ struct SelectKernels {
   // Writes the positions, in order, of the keys above `bound` and of the first `ties` that equal
   // it. Returns how many there are. `positions` has room for all.
   int64_t (*above)(std::span<const Key> keys, Key bound, int64_t ties, int32_t* positions);
+
+  // Sorts the keys, and overwrites as many at `scratch`.
+  void (*sort)(std::span<Key> keys, Key* scratch);
 };
 
 }  // namespace tenfold::simd

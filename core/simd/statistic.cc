@@ -61,9 +61,10 @@ HWY_NOINLINE void EstimateAs(const Estimation& estimation, std::span<const int64
   for (size_t i = 0; i < count; ++i) {
     values[i] = Dividend(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]});
   }
-  for (size_t i = 0; formula.divisor == Formula::Divisor::kNorms && i < count; ++i) {
-    divisors[i] = Root(
-        SquaredNorms(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]}));
+  for (size_t i = 0; formula.divides_by_sums() && i < count; ++i) {
+    const Number divisor =
+        DivisorOfSums(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]});
+    divisors[i] = formula.divides_by_root() ? Root(divisor) : divisor;
     divisors_mask = ~size_t{0};
   }
   for (size_t i = 0; divides && i < count; ++i) values[i] = values[i] / divisors[i & divisors_mask];

@@ -12,7 +12,7 @@ namespace tenfold::simd {
 
 // Sums over each group of 1, of the real and imaginary parts x and i of the input, of its second y,
 // and of their products. With weights, each term is multiplied by its weight.
-enum Sum : uint8_t { kOne, kX, kI, kY, kXX, kII, kYY, kXY, kSumCount };
+enum Sum : uint8_t { kOne, kX, kI, kY, kXX, kII, kYY, kXY, kXXX, kXXXX, kSumCount };
 
 // A statistic is a dividend, over a divisor if it has one, with perhaps a root. formula.inc has
 // them.
@@ -21,8 +21,14 @@ struct Formula {
     kNone,
     kWeight,   // Means.
     kFreedom,  // Variances.
-    kNorms,    // Correlations: the root of a product.
+    // Those from here on are made of the sums, and not of the weight alone.
+    kNorms,         // Correlations: the root of a product.
+    kSecondSpread,  // Slopes.
+    kSpreadPower,   // Skewness and kurtosis: the spread to the power 3/2, or 2.
   };
+
+  [[nodiscard]] bool divides_by_sums() const { return divisor >= Divisor::kNorms; }
+  [[nodiscard]] bool divides_by_root() const { return divisor == Divisor::kNorms || sum == kXXX; }
 
   Sum sum = kX;  // The dividend, or what that is made of if it is centred.
   Divisor divisor = Divisor::kNone;

@@ -42,7 +42,8 @@ class LabelledStrip {
     ops::Batch batch(strip_.format, tiles, indices, places, false, strip_.scratch.workspace);
     StateSet& spare = spare_ ? *spare_ : spare_.emplace(strip_.program, layout_.groups, growth_);
     spare.Update(batch, /*restart=*/true);
-    states_.Merge(spare, {0, layout_.At(label, groups.first), layout_.group_step(), groups.count});
+    states_.Merge(spare, {0, layout_.At(label, groups.first), layout_.group_step(), groups.count,
+                          /*follows=*/true});
   }
 
  private:

@@ -189,6 +189,10 @@ void LabelledUpdate::FlushTable() {
 
 void LabelledUpdate::AddRuns(const Tiles& tiles, const int32_t* labels,
                              const ops::Indices& indices) {
+  if (buckets_ && strip_.program.is_sequential) {  // Their elements come before these.
+    buckets_->Flush();
+    buckets_.reset();
+  }
   const int64_t depth = tiles.operands[0].depth();
   for (int64_t first = 0, end = 0; first < depth; first = end) {
     while (end < depth && labels[end] == labels[first]) ++end;

@@ -21,13 +21,15 @@ Program::Program(const Plan& plan, bool only_finishes)
       if (index == states.size()) states.push_back(spec);
       outputs.back().states.push_back(index);
       working_size = std::max(working_size, spec.working_size);
+      is_sequential |= spec.is_sequential;
       if (!plan.labels) whole_group_size = std::max(whole_group_size, spec.wants_whole_groups);
     }
-    needs_indices |= output.has_index || FamilyOf(output.op) == OpFamily::kIndex;
+    needs_indices |= NeedsIndices(output.op);
     // The logarithm is all that is inexact in log_sum.
     is_exact &= (!HasTrait(output.op, kInexact) || output.op == Op::kLogSum) &&
                 !(output.op == Op::kL1 && IsComplex(plan.dtype));
   }
+  is_exact &= !is_sequential;
   if (plan.missing || states.empty()) {
     states.push_back({.make = ops::MakeState<ops::Counts>, .dtype = DType::kInt64});
   }
@@ -61,9 +63,10 @@ void StateSet::Merge(const StateSet& other, ops::MergeRange range) {
   for (size_t i = 0; i < states_.size(); ++i) states_[i]->Merge(*other.states_[i], range);
 }
 
-void StateSet::Merge(const StateSet& other, int64_t first, const Walk& places, Range groups) {
+void StateSet::Merge(const StateSet& other, int64_t first, const Walk& places, Range groups,
+                     Range span) {
   places.ForEachRun(groups, [&](Range run, int64_t place) {
-    Merge(other, {first + run.first, place, places.step(), run.count});
+    Merge(other, {first + run.first, place, places.step(), run.count, /*follows=*/false, span});
   });
 }
 

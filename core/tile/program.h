@@ -32,8 +32,9 @@ struct Program {
   int64_t working_size;  // The widest element that a tile is staged in.
   bool only_finishes;
   bool needs_indices = false;
-  bool is_exact = true;          // No result depends on the order in which states are merged.
-  int64_t whole_group_size = 0;  // The most that a state wants in one tile.
+  bool is_sequential = false;  // As in StateSpec, of any state. It is then merged as if not exact.
+  bool is_exact = true;        // No result depends on the order in which states are merged.
+  int64_t whole_group_size = 0;            // The most that a state wants in one tile.
   ops::PassesMaker make_passes = nullptr;  // Set if any output is late.
   int64_t bytes_per_group = 0;
   ops::MostGrowth most_growth;
@@ -50,8 +51,9 @@ class StateSet {
 
   void Update(ops::Batch& batch, bool restart);
   void Merge(const StateSet& other, ops::MergeRange range);
-  // Group first + i of `other` goes to places.At(groups.first + i).
-  void Merge(const StateSet& other, int64_t first, const Walk& places, Range groups);
+  // Group first + i of `other` goes to places.At(groups.first + i). `span` is as in MergeRange.
+  void Merge(const StateSet& other, int64_t first, const Walk& places, Range groups,
+             Range span = {});
   void Clear(int64_t groups);
 
  private:

@@ -186,7 +186,7 @@ class Sweeper {
     TENFOLD_RETURN_IF_ERROR(ReduceTiles(strip, tiles, layout, states));
     std::optional<TaskStates> whole =
         parts_.Add(strip, part, parts, std::move(states), [&](TaskStates& left, TaskStates& right) {
-          left.set.Merge(right.set, {0, 0, 1, layout.size() * tiling_.fold});
+          left.set.Merge(right.set, {0, 0, 1, layout.size() * tiling_.fold, /*follows=*/true});
           if (right.growth->refused) left.growth->refused = true;
         });
     return whole ? Deliver(*whole, strip, layout) : absl::OkStatus();

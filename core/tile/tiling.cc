@@ -115,6 +115,7 @@ class TileShaper {
         has_steps_(load.has_steps),
         suits_whole_rows_(load.suits_whole_rows),
         is_labelled_(program.plan.labels.has_value()),
+        is_sequential_(program.is_sequential),
         streams_(reads_once_ && load.is_in_place && program.is_exact && !is_labelled_),
         keeps_whole_(program.plan.group_size <= program.whole_group_size),
         most_groups_(MostGroupsPerTile(program)),
@@ -129,7 +130,7 @@ class TileShaper {
         groups_ == 1 ||
         (positions_ > 1 && DistanceOf(lead_.positions.step()) < DistanceOf(lead_.groups.step()));
     const bool has_few_groups = std::min(groups_, most_groups_) < kLeastColumns;
-    const bool may_fold = !is_labelled_ && !keeps_whole_;
+    const bool may_fold = !is_labelled_ && !keeps_whole_ && !is_sequential_;
     if (positions_are_nearer && (positions_ * size_ >= kShortBytes || has_few_groups)) {
       return ShapeRows();
     }
@@ -237,6 +238,7 @@ class TileShaper {
   bool has_steps_;
   bool suits_whole_rows_;
   bool is_labelled_;
+  bool is_sequential_;
   bool streams_;      // Tiles are never copied, and their size changes no bit of a result.
   bool keeps_whole_;  // A state wants each group in one tile.
   int64_t most_groups_;

@@ -45,9 +45,9 @@ absl::StatusOr<StreamShape> DecodeShape(const Header& header) {
 // Whether the elements are read more than once. A partial state refuses such ops.
 bool ReadsAgain(const Reduction& reduction) {
   const ReduceSpec& spec = reduction.spec;
-  const auto is_quantile = [](Op op) { return FamilyOf(op) == OpFamily::kQuantile; };
+  const auto needs_groups = [](Op op) { return HasTrait(op, kWholeGroups); };
   const bool finds_range = spec.bins && spec.bins->edges.empty() && !spec.bins->range;
-  return !reduction.placement && (finds_range || std::ranges::any_of(spec.ops, is_quantile));
+  return !reduction.placement && (finds_range || std::ranges::any_of(spec.ops, needs_groups));
 }
 
 // A tensor that follows the header is reduced as it arrives or, if one pass will not do, kept until

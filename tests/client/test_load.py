@@ -138,10 +138,14 @@ def test_input_modes_and_connections(cli, front, mode, methods):
 def test_the_known_answers_of_statistics_agree_with_the_server(cli):
     flags = [
         f"--workload=op={ops} dtype={dtype} axis={axis}"
-        for ops in ("median,quantile,histogram,topk,abs_max", "dot,cov,corr,cosine")
+        for ops in (
+            "median,quantile,histogram,topk,abs_max,mode,mad",
+            "dot,cov,corr,cosine,slope,skew,kurtosis,first,last",
+        )
         for dtype in REAL_DTYPES.split()
         for axis in ("all", "0,2", "1")
     ]
+    flags.append("--workload=op=longest_run,count_runs dtype=bool axis=2")
     report = load(cli, "--shape", "5,4,67", "--rate", 1000, *flags)
     assert report["status"] == {"OK": report["calls"]}
     assert all(part["calls"] > 0 for part in report["workloads"])

@@ -63,9 +63,7 @@ void CheckOutcome(const v1::ReduceRequest& request, const proto::Outcome& outcom
     return;  // The oracle takes one input.
   }
   const ReduceSpec spec = proto::DecodeSpec(request.spec()).value();
-  const auto has_other_oracle = [](Op op) {
-    return op == Op::kAbsMax || FamilyOf(op) >= OpFamily::kQuantile;
-  };
+  const auto has_other_oracle = [](Op op) { return op >= Op::kMedian; };
   if (std::ranges::any_of(spec.ops, has_other_oracle)) return;
   const absl::StatusOr<TensorView> tensor =
       proto::DecodeTensor(request.tensor(), nullptr, "tensor");

@@ -148,6 +148,7 @@ TEST_P(Costs, OfEveryOp) {
     const std::string input =
         Of("values") + (HasTrait(op, kPair) ? "second {" + Of("values") + "}" : "");
     for (const char* axes : {"", " axes { values: 0 }", " axes { values: 1 }"}) {
+      if (FamilyOf(op) == OpFamily::kRun && *axes == '\0') continue;
       Check<v1::ReduceRequest>("Reduce", absl::StrCat(input, "spec {", spec, axes, "}"));
     }
   }

@@ -149,7 +149,7 @@ def test_bad_requests_fail_before_any_computing():
     with pytest.raises(np.exceptions.AxisError):
         reduce(darr, "sum", axis=2)
     with pytest.raises(ValueError, match="unknown op"):
-        reduce(darr, "mode")
+        reduce(darr, "average")
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         reduce(darr[darr > 0], "sum")
 
@@ -364,7 +364,7 @@ def test_with_every_server_down_the_error_is_raised(cluster):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"weights": np.ones(40)}, "median has no weighted form"),
+        ({"weights": -np.ones(40)}, "must be 0 or more"),
         ({"min_count": 0}, "0 allows empty groups"),
         ({"method": "lower"}, "only quantile takes it"),
     ],

@@ -47,8 +47,8 @@ def test_huge_work_is_refused_without_retries(remote):
 
 
 def test_mistakes_in_the_call(client):
-    with pytest.raises(ValueError, match="unknown op 'mode'; use one of sum, mean"):
-        client.reduce([1], "mode")
+    with pytest.raises(ValueError, match="unknown op 'average'; use one of sum, mean"):
+        client.reduce([1], "average")
     with pytest.raises(TypeError, match="keepdim"):
         client.sum([1], keepdim=True)
     with pytest.raises(TypeError, match="integer"):

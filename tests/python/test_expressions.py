@@ -125,7 +125,7 @@ def test_embedded_and_remote_agree_in_bits_and_in_errors(embedded, remote):
         }
         options = {name: value for name, value in extras.items() if rng.random() < 0.15}
         options.update(needs.get(op, {}), axis=rng.choice([None, 0, -1, (0, 2), (), 1, 1, 3]))
-        if op in ("dot", "cov", "corr", "cosine"):
+        if op in ("dot", "cov", "corr", "cosine", "slope"):
             options["other"] = x[::-1]
         here, there = outcome(embedded, x, op, options), outcome(remote, x, op, options)
         assert here == there, (seed, op, dtype, options)

@@ -36,6 +36,14 @@ ON_1_8_8_3 = {
     "abs_max": 8,
     "rms": math.sqrt(34.5),
     "median": 5.5,
+    "first": 1,
+    "last": 3,
+    "mode": 8,
+    "skew": -4.5 / 9.5**1.5,
+    "kurtosis": 108.5 / 9.5**2 - 3,
+    "mad": 2.5,
+    "longest_run": 4,
+    "count_runs": 1,
 }
 
 

@@ -8,7 +8,9 @@ import torch
 import tenfold
 from tenfold._proto import OPS
 
-WITHOUT_DERIVATIVES = {"median", "quantile", "topk", "dot", "cov", "corr", "cosine"}
+WITHOUT_DERIVATIVES = {"median", "quantile", "topk", "dot", "cov", "corr", "cosine", "slope"}
+WITHOUT_DERIVATIVES |= {"first", "last", "mode", "skew", "kurtosis", "mad"}
+WITHOUT_DERIVATIVES |= {"longest_run", "count_runs"}
 CONSTANT = {"argmin", "argmax", "any", "all", "count", "histogram"}
 SMOOTH = sorted(OPS.numbers.keys() - WITHOUT_DERIVATIVES - CONSTANT)
 

@@ -162,9 +162,9 @@ def test_groups_with_other_dims_and_of_datasets(ds):
 
 
 def test_every_op_has_the_values_of_the_plain_call(ds):
-    arguments = {"quantile": [0.3], "histogram": [4, (-2, 2)], "topk": [2]}
+    arguments = {"quantile": [0.3], "histogram": [4, (-2, 2)], "topk": [2], "count_runs": [2]}
     for op in OPS.numbers:
-        is_pair = op in ("dot", "cov", "corr", "cosine")
+        is_pair = op in ("dot", "cov", "corr", "cosine", "slope")
         ours = getattr(ds.u.tenfold, op)(*[ds.n] * is_pair, *arguments.get(op, []), "time")
         plain = getattr(tenfold, op)(DS.u, *[DS.n] * is_pair, *arguments.get(op, []), "time")
         for a, b in zip(ours, plain, strict=True) if isinstance(ours, tuple) else [(ours, plain)]:

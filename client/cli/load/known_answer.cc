@@ -1,6 +1,7 @@
 #include "client/cli/load/known_answer.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -126,8 +127,11 @@ struct Group {
   Wide exponentials = 0;  // Of the elements less the greatest.
   Wide second_sum = 0;
   Wide second_squares = 0;
-  Wide products = 0;  // Of the first and the second.
+  Wide products = 0;              // Of the first and the second.
+  std::array<Wide, 3> central{};  // The second, third and fourth central moments.
   int64_t nonzero = 0;
+  std::complex<double> first;
+  std::complex<double> last;
   std::complex<double> least;
   std::complex<double> greatest;
   int64_t least_at = 0;
@@ -142,7 +146,8 @@ Group Summarize(const Plan& plan, const Generator& generate, const Stretch& stre
   const bool wants_product = Has(plan, Op::kProd);
   Group group{
       .size = stretch.end - stretch.first, .least_at = stretch.first, .greatest_at = stretch.first};
-  group.least = group.greatest = generate(index, stretch.first);
+  group.first = group.least = group.greatest = generate(index, stretch.first);
+  group.last = generate(index, stretch.end - 1);
   for (int64_t position = stretch.first; position < stretch.end; ++position) {
     const double weight = WeightAt(plan, position);
     const std::complex<double> value = generate(index, position);
@@ -167,6 +172,14 @@ Group Summarize(const Plan& plan, const Generator& generate, const Stretch& stre
   if (Has(plan, Op::kLogsumexp)) {
     for (int64_t position = stretch.first; position < stretch.end; ++position) {
       group.exponentials += std::exp(generate(index, position).real() - group.greatest.real());
+    }
+  }
+  if (Has(plan, Op::kSkew) || Has(plan, Op::kKurtosis)) {
+    for (int64_t position = stretch.first; position < stretch.end; ++position) {
+      // Scaled by the count, which keeps it exact and changes neither ratio.
+      const Wide deviation = group.count * generate(index, position).real() - group.sum.real();
+      Wide power = deviation / group.count;
+      for (Wide& moment : group.central) moment += power *= deviation;
     }
   }
   return group;
@@ -211,6 +224,11 @@ WideComplex ValueOf(Op op, const Group& group) {
     case Op::kCov: return joint_spread / (group.count * group.count);
     case Op::kCorr: return Correlation(joint_spread, spread, second_spread);
     case Op::kCosine: return Correlation(group.products, group.squares, group.second_squares);
+    case Op::kSlope: return joint_spread / second_spread;
+    case Op::kSkew: return group.central[1] / std::pow(group.central[0], Wide{1.5});
+    case Op::kKurtosis: return group.central[2] / (group.central[0] * group.central[0]) - 3;
+    case Op::kFirst: return group.first;
+    case Op::kLast: return group.last;
     default: break;
   }
   // clang-format on
@@ -218,9 +236,10 @@ WideComplex ValueOf(Op op, const Group& group) {
 }
 
 bool IsBounded(const OutputPlan& output, DType input) {
-  constexpr std::array kBounded = {Op::kVar,  Op::kStd,    Op::kL2,        Op::kSumSquare,
-                                   Op::kProd, Op::kLogSum, Op::kLogsumexp, Op::kRms,
-                                   Op::kDot,  Op::kCov,    Op::kCorr,      Op::kCosine};
+  constexpr std::array kBounded = {Op::kVar,   Op::kStd,    Op::kL2,        Op::kSumSquare,
+                                   Op::kProd,  Op::kLogSum, Op::kLogsumexp, Op::kRms,
+                                   Op::kDot,   Op::kCov,    Op::kCorr,      Op::kCosine,
+                                   Op::kSlope, Op::kSkew,   Op::kKurtosis};
   if (output.op == Op::kL1) return IsComplex(input);
   return !IsInteger(output.dtype) && std::ranges::find(kBounded, output.op) != kBounded.end();
 }
@@ -228,7 +247,9 @@ bool IsBounded(const OutputPlan& output, DType input) {
 double Tolerance(const OutputPlan& output, const Group& group, double magnitude) {
   const DType dtype = RealPartOf(output.dtype);
   const bool is_log = output.op == Op::kLogSum || output.op == Op::kLogsumexp;
-  if (is_log) magnitude = std::max(magnitude, 1.0);
+  // The moments that are summed here for a skew or a kurtosis may nearly cancel.
+  const bool is_shape = output.op == Op::kSkew || output.op == Op::kKurtosis;
+  if (is_log || is_shape) magnitude = std::max(magnitude, 1.0);
   if (output.op == Op::kLogsumexp) magnitude = std::max(magnitude, std::abs(group.greatest));
   if (!std::isfinite(magnitude)) return 0;
   // No other float dtype's subnormals are within reach of this data.

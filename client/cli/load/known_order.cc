@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "client/cli/number_text.h"
@@ -26,6 +27,36 @@ void SetQuantiles(const Plan& plan, int64_t group, std::span<const double> eleme
     SetReal(output.values, i * plan.group_count + group,
             below + (position - std::floor(position)) * (above - below));
   }
+}
+
+double MedianOf(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double MadOf(std::vector<double> values) {
+  const double median = MedianOf(values);
+  for (double& value : values) value = std::abs(value - median);
+  return MedianOf(std::move(values));
+}
+
+double ModeOf(std::span<const double> elements) {
+  std::map<double, int64_t> counts;
+  for (const double element : elements) ++counts[element];
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+double RunsOf(Op op, std::span<const double> elements) {
+  double run = 0;
+  double longest = 0;
+  double count = 0;
+  for (const double element : elements) {
+    run = element != 0 ? run + 1 : 0;
+    longest = std::max(longest, run);
+    count += run == 1 ? 1 : 0;
+  }
+  return op == Op::kLongestRun ? longest : count;
 }
 
 void SetHistogram(const Plan& plan, int64_t group, int64_t first, std::span<const double> elements,
@@ -61,7 +92,8 @@ void SetTop(const Plan& plan, int64_t group, int64_t first, std::span<const doub
 }  // namespace
 
 bool IsOrderStatistic(Op op) {
-  return op == Op::kMedian || op == Op::kQuantile || op == Op::kHistogram || op == Op::kTopk;
+  return HasTrait(op, kWholeGroups) || FamilyOf(op) == OpFamily::kRun || op == Op::kHistogram ||
+         op == Op::kTopk;
 }
 
 void ChooseOrderParameters(ReduceSpec& spec) {
@@ -81,6 +113,12 @@ void SetOrderStatistic(const Plan& plan, int64_t group, int64_t first,
     SetHistogram(plan, group, first, elements, output);
   } else if (output.op == Op::kTopk) {
     SetTop(plan, group, first, elements, output);
+  } else if (output.op == Op::kMode) {
+    SetReal(output.values, group, ModeOf(elements));
+  } else if (output.op == Op::kMad) {
+    SetReal(output.values, group, MadOf({elements.begin(), elements.end()}));
+  } else if (FamilyOf(output.op) == OpFamily::kRun) {
+    SetReal(output.values, group, RunsOf(output.op, elements));
   } else {
     SetQuantiles(plan, group, elements, output);
   }

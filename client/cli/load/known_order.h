@@ -1,4 +1,4 @@
-// The known answers of quantiles, histograms and top values, by sorting and counting. Thread-safe.
+// The known answers of the ops that depend on order, by sorting and counting. Thread-safe.
 #pragma once
 
 #include <span>

@@ -27,6 +27,10 @@ absl::StatusOr<Plan> PlanOf(const Workload& workload, const ReduceSpec& spec) {
   if (plan.labels && plan.group_size / *plan.labels < (plan.top ? plan.top->k : 1)) {
     return InvalidField("groups", "the reduced axes have too few elements for so many labels");
   }
+  const auto is_quantile = [](Op op) { return FamilyOf(op) == OpFamily::kQuantile; };
+  if (plan.weights && std::ranges::any_of(spec.ops, is_quantile)) {
+    return InvalidField("weights", "there is no known answer for a weighted quantile");
+  }
   const int64_t most = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
   const int64_t count = ElementCount(workload.shape);
   // Sorting a group takes two copies of it, of eight bytes an element.

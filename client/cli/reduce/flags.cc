@@ -91,6 +91,8 @@ void AddSpecFlags(Command& command, ReduceFlags& flags) {
   command.AddSwitch("--last", "Make index ops pick the last extreme", spec.last);
   command.Add("--ddof", "NUMBER", "Make var, std and cov divide by the count less this",
               Into(spec.ddof, ParseReal));
+  command.Add("--min-length", "N", "The shortest run that count_runs counts (1)",
+              Into(spec.min_length, ParseInteger));
   command.Add("--batch-rank", "N", "Make the first N axes batch axes",
               Into(spec.batch_rank, ParseInteger));
   const auto add_batch_axes = [&](const std::string& text) {
@@ -121,7 +123,10 @@ void AddOrderFlags(Command& command, ReduceFlags& flags) {
               IntoPart(spec.quantiles, &Quantiles::q, ParseReals));
   // In the order of QuantileMethod.
   AddChoice(command, "--method", "The rule between elements",
-            {"linear", "lower", "higher", "nearest", "midpoint", "inverted_cdf"}, flags.method);
+            {"linear", "lower", "higher", "nearest", "midpoint", "inverted_cdf",
+             "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf", "hazen",
+             "weibull", "median_unbiased", "normal_unbiased"},
+            flags.method);
   command.Add("--bins", "N|EDGES", "How many equal bins (10), or their edges: 0,1,10",
               [&](const std::string& text) {
                 return text.find(',') == std::string::npos

@@ -23,6 +23,7 @@ _ROWS = re.findall(r'^TENFOLD_OP\(\w+,\s*"(\w+)",\s*k(\w+),([^,]*),', _table(), 
 FAMILIES: dict[str, str] = {op: family for op, family, _ in _ROWS}
 PAIRS = frozenset(op for op, _, traits in _ROWS if "kPair" in traits)
 WEIGHTED = frozenset(op for op, _, traits in _ROWS if "kWeighted" in traits)
+WHOLE_GROUPS = frozenset(op for op, _, traits in _ROWS if "kWholeGroups" in traits)
 AT_LEAST_FLOAT32 = frozenset(op for op, _, traits in _ROWS if "kAtLeastFloat32" in traits)
 
 

@@ -77,11 +77,19 @@ class OpMethods(abc.ABC):
     all = _plain("all", "Whether every element is nonzero.")
     count = _plain("count", "The number of elements that are not missing. It is never masked.")
     median = _plain("median", "The middle value, or the mean of the middle two.")
+    first = _plain("first", "The first element that is not missing.")
+    last = _plain("last", "The last element that is not missing.")
+    mode = _plain("mode", "The most common value, or the least of several.")
+    skew = _plain("skew", "The skewness, without a correction for bias, as SciPy has it.")
+    kurtosis = _plain("kurtosis", "The excess kurtosis, without a correction for bias.")
+    mad = _plain("mad", "The median absolute deviation from the median, unscaled.")
+    longest_run = _plain("longest_run", "The most true elements in a row along one axis.")
 
     dot = _pair("dot", "The sum of products of two tensors that broadcast together.")
     cov = _pair("cov", "The covariance of two tensors, dividing by the count less `ddof`.")
     corr = _pair("corr", "Pearson's correlation of two tensors.")
     cosine = _pair("cosine", "The cosine of the angle between two tensors.")
+    slope = _pair("slope", "The least-squares slope of `x` against `other`.")
 
     def quantile(
         self, x: Any, q: float | Iterable[float], axis: Axes = None, **options: Unpack[Options]
@@ -103,6 +111,14 @@ class OpMethods(abc.ABC):
     def topk(self, x: Any, k: int, axis: Axes = None, **options: Unpack[Options]) -> Any:
         """The `k` largest values (smallest, with `largest=False`) and their indices, best first."""
         return self._call(Reduce, x, "topk", axis, {**options, "k": k})
+
+    def count_runs(
+        self, x: Any, min_length: int = 1, axis: Axes = None, **options: Unpack[Options]
+    ) -> Any:
+        """The number of runs of `min_length` or more true elements along one axis."""
+        return self._call(
+            Reduce, x, "count_runs", axis, {**options, "min_length": min_length}, True
+        )
 
 
 for _op in OPS.numbers:

@@ -54,6 +54,7 @@ class AllOptions(Options, total=False):
     bins: int | Iterable[float]
     range: tuple[float, float] | None
     k: int
+    min_length: int
 
 
 def integer(name: str, value: Any) -> int:
@@ -165,6 +166,7 @@ def encode_spec(
     range: tuple[float, float] | None = None,
     k: int | None = None,
     largest: bool = True,
+    min_length: int | None = None,
     **unknown: object,
 ) -> Message:
     if unknown:
@@ -200,6 +202,7 @@ def encode_spec(
         quantiles=_encode_quantiles(q, method),
         bins=_encode_bins(10 if bins is None and "histogram" in names else bins, range),
         top=_encode_top(k, largest),
+        min_length=None if min_length is None else integer("min_length", min_length),
     )
 
 

@@ -72,7 +72,7 @@ TEST(Axes, BadBatchFieldsAreRefused) {
 TEST(Ops, HaveNames) {
   for (const Op op : AllOps()) EXPECT_EQ(OpNamed(NameOf(op)), op);
   EXPECT_EQ(NameOf(kMaxWithIndex), "max_with_index");
-  EXPECT_FALSE(OpNamed("mode"));
+  EXPECT_FALSE(OpNamed("average"));
 }
 
 TEST(Ops, ResultDTypesFollowTheTable) {

@@ -1,79 +1,13 @@
 #include "tests/core/order/order_oracle.h"
 
-#include <gmpxx.h>
-#include <mpfr.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/plan/views.h"
+#include "tests/core/order/definitions.h"
 
 namespace tenfold {
 namespace {
-
-struct Member {
-  Wide value;
-  int64_t index;
-  Wide weight;
-};
-using Members = std::vector<Member>;
-
-mpq_class Rational(Wide value) {
-  mpfr_t number;
-  mpfr_init2(number, std::numeric_limits<Wide>::digits);
-  mpfr_set_ld(number, value, MPFR_RNDN);
-  mpq_class rational;
-  mpfr_get_q(rational.get_mpq_t(), number);
-  mpfr_clear(number);
-  return rational;
-}
-
-// 64 bits, the last of which is set if any were lost, so that it rounds as the rational does.
-Wide RoundedToOdd(const mpq_class& rational) {
-  mpfr_t number;
-  mpfr_init2(number, 64);
-  const int error = mpfr_set_q(number, rational.get_mpq_t(), MPFR_RNDZ);
-  if (error != 0 && mpfr_min_prec(number) < 64) {
-    rational > 0 ? mpfr_nextabove(number) : mpfr_nextbelow(number);
-  }
-  const Wide value = mpfr_get_ld(number, MPFR_RNDN);
-  mpfr_clear(number);
-  return value;
-}
-
-// Ascending with -0 first, or only a NaN if there is one.
-std::vector<Wide> Sorted(const Members& members) {
-  std::vector<Wide> sorted;
-  for (const Member& member : members) {
-    if (std::isnan(member.value)) return {reference::kNan};
-    sorted.push_back(member.value);
-  }
-  std::sort(sorted.begin(), sorted.end(),
-            [](Wide a, Wide b) { return a != b ? a < b : std::signbit(a) && !std::signbit(b); });
-  return sorted;
-}
-
-Wide QuantileOf(const std::vector<Wide>& sorted, double q, QuantileMethod method) {
-  const auto size = static_cast<double>(sorted.size());
-  if (method == QuantileMethod::kInvertedCdf) {
-    size_t taken = std::max<size_t>(static_cast<size_t>(q * size), 1);
-    if (static_cast<double>(taken) < q * size) ++taken;
-    return sorted[taken - 1];
-  }
-  const double position = q * (size - 1);
-  const auto below = static_cast<size_t>(position);
-  const double fraction = position - static_cast<double>(below);
-  const Wide low = sorted[below];
-  if (fraction == 0 || method == QuantileMethod::kLower) return low;
-  const Wide high = sorted[below + 1];
-  if (method == QuantileMethod::kHigher) return high;
-  if (method == QuantileMethod::kNearest) {
-    return fraction < 0.5 || (fraction == 0.5 && below % 2 == 0) ? low : high;
-  }
-  if (std::isinf(low) || std::isinf(high) || (low == 0 && high == 0)) return low + high;
-  const mpq_class share = Rational(method == QuantileMethod::kMidpoint ? 0.5 : fraction);
-  return RoundedToOdd((1 - share) * Rational(low) + share * Rational(high));
-}
 
 std::vector<Wide> HistogramOf(const Members& members, const std::vector<double>& edges) {
   std::vector<mpq_class> finite(edges.size() - 1);
@@ -147,6 +81,11 @@ std::vector<Members> GroupsOf(const OrderCase& request, Dims& result_shape) {
   return groups;
 }
 
+template <typename T>
+bool IsAmong(T value, std::initializer_list<T> list) {
+  return std::ranges::count(list, value) != 0;
+}
+
 DType DTypeFor(Op op, const OrderCase& request) {
   const DType input = request.values.dtype();
   if (request.spec.dtype) return *request.spec.dtype;
@@ -155,15 +94,26 @@ DType DTypeFor(Op op, const OrderCase& request) {
     if (IsFloat(weights)) return weights;
     if (KindOf(weights) == DTypeKind::kUnsigned) return DType::kUint64;
   }
-  if (op == Op::kHistogram || op == Op::kCount) return DType::kInt64;
-  if (op == Op::kTopk || IsFloat(input)) return input;
-  const auto method = op == Op::kMedian ? QuantileMethod::kLinear : request.spec.quantiles->method;
-  const bool picks = method != QuantileMethod::kLinear && method != QuantileMethod::kMidpoint;
-  return picks ? input : DType::kFloat64;
+  using enum Op;
+  using enum QuantileMethod;
+  if (IsAmong(op, {kHistogram, kCount, kLongestRun, kCountRuns})) return DType::kInt64;
+  if (IsAmong(op, {kTopk, kFirst, kLast, kMode})) return input;
+  const auto method = op == kQuantile ? request.spec.quantiles->method : kLinear;
+  if (IsAmong(method, {kLower, kHigher, kNearest, kInvertedCdf, kClosestObservation})) return input;
+  const DType promoted = request.weights ? Promote(input, request.weights->dtype()) : input;
+  return IsFloat(promoted) ? promoted : DType::kFloat64;
 }
 
 // Fewer values than the op's width leave the other slots empty.
-std::vector<Wide> ValuesOf(Op op, const ReduceSpec& spec, Members& members) {
+std::vector<Wide> ValuesOf(Op op, const OrderCase& request, Members& members) {
+  const ReduceSpec& spec = request.spec;
+  std::ranges::sort(members, {}, &Member::index);
+  if (op == Op::kFirst) return {members.front().value};
+  if (op == Op::kLast) return {members.back().value};
+  if (op == Op::kSkew || op == Op::kKurtosis) return {ShapeStatisticOf(op, members)};
+  if (op == Op::kLongestRun || op == Op::kCountRuns) {
+    return {RunsOf(op, members, spec.min_length.value_or(1))};
+  }
   if (op == Op::kCount) return {static_cast<Wide>(members.size())};
   if (op == Op::kHistogram) return HistogramOf(members, spec.bins->edges);
   std::vector<Wide> values;
@@ -177,7 +127,10 @@ std::vector<Wide> ValuesOf(Op op, const ReduceSpec& spec, Members& members) {
     return values;
   }
   const std::vector<Wide> sorted = Sorted(members);
+  if (op == Op::kMode) return {ModeOf(sorted)};
+  if (op == Op::kMad) return {MadOf(sorted)};
   const Quantiles wanted = op == Op::kMedian ? Quantiles{{0.5}} : *spec.quantiles;
+  if (request.weights) return WeightedQuantilesOf(members, wanted);
   for (const double q : wanted.q) values.push_back(QuantileOf(sorted, q, wanted.method));
   return values;
 }
@@ -220,11 +173,11 @@ absl::StatusOr<Result> ExpectedOf(const OrderCase& request) {
     std::vector<Number> indices(values.size(), -1);
     for (int64_t group = 0; group < count; ++group) {
       if (std::ssize(groups[group]) < least && op != Op::kCount) continue;
-      const std::vector<Wide> found = ValuesOf(op, spec, groups[group]);
+      const std::vector<Wide> found = ValuesOf(op, request, groups[group]);
       for (int64_t slot = 0; slot < std::min(width, std::ssize(found)); ++slot) {
-        if (IsInteger(dtype) && (found[slot] < reference::LowestOf(dtype) ||
-                                 found[slot] > reference::HighestOf(dtype))) {
-          return absl::OutOfRangeError("a sum of weights");
+        if (IsInteger(dtype) && !(found[slot] >= reference::LowestOf(dtype) &&
+                                  found[slot] <= reference::HighestOf(dtype))) {
+          return absl::OutOfRangeError("a sum of weights, or a weighted quantile that is NaN");
         }
         const int64_t at = op == Op::kQuantile ? slot * count + group : group * width + slot;
         values[at] = found[slot];

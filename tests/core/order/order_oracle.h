@@ -1,4 +1,4 @@
-// Quantiles, histograms and top-k by sorting and rational arithmetic, and inputs to try them on.
+// Whole results by sorting and rational arithmetic, and inputs to try the ops on.
 #pragma once
 
 #include <atomic>
@@ -19,7 +19,8 @@ struct OrderCase {
   [[nodiscard]] std::string Describe() const;
 };
 
-// Knows the order statistics and `count`, a float `dtype`, NaN and fill values as missing.
+// Knows histograms, top-k, `count`, `first`, `last` and definitions.h's ops, a float `dtype`, NaN
+// and fill values as missing.
 absl::StatusOr<Result> ExpectedOf(const OrderCase& request);
 
 // A tensor served in chunks, which counts how many it has served.

@@ -1,4 +1,4 @@
-// Random requests for order statistics against the oracle.
+// Random requests for order statistics, runs and the shape of a distribution, against the oracle.
 
 #include <algorithm>
 
@@ -36,7 +36,7 @@ Quantiles RandomQuantiles(Random& random) {
   Quantiles quantiles = {.as_list = true,
                          .method = random.OneIn(2)
                                        ? QuantileMethod::kLinear
-                                       : static_cast<QuantileMethod>(random.Between(0, 5))};
+                                       : static_cast<QuantileMethod>(random.Between(0, 12))};
   for (int64_t i = random.OneIn(5) ? random.Between(5, 40) : random.Between(1, 3); i > 0; --i) {
     quantiles.q.push_back(random.OneIn(2) ? random.Uniform()
                                           : random.Pick({0.0, 1.0, 0.5, 0.25, 0.95, 1e-3, 5e-324}));
@@ -164,44 +164,163 @@ TEST(OrderProperty, ManyColumnsAndRows) {
   });
 }
 
-// Parts along the first axis are saved, loaded and merged in any order.
+// Parts along the first of two axes are saved, loaded and merged in any order.
+void ExpectPartsToMerge(Random& random, OrderCase request) {
+  const Dims shape = request.values.shape();
+  if (request.mask && !request.spec.missing) request.spec.missing.emplace();
+  const auto whole = Bind(request.spec, request.AsInput(), {});
+  ASSERT_OK(whole.status());
+  std::vector<std::string> saved;
+  for (int64_t start = 0; start < shape[0];) {
+    const int64_t length = std::min(random.LogUniform(shape[0]), shape[0] - start);
+    const std::vector<View> views = {NarrowView{0, start, length}};
+    Input input = whole->input;
+    input.values = *ApplyViews(input.values, views);
+    for (auto* operand : {&input.mask, &input.weights, &input.labels}) {
+      if (*operand) *operand = *ApplyViews(**operand, views);
+    }
+    auto part = Partial::Create(request.spec, request.values.dtype(), {length, shape[1]},
+                                {shape, {start, 0}}, {}, RolesOf(whole->plan));
+    ASSERT_OK(part.status());
+    ASSERT_OK(part->Update(input, {0, 0}));
+    saved.push_back(part->Serialize());
+    start += length;
+  }
+  random.Shuffle(saved);
+  std::optional<Partial> total;
+  for (const std::string& bytes : saved) {
+    auto part = Partial::Parse(bytes, {});
+    ASSERT_OK(part.status()) << request.Describe();
+    if (total) {
+      ASSERT_OK(part->Merge(*total));
+      part = Partial::Parse(part->Serialize(), {});
+      ASSERT_OK(part.status()) << request.Describe();
+    }
+    total.emplace(*std::move(part));
+  }
+  EXPECT_EQ(BitDifference(ExpectedOf(request), total->Finish()), "") << request.Describe();
+}
+
 TEST(OrderProperty, SavedStatesMerge) {
   ForEachSeed(120, [](Random& random) {
     const auto ops =
         random.Pick<std::vector<Op>>({{Op::kTopk}, {Op::kHistogram}, {Op::kHistogram, Op::kTopk}});
     const Dims shape = {random.LogUniform(200), random.LogUniform(20)};
     OrderCase request = RandomOrderCase(random, ops, shape, random.Pick<Dims>({{0}, {0, 1}}));
-    if (request.mask && !request.spec.missing) request.spec.missing.emplace();
-    const auto whole = Bind(request.spec, request.AsInput(), {});
-    ASSERT_OK(whole.status());
-    std::vector<std::string> saved;
-    for (int64_t start = 0; start < shape[0];) {
-      const int64_t length = random.Between(1, shape[0] - start);
-      const std::vector<View> views = {NarrowView{0, start, length}};
-      Input input = whole->input;
-      input.values = *ApplyViews(input.values, views);
-      for (auto* operand : {&input.mask, &input.weights, &input.labels}) {
-        if (*operand) *operand = *ApplyViews(**operand, views);
-      }
-      auto part = Partial::Create(request.spec, request.values.dtype(), {length, shape[1]},
-                                  {shape, {start, 0}}, {}, RolesOf(whole->plan));
-      ASSERT_OK(part.status());
-      ASSERT_OK(part->Update(input, {0, 0}));
-      saved.push_back(part->Serialize());
-      start += length;
+    ExpectPartsToMerge(random, request);
+  });
+}
+
+TEST(OrderProperty, ModeAndMad) { ExpectRightOnRandomShapes(200, {Op::kMode, Op::kMad}); }
+TEST(OrderProperty, QuantilesOfSortedGroups) {
+  ExpectRightOnRandomShapes(60, {Op::kQuantile, Op::kMad, Op::kLast, Op::kMedian});
+}
+TEST(OrderProperty, FirstAndLast) { ExpectRightOnRandomShapes(200, {Op::kFirst, Op::kLast}); }
+TEST(OrderProperty, Skew) { ExpectRightOnRandomShapes(100, {Op::kSkew}); }
+TEST(OrderProperty, Kurtosis) { ExpectRightOnRandomShapes(100, {Op::kKurtosis, Op::kSkew}); }
+
+// The weights are hostile, or else small whole numbers, whose shares often equal a q.
+OrderCase RandomWeightedCase(Random& random, const Dims& shape,
+                             const std::optional<Dims>& axes = {}) {
+  OrderCase request = RandomOrderCase(random, {Op::kQuantile, Op::kMedian}, shape, axes);
+  request.spec.quantiles->method =
+      random.Pick({QuantileMethod::kLinear, QuantileMethod::kInvertedCdf});
+  const DType dtype = RandomRealDType(random);
+  const bool is_long = ElementCount(shape) > 5000;
+  const Data data =
+      is_long ? Data::kLogNormal : static_cast<Data>(random.Between(0, reference::kDataKinds - 1));
+  std::vector<Number> weights = reference::RandomGroup(random, data, dtype, ElementCount(shape));
+  for (Number& weight : weights)
+    weight = std::min(std::abs(weight.real),
+                      IsFloat(dtype) ? Wide{INFINITY} : reference::HighestOf(dtype));
+  request.weights = random.OneIn(3)
+                        ? RandomIntegers(random, dtype, shape, 0, dtype == DType::kBool ? 1 : 3)
+                        : reference::TensorOf(dtype, shape, weights);
+  return request;
+}
+
+TEST(OrderProperty, WeightedQuantiles) {
+  ForEachSeed(200, [](Random& random) {
+    ExpectRight(random, RandomWeightedCase(random, reference::RandomShape(random, 2000)));
+  });
+}
+
+// With the least memory, such groups are paged.
+TEST(OrderProperty, LongSortedGroups) {
+  ForEachSeed(30, [](Random& random) {
+    const Dims shape = {random.Between(16000, 24000), random.LogUniform(2)};
+    const OrderCase request =
+        random.OneIn(2)
+            ? RandomWeightedCase(random, shape, Dims{0})
+            : RandomOrderCase(random, {Op::kMad, Op::kMode, Op::kQuantile}, shape, Dims{0});
+    const absl::StatusOr<Result> expected = ExpectedOf(request);
+    for (const int64_t memory : {1 << 30, 1 << 14}) {
+      Context context = OnThreads(random.Pick({1, 2, 7}));
+      context.memory_bytes = memory;
+      const auto result = Reduce(request.spec, RandomInput(random, request), context);
+      ASSERT_EQ(BitDifference(expected, result), "") << request.Describe() << result.status();
     }
-    random.Shuffle(saved);
-    std::optional<Partial> total;
-    for (const std::string& bytes : saved) {
-      auto part = Partial::Parse(bytes, {});
-      ASSERT_OK(part.status()) << request.Describe();
-      if (total) {
-        ASSERT_OK(total->Merge(*part));
-      } else {
-        total.emplace(*std::move(part));
-      }
-    }
-    EXPECT_EQ(BitDifference(ExpectedOf(request), total->Finish()), "") << request.Describe();
+  });
+}
+
+// Stretches of equal numbers from `low` to `high` along an axis. Their mean length drifts.
+Tensor RandomStretches(Random& random, DType dtype, const Dims& shape, int64_t axis, int64_t low,
+                       int64_t high) {
+  const int64_t step = axis == 0 ? shape[1] : 1;
+  std::vector<Number> numbers(ElementCount(shape));
+  int64_t length = random.LogUniform(300);
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    if (random.OneIn(std::ssize(numbers) / 3 + 1)) length = random.LogUniform(300);
+    const bool continues = i >= step && !random.OneIn(length);
+    numbers[i] =
+        continues ? numbers[i - step] : Number(static_cast<Wide>(random.Between(low, high)));
+  }
+  return reference::TensorOf(dtype, shape, numbers);
+}
+
+OrderCase RandomRunsCase(Random& random, const Dims& shape, int64_t axis) {
+  std::vector<Op> ops = {Op::kLongestRun, Op::kCountRuns};
+  if (random.OneIn(2)) ops.push_back(random.Pick({Op::kFirst, Op::kLast, Op::kTopk}));
+  OrderCase request = RandomOrderCase(random, ops, shape, Dims{axis});
+  request.spec.dtype.reset();
+  request.spec.min_length = random.LogUniform(100);
+  if (!random.OneIn(5))
+    request.values = RandomStretches(random, request.values.dtype(), shape, axis, 0, 1);
+  if (request.mask) request.mask = RandomStretches(random, DType::kBool, shape, axis, 0, 1);
+  if (random.OneIn(2)) {
+    Dims varied = shape;
+    if (!random.OneIn(4)) varied[1 - axis] = 1;
+    request.spec.groups = random.LogUniform(40);
+    request.labels =
+        RandomStretches(random, DType::kInt16, varied, axis, -1, *request.spec.groups - 1);
+  }
+  return request;
+}
+
+TEST(OrderProperty, Runs) {
+  ForEachSeed(200, [](Random& random) {
+    const int64_t axis = random.Between(0, 1);
+    const int64_t elements = random.OneIn(20) ? 300000 : 10000;
+    Dims shape(2, random.LogUniform(200));
+    shape[axis] =
+        random.OneIn(2) ? elements / shape[axis] : random.LogUniform(elements / shape[axis]);
+    ExpectRight(random, RandomRunsCase(random, shape, axis));
+  });
+}
+
+TEST(OrderProperty, SavedRunsMerge) {
+  ForEachSeed(120, [](Random& random) {
+    ExpectPartsToMerge(random,
+                       RandomRunsCase(random, {random.LogUniform(600), random.LogUniform(20)}, 0));
+  });
+}
+
+TEST(OrderProperty, SavedPowersAndEndsMerge) {
+  ForEachSeed(100, [](Random& random) {
+    const Dims shape = {random.LogUniform(100), random.LogUniform(10)};
+    ExpectPartsToMerge(
+        random, RandomOrderCase(random, {Op::kSkew, Op::kKurtosis, Op::kFirst, Op::kLast}, shape,
+                                random.Pick<Dims>({{0}, {0, 1}})));
   });
 }
 

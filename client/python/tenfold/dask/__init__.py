@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from dask.array.utils import validate_axis
 from dask.delayed import Delayed
 
 from tenfold._compute import Compute
-from tenfold._op_table import QUANTILES
+from tenfold._op_table import QUANTILES, WHOLE_GROUPS
 from tenfold._proto import Message
 from tenfold._spec import (
     AllOptions,
@@ -37,7 +38,7 @@ from tenfold.dask._guard import Guard
 from tenfold.dask._job import Job, widest
 from tenfold.dask._operands import ROLES, Operands
 from tenfold.dask._outputs import Outputs
-from tenfold.dask._ranks import search
+from tenfold.dask._ranks import can_search, search
 from tenfold.dask._stages import Stages
 
 if TYPE_CHECKING:
@@ -93,7 +94,10 @@ def reduce(
     engines = Engines.of(target, client_options, operands.transport)
     job = Job(engines, ops, settings, options.get("timeout"), operands.shape, reduced)
     limit = task_bytes or (_HELD_BYTES if operands.are_held else _STREAMED_BYTES)
-    blocks = cut(operands, reduced, limit, whole_groups=not QUANTILES.isdisjoint(ops))
+    if operands.are_held and not can_search(ops, spec, "weights" in operands.tensors):
+        group = math.prod(operands.shape[axis] for axis in reduced)
+        limit = max(limit, group * operands.largest.dtype.itemsize)
+    blocks = cut(operands, reduced, limit, whole_groups=not WHOLE_GROUPS.isdisjoint(ops))
     outputs = Outputs(_results(job, spec, blocks, split_every), blocks.chunks, job, spec)
     result = outputs.result({role: tensor.dtype for role, tensor in operands.tensors.items()})
     return result[op] if isinstance(op, str) else result

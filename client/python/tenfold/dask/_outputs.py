@@ -19,6 +19,8 @@ from tenfold.dask._blocks import Chunks
 from tenfold.dask._graph import Pass
 from tenfold.dask._job import Job
 
+_PICKING_METHODS = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
+
 
 @dataclass(eq=False, repr=False)
 class _LazyResult(Result):
@@ -141,10 +143,10 @@ def _result_dtype(op: str, dtypes: Mapping[str, np.dtype[Any]], method: str) -> 
             return total if is_integer else real
         case "Spread" | "Logarithm":
             return np.float64 if is_integer else real
-        case "Quantile" if op != "median" and method not in ("linear", "midpoint"):
-            return dtype.type
+        case "Quantile" if op != "median" and method in _PICKING_METHODS:
+            return dtypes["x"].type
         case "Mean" | "Quantile":
             return np.float64 if is_integer else dtype.type
-        case "Extreme" | "ExtremeWithIndex" | "Top":
+        case "Extreme" | "ExtremeWithIndex" | "Top" | "End" | "Mode":
             return dtype.type
-    return {"Logical": np.bool_, "Index": np.int64, "Count": np.int64}[family]
+    return {"Logical": np.bool_, "Index": np.int64, "Count": np.int64, "Run": np.int64}[family]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenfold._dtypes import Array
+from tenfold._op_table import QUANTILES, WHOLE_GROUPS
 from tenfold._proto import METHODS, Message
 from tenfold._results import Result, masked
 from tenfold._tensor import lazy
@@ -23,6 +24,14 @@ from tenfold.dask._graph import Pass
 from tenfold.dask._job import Job, Part
 
 _MOST_PIVOTS = 1 << 19
+
+
+def can_search(ops: list[str], spec: Message, has_weights: bool) -> bool:
+    """Whether `search` can stand in for whole groups, for all the ops that need those."""
+    if WHOLE_GROUPS.isdisjoint(ops):
+        return True
+    knows_method = spec.quantiles.method <= METHODS.number("inverted_cdf")
+    return knows_method and not has_weights and WHOLE_GROUPS.intersection(ops) <= QUANTILES
 
 
 def search(job: Job, spec: Message, counted: Pass) -> Pass:

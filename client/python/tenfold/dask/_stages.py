@@ -20,7 +20,7 @@ from tenfold._calls import Reduce, Snapshot
 from tenfold._client import Client
 from tenfold._dtypes import Array
 from tenfold._nodes import origins_of, parts_of, unviewed
-from tenfold._op_table import QUANTILES
+from tenfold._op_table import WHOLE_GROUPS
 from tenfold._proto import OPS, Message, pb, serialize
 from tenfold._results import masked
 from tenfold._sources import Derived, Graph, Place, Source
@@ -130,7 +130,7 @@ class Stages:
         if is_open or node.part == pb.Reduction.PART_EDGES:
             whole = tuple((n,) for n in result.shape)
             return self.each_box(result, whole, functools.partial(_computed, self._timeout))[0]
-        if op in QUANTILES or source.inputs[0].dtype.kind in "Mm" or not source.inputs[0].size:
+        if op in WHOLE_GROUPS or source.inputs[0].dtype.kind in "Mm" or not source.inputs[0].size:
             return self.value(result)
 
         given = {

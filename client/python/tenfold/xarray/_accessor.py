@@ -60,6 +60,10 @@ class _Methods(abc.ABC):
         """A ValueAndIndex of the `k` largest, best first along a new dimension "top"."""
         return self.reduce("topk", dim, k=k, **options)
 
+    def count_runs(self, min_length: int = 1, dim: Any = None, **options: Any) -> Any:
+        """The number of runs of `min_length` or more true elements along one dimension."""
+        return self.reduce("count_runs", dim, min_length=min_length, **options)
+
     def _submit(
         self, x: Any, ops: list[str], axes: list[int], options: dict[str, Any]
     ) -> Callable[[], Result]:

@@ -13,7 +13,7 @@ PACKING = ("scale_factor", "add_offset", "_Unsigned")
 OF_STORED_NUMBERS = (*FILLS, *RANGES, *PACKING, "actual_range")
 
 #: The ops whose values are on the input's own scale.
-ON_SCALE = ops_of("Mean", "Extreme", "ExtremeWithIndex", "Quantile", "Top")
+ON_SCALE = ops_of("Mean", "Extreme", "ExtremeWithIndex", "Quantile", "Top", "End", "Mode")
 
 
 def of_result(attrs: Mapping[Hashable, Any], is_on_scale: bool) -> dict[Hashable, Any]:

@@ -24,7 +24,9 @@ _TENSORS = ("other", "weights", "mask")
 # Ops that leave a Dataset's variable as it is if it has none of the reduced dimensions.
 _SPARING = ("quantile", "histogram", "topk")
 # Ops for which a Dataset keeps its variables of times.
-_OF_TIMES = ops_of("Mean", "Extreme", "ExtremeWithIndex", "Index", "Quantile", "Count")
+_OF_TIMES = ops_of(
+    "Mean", "Extreme", "ExtremeWithIndex", "Index", "Quantile", "Count", "End", "Mode"
+)
 
 
 class Request:
