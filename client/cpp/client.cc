@@ -74,13 +74,19 @@ absl::StatusOr<std::string> Client::ReducePartial(const Reduction& reduction,
 absl::StatusOr<Result> Client::Merge(std::span<const std::string> states,
                                      const CallOptions& options) const {
   return internal::Expect<Result>(
-      internal::Merge({*connection_, options}, states, /*partial=*/false));
+      internal::Merge({*connection_, options}, states, internal::Merging::kToResult));
 }
 
 absl::StatusOr<std::string> Client::MergePartial(std::span<const std::string> states,
                                                  const CallOptions& options) const {
   return internal::Expect<std::string>(
-      internal::Merge({*connection_, options}, states, /*partial=*/true));
+      internal::Merge({*connection_, options}, states, internal::Merging::kToState));
+}
+
+absl::StatusOr<std::string> Client::AppendPartial(std::span<const std::string> states,
+                                                  const CallOptions& options) const {
+  return internal::Expect<std::string>(
+      internal::Merge({*connection_, options}, states, internal::Merging::kAppending));
 }
 
 absl::StatusOr<Result> Client::Jvp(const Reduction& reduction, const Operand& tangent, Ties ties,
@@ -139,7 +145,13 @@ absl::StatusOr<FileContents> Client::List(const ServerFile& file,
 }
 
 absl::StatusOr<Elements> Client::Read(const Source& source, const CallOptions& options) const {
-  return internal::Read({*connection_, options}, source);
+  return internal::Read({*connection_, options}, source, /*distinct=*/false);
+}
+
+absl::StatusOr<Tensor> Client::Distinct(const Source& source, const CallOptions& options) const {
+  TENFOLD_ASSIGN_OR_RETURN(Elements read,
+                           internal::Read({*connection_, options}, source, /*distinct=*/true));
+  return std::move(read.values);
 }
 
 absl::StatusOr<std::vector<Elements>> Client::Compute(std::span<const Source> outputs,

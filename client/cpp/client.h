@@ -54,6 +54,9 @@ class Client {
                                const CallOptions& options = {}) const;
   absl::StatusOr<std::string> MergePartial(std::span<const std::string> states,
                                            const CallOptions& options = {}) const;
+  // The same, with each state's elements put after those before it. BatchAccumulator uses it.
+  absl::StatusOr<std::string> AppendPartial(std::span<const std::string> states,
+                                            const CallOptions& options = {}) const;
 
   absl::StatusOr<Result> Jvp(const Reduction& reduction, const Operand& tangent,
                              Ties ties = Ties::kShare, const CallOptions& options = {}) const;
@@ -78,6 +81,8 @@ class Client {
   absl::StatusOr<TensorInfo> Stat(const Source& source, const CallOptions& options = {}) const;
   absl::StatusOr<FileContents> List(const ServerFile& file, const CallOptions& options = {}) const;
   absl::StatusOr<Elements> Read(const Source& source, const CallOptions& options = {}) const;
+  // The distinct integers that are not missing, in rising order.
+  absl::StatusOr<Tensor> Distinct(const Source& source, const CallOptions& options = {}) const;
 
   absl::StatusOr<ServerInfo> Describe(const CallOptions& options = {}) const;
   // OK if the server's standard health service says that it is serving.

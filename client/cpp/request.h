@@ -22,6 +22,9 @@ struct Reduction {
   std::optional<Source> weights;        // Real.
   std::optional<Source> labels;         // Integers. The result has a group for each.
   std::vector<std::string> axis_names;  // More axes to reduce, by the names in the source's file.
+  // The labels are any integers. The result has a group for each that occurs, in rising order, and
+  // a last output that lists them.
+  bool sparse_labels = false;
 };
 
 // A tangent or cotangent.

@@ -6,4 +6,4 @@ endif()
 
 # Users link it as tenfold::core.
 tenfold_layer(core planner)
-target_link_libraries(tenfold_core PRIVATE ZLIB::ZLIB protobuf::libprotobuf)
+target_link_libraries(tenfold_core PRIVATE absl::flat_hash_set ZLIB::ZLIB protobuf::libprotobuf)

@@ -1,4 +1,5 @@
 #include "tenfold/core/engine/partial.h"
+#include "tenfold/core/aggregate/holds_indices.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "tenfold/core/engine/partial_format.h"
 #include "tenfold/core/tensor/saturating.h"
+#include "tenfold/core/tile/program.h"
 
 namespace tenfold {
 namespace {
@@ -23,6 +25,13 @@ Dims OnReducedAxes(const Plan& plan, const Dims& values) {
   return picked;
 }
 
+// The rank, if there is none.
+size_t FirstReducedAxis(const Plan& plan) {
+  size_t axis = 0;
+  while (axis < plan.shape.size() && !plan.reduced[axis]) ++axis;
+  return axis;
+}
+
 // The index in the whole tensor of the first element of the first group.
 Dims GroupOrigin(const Plan& plan, Dims origin) {
   for (size_t axis = 0; axis < origin.size(); ++axis) {
@@ -35,7 +44,7 @@ Dims GroupOrigin(const Plan& plan, Dims origin) {
 Dims SavedShape(const Plan& plan, const Placement& placement) {
   Dims shape = plan.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (placement.full_shape[axis] == kOpenExtent) shape[axis] = 0;
+    if (plan.reduced[axis]) shape[axis] = std::max<int64_t>(placement.full_shape[axis], 0);
   }
   return shape;
 }
@@ -188,6 +197,22 @@ absl::StatusOr<Partial> Partial::Create(const ReduceSpec& spec, DType dtype, con
   return Partial(Accumulator(std::move(plan), std::move(context)), placement, std::move(regions));
 }
 
+absl::StatusOr<Placement> Partial::PlacementOfBatch(const ReduceSpec& spec, DType dtype,
+                                                    const Dims& shape, const Roles& roles) {
+  TENFOLD_RETURN_IF_ERROR(CheckMergeable(spec));
+  // Only the axes are wanted, and a batch alone may have too few elements for its ops.
+  ReduceSpec axes_alone = spec;
+  if (!axes_alone.missing) axes_alone.missing.emplace();
+  axes_alone.missing->min_count = 1;
+  TENFOLD_ASSIGN_OR_RETURN(const Plan plan, MakePlan(axes_alone, dtype, shape, roles));
+  if (plan.reduced.none()) {
+    return InvalidField("partial", "batches follow one another along a reduced axis, and none is");
+  }
+  Placement placement = {shape, Dims(shape.size(), 0)};
+  placement.full_shape[FirstReducedAxis(plan)] = kOpenExtent;
+  return placement;
+}
+
 absl::StatusOr<Partial> Partial::Parse(std::string_view bytes, Context context) {
   TENFOLD_ASSIGN_OR_RETURN(const engine::ParsedPartial parsed, engine::ReadPartial(bytes));
   const engine::PartialHeader& header = parsed.header;
@@ -227,7 +252,7 @@ absl::Status Partial::Update(const Input& block, const Dims& origin) {
 
 absl::Status Partial::Merge(const Partial& other) {
   const Plan& ours = plan();
-  const Plan& theirs = other.plan();
+  Plan theirs = other.plan();
   TENFOLD_RETURN_IF_ERROR(CheckSame("dtype", NameOf(ours.dtype), NameOf(theirs.dtype)));
   TENFOLD_RETURN_IF_ERROR(CheckSame("second input", NameOr(ours.second), NameOr(theirs.second)));
   TENFOLD_RETURN_IF_ERROR(CheckSame("weights", NameOr(ours.weights), NameOr(theirs.weights)));
@@ -237,6 +262,8 @@ absl::Status Partial::Merge(const Partial& other) {
   TENFOLD_RETURN_IF_ERROR(CheckSame("reduced axes", AxesOf(ours), AxesOf(theirs)));
   TENFOLD_RETURN_IF_ERROR(CheckSame("groups", GroupsOf(ours, placement_.origin),
                                     GroupsOf(theirs, other.placement_.origin)));
+  theirs.shape = ours.shape;  // They agree, but for what Flatten has outdated.
+  theirs.group_size = ours.group_size;
   if (ours != theirs) {
     return InvalidField("state", absl::StrCat("parts whose specs differ in `",
                                               DifferingOption(ours, theirs), "` cannot be merged"));
@@ -244,6 +271,73 @@ absl::Status Partial::Merge(const Partial& other) {
 
   TENFOLD_RETURN_IF_ERROR(regions_.Add(other.regions_));
   return accumulator_.Merge(other.accumulator_);
+}
+
+absl::Status Partial::Append(Partial other) {
+  const size_t axis = FirstReducedAxis(plan());
+  TENFOLD_RETURN_IF_ERROR(CheckSame("reduced axes", AxesOf(plan()), AxesOf(other.plan())));
+  for (Partial* part : {this, &other}) {
+    const Dims& full_shape = part->placement_.full_shape;
+    if (plan().reduced.none() || full_shape[axis] != kOpenExtent) {
+      return InvalidField("state", "to append states, their first reduced axis must be open");
+    }
+    if (std::ranges::none_of(part->plan().outputs, NeedsIndices, &OutputPlan::op)) {
+      TENFOLD_RETURN_IF_ERROR(part->Flatten(axis));
+    }
+  }
+  int64_t end = 0;
+  for (const Region& region : regions_.regions()) {
+    end = std::max(end, region.origin[0] + region.shape[0]);
+  }
+  TENFOLD_RETURN_IF_ERROR(other.Move(axis, end));
+  return Merge(other);
+}
+
+absl::Status Partial::Flatten(size_t axis) {
+  for (size_t later = axis + 1; later < plan().shape.size(); ++later) {
+    if (plan().reduced[later]) placement_.full_shape[later] = 1;
+  }
+  Region line = {Dims(plan().reduced.count(), 0), Dims(plan().reduced.count(), 1)};
+  line.shape[0] = regions_.element_count();
+  regions_ = {};
+  return regions_.Add(std::move(line));
+}
+
+absl::Status Partial::Move(size_t axis, int64_t distance) {
+  TENFOLD_ASSIGN_OR_RETURN(const Dims closed, Closed(placement_.full_shape));
+  const auto too_long = [&] {
+    return InvalidField("state",
+                        absl::StrCat("the open axis has room for ", closed[axis], " indices"));
+  };
+  if (distance > closed[axis]) return too_long();
+  RegionSet moved;
+  for (Region region : regions_.regions()) {
+    if (region.origin[0] + region.shape[0] > closed[axis] - distance) return too_long();
+    region.origin[0] += distance;
+    TENFOLD_RETURN_IF_ERROR(moved.Add(std::move(region)));
+  }
+  regions_ = std::move(moved);
+
+  const auto states = accumulator_.states();
+  const auto holder = [&](size_t state) {
+    return dynamic_cast<ops::HoldsIndices*>(states[state].get());
+  };
+  std::vector<bool> is_moved(states.size());
+  for (size_t output = 0; output < plan().outputs.size(); ++output) {
+    if (!NeedsIndices(plan().outputs[output].op)) continue;
+    const auto& own = accumulator_.program().outputs[output].states;
+    if (std::ranges::none_of(own, holder)) {
+      return InvalidField(
+          "state", absl::StrCat("states of ", std::string(NameOf(plan().outputs[output].op)),
+                                " cannot be appended; give each its origin, and merge them"));
+    }
+    for (const size_t state : own) {
+      if (holder(state) == nullptr || is_moved[state]) continue;
+      is_moved[state] = true;
+      holder(state)->MoveIndices(distance * (plan().group_size / plan().shape[axis]));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Result> Partial::Finish() const {

@@ -23,6 +23,10 @@ class Partial {
   static absl::StatusOr<Plan> PlanFor(const ReduceSpec& spec, DType dtype, const Dims& shape,
                                       const Placement& placement, const Roles& roles = {});
 
+  // That of a batch to Append: at the origin, with its first reduced axis open.
+  static absl::StatusOr<Placement> PlacementOfBatch(const ReduceSpec& spec, DType dtype,
+                                                    const Dims& shape, const Roles& roles = {});
+
   // The bytes are untrusted. All that it allocates is first asked of context.reserve_memory.
   static absl::StatusOr<Partial> Parse(std::string_view bytes, Context context);
 
@@ -37,6 +41,11 @@ class Partial {
   // changes nothing; after the context's error the Partial is unusable.
   absl::Status Merge(const Partial& other);
 
+  // Merges the other's elements as if they came after these along the first reduced axis, which
+  // must be open in both. Unless an op depends on where elements lie, their other reduced extents
+  // may differ, and the elements then count as one line. After an error the Partial is unusable.
+  absl::Status Append(Partial other);
+
   // FAILED_PRECONDITION unless the regions cover the reduced axes. With an open axis, the result is
   // that of the elements so far.
   [[nodiscard]] absl::StatusOr<Result> Finish() const;
@@ -47,9 +56,16 @@ class Partial {
  private:
   Partial(Accumulator accumulator, Placement placement, RegionSet regions);
 
+  // Makes the elements one run along `axis`, with every other reduced extent 1.
+  absl::Status Flatten(size_t axis);
+  // Moves the elements `distance` on along `axis`, the first reduced one.
+  absl::Status Move(size_t axis, int64_t distance);
+
   Accumulator accumulator_;
-  Placement placement_;  // Only Update reads the origin of a reduced axis.
-  RegionSet regions_;    // Over the reduced axes alone.
+  // Only Update reads the origin of a reduced axis. After Flatten, the plan's reduced extents are
+  // no longer those of the full shape.
+  Placement placement_;
+  RegionSet regions_;  // Over the reduced axes alone.
 };
 
 }  // namespace tenfold

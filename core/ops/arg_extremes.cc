@@ -1,6 +1,7 @@
 // argmin, argmax, min_with_index and max_with_index of real numbers.
 
 #include "tenfold/core/simd/arg_extremes.h"
+#include "tenfold/core/aggregate/holds_indices.h"
 
 #include <limits>
 
@@ -14,7 +15,7 @@ namespace {
 // Holds the greatest element with some bits flipped, which serves for the least one and for
 // unsigned integers too. The index is -1 until there is an element.
 template <typename T>
-class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
+class ArgExtremes final : public GroupwiseState<ArgExtremes<T>>, public HoldsIndices {
  public:
   using Bits = simd::SameSizeInt<T>;
   static constexpr bool kIsFloat = std::is_floating_point_v<T>;
@@ -66,6 +67,9 @@ class ArgExtremes final : public GroupwiseState<ArgExtremes<T>> {
   }
   void MergeGroup(int64_t to, const ArgExtremes& other, int64_t from) {
     if (other.index_[from] >= 0) Offer(to, other.value_[from], other.index_[from]);
+  }
+  void MoveIndices(int64_t distance) override {
+    for (int64_t& index : std::span(index_, this->groups())) index = Moved(index, distance);
   }
 
   static void Finish(const Finished& groups, Writer& out) {

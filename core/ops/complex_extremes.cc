@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "tenfold/core/aggregate/complex.h"
+#include "tenfold/core/aggregate/holds_indices.h"
 #include "tenfold/core/ops/recipes.h"
 
 namespace tenfold::ops {
@@ -19,7 +20,7 @@ struct Candidate {
   [[nodiscard]] bool IsNan() const { return std::isunordered(real, imag); }
 };
 
-class ComplexExtremes final : public GroupwiseState<ComplexExtremes> {
+class ComplexExtremes final : public GroupwiseState<ComplexExtremes>, public HoldsIndices {
  public:
   ComplexExtremes(const StateSpec& spec, int64_t groups) : GroupwiseState(spec, groups) {}
 
@@ -32,6 +33,10 @@ class ComplexExtremes final : public GroupwiseState<ComplexExtremes> {
   }
   void MergeGroup(int64_t to, const ComplexExtremes& other, int64_t from) {
     if (other.best_[from].index >= 0) Offer(best_[to], other.best_[from]);
+  }
+  void MoveIndices(int64_t distance) override {
+    if (Has(kSignedZeros)) return;  // min and max have no index.
+    for (Candidate& best : std::span(best_, groups())) best.index = Moved(best.index, distance);
   }
 
   static void Finish(const Finished& groups, Writer& out) {

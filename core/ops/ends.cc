@@ -1,5 +1,6 @@
 // first and last: the element with the least or the greatest index, of those that are not missing.
 
+#include "tenfold/core/aggregate/holds_indices.h"
 #include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/convert.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 // Holds an element's bits, and its index, which is -1 until there is an element.
 template <typename Bits>
-class EndElements final : public GroupwiseState<EndElements<Bits>> {
+class EndElements final : public GroupwiseState<EndElements<Bits>>, public HoldsIndices {
  public:
   EndElements(const StateSpec& spec, int64_t groups) : GroupwiseState<EndElements>(spec, groups) {}
 
@@ -40,6 +41,9 @@ class EndElements final : public GroupwiseState<EndElements<Bits>> {
   }
   void MergeGroup(int64_t to, const EndElements& other, int64_t from) {
     if (other.index_[from] >= 0) Offer(to, other.bits_[from], other.index_[from]);
+  }
+  void MoveIndices(int64_t distance) override {
+    for (int64_t& index : std::span(index_, this->groups())) index = Moved(index, distance);
   }
 
   static void Finish(const Finished& groups, Writer& out) {

@@ -7,7 +7,9 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
+#include "tenfold/core/aggregate/holds_indices.h"
 #include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/ops/run_stretch.h"
 #include "tenfold/core/simd/keys.h"
@@ -51,7 +53,7 @@ struct RunColumns {
   }
 };
 
-class Runs final : public State {
+class Runs final : public State, public HoldsIndices {
  public:
   static constexpr unsigned kCounts = 1;  // The flag of count_runs.
 
@@ -112,6 +114,25 @@ class Runs final : public State {
         Insert(group, theirs.At(from + i));
         if (!runs.has_waiting_) continue;
         for (const auto& [first, stretch] : runs.waiting_[from + i]) Insert(group, stretch);
+      }
+    }
+  }
+
+  void MoveIndices(int64_t distance) override {
+    const auto moved = [distance](RunStretch stretch) {
+      if (stretch.length() == 0) return stretch;
+      stretch.first = Moved(stretch.first, distance);
+      stretch.end = Moved(stretch.end, distance);
+      return stretch;
+    };
+    for (int64_t group = 0; group < groups(); ++group)
+      columns_.Set(group, moved(columns_.At(group)));
+    for (Waiting& stretches : waiting_) {
+      for (Waiting old = std::exchange(stretches, {}); !old.empty();) {
+        auto node = old.extract(old.begin());
+        node.mapped() = moved(node.mapped());
+        node.key() = node.mapped().first;
+        stretches.insert(std::move(node));
       }
     }
   }

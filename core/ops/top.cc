@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "tenfold/core/aggregate/holds_indices.h"
 #include "tenfold/core/ops/recipes.h"
 #include "tenfold/core/simd/keys.h"
 #include "tenfold/core/simd/select.h"
@@ -21,7 +22,7 @@ struct Ranked {
 };
 
 // Holds up to k elements of each group, best first.
-class TopLists final : public GroupwiseState<TopLists> {
+class TopLists final : public GroupwiseState<TopLists>, public HoldsIndices {
  public:
   TopLists(const StateSpec& spec, int64_t groups)
       : GroupwiseState(spec, groups),
@@ -44,6 +45,11 @@ class TopLists final : public GroupwiseState<TopLists> {
     if (batch.may_miss()) AddWorstValues(batch);
   }
   void MergeGroup(int64_t to, const TopLists& other, int64_t from) { Insert(to, other.List(from)); }
+  void MoveIndices(int64_t distance) override {
+    for (int64_t group = 0; group < groups(); ++group) {
+      for (Ranked& entry : List(group)) entry.tag += static_cast<uint64_t>(distance) << 1;
+    }
+  }
 
   // The size of each list, and then the lists.
   void Save(std::string& out) const override {

@@ -33,10 +33,12 @@ HWY_INLINE T QuickFmod(T a, T b, Bits& lost) {
   const double x = std::abs(a);
   const double y = std::abs(b);
   const double ratio = x / y;
-  const double quotient = static_cast<int32_t>(ratio < 0x1p26 ? ratio : 0);
+  const double quotient = std::trunc(ratio < 0x1p26 ? ratio : 0);
   const auto high = std::bit_cast<double>(std::bit_cast<uint64_t>(y) & (~uint64_t{0} << 27));
   const double rest = (x - quotient * high) - quotient * (y - high);
-  lost |= (std::abs(rest) < y) | std::isnan(x) ? 0 : 1;
+  const Bits is_wrong = std::abs(rest) < y ? 0 : 1;
+  const Bits is_number = std::isnan(x) ? 0 : 1;
+  lost |= is_wrong & is_number;
   // The ratio may have been rounded up to a whole number.
   return std::copysign(static_cast<T>(rest < 0 ? rest + y : rest), a);
 }
@@ -59,32 +61,33 @@ struct FloatDivision {
   }
 };
 
-// With `kQuick` it divides in float64, which vectorizes. That is exact for magnitudes up to 2^52,
-// and it sets `lost` for any other.
 template <Function kFunction, bool kQuick>
 struct IntegerDivision {
   template <typename T, typename Bits>
   static HWY_INLINE T Of(T a, T b, Bits& lost) {
-    const auto x = static_cast<Bits>(a);
+    if (kQuick) return InFloat64(a, b, lost);
     const bool wraps =
-        std::is_signed_v<T> & (a == std::numeric_limits<T>::min()) & (b == static_cast<T>(-1));
-    const T divisor = (b == 0) | wraps ? 1 : b;
-    T quotient;
-    if constexpr (kQuick) {
-      const auto above = static_cast<double>(a);
-      const auto below = static_cast<double>(divisor);
-      const bool fits = (std::abs(above) < 0x1p52) & (std::abs(below) < 0x1p52);
-      lost |= fits ? 0 : 1;
-      quotient = static_cast<T>(fits ? above / below : 0);
-    } else {
-      quotient = a / divisor;
-    }
-    const auto rest = static_cast<T>(x - static_cast<Bits>(quotient) * static_cast<Bits>(divisor));
-    const bool is_across = (rest != 0) & ((rest > 0) != (divisor > 0));
-    if (kFunction == kRemainder)
-      return static_cast<T>(static_cast<Bits>(rest) + (is_across ? divisor : 0));
-    lost |= wraps ? 1 : 0;
-    return b == 0 ? 0 : quotient - (is_across ? 1 : 0);
+        std::is_signed_v<T> && a == std::numeric_limits<T>::min() && b == static_cast<T>(-1);
+    if (wraps && kFunction == kFloorDivide) lost = 1;
+    if (wraps || b == 0) return wraps && kFunction == kFloorDivide ? a : 0;
+    const T rest = a % b;
+    const bool is_across = rest != 0 && (rest > 0) != (b > 0);
+    if (kFunction == kRemainder) return is_across ? rest + b : rest;
+    return a / b - (is_across ? 1 : 0);
+  }
+
+  // This vectorizes, and is exact for magnitudes under 2^52. It sets `lost` for any other, and for
+  // the least int32, whose quotient may wrap.
+  template <typename T, typename Bits>
+  static HWY_INLINE T InFloat64(T a, T b, Bits& lost) {
+    constexpr double kLimit = sizeof(T) == 4 ? 0x1p31 : 0x1p52;
+    const auto x = static_cast<double>(a);
+    const auto y = static_cast<double>(b);
+    const double size = std::max(std::abs(x), std::abs(y));
+    lost |= size < kLimit ? 0 : 1;
+    const double quotient = std::floor(x / y);
+    const double result = kFunction == kRemainder ? x - quotient * y : quotient;
+    return static_cast<T>(std::abs(result) < kLimit ? result : 0);  // Dividing by 0 gives 0.
   }
 };
 

@@ -29,7 +29,7 @@ struct Item {
 
   // A reduction of a file has no `run`: it is planned and computed with the others.
   ReplyForm form = ReplyForm::kBytes;
-  TimeReduction times;
+  ResultFinish finish;
   std::optional<Result> result;
 };
 
@@ -97,7 +97,7 @@ class BatchHandler final : public TypedHandler<v1::BatchRequest> {
     TENFOLD_RETURN_IF_ERROR(CheckFits(item.cost));
     TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(kScheduledItemBytes));
     item.form = reduction.form;
-    item.times = reduction.times;
+    item.finish = reduction.finish;
     shared_items_.push_back(&item);
     shared_reductions_.push_back(std::move(reduction.bound));
     return absl::OkStatus();
@@ -165,7 +165,7 @@ class BatchHandler final : public TypedHandler<v1::BatchRequest> {
     for (size_t i = 0; i < results.size(); ++i) {
       Item& item = *shared_items_[i];
       TENFOLD_RETURN_IF_ERROR(Settle(item, results[i].status()));
-      if (results[i].ok()) item.times.Finish(item.result.emplace(*std::move(results[i])));
+      if (results[i].ok()) item.finish.Apply(item.result.emplace(*std::move(results[i])));
     }
     return absl::OkStatus();
   }

@@ -34,8 +34,10 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
                               const proto::Payloads& payloads) override {
     if (std::exchange(is_first_, false)) {
       partial_ = request.partial();
-    } else if (request.partial() && !partial_) {
-      return InvalidField("partial", "only the stream's first message may set it");
+      appends_ = request.append();
+    } else if ((request.partial() && !partial_) || (request.append() && !appends_)) {
+      return InvalidField(request.append() && !appends_ ? "append" : "partial",
+                          "only the stream's first message may set it");
     }
     if (request.has_state_bytes()) {
       TENFOLD_RETURN_IF_ERROR(CheckStateIsWhole());
@@ -81,14 +83,14 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
   absl::Status MergeIncoming(Lane lane) {
     if (merged_) {
       const Context context = scope_.ContextFor(lane, &incoming_reserved_);
-      TENFOLD_ASSIGN_OR_RETURN(const Partial other, Partial::Parse(incoming_, context));
+      TENFOLD_ASSIGN_OR_RETURN(Partial other, Partial::Parse(incoming_, context));
       const int64_t regions = RegionSet::BytesFor(merged_->region_count() + other.region_count(),
                                                   other.plan().reduced.count());
       if (regions > region_bytes_) {
         TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(regions - region_bytes_));
         region_bytes_ = regions;
       }
-      return merged_->Merge(other);
+      return appends_ ? merged_->Append(std::move(other)) : merged_->Merge(other);
     }
     TENFOLD_ASSIGN_OR_RETURN(merged_,
                              Partial::Parse(incoming_, scope_.ContextFor(lane, &merged_reserved_)));
@@ -119,6 +121,7 @@ class MergeHandler final : public TypedHandler<v1::MergeRequest> {
 
   bool is_first_ = true;
   bool partial_ = false;
+  bool appends_ = false;
   int64_t states_ = 0;
   int64_t region_bytes_ = 0;  // Held for the regions that merging adds.
   int64_t declared_ = 0;      // The incoming state's size; 0 between states.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/methods/distinct_labels.h"
 #include "server/methods/pairing.h"
 #include "tenfold/core/graph/logical_array.h"
 #include "tenfold/core/graph/node.h"
@@ -50,7 +51,7 @@ absl::Status DecodeReduction(const v1::ReduceSpec& spec, const OpenedArray& valu
   if (!type.is_time() || reduction.placement) {
     return CheckIsNumber(type, type.is_time() ? "partial" : reduction.shape_field);
   }
-  TENFOLD_ASSIGN_OR_RETURN(reduction.times,
+  TENFOLD_ASSIGN_OR_RETURN(reduction.finish.times,
                            TimeReduction::Rewrite(reduction.spec, type, values.array.shape()));
   return absl::OkStatus();
 }
@@ -137,6 +138,7 @@ absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest&
   if (request.has_labels())
     TENFOLD_RETURN_IF_ERROR(open(request.labels(), "labels", operands.labels));
   TENFOLD_RETURN_IF_ERROR(PairOperands(opener, request.spec(), operands, out));
+  if (request.sparse_labels()) TENFOLD_RETURN_IF_ERROR(RankLabels(opener, out));
   return out;
 }
 
@@ -150,6 +152,12 @@ absl::Status MakePlanFor(const Opener& opener, Reduction& reduction) {
   }
   if (reduction.placement) {
     if (MayMiss(input) && !reduction.spec.missing) reduction.spec.missing = MissingSpec{};
+    if (Placement& given = *reduction.placement;
+        given.full_shape.empty() && given.origin.empty() && !reduction.shape.empty()) {
+      TENFOLD_ASSIGN_OR_RETURN(
+          given, Partial::PlacementOfBatch(reduction.spec, input.values.dtype(), reduction.shape,
+                                           RolesOf(input)));
+    }
     TENFOLD_ASSIGN_OR_RETURN(plan,
                              Partial::PlanFor(reduction.spec, input.values.dtype(), reduction.shape,
                                               *reduction.placement, RolesOf(input)));
@@ -212,6 +220,11 @@ absl::StatusOr<Cost> ReplyCostOf(const Opener& opener, const Reduction& reductio
   const bool partial = reduction.placement.has_value();
   TENFOLD_ASSIGN_OR_RETURN(Cost cost,
                            OutcomeCost(scope.resources.limits, plan, partial, reduction.form));
+  if (const std::optional<Tensor>& labels = reduction.finish.labels) {
+    const int64_t bytes = SaturatingAdd(ResultBytes(plan), std::ssize(labels->bytes()));
+    TENFOLD_ASSIGN_OR_RETURN(cost.reply_bytes,
+                             ReplyBytes(scope.resources.limits, bytes, reduction.form, "labels"));
+  }
   cost.work = WorkOf(plan, opener.WorkOf(reduction.elements()));
   return cost;
 }
@@ -252,7 +265,7 @@ absl::Status States::Update(const Input& block, const Dims& origin) {
 absl::StatusOr<proto::Outcome> States::Finish() {
   if (!whole_) return SaveState(scope_.resources.limits, *partial_, reduction_.form);
   TENFOLD_ASSIGN_OR_RETURN(Result result, whole_->Finish());
-  reduction_.times.Finish(result);
+  reduction_.finish.Apply(result);
   return result;
 }
 
@@ -286,11 +299,11 @@ JobOr<Reply> ReductionJob(const Opener& opener, Reduction planned) {
       if (!opener.names_a_file()) computation = nullptr;
     }
     return Job<Reply>{cost, [=, context = std::move(context), bound = std::move(planned.bound),
-                             times = std::move(planned.times)](proto::Payloads& payloads) {
+                             finish = std::move(planned.finish)](proto::Payloads& payloads) {
                         absl::StatusOr<Result> result =
                             computation != nullptr ? std::move(std::move(*computation).Run()[0])
                                                    : Reduce(bound.plan, bound.input, context);
-                        if (result.ok()) times.Finish(*result);
+                        if (result.ok()) finish.Apply(*result);
                         return reply(std::move(result), payloads);
                       }};
   }
@@ -333,6 +346,7 @@ JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view fie
 JobOr<proto::Outcome> MakeJob(Opener& opener, const v1::ReadRequest& request) {
   TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, opener.Open(request.operand(), "operand."));
   opener.scope().Label({}, opened.array.dtype());
+  if (request.distinct()) return DistinctJob(opener, opened);
   TENFOLD_ASSIGN_OR_RETURN(Job<Result> job, ReadingJob(opener, opened.array, "operand"));
   TENFOLD_RETURN_IF_ERROR(ReplyBytes(opener.scope().resources.limits, job.cost.reply_bytes,
                                      ReplyForm::kPieces, "operand")

@@ -14,6 +14,17 @@
 
 namespace tenfold::server {
 
+// What a result still needs when the engine has given it.
+struct ResultFinish {
+  TimeReduction times;           // For an input of times.
+  std::optional<Tensor> labels;  // Sparse ones, which become a last output.
+
+  void Apply(Result& result) const {
+    times.Finish(result);
+    if (labels) result.outputs.push_back({Op::kNone, *labels});
+  }
+};
+
 struct Reduction {
   ReduceSpec spec;
   std::optional<Placement> placement;  // Set if a partial state is wanted.
@@ -23,7 +34,7 @@ struct Reduction {
   Axes axes;   // Of that shape.
   bool is_widened = false;  // That is not the shape of the input alone.
   BoundReduction bound;
-  TimeReduction times;  // It finishes the result, if the input holds times.
+  ResultFinish finish;
 
   [[nodiscard]] int64_t elements() const { return ElementCount(shape); }
 };

@@ -66,7 +66,7 @@ absl::StatusOr<ResultParts> PartsOf(const Reduction& reduction, const LogicalTyp
   const auto bound = std::make_shared<const BoundReduction>(reduction.bound);
   const OutputPlan& output = bound->plan.outputs[0];
   const bool gives_times = input_type.is_time() && TimeReduction::GivesTimes(output.op);
-  const std::optional<size_t> minimum = reduction.times.minimum();
+  const std::optional<size_t> minimum = reduction.finish.times.minimum();
   const Axes axes = AxesOfResult(reduction);
   ResultParts parts;
   const auto add = [&](v1::Reduction::Part name, ResultPart part,

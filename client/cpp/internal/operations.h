@@ -16,8 +16,9 @@ namespace tenfold::client_internal {
 // With a placement the outcome is a state.
 absl::StatusOr<proto::Outcome> Reduce(const Call& call, const Reduction& reduction,
                                       const Placement* placement);
+enum class Merging : uint8_t { kToResult, kToState, kAppending };  // The last gives a state too.
 absl::StatusOr<proto::Outcome> Merge(const Call& call, std::span<const std::string> states,
-                                     bool partial);
+                                     Merging merging);
 
 // `mask` may be null.
 absl::StatusOr<Handle> Put(const Call& call, const Source& source, const Source* mask);
@@ -27,7 +28,7 @@ void Discard(const Call& call, const Handle& handle);
 
 absl::StatusOr<ServerInfo> Describe(const Call& call);
 absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file);
-absl::StatusOr<Elements> Read(const Call& call, const Source& source);
+absl::StatusOr<Elements> Read(const Call& call, const Source& source, bool distinct);
 absl::StatusOr<std::vector<Elements>> Compute(const Call& call, std::span<const Source> outputs);
 absl::StatusOr<Explanation> Explain(const Call& call, std::span<const Source> outputs);
 absl::StatusOr<TensorInfo> DecodeInfo(const v1::StatResponse& stat);

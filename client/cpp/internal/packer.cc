@@ -202,6 +202,7 @@ absl::Status Packer::Describe(const Source& source, const std::vector<View>& vie
 
 absl::Status Packer::Describe(const Reduction& reduction, v1::ReduceRequest& out) {
   *out.mutable_spec() = proto::EncodeSpec(reduction.spec);
+  out.set_sparse_labels(reduction.sparse_labels);
   for (const std::string& name : reduction.axis_names) out.mutable_spec()->add_axis_names(name);
   TENFOLD_RETURN_IF_ERROR(DescribeSource(reduction.source, reduction.views, "tensor", 0, out));
   if (reduction.second)

@@ -125,7 +125,7 @@ class Reducer {
 };
 
 absl::Status SendStates(const Call& call, std::span<const std::string> states, int64_t total_bytes,
-                        bool partial, int64_t limit, const Replies& replies) {
+                        Merging merging, int64_t limit, const Replies& replies) {
   const int64_t step = ElementsPerPiece(1, limit);
   const Loan loan;
   int64_t offset = 0;
@@ -136,7 +136,8 @@ absl::Status SendStates(const Call& call, std::span<const std::string> states, i
     const int64_t size = std::ssize(states[0]);
     const int64_t count = std::min(step, size - offset);
     auto piece = std::make_unique<v1::MergeRequest>();
-    piece->set_partial(std::exchange(partial, false));
+    piece->set_append(merging == Merging::kAppending);
+    piece->set_partial(std::exchange(merging, Merging::kToResult) != Merging::kToResult);
     if (offset == 0) piece->set_state_bytes(size);
     const Payload state = Payload::Of({Layout::RowMajor(DType::kUint8, {size}),
                                        MemorySource(std::as_bytes(std::span(states[0])))});
@@ -163,12 +164,13 @@ absl::StatusOr<Outcome> Reduce(const Call& call, const Reduction& reduction,
       call, [&](int64_t limit) { return Reducer(call, reduction, limit).Run(placement); });
 }
 
-absl::StatusOr<Outcome> Merge(const Call& call, std::span<const std::string> states, bool partial) {
+absl::StatusOr<Outcome> Merge(const Call& call, std::span<const std::string> states,
+                              Merging merging) {
   int64_t bytes = 0;
   for (const std::string& state : states) bytes += std::ssize(state);
   return WithinMessageLimit(call, [&](int64_t limit) {
     return ReadPieces(call, [&](const Replies& replies) {
-      return SendStates(call, states, bytes, partial, limit, replies);
+      return SendStates(call, states, bytes, merging, limit, replies);
     });
   });
 }

@@ -42,8 +42,10 @@ absl::StatusOr<Handle> PutWithin(const Call& call, const Source& source, const S
   return status;
 }
 
-absl::StatusOr<Result> ReadWithin(const Call& call, const Source& source, int64_t limit) {
+absl::StatusOr<Result> ReadWithin(const Call& call, const Source& source, bool distinct,
+                                  int64_t limit) {
   v1::ReadRequest request;
+  request.set_distinct(distinct);
   Packer packer(call);
   TENFOLD_RETURN_IF_ERROR(packer.Describe(source, {}, "operand", *request.mutable_operand()));
   TENFOLD_ASSIGN_OR_RETURN(const int64_t bytes, packer.Attach(request, limit));
@@ -75,9 +77,9 @@ void Discard(const Call& call, const Handle& handle) {
   Delete({call.connection(), brief}, handle).IgnoreError();
 }
 
-absl::StatusOr<Elements> Read(const Call& call, const Source& source) {
+absl::StatusOr<Elements> Read(const Call& call, const Source& source, bool distinct) {
   TENFOLD_ASSIGN_OR_RETURN(Result result, WithinMessageLimit(call, [&](int64_t limit) {
-                             return ReadWithin(call, source, limit);
+                             return ReadWithin(call, source, distinct, limit);
                            }));
   Output& read = result.outputs[0];
   return Elements{std::move(read.values), std::move(result.missing), std::move(read.logical_type),

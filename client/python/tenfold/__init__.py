@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tenfold._accumulator import Accumulator
 from tenfold._batch import Batch, Pending
 from tenfold._calls import Tensors
 from tenfold._client import IN_PROCESS as _IN_PROCESS
@@ -74,7 +75,7 @@ from tenfold._inference import Inferred, Node, TensorType
 from tenfold._lazy_methods import Windows
 from tenfold._methods import Limits, ServerInfo
 from tenfold._rearranging import concatenate, stack
-from tenfold._results import Histogram, Result, ValueAndIndex
+from tenfold._results import Grouped, Histogram, Result, ValueAndIndex
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 from tenfold._usage import Usage, record_calls
 
@@ -88,12 +89,14 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AccessError",
+    "Accumulator",
     "AxisError",
     "Batch",
     "Client",
     "DeadlineError",
     "Error",
     "Explanation",
+    "Grouped",
     "Histogram",
     "Inferred",
     "InvalidArgumentError",

@@ -13,15 +13,17 @@ import numpy as np
 
 from tenfold._dtypes import decode_type
 from tenfold._errors import from_status, make_error
+from tenfold._groups import Grouping, counts_of, grouping
 from tenfold._pairing import Frame, common_shape, pair, widened_for
 from tenfold._proto import TIES, Message, field, pb, serialize
-from tenfold._results import Fetch, Outline, ValueAndIndex, slot
+from tenfold._results import Fetch, Outline, slot
 from tenfold._sources import Local, Pack, Place
 from tenfold._spec import Axes, Ops, make_spec, one_or_many, reduced_axes
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 from tenfold._transport import Transport
 
 _MISSING_DATA_ON = serialize("ReduceRequest", spec={"missing": {}})
+_SPARSE_LABELS = serialize("ReduceRequest", sparse_labels=True)
 # The options that are tensors, and their fields in a ReduceRequest.
 _OPERAND_FIELDS = {"other": "second", "mask": "mask_operand", "weights": "weights", "by": "labels"}
 _NOT_IN_SPEC = frozenset([*_OPERAND_FIELDS, "timeout", "progress"])
@@ -85,6 +87,7 @@ class Reduce(Reducing):
     placement = b""
     #: The axes that its operands share, if it has any beside the input.
     frame: Frame | None = None
+    grouping: Grouping | None = None
     #: Whether its weights have axes that the input was broadcast along.
     is_widened = False
 
@@ -98,6 +101,11 @@ class Reduce(Reducing):
         self._op = ops if isinstance(ops, str) else None
         self._gives_scalars = gives_scalars
         self._more = b""
+        if options.get("by") is not None:
+            self.grouping = grouping(lazy(options["by"]), options.get("groups"))
+            options.update(by=self.grouping.by, groups=self.grouping.groups)
+        elif "groups" in options and np.iterable(options["groups"]):
+            raise TypeError("groups needs `by`, the labels of the elements")
         local = values.local
         if (local and local.mask is not None) or not _NOT_IN_SPEC.isdisjoint(options):
             self.timeout = options.pop("timeout", None)
@@ -146,9 +154,17 @@ class Reduce(Reducing):
         """Whether the input, being a masked array, turns missing data on."""
         return bool(self._more)
 
+    def place(self, placement: bytes) -> None:
+        """Asks for a state, with this serialized `partial`."""
+        if self.grouping is not None and self.grouping.is_sparse:
+            raise ValueError("each part would find its own labels; list the labels in `groups`")
+        self.placement = placement
+
     def encode_rest(self, pack: Pack, without: str | None = None) -> bytes:
         """The request but for its input, and the operand in the field `without`."""
         request = self.spec.field + self._more + self.placement
+        if self.grouping is not None and self.grouping.groups is None and self.grouping.is_sparse:
+            request += _SPARSE_LABELS
         for name, tensor in self.operands.items():
             if name != without:
                 request += field("ReduceRequest", name, tensor.encode(pack))
@@ -158,14 +174,9 @@ class Reduce(Reducing):
         if self.placement:
             return outline.state(fetch)
         result = outline.result(fetch)
-        if self._op is None:
-            return result
-        output = result[self._op]
-        if self._gives_scalars and isinstance(output, np.ndarray):
-            return output if output.ndim else output[()]
-        if self._gives_scalars and isinstance(output, ValueAndIndex) and not output.values.ndim:
-            return ValueAndIndex(output.values[()], output.indices[()])
-        return output
+        if self.grouping is not None and self.grouping.is_sparse:
+            result.labels = self.grouping.named(result.labels)
+        return result if self._op is None else result.only(self._op, self._gives_scalars)
 
     def max_result_values(self) -> float:
         """A bound on the number of values in the result, with its counts."""
@@ -237,14 +248,17 @@ def _as_seed(seed: Any) -> LazyTensor:
 class Merge(Reducing):
     method = "Merge"
 
-    def __init__(self, states: Iterable[bytes], partial: bool, timeout: float | None) -> None:
+    def __init__(
+        self, states: Iterable[bytes], partial: bool, timeout: float | None, append: bool = False
+    ) -> None:
         self.states = [memoryview(state).cast("B") for state in states]
-        self.partial, self.timeout = partial, timeout
+        self.partial, self.timeout, self._append = partial, timeout, append
 
     def start(self, number: int) -> bytes:
         """The fields that start a state."""
         size = len(self.states[number])
-        return serialize("MergeRequest", partial=self.partial and number == 0, state_bytes=size)
+        first = {"partial": self.partial, "append": self._append} if number == 0 else {}
+        return serialize("MergeRequest", state_bytes=size, **first)
 
     def finish(self, outline: Outline, fetch: Fetch) -> Any:
         return outline.state(fetch) if self.partial else outline.result(fetch)
@@ -261,6 +275,20 @@ class Read(Reducing):
 
     def finish(self, outline: Outline, fetch: Fetch) -> Any:
         return outline.elements(fetch)
+
+
+class Unique(Read):
+    """The distinct integers or times of a tensor."""
+
+    def __init__(self, tensor: LazyTensor, timeout: float | None) -> None:
+        self._dtype = tensor.dtype.newbyteorder("=")
+        super().__init__(counts_of(tensor) if self._dtype.kind in "Mm" else tensor, timeout)
+
+    def encode(self, pack: Pack) -> bytes:
+        return super().encode(pack) + serialize("ReadRequest", distinct=True)
+
+    def finish(self, outline: Outline, fetch: Fetch) -> Any:
+        return outline.elements(fetch).view(self._dtype)
 
 
 class Put(Call):

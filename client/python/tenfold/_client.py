@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tenfold._batch import Batch
-from tenfold._calls import Call
+from tenfold._calls import Call, Unique
 from tenfold._compute import Compute
 from tenfold._embedded import Embedded
 from tenfold._explain import Explain, Explanation
+from tenfold._groups import factorized, is_text
 from tenfold._methods import Methods
 from tenfold._spec import AllOptions, Axes, Ops
+from tenfold._tensor import lazy
 from tenfold._transport import Transport
 from tenfold._untraced import untraced
 
@@ -113,6 +115,11 @@ class Client(Methods):
         """The plan that `compute` would run: its stages, reads, bytes and memory."""
         plan: Explanation = self._call(lambda: Explain(Compute(tensors), timeout))
         return plan
+
+    def unique(self, x: Any, *, timeout: float | None = None) -> Any:
+        """The distinct integers, texts or times in `x` that are not missing, in rising order."""
+        tensor = lazy(x)
+        return factorized(tensor)[0] if is_text(tensor) else self._call(Unique, tensor, timeout)
 
     def reduce_many(
         self,

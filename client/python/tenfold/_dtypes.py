@@ -47,8 +47,6 @@ def encode_dtype(dtype: Any, role: str = "") -> int:
         return number
     kind = "text" if dtype.kind in "SUT" else f"dtype {dtype.name}"
     advice = f"use one of {', '.join(DTYPES.numbers)}"
-    if role == "by":
-        advice = "give integer codes, as pandas.factorize and np.unique make"
     raise TypeError(f"{role}{': ' if role else ''}{kind} is not supported; {advice}")
 
 

@@ -193,7 +193,7 @@ class Methods(OpMethods):
                 "origin": int_list("origin", origin),
             }
             call = Reduce(x, op, axis, options)
-            call.placement = serialize("ReduceRequest", partial=placement)
+            call.place(serialize("ReduceRequest", partial=placement))
             return call
 
         return self._call(job)

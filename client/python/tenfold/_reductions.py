@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tenfold._calls import Call, Reduce
+from tenfold._calls import Call, Reduce, Unique
 from tenfold._embedded import Embedded
 from tenfold._nodes import derived
 from tenfold._op_table import INDEXED
 from tenfold._ops import OpMethods
 from tenfold._proto import OPS, pb
-from tenfold._results import Histogram, ValueAndIndex
+from tenfold._results import Grouped, Histogram, ValueAndIndex
 from tenfold._spec import reduced_axes
 from tenfold._tensor import LazyTensor
 from tenfold._untraced import untraced
@@ -38,6 +38,13 @@ class Reductions(OpMethods):
         node = pb.Reduction(spec=job.spec.message)
         if job.has_missing_on:
             node.spec.missing.SetInParent()
+        sparse = job.grouping if job.grouping is not None and job.grouping.is_sparse else None
+        found = None
+        if sparse is not None and sparse.groups is None:
+            # A node's shape is known from the start, so the labels are read now.
+            labels = job.operands["labels"]
+            found = (labels.transport or Embedded()).run(Unique(labels, None))
+            job.operands["labels"], node.spec.groups = labels.index_in(found), len(found)
         if "labels" in job.operands and not node.spec.HasField("groups"):
             node.spec.groups = _count_labels(job.operands["labels"])
         values = job.values
@@ -53,9 +60,10 @@ class Reductions(OpMethods):
             return derived("reduction", options, [("input", values), *roles], relabelled)
 
         op, first = OPS.names[node.spec.ops[0]], part("PART_UNSPECIFIED")
+        made: Any = Histogram(first, part("PART_EDGES")) if op == "histogram" else first
         if op in INDEXED:
-            return ValueAndIndex(first, part("PART_INDICES"))
-        return Histogram(first, part("PART_EDGES")) if op == "histogram" else first
+            made = ValueAndIndex(first, part("PART_INDICES"))
+        return made if sparse is None else Grouped(sparse.named(found), made)
 
 
 def _count_labels(labels: LazyTensor) -> int:

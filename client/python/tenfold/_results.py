@@ -33,6 +33,13 @@ class Histogram(NamedTuple):
     edges: Any
 
 
+class Grouped(NamedTuple):
+    """One op's result for the labels that occur. They rise, and `values` has an entry for each."""
+
+    labels: Any
+    values: Any
+
+
 class Result(dict[str, Any]):
     """Each op's result by the op's name."""
 
@@ -40,6 +47,19 @@ class Result(dict[str, Any]):
     counts: Any = None
     #: How many leading axes of the results are batch axes.
     batch_rank: int = 0
+    #: With sparse labels, or those of text or times, the ones that occur; otherwise None.
+    labels: Any = None
+
+    def only(self, op: str, as_scalar: bool) -> Any:
+        """What a call with that one op gives. With `as_scalar`, rank 0 is a scalar."""
+        output = self[op]
+        if self.labels is not None:
+            return Grouped(self.labels, output)
+        if as_scalar and isinstance(output, np.ndarray):
+            return output if output.ndim else output[()]
+        if as_scalar and isinstance(output, ValueAndIndex) and not output.values.ndim:
+            return ValueAndIndex(output.values[()], output.indices[()])
+        return output
 
 
 def _is_text(tensor: Message) -> bool:
@@ -93,6 +113,8 @@ class Outline:
                 result[op] = ValueAndIndex(array, fetch(*indices))
             else:
                 result[op] = Histogram(array, fetch(*edges)) if edges else array
+        if len(result) > 1 and "" in result:
+            result.labels = result.pop("")
         if self._batch_rank:
             result.batch_rank = self._batch_rank
         if self._counts:

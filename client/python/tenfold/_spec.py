@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
     mask: Any
     weights: Any
     by: Any
-    groups: int | None
+    groups: int | Iterable[Any] | Literal["sparse"] | None
     method: str
     largest: bool
     timeout: float | None
