@@ -106,7 +106,6 @@ def test_an_unknown_option_is_named(client):
         ({"timeout": "5s"}, "timeout must be a number of seconds"),
         ({"largest": False}, "largest is an option of topk"),
         ({"weights": ["a", "b"]}, "weights: text is not supported"),
-        ({"weights": ["a", "b"]}, "weights: text is not supported"),
         ({"op": "dot", "other": [1, 2, 3]}, r"other: the shapes \(2,\) and \(3,\) do not"),
         ({"op": "histogram", "bins": 2.5}, "bins must be an integer"),
         ({"op": "histogram", "range": 5}, r"range must be \(low, high\), not 5"),
