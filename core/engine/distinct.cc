@@ -36,7 +36,8 @@ class KeySet {
     constexpr int64_t kBytesPerKey = 56;
     if (hashed_count() + kTileElements <= reserved_keys_) return true;
     const int64_t more = std::max(2 * kTileElements, reserved_keys_ / 4);
-    const int64_t fixed = reserved_keys_ == 0 ? int64_t{sizeof(KeySet)} + 24 * kSmallKeys : 0;
+    const int64_t fixed =
+        reserved_keys_ == 0 ? int64_t{sizeof(KeySet)} + int64_t{24} * kSmallKeys : 0;
     if (context.reserve_memory && !context.reserve_memory(fixed + more * kBytesPerKey))
       return false;
     reserved_keys_ += more;

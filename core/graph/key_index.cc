@@ -21,7 +21,7 @@ TENFOLD_VECTORIZED void CompareInTurn(std::span<const KeyIndex::Entry> entries,
   for (int64_t line = 0; line < keys.lines; ++line) {
     int32_t* __restrict found = out.Line<int32_t>(line);
     std::fill_n(found, keys.length, -1);
-    for (const auto [wide, position] : entries) {
+    for (const auto& [wide, position] : entries) {
       const auto key = static_cast<Key>(wide);
       if (key != wide) continue;
       for (int64_t i = 0; i < keys.length; ++i) {
@@ -45,7 +45,7 @@ TENFOLD_VECTORIZED void ReadFromTable(std::span<const int32_t> table, uint64_t l
 
 // Equal numbers get equal bits, since -0 + 0 is +0.
 NodePtr AsKeys(const NodePtr& values, DType dtype) {
-  const NodePtr wide = Cast(values, dtype);
+  NodePtr wide = Cast(values, dtype);
   if (!IsFloat(dtype)) return wide;
   return Compute(simd::Function::kAdd, {wide, Filled(0.0, dtype, wide->shape)});
 }
