@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import io
-import os
 import subprocess
 import time
 
@@ -273,12 +272,12 @@ def test_a_mount_that_fails_and_recovers_shows_in_the_metrics(aws, start_server,
 
     assert eventually(lambda: levels() == {1})
     aws.answer = lambda _: Reply(503)
-    os.rename(disk, tmp_path / "away")
+    disk.rename(tmp_path / "away")
     with pytest.raises(tenfold.UnavailableError):
         total(server.address, "web:v.npy")
     assert server.metric('tenfold_storage_requests_total{mount="web",outcome="failed"}') == 6
     assert server.metric('tenfold_storage_request_duration_seconds_count{mount="web"}') == 6
     assert eventually(lambda: levels() == {0})
     aws.answer = aws.serve
-    os.rename(tmp_path / "away", disk)
+    (tmp_path / "away").rename(disk)
     assert eventually(lambda: levels() == {1} and len(server.events("mount_recovered")) == 4)

@@ -16,7 +16,7 @@ import zarr
 
 import tenfold
 from tests.support.garage import BUCKET, Garage
-from tests.support.servers import Server
+from tests.support.servers import Server, eventually
 
 CUBE = np.random.default_rng(1).integers(-999, 999, (70, 90, 110)).astype(np.float64)
 ODD_NAME = "a b+c=d&é%20.npy"
@@ -159,6 +159,18 @@ def test_a_web_server_takes_lists_and_not_patterns(mounted):
 def test_no_path_leaves_its_mount_or_reaches_a_hidden_file(mounted, place, path):
     with pytest.raises(tenfold.AccessError):
         mounted.open(f"{place}:{path}", dtype="u1", shape=1, concat=0)
+
+
+def test_a_real_bucket_passes_its_check_unless_the_secret_is_wrong(
+    locations, start_server, monkeypatch
+):
+    mount, series = ("--mount", f"s3={locations['s3']}"), 'tenfold_mount_up{mount="s3"}'
+    server = start_server(*mount)
+    assert eventually(lambda: server.metric(series) == 1)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    refused = start_server(*mount)
+    assert eventually(lambda: refused.events("mount_failed"))
+    assert refused.metric(series) == 0
 
 
 def test_a_caller_cannot_choose_a_url(mounted, locations):

@@ -27,7 +27,7 @@ absl::StatusOr<std::shared_ptr<const ReduceFlags>> ParseQuery(const std::string&
   if (std::ranges::count(words, "--remote") == 0) words.insert(words.begin(), "--remote");
   words.insert(words.begin(), "reduce");
 
-  const auto flags = std::make_shared<ReduceFlags>();
+  auto flags = std::make_shared<ReduceFlags>();
   absl::Status settled = absl::InvalidArgumentError("it is not a query for `tenfold reduce`");
   Command command{.name = "reduce", .run = [&] {
                     settled = flags->Settle();
