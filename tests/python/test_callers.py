@@ -98,6 +98,8 @@ def requests_about(operand):
     for wrapped in nested:
         yield "Reduce", {**spec, **wrapped}
     yield "ReduceStream", {"header": {"request": reduce}}
+    graph = {"nodes": [{"operand": operand}]}
+    yield "Compute", {"header": {"graph": graph, "outputs": [{"node": 0}]}}
     yield "Jvp", {"request": reduce, "tangent": two}
     yield "Vjp", {"request": reduce, "cotangent": one}
     yield "Put", {"header": {"operand": operand}}
