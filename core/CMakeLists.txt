@@ -19,7 +19,7 @@ if(NOT TENFOLD_SANITIZE)
   add_compile_options(
     "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops;-fschedule-insns;-fsched-pressure>")
 endif()
-set(layers exec numeric simd graph aggregate ops tile planner engine)
+set(layers exec numeric simd graph aggregate ops tile planner window engine)
 if(NOT TENFOLD_ENGINE_ONLY)
   list(APPEND layers io store codec format source)
 endif()

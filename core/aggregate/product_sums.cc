@@ -2,38 +2,13 @@
 
 #include "tenfold/core/aggregate/factors.h"
 #include "tenfold/core/aggregate/quick_sums.h"
+#include "tenfold/core/aggregate/statistic.h"
 #include "tenfold/core/simd/moment_sums.h"
 
 namespace tenfold::ops {
 namespace {
 
-enum Variable : uint8_t { kRealPart, kImagPart, kSecondInput, kWeight, kVariableCount };
-
 constexpr int PowerOf(simd::Sum sum) { return sum == simd::kXXX ? 3 : 4; }
-
-absl::InlinedVector<Variable, 4> VariablesOf(simd::Sum sum, const StateSpec& spec) {
-  constexpr Variable kNone = kVariableCount;
-  constexpr std::array<std::array<Variable, 2>, simd::kXXX> kVariables = {{
-      {kNone, kNone},
-      {kRealPart, kNone},
-      {kImagPart, kNone},
-      {kSecondInput, kNone},
-      {kRealPart, kRealPart},
-      {kImagPart, kImagPart},
-      {kSecondInput, kSecondInput},
-      {kRealPart, kSecondInput},
-  }};
-  absl::InlinedVector<Variable, 4> variables;
-  if (sum >= simd::kXXX) {
-    variables.assign(PowerOf(sum), kRealPart);
-    return variables;
-  }
-  for (const Variable variable : kVariables[sum]) {
-    if (variable != kNone) variables.push_back(variable);
-  }
-  if (spec.plan->weights) variables.push_back(kWeight);
-  return variables;
-}
 
 DType DTypeOfVariable(Variable variable, const StateSpec& spec) {
   if (variable == kSecondInput) return WorkingDType(*spec.plan->second);
@@ -66,7 +41,8 @@ class Factors {
       return AddPowers((*this)[kRealPart], PowerOf(sum), targets, totals, batch_.workspace());
     }
     absl::InlinedVector<const Factor*, 3> chosen;
-    for (const Variable variable : VariablesOf(sum, spec_)) chosen.push_back(&(*this)[variable]);
+    for (const Variable variable : VariablesOf(sum, spec_.plan->weights.has_value()))
+      chosen.push_back(&(*this)[variable]);
     AddProducts({chosen.data(), chosen.size()}, targets, totals, batch_.workspace());
   }
 
@@ -112,7 +88,7 @@ ProductSums::ProductSums(const StateSpec& spec, int64_t groups, Growth& growth)
     if (!Has(1U << index)) continue;
     const Sum sum = kept_.emplace_back(static_cast<Sum>(index));
     FixedPointFormat format = {0, 0};
-    for (const Variable variable : VariablesOf(sum, spec)) {
+    for (const Variable variable : VariablesOf(sum, spec.plan->weights.has_value())) {
       format = format * FormatFor(DTypeOfVariable(variable, spec));
     }
     totals_[sum] = std::make_unique<ExactTotals>(spec, groups, growth, format);

@@ -104,6 +104,30 @@ std::optional<simd::Formula> FormulaOf(Op op, const Plan& plan) {
   }
 }
 
+absl::InlinedVector<Variable, 4> VariablesOf(simd::Sum sum, bool is_weighted) {
+  constexpr Variable kNone = kVariableCount;
+  constexpr std::array<std::array<Variable, 2>, simd::kXXX> kVariables = {{
+      {kNone, kNone},
+      {kRealPart, kNone},
+      {kImagPart, kNone},
+      {kSecondInput, kNone},
+      {kRealPart, kRealPart},
+      {kImagPart, kImagPart},
+      {kSecondInput, kSecondInput},
+      {kRealPart, kSecondInput},
+  }};
+  absl::InlinedVector<Variable, 4> variables;
+  if (sum >= simd::kXXX) {
+    variables.assign(sum == simd::kXXX ? 3 : 4, kRealPart);
+    return variables;
+  }
+  for (const Variable variable : kVariables[sum]) {
+    if (variable != kNone) variables.push_back(variable);
+  }
+  if (is_weighted) variables.push_back(kWeight);
+  return variables;
+}
+
 unsigned SumsReadBy(const simd::Formula& formula) {
   unsigned sums = 1U << formula.sum;
   if (formula.divisor != Divisor::kNone) sums |= 1U << kOne;

@@ -18,6 +18,11 @@ using Sums = std::array<const SumSource*, simd::kSumCount>;
 // is for its real part.
 std::optional<simd::Formula> FormulaOf(Op op, const Plan& plan);
 
+enum Variable : uint8_t { kRealPart, kImagPart, kSecondInput, kWeight, kVariableCount };
+
+// Those whose product is a term of the sum. A weight comes last.
+absl::InlinedVector<Variable, 4> VariablesOf(simd::Sum sum, bool is_weighted);
+
 // A bit for each sum that the formula reads.
 unsigned SumsReadBy(const simd::Formula& formula);
 

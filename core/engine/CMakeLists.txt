@@ -5,5 +5,5 @@ if(NOT Protobuf_FOUND)
 endif()
 
 # Users link it as tenfold::core.
-tenfold_layer(core planner)
+tenfold_layer(core planner window)
 target_link_libraries(tenfold_core PRIVATE absl::flat_hash_set ZLIB::ZLIB protobuf::libprotobuf)

@@ -11,6 +11,7 @@
 #include "tenfold/core/graph/fetcher.h"
 #include "tenfold/core/graph/recent_chunks.h"
 #include "tenfold/core/graph/take.h"
+#include "tenfold/core/graph/window.h"
 #include "tenfold/core/planner/cost.h"
 #include "tenfold/core/planner/held_result.h"
 #include "tenfold/core/planner/memory_order.h"
@@ -72,16 +73,20 @@ struct BlockTask {
   // The context is that of the work inside a task.
   BlockTask(const Scan& scan, const Context& context, graph::RecentChunks& recent)
       : scan(scan),
-        options{scan.members[0].reader.wrap, context.check_stop, &arrivals,
+        options{scan.members[0].reader.wrap,
+                context.check_stop,
+                &arrivals,
                 scan.grain.overlaps ? &recent : nullptr,
                 [&context](const BoundReduction& reduction) {
                   return Reduce(reduction.plan, reduction.input,
                                 planner::ContextInsideTask(context));
-                }},
+                },
+                &destination},
         fetcher(options) {}
 
   const Scan& scan;
   std::vector<std::function<void()>> arrivals;
+  graph::Destination destination;
   const graph::FetchOptions options;
   graph::Fetcher fetcher;
   std::vector<Share> shares;
@@ -149,6 +154,7 @@ class StageRunner {
       for (const BlockTask::Share& share : std::exchange(task->shares, {}))
         Fail(*share.consumer, status);
     }
+    if (task->shares.size() == 1) OfferDestination(*task);
     if (scan.source != nullptr && task->shares.size() > 1) {
       graph::Box box = scan.grid->BoxAt(position);
       box.steps = scan.frame.steps;
@@ -160,6 +166,17 @@ class StageRunner {
     for (const BlockTask::Share& share : task->shares)
       task->fetcher.Start(share.arrays, share.box.shape);
     return task;
+  }
+
+  static void OfferDestination(BlockTask& task) {
+    const BlockTask::Share& share = task.shares[0];
+    const Reader& reader = share.consumer->member.reader;
+    if (!reader.copies_source) return;
+    const std::vector<const graph::Window*> windows = graph::WindowsOf(share.arrays);
+    if (windows.size() != 1) return;
+    task.destination = reader.sink->DestinationOf(share.box);
+    task.destination.source = windows[0]->source.get();
+    task.destination.box = graph::BoxOf(*windows[0]);
   }
 
   // A reordered axis is taken for all members at once, so that they go on sharing their sources.
@@ -240,6 +257,7 @@ class StageRunner {
       // A copy for later stages counts as half of their work.
       const int64_t elements = ElementCount(share.box.shape) / (reader.output ? 1 : 2);
       if (inner_.on_progress) inner_.on_progress(elements);
+      if (task.destination.is_filled) return absl::OkStatus();
       return reader.sink->Write(share.box, (*arrays)[0], reader.wrap);
     }
     if (task.scan.kind == Scan::Kind::kBlocks && !task.scan.is_contraction) {

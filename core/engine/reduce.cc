@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "tenfold/core/engine/executor.h"
+#include "tenfold/core/graph/window.h"
 
 namespace tenfold {
 namespace {
@@ -37,8 +38,11 @@ class Elements {
 
   // It refers to this object, which need not be allocated until the reader runs.
   Reader reader(bool wrap) {
-    return Reader::Copying(WithPlaceholders(array_.node()), wrap,
-                           planner::SinkInto(values_, array_.may_miss() ? &missing_ : nullptr));
+    Reader reader =
+        Reader::Copying(WithPlaceholders(array_.node()), wrap,
+                        planner::SinkInto(values_, array_.may_miss() ? &missing_ : nullptr));
+    reader.copies_source = graph::IsBoxOfSource(array_.node());
+    return reader;
   }
 
   void Allocate() {

@@ -66,6 +66,28 @@ NodePtr ResultTensor::ArrayOn(const Plan& plan, SharedBytes values, SharedBytes 
   return Masked(std::move(array), Leaf({std::move(marks), std::move(missing)}));
 }
 
+NodePtr ResultTensor::ArrayOf(const Plan& plan, const Result& result) const {
+  const std::optional<Tensor> values = part == ResultPart::kValues ? result.outputs[output].values
+                                       : part == ResultPart::kIndices
+                                           ? result.outputs[output].indices
+                                           : result.counts;
+  const bool has_marks =
+      result.missing && std::ranges::count(result.missing->values<bool>(), true) > 0;
+  return ArrayOn(plan, values ? values->view().bytes : nullptr,
+                 has_marks ? result.missing->view().bytes : nullptr);
+}
+
+Array ResultFromParts(Op op, ResultPart part, absl::FunctionRef<NodePtr(ResultPart)> array_of) {
+  const NodePtr array = array_of(part);
+  const NodePtr marks = MissingOf(array);
+  if (marks == nullptr || FamilyOf(op) != OpFamily::kTop) return Array(array);
+  // The slots that a short group cannot fill are missing too.
+  const NodePtr is_unfilled = Compute(
+      simd::Function::kLess,
+      {ValuesOf(array_of(ResultPart::kIndices)), Filled(int64_t{0}, DType::kInt64, array->shape)});
+  return Array(Masked(ValuesOf(array), Either(marks, is_unfilled)));
+}
+
 Reduced::Reduced(std::shared_ptr<const BoundReduction> of, ResultTensor tensor)
     : Source(tensor.dtype(of->plan), tensor.shape(of->plan), tensor.may_miss(of->plan),
              GrainOfResult(*of, tensor.shape(of->plan).size())),
@@ -99,20 +121,10 @@ std::vector<Pending<NodePtr>> Reduced::FetchPieces(std::span<const Box> pieces,
 
 Array ResultOf(const std::shared_ptr<const BoundReduction>& reduction, size_t output,
                ResultPart part) {
-  const auto leaf = [&](ResultPart wanted) {
+  return graph::ResultFromParts(reduction->plan.outputs[output].op, part, [&](ResultPart wanted) {
     return graph::Leaf(
         std::make_shared<const graph::Reduced>(reduction, graph::ResultTensor{output, wanted}));
-  };
-  const graph::NodePtr array = leaf(part);
-  const graph::NodePtr marks = graph::MissingOf(array);
-  if (marks == nullptr || FamilyOf(reduction->plan.outputs[output].op) != OpFamily::kTop) {
-    return Array(array);
-  }
-  // The slots that a short group cannot fill are missing too.
-  const graph::NodePtr is_unfilled = graph::Compute(
-      simd::Function::kLess, {graph::ValuesOf(leaf(ResultPart::kIndices)),
-                              graph::Filled(int64_t{0}, DType::kInt64, array->shape)});
-  return Array(graph::Masked(graph::ValuesOf(array), graph::Either(marks, is_unfilled)));
+  });
 }
 
 }  // namespace tenfold

@@ -22,10 +22,14 @@ struct ResultTensor {
 
   // It as an array. `missing` has the groups' marks, and may be null if there are none.
   [[nodiscard]] NodePtr ArrayOn(const Plan& plan, SharedBytes values, SharedBytes missing) const;
+  [[nodiscard]] NodePtr ArrayOf(const Plan& plan, const Result& result) const;
 
   size_t output = 0;
   ResultPart part = ResultPart::kValues;
 };
+
+// A part of an op's result as users see it, given the array for each of its tensors.
+Array ResultFromParts(Op op, ResultPart part, absl::FunctionRef<NodePtr(ResultPart)> array_of);
 
 // It cannot be fetched.
 class Reduced final : public Source {

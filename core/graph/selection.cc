@@ -112,7 +112,8 @@ class Selection final : public Transform {
     return Part{Of(Slice(input(), around), std::move(points)), box.origin};
   }
   [[nodiscard]] bool skips_chunks() const override { return true; }
-  [[nodiscard]] std::optional<size_t> CrossedAxis(int64_t /*block_bytes*/) const override {
+  [[nodiscard]] std::optional<size_t> CrossedAxis(int64_t /*block_bytes*/,
+                                                  int64_t /*task_bytes*/) const override {
     return repeats_ ? std::optional<size_t>(points_.axes[0]) : std::nullopt;
   }
 

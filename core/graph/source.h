@@ -38,6 +38,17 @@ struct Grain {
   int reductions = 0;  // The most reductions, one inside another.
 };
 
+// Where a box of a source is wanted, just as it is. A source that computes its elements may save a
+// copy by writing them there itself, with NaN or 0 for those that are missing.
+struct Destination {
+  const Source* source = nullptr;
+  Box box = {};
+  Dims strides = {};
+  std::byte* values = nullptr;
+  std::byte* missing = nullptr;  // Null if the source has none.
+  bool is_filled = false;
+};
+
 // It outlives whatever is fetched with it.
 struct FetchOptions {
   bool wrap = false;
@@ -47,6 +58,7 @@ struct FetchOptions {
   RecentChunks* recent_chunks = nullptr;  // May be null.
   // Runs a reduction inside the task that is fetching.
   std::function<absl::StatusOr<Result>(const BoundReduction&)> reduce = nullptr;
+  Destination* destination = nullptr;  // May be null.
 };
 
 // Waits for what was fetched, and decodes it. The graphs that it gives have no windows.
@@ -96,9 +108,16 @@ class Source {
 
   // Set if boxes of about `block_bytes` would decode the inputs' chunks again and again, because
   // each needs indices from far along this axis of the inputs. The planner then replaces the
-  // inputs' windows by decoded copies, in which that axis is not cut.
-  [[nodiscard]] virtual std::optional<size_t> CrossedAxis(int64_t /*block_bytes*/) const {
+  // inputs' windows by decoded copies, in which that axis is not cut. No box should take
+  // more than `task_bytes`.
+  [[nodiscard]] virtual std::optional<size_t> CrossedAxis(int64_t /*block_bytes*/,
+                                                          int64_t /*task_bytes*/) const {
     return std::nullopt;
+  }
+  // The same elements in smaller chunks, if its own take more than that and it has a better way to
+  // cut them than a scan would find. Otherwise null.
+  [[nodiscard]] virtual std::shared_ptr<const Source> CutToFit(int64_t /*task_bytes*/) const {
+    return nullptr;
   }
 
   // Never waits. Preconditions: the box has elements and positive steps, and lies inside.

@@ -43,6 +43,20 @@ NodePtr ArrayOf(const Window& window, const Dims& shape) {
   return Remap({&whole, 1}, shape, window.coordinates)[0];
 }
 
+bool IsBoxOfSource(const NodePtr& array) {
+  const Window* window = ValuesOf(array)->window();
+  if (window == nullptr || window->is_mask || window->coordinates.size() != array->shape.size()) {
+    return false;
+  }
+  for (size_t axis = 0; axis < array->shape.size(); ++axis) {
+    if (array->shape[axis] > 1 && window->coordinates[axis].strides[axis] != 1) return false;
+  }
+  const NodePtr missing = MissingOf(array);
+  if (missing == nullptr) return !window->source->may_miss();
+  const Window* mask = missing->window();
+  return mask != nullptr && mask->is_mask && ShowSameElements(*mask, *window);
+}
+
 NodePtr DistinctPart(const Window& window, const Dims& shape) {
   Box box = {Dims(shape.size(), 0), shape};
   for (size_t axis = 0; axis < shape.size(); ++axis) {

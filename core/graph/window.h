@@ -18,6 +18,9 @@ std::vector<const Window*> WindowsOf(std::span<const NodePtr> roots);
 // The window's values and mask together, as an array of `shape`, which is the window's.
 NodePtr ArrayOf(const Window& window, const Dims& shape);
 
+// Whether the array is just a box of one source, with its axes in their order.
+bool IsBoxOfSource(const NodePtr& array);
+
 // The same without the repeats of a broadcast: those axes have extent 1.
 NodePtr DistinctPart(const Window& window, const Dims& shape);
 

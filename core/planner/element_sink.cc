@@ -27,6 +27,15 @@ class TensorSink final : public ElementSink {
                    values_, missing_);
   }
 
+  graph::Destination DestinationOf(const graph::Box& box) override {
+    const Dims strides = Layout::RowMajor(values_.dtype(), values_.shape()).strides;
+    const int64_t at =
+        std::inner_product(strides.begin(), strides.end(), box.origin.begin(), int64_t{0});
+    return {.strides = strides,
+            .values = values_.mutable_bytes().data() + at * SizeOf(values_.dtype()),
+            .missing = missing_ != nullptr ? missing_->mutable_bytes().data() + at : nullptr};
+  }
+
  private:
   Tensor& values_;
   Tensor* missing_;

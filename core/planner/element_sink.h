@@ -14,6 +14,9 @@ class ElementSink {
   // Called from many threads, for boxes that do not overlap. `block` has no windows.
   virtual absl::Status Write(const graph::Box& box, const graph::NodePtr& block, bool wrap) = 0;
 
+  // The memory that a box goes to, if it has any. It names no source.
+  virtual graph::Destination DestinationOf(const graph::Box& /*box*/) { return {}; }
+
   // Smaller blocks would be written in pieces that are too small.
   [[nodiscard]] virtual int64_t least_block_bytes() const { return 0; }
 };

@@ -110,6 +110,7 @@ class Leveller {
       }
       SourcePtr made = demand.source->WithInputs(inputs);
       if (demand.wraps != demand.checks) made = Uncrossed(made, demand.wraps, found.before);
+      if (SourcePtr cut = made->CutToFit(TaskBytes())) made = std::move(cut);
       found.array = graph::Leaf(made);
     } else if (source.grain().storage != nullptr && demand.is_read_again() &&
                demand.wraps != demand.checks) {
@@ -161,16 +162,18 @@ class Leveller {
       return nullptr;
     }
     SourcePtr streamed = StreamedResult(reduction, tensor, context_);
-    return fits && streamed->CrossedAxis(BlockBytes() / 4) ? nullptr : streamed;
+    return fits && streamed->CrossedAxis(BlockBytes() / 4, TaskBytes()) ? nullptr : streamed;
   }
 
   [[nodiscard]] int64_t BlockBytes() const {
     return std::clamp<int64_t>(context_.memory_bytes / 8, 1, context_.block_bytes);
   }
 
+  [[nodiscard]] int64_t TaskBytes() const { return context_.memory_bytes / 4; }
+
   // The source on copies of its inputs' windows, if it has a crossed axis and there is room.
   SourcePtr Uncrossed(const SourcePtr& source, bool wrap, Prerequisites& before) {
-    const std::optional<size_t> axis = source->CrossedAxis(BlockBytes());
+    const std::optional<size_t> axis = source->CrossedAxis(BlockBytes(), TaskBytes());
     if (!axis) return source;
     const Prerequisites of_inputs = before;
     Nodes inputs = source->inputs();

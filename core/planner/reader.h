@@ -28,6 +28,8 @@ struct Reader {
   std::shared_ptr<const AxisLabels> labels;
 
   std::shared_ptr<ElementSink> sink;
+  // Apart from placeholders, the array is a box of one source, which may then fill the sink itself.
+  bool copies_source = false;
 
   // The position of this reader among those that the caller gave. Those that the planner adds have
   // none, and make something for later readers instead.

@@ -39,13 +39,6 @@ int64_t LabelsPerChunk(const ResultSlicer& slicer, const graph::Grain& input, bo
   return std::min(simd::CeilDiv(chunk, std::max<int64_t>(labels->largest_group(), 1)), all);
 }
 
-int64_t WorkingBytesOf(const BoundReduction& reduction, const Context& context) {
-  const engine::Program program(reduction.plan, /*only_finishes=*/true);
-  const absl::StatusOr<engine::Operands> operands = engine::OperandsOf(program, reduction.input);
-  if (!operands.ok()) return 0;
-  return MakeSchedule({Reader::Reducing(program, *operands)}, 1, context).working_bytes();
-}
-
 Streaming PlanStreaming(const ResultSlicer& slicer, graph::ResultTensor tensor,
                         const Context& context) {
   const Plan& plan = slicer.whole().plan;
@@ -124,7 +117,8 @@ class Streamed final : public graph::Source {
         std::make_shared<BoundReduction>(BoundReduction{plan, Reduced::WithNodes(input, inputs)}),
         tensor_, context_);
   }
-  [[nodiscard]] std::optional<size_t> CrossedAxis(int64_t block_bytes) const override {
+  [[nodiscard]] std::optional<size_t> CrossedAxis(int64_t block_bytes,
+                                                  int64_t /*task_bytes*/) const override {
     const Plan& plan = slicer_.whole().plan;
     if (plan.reduced.none() || chunk_bytes_ <= static_cast<double>(block_bytes))
       return std::nullopt;
@@ -160,19 +154,8 @@ class Streamed final : public graph::Source {
         slice.input = Reduced::WithNodes(slice.input, fetched);
       }
       TENFOLD_ASSIGN_OR_RETURN(const Result result, own->reduce(slice));
-      return graph::Slice(ArrayOf(result, slice.plan), wanted);
+      return graph::Slice(tensor_.ArrayOf(slice.plan, result), wanted);
     }};
-  }
-
-  [[nodiscard]] NodePtr ArrayOf(const Result& result, const Plan& plan) const {
-    const Output& output = result.outputs[tensor_.output];
-    const std::optional<Tensor> values = tensor_.part == ResultPart::kValues    ? output.values
-                                         : tensor_.part == ResultPart::kIndices ? output.indices
-                                                                                : result.counts;
-    const bool has_marks =
-        result.missing && std::ranges::count(result.missing->values<bool>(), true) > 0;
-    return tensor_.ArrayOn(plan, values ? values->view().bytes : nullptr,
-                           has_marks ? result.missing->view().bytes : nullptr);
   }
 
   ResultSlicer slicer_;
@@ -190,6 +173,13 @@ std::shared_ptr<const graph::Source> StreamedResult(std::shared_ptr<const BoundR
   ResultSlicer slicer(std::move(reduction));
   const Streaming streaming = PlanStreaming(slicer, tensor, context);
   return std::make_shared<Streamed>(std::move(slicer), tensor, streaming, context);
+}
+
+int64_t WorkingBytesOf(const BoundReduction& reduction, const Context& context) {
+  const engine::Program program(reduction.plan, /*only_finishes=*/true);
+  const absl::StatusOr<engine::Operands> operands = engine::OperandsOf(program, reduction.input);
+  if (!operands.ok()) return 0;
+  return MakeSchedule({Reader::Reducing(program, *operands)}, 1, context).working_bytes();
 }
 
 Context ContextInsideTask(Context context) {

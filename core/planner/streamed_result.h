@@ -13,6 +13,9 @@ std::shared_ptr<const graph::Source> StreamedResult(std::shared_ptr<const BoundR
                                                     graph::ResultTensor tensor,
                                                     const Context& context);
 
+// What a reduction takes on one thread, apart from its result.
+int64_t WorkingBytesOf(const BoundReduction& reduction, const Context& context);
+
 // That of a reduction inside a task, given the task's.
 Context ContextInsideTask(Context context);
 

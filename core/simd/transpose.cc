@@ -46,13 +46,15 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const std::byte* first, [[maybe_unused]] i
 }
 
 // log2(n) perfect shuffles of n blocks transpose them, and each block of a vector has a square of
-// its own. Loads may run past the end of a line.
+// its own. Loads may run past the end of a line that is shorter than a block.
 template <typename T>
 HWY_INLINE void TransposeSquares(const Tile& source, int64_t line, std::byte* out,
                                  int64_t out_pitch, Prefetcher& prefetcher) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kSide = 16 / sizeof(T);
-  for (int64_t column = 0; column < source.length; column += kSide) {
+  const int64_t last_column = std::max<int64_t>(source.length - kSide, 0);
+  for (int64_t next = 0; next < source.length; next += kSide) {
+    const int64_t column = std::min(next, last_column);
     std::array<hn::Vec<decltype(d)>, kSide> square;
     prefetcher.Advance<sizeof(square)>();
     HWY_UNROLL(16)
@@ -102,7 +104,7 @@ HWY_NOINLINE Prefetcher TransposeAs(const Tile source, std::byte* out, int64_t o
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (sizeof(T) <= 8) {
     const int64_t pitch = source.pitch / int64_t{sizeof(T)};
-    const int64_t squares = RoundUp(source.length, 16 / sizeof(T));
+    const int64_t squares = std::max<int64_t>(source.length, 16 / sizeof(T));
     line = pitch < std::max<int64_t>(source.length, 2) || pitch > 4
                ? MoveLines<T, TransposeSquares<T>>(source, squares, out, out_pitch, prefetcher)
            : pitch == 2 ? MoveLines<T, Deinterleave<T, 2>>(source, 2, out, out_pitch, prefetcher)

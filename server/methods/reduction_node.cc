@@ -4,6 +4,7 @@
 #include "server/methods/reduction.h"
 #include "tenfold/core/graph/rearrange.h"
 #include "tenfold/core/tile/operands.h"
+#include "tenfold/core/window/moving.h"
 
 namespace tenfold::server {
 namespace {
@@ -33,13 +34,39 @@ absl::Status ApplyCoarsening(const v1::Coarsening& given, Reduction& reduction) 
   return absl::OkStatus();
 }
 
-// A reduced axis that stays, for keepdims or for the labels, keeps its name.
-Axes AxesOfResult(const Reduction& reduction) {
+// Nothing unless the node is rolling or cumulative. It makes the spec that of one whole line.
+absl::StatusOr<std::optional<MovingWindow>> ApplyMoving(const v1::Reduction& node,
+                                                        Reduction& reduction) {
+  if (!node.has_rolling() && !node.has_cumulative()) return std::nullopt;
+  const v1::Rolling& rolling = node.rolling();
+  MovingWindow window = {node.cumulative().axis()};
+  if (node.has_rolling()) window = {rolling.axis(), rolling.size(), rolling.center()};
+  ReduceSpec& spec = reduction.spec;
+  if (spec.missing && !node.spec().missing().has_min_count())
+    spec.missing->min_count = window.size.value_or(1);
+  TENFOLD_RETURN_IF_ERROR(
+      PrepareMoving(window, reduction.bound.input, spec, window.size ? "rolling" : "cumulative"));
+  return window;
+}
+
+absl::Status CheckWorkOfWindows(const Opener& opener, const Reduction& reduction,
+                                const MovingWindow& window) {
+  Dims read = reduction.shape;
+  read.push_back(ReadsPerValue(window, reduction.bound.plan));
+  if (read.back() == 1 || opener.only_describes()) return absl::OkStatus();
+  const absl::Status status = opener.CheckWork(read, "rolling.size");
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(status.message(), ", and this op reads each window in full")};
+}
+
+// A reduced axis that stays, for keepdims or for the labels, keeps its name. That of moving windows
+// keeps its coordinate too.
+Axes AxesOfResult(const Reduction& reduction, bool is_moving) {
   const Plan& plan = reduction.bound.plan;
   Axes axes;
   for (const int64_t from : InputAxesOf(plan)) {
     Axis& axis = axes.emplace_back(from < 0 ? Axis{} : reduction.axes[from]);
-    if (from >= 0 && plan.reduced[from]) axis.coordinate = {};
+    if (from >= 0 && plan.reduced[from] && !is_moving) axis.coordinate = {};
   }
   const OutputPlan::Axis own = plan.outputs[0].axis;
   if (own != OutputPlan::Axis::kNone)
@@ -62,23 +89,26 @@ Array EdgesOf(const Bins& bins) {
   return Array(graph::Cast(Array(edges.view()).node(), bins.edge_dtype));
 }
 
-absl::StatusOr<ResultParts> PartsOf(const Reduction& reduction, const LogicalType& input_type) {
+absl::StatusOr<ResultParts> PartsOf(const Reduction& reduction, const LogicalType& input_type,
+                                    const std::optional<MovingWindow>& window) {
   const auto bound = std::make_shared<const BoundReduction>(reduction.bound);
+  const auto result_of = [&](size_t output, ResultPart part = ResultPart::kValues) {
+    return window ? MovingResultOf(*bound, *window, output, part) : ResultOf(bound, output, part);
+  };
   const OutputPlan& output = bound->plan.outputs[0];
   const bool gives_times = input_type.is_time() && TimeReduction::GivesTimes(output.op);
   const std::optional<size_t> minimum = reduction.finish.times.minimum();
-  const Axes axes = AxesOfResult(reduction);
+  const Axes axes = AxesOfResult(reduction, window.has_value());
   ResultParts parts;
   const auto add = [&](v1::Reduction::Part name, ResultPart part,
                        bool holds_times) -> absl::Status {
-    OpenedArray& out = parts[name] = {ResultOf(bound, 0, part)};
+    OpenedArray& out = parts[name] = {result_of(0, part)};
     SetAxes(axes, out);
     if (holds_times) out.logical_type = input_type;
     if (!minimum || output.op == Op::kCount) return absl::OkStatus();
     const Array where_nat =
-        holds_times ? Array::Number(kNotATime) : ResultOf(bound, *minimum, ResultPart::kIndices);
-    TENFOLD_ASSIGN_OR_RETURN(out.array,
-                             MindingNat(out.array, ResultOf(bound, *minimum), where_nat));
+        holds_times ? Array::Number(kNotATime) : result_of(*minimum, ResultPart::kIndices);
+    TENFOLD_ASSIGN_OR_RETURN(out.array, MindingNat(out.array, result_of(*minimum), where_nat));
     return absl::OkStatus();
   };
   TENFOLD_RETURN_IF_ERROR(add(v1::Reduction::PART_UNSPECIFIED, ResultPart::kValues, gives_times));
@@ -108,8 +138,7 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
                                         .labels = operand(node.has_labels(), node.labels()),
                                         .mask_field = "mask"},
                                        reduction));
-  if (node.has_rolling() || node.has_cumulative())
-    return absl::UnimplementedError("moving windows");
+  TENFOLD_ASSIGN_OR_RETURN(const std::optional<MovingWindow> window, ApplyMoving(node, reduction));
   if (node.has_coarsening()) TENFOLD_RETURN_IF_ERROR(ApplyCoarsening(node.coarsening(), reduction));
   if (opener.only_describes()) {
     if (node.has_labels() && !reduction.spec.groups) {
@@ -123,7 +152,8 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
     opener.scope().elements = SaturatingAdd(opener.scope().elements, reduction.elements());
   }
   TENFOLD_RETURN_IF_ERROR(MakePlanFor(opener, reduction));
-  return PartsOf(reduction, values.logical_type);
+  if (window) TENFOLD_RETURN_IF_ERROR(CheckWorkOfWindows(opener, reduction, *window));
+  return PartsOf(reduction, values.logical_type, window);
 }
 
 }  // namespace

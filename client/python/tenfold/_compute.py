@@ -93,10 +93,15 @@ class _Output:
             self._values = values
         else:
             self._values[box] = values
-        if block.HasField("missing"):
-            if self._missing is None:
-                self._missing = np.zeros(self._shape, bool)
-            self._missing[box] = fetch(*slot(block.missing))
+        if not block.HasField("missing"):
+            return
+        missing = fetch(*slot(block.missing))
+        if missing.shape == self._shape and missing.flags.writeable:
+            self._missing = missing
+            return
+        if self._missing is None:
+            self._missing = np.zeros(self._shape, bool)
+        self._missing[box] = missing
 
     def finish(self) -> Array:
         if self._unfilled:

@@ -123,6 +123,17 @@ def _mean_ratio(rows):
     return statistics.geometric_mean(row["ratio"] for row in rows)
 
 
+def _windows(rows):
+    cells = {}
+    for row in rows:
+        ratio = row["beside_seconds"] / row["seconds"]
+        cells.setdefault(row["call"], {})[row["input"]] = (
+            f"{row['seconds'] * 1e3:.1f} ({ratio:.1f})"
+        )
+    inputs = list(dict.fromkeys(row["input"] for row in rows))
+    return _table(["Call", *inputs], [[call, *each.values()] for call, each in cells.items()])
+
+
 def _cubes(rows):
     columns = ("tenfold", "loop", "of_loop", "times_xarray")
     table = _table(
@@ -215,6 +226,7 @@ def write(results, versions):
                 for row in results["products"]
             ],
         ),
+        "windows": _windows(results["windows"]),
         "cubes": _cubes(results["cubes"]),
         "machine": _machine(versions),
         "datasets": _datasets(results["datasets"]),

@@ -37,6 +37,7 @@ PROGRAMS = {
     "cubes": _script("tests/bench/cubes.py"),
     "plans": lambda _: _rows_of(sys.executable, "tests/bench/plans.py"),
     "products": lambda _: _rows_of(sys.executable, "tests/bench/products.py"),
+    "windows": lambda _: _rows_of(sys.executable, "tests/bench/windows.py"),
     "datasets": lambda _: _rows_of(sys.executable, "tests/bench/datasets.py"),
     "footprint": lambda _: _rows_of(sys.executable, "tests/bench/footprint.py"),
     "service": lambda _: _rows_of("build/tests/bin/service_bench"),

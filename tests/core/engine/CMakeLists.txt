@@ -11,3 +11,6 @@ tenfold_test(engine_test
   LIBRARIES tenfold::core tenfold_reference nlohmann_json::nlohmann_json ZLIB::ZLIB
   SHARDS 5)
 target_compile_definitions(engine_test PRIVATE TENFOLD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+tenfold_test(windows_test SOURCES harness.cc windows_test.cc LIBRARIES tenfold::core tenfold_reference)
+target_compile_definitions(windows_test PRIVATE TENFOLD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
