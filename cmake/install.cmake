@@ -25,7 +25,7 @@ if(TENFOLD_BUILD_SERVER)
                             tenfold_graph tenfold_exec tenfold_simd tenfold_numeric tenfold_io)
   tenfold_install_component(source tenfold_source tenfold_format tenfold_codec tenfold_store)
   tenfold_install_component(embedded tenfold_embedded_client tenfold_embedded tenfold_methods
-                            tenfold_tensor_store)
+                            tenfold_tensor_store tenfold_save)
   # The package config finds that program from its own folder.
   file(RELATIVE_PATH reader ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/tenfold
        ${CMAKE_INSTALL_FULL_BINDIR}/tenfold-hdf5)

@@ -159,6 +159,10 @@ absl::StatusOr<std::vector<Elements>> Client::Compute(std::span<const Source> ou
   return internal::Compute({*connection_, options}, outputs);
 }
 
+absl::StatusOr<Saved> Client::Save(const SaveSpec& spec, const CallOptions& options) const {
+  return internal::Save({*connection_, options}, spec);
+}
+
 absl::StatusOr<Explanation> Client::Explain(std::span<const Source> outputs,
                                             const CallOptions& options) const {
   return internal::Explain({*connection_, options}, outputs);

@@ -14,6 +14,7 @@
 #include "tenfold/client/graph.h"
 #include "tenfold/client/options.h"
 #include "tenfold/client/request.h"
+#include "tenfold/client/save.h"
 #include "tenfold/core/plan/explanation.h"
 
 namespace tenfold {
@@ -46,6 +47,8 @@ class Client {
                                                 const CallOptions& options = {}) const;
   absl::StatusOr<Explanation> Explain(std::span<const Source> outputs,
                                       const CallOptions& options = {}) const;
+  // The same, into a Zarr store or a file beside the server. It is whole, or else left as it was.
+  absl::StatusOr<Saved> Save(const SaveSpec& spec, const CallOptions& options = {}) const;
 
   // The state of a reduction over the part of a larger tensor at `placement`.
   absl::StatusOr<std::string> ReducePartial(const Reduction& reduction, const Placement& placement,

@@ -101,8 +101,11 @@ int64_t RecentChunkBytes(const planner::Stage& stage) {
 
 class StageRunner {
  public:
-  StageRunner(const planner::Stage& stage, const Context& context)
-      : context_(context), inner_(context), recent_chunks_(RecentChunkBytes(stage)) {
+  StageRunner(const planner::Stage& stage, const Context& context, const ExecuteOptions& options)
+      : options_(options),
+        context_(context),
+        inner_(context),
+        recent_chunks_(RecentChunkBytes(stage)) {
     context_.max_threads = inner_.max_threads = stage.threads;
     inner_.check_stop = [this] { return tasks_.CheckStop(); };
     for (const Scan& scan : stage.scans) {
@@ -120,7 +123,10 @@ class StageRunner {
 
   // An error means that the whole call is to stop.
   absl::Status Run() {
-    const auto await = [this](int64_t number) { Await(number); };
+    const auto await = [this](int64_t number) {
+      if (options_.await_room) options_.await_room();
+      if (is_remote_) Await(number);
+    };
     tasks_.ForEach(
         task_count_,
         [this](int64_t number) {
@@ -128,7 +134,8 @@ class StageRunner {
           return has_all_failed_ ? absl::AbortedError("nothing is left to read for")
                                  : absl::OkStatus();
         },
-        is_remote_ ? std::optional<absl::FunctionRef<void(int64_t)>>(await) : std::nullopt);
+        is_remote_ || options_.await_room ? std::optional<absl::FunctionRef<void(int64_t)>>(await)
+                                          : std::nullopt);
     return has_all_failed_ ? absl::OkStatus() : tasks_.status();
   }
 
@@ -269,13 +276,14 @@ class StageRunner {
   void Fail(Consumer& consumer, const absl::Status& status) {
     consumer.verdict.Record(status);
     const auto has_failed = [](const Consumer& other) { return other.verdict.has_failed(); };
-    if (std::ranges::all_of(scans_, [&](const RunningScan& running) {
+    if (options_.fails_together || std::ranges::all_of(scans_, [&](const RunningScan& running) {
           return std::ranges::all_of(running.consumers, has_failed);
         })) {
       has_all_failed_ = true;
     }
   }
 
+  const ExecuteOptions& options_;
   Context context_;
   Context inner_;  // For the work inside a task.
   graph::RecentChunks recent_chunks_;
@@ -331,8 +339,8 @@ void CheckSources(const planner::Schedule& schedule, std::span<absl::Status> sta
 }  // namespace
 
 std::vector<absl::Status> Execute(const planner::Schedule& schedule,
-                                  std::span<const Destination> destinations,
-                                  const Context& context) {
+                                  std::span<const Destination> destinations, const Context& context,
+                                  const ExecuteOptions& options) {
   std::vector<absl::Status> statuses(destinations.size());
   std::map<const planner::Intermediate*, absl::Status> made;
   const auto status_of = [&](const Reader& reader) -> absl::Status& {
@@ -345,8 +353,9 @@ std::vector<absl::Status> Execute(const planner::Schedule& schedule,
     }
   };
   absl::Status stopped;
+  if (options.fails_together && !schedule.refusals.empty()) stopped = schedule.refusals[0].second;
   for (const planner::Stage& stage : schedule.stages) {
-    StageRunner runner(stage, context);
+    StageRunner runner(stage, context, options);
     runner.ForEachConsumer([&](Consumer& consumer) {
       const Reader& reader = consumer.member.reader;
       for (const auto& needed : reader.needs) consumer.verdict.Record(made[needed.get()]);
@@ -361,7 +370,14 @@ std::vector<absl::Status> Execute(const planner::Schedule& schedule,
                                 &static_cast<planner::HeldResult&>(*reader.makes).finisher()});
       consumer.reducer.emplace(consumer.member, *consumer.destination, context);
     });
+    const auto share_failures = [&] {
+      if (!options.fails_together) return;
+      runner.ForEachConsumer(
+          [&](Consumer& consumer) { stopped.Update(consumer.verdict.status()); });
+    };
+    share_failures();
     if (stopped.ok()) stopped = runner.Run();
+    share_failures();
     runner.ForEachConsumer([&](Consumer& consumer) {
       consumer.verdict.Record(stopped);
       status_of(consumer.member.reader) = consumer.verdict.status();

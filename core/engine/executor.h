@@ -24,11 +24,17 @@ struct Destination {
   Dims origin = {};  // Of the arrays in the plan's tensor. Empty for 0.
 };
 
+struct ExecuteOptions {
+  bool fails_together = false;  // Whether one reader's error ends the others too.
+  // If set, it is called on the caller's thread before each block begins, and may wait.
+  std::function<void()> await_room = nullptr;
+};
+
 // `destinations` has an entry for each reader that the schedule was made from, and so does the
-// result. An error belongs to the readers that met it, and the others go on.
+// result. By default an error belongs to the readers that met it, and the others go on.
 std::vector<absl::Status> Execute(const planner::Schedule& schedule,
-                                  std::span<const Destination> destinations,
-                                  const Context& context);
+                                  std::span<const Destination> destinations, const Context& context,
+                                  const ExecuteOptions& options = {});
 
 // Plans and runs a single reader.
 absl::Status Execute(planner::Reader reader, const Destination& destination,

@@ -1,34 +1,20 @@
 #include "tenfold/core/engine/reduce.h"
 
-#include <cmath>
 #include <deque>
 
 #include "tenfold/core/engine/executor.h"
+#include "tenfold/core/engine/outflow.h"
 #include "tenfold/core/graph/window.h"
 
 namespace tenfold {
 namespace {
 
 using engine::Program;
-using graph::NodePtr;
 using planner::Reader;
 
 absl::StatusOr<Reader> ReaderOf(const Program& program, const Input& input) {
   TENFOLD_ASSIGN_OR_RETURN(const engine::Operands operands, engine::OperandsOf(program, input));
   return Reader::Reducing(program, operands);
-}
-
-NodePtr WithPlaceholders(const NodePtr& array) {
-  const NodePtr missing = graph::MissingOf(array);
-  if (missing == nullptr) return array;
-  const Scalar nan =
-      IsComplex(array->dtype) ? Scalar(std::complex<double>(NAN, NAN)) : Scalar(double{NAN});
-  const NodePtr placeholder =
-      graph::Filled(IsInteger(array->dtype) ? Scalar(0.0) : nan, array->dtype, array->shape);
-  // Logic turns any true byte into 1.
-  return graph::Masked(
-      graph::Compute(simd::Function::kSelect, {missing, placeholder, graph::ValuesOf(array)}),
-      graph::Compute(simd::Function::kOr, {missing, missing}));
 }
 
 // The tensors that an array's elements are read into.
@@ -39,7 +25,7 @@ class Elements {
   // It refers to this object, which need not be allocated until the reader runs.
   Reader reader(bool wrap) {
     Reader reader =
-        Reader::Copying(WithPlaceholders(array_.node()), wrap,
+        Reader::Copying(engine::WithPlaceholders(array_).node(), wrap,
                         planner::SinkInto(values_, array_.may_miss() ? &missing_ : nullptr));
     reader.copies_source = graph::IsBoxOfSource(array_.node());
     return reader;

@@ -5,6 +5,7 @@
 // metadata and answers with a manifest (hdf5_manifest.h): a dataset's type, shape and attributes,
 // or where a page of its chunks lies. It opens no file, but asks this process for the bytes that it
 // needs (hdf5_file.h). Chunks are then read and decoded here, as Zarr's are (hdf5_array.h).
+// The same processes compose the metadata of a file that is being saved (hdf5_blueprint.h).
 #pragma once
 
 #include "tenfold/core/format/container.h"

@@ -29,6 +29,7 @@ struct BlockRange {
 enum class MessageKind : uint8_t {
   // To a reader.
   kRequest,  // A Request of hdf5_manifest.h, in MessagePack.
+  kCompose,  // A Blueprint of hdf5_blueprint.h, in MessagePack.
   kBlocks,   // The bytes that kRead asked for.
   kResume,   // After kStalled.
   // From a reader, which then waits for a reply.

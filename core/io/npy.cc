@@ -26,16 +26,6 @@ absl::Status TruncatedHeader(const ByteSource& file) {
       "the file is truncated: it ends inside the .npy header, after %d bytes", file.size()));
 }
 
-// Version 1, whose 16-bit length is enough for any rank. The data starts on a multiple of 64.
-std::string Preamble(DType dtype, const Dims& shape, const LogicalType& type) {
-  std::string header = FormatNpyHeader(dtype, shape, type);
-  header.append(63 - (kVersionEnd + 2 + header.size()) % 64, ' ').push_back('\n');
-  std::string preamble(kNpyMagic);
-  preamble +=
-      {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
-  return preamble + header;
-}
-
 absl::Status WriteAll(const Descriptor& file, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(file.get(), bytes.data(), bytes.size());
@@ -57,7 +47,8 @@ absl::Status WriteContents(const Descriptor& file, const TensorView& tensor,
   constexpr int64_t kChunkElements = int64_t{1} << 17;
   const DType dtype = tensor.layout.dtype;
   const bool widen = dtype == DType::kBfloat16;
-  const std::string preamble = Preamble(widen ? DType::kFloat32 : dtype, tensor.layout.shape, type);
+  const std::string preamble =
+      NpyPreamble(widen ? DType::kFloat32 : dtype, tensor.layout.shape, type);
   TENFOLD_RETURN_IF_ERROR(WriteAll(file, std::as_bytes(std::span(preamble))));
   const int64_t count = ElementCount(tensor.layout.shape);
   std::vector<std::byte> chunk;
@@ -101,6 +92,16 @@ absl::Status Write(const std::string& path, const TensorView& tensor, const Logi
 }
 
 }  // namespace
+
+// Version 1, whose 16-bit length is enough for any rank. The data starts on a multiple of 64.
+std::string NpyPreamble(DType dtype, const Dims& shape, const LogicalType& type) {
+  std::string header = FormatNpyHeader(dtype, shape, type);
+  header.append(63 - (kVersionEnd + 2 + header.size()) % 64, ' ').push_back('\n');
+  std::string preamble(kNpyMagic);
+  preamble +=
+      {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
+  return preamble + header;
+}
 
 absl::StatusOr<StoredTensor> DescribeNpy(const ByteSource& file) {
   TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(file, 0, kVersionEnd + 4));

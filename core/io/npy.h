@@ -18,6 +18,9 @@ absl::StatusOr<StoredTensor> DescribeNpy(const ByteSource& file);
 // The view's buffer is exactly the array's bytes, little-endian.
 absl::StatusOr<TensorView> ParseNpy(const SharedBytes& file);
 
+// All that comes before the elements of a row-major array. Precondition: the dtype is not bfloat16.
+std::string NpyPreamble(DType dtype, const Dims& shape, const LogicalType& type);
+
 // Replaces `path` only once the whole file is written. The format has no bfloat16, so that is
 // written as float32, which holds it exactly. Precondition: the tensor passes CheckLayout, and
 // `type` is not text.

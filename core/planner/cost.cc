@@ -58,7 +58,8 @@ int64_t MemberBytes(const Scan& scan, const Member& member, int threads, const C
   const Reader& reader = member.reader;
   if (reader.program == nullptr) {
     constexpr int64_t kGatheringBytes = 256 << 10;
-    return kGatheringBytes + engine::EvaluatorBytes(reader.arrays, ElementCount(reader.shape()));
+    return kGatheringBytes + reader.sink->working_bytes() +
+           engine::EvaluatorBytes(reader.arrays, ElementCount(reader.shape()));
   }
   engine::Operands operands;
   std::ranges::copy(reader.arrays, operands.nodes.begin());
@@ -95,6 +96,15 @@ int64_t TaskBytes(const Scan& scan, int threads, const Context& context) {
     most = std::max(most, MemberBytes(scan, member, threads, context));
   }
   return SaturatingAdd(SaturatingAdd(BlockBytes(scan), scan.grain.overhead_bytes), most);
+}
+
+int64_t QueuedBytes(const Scan& scan) {
+  int64_t bytes = 0;
+  for (const Member& member : scan.members) {
+    if (member.reader.sink == nullptr) continue;
+    bytes = SaturatingAdd(bytes, member.reader.sink->QueuedBytes(member.grid->extents));
+  }
+  return bytes;
 }
 
 int64_t FetchedBytes(const Scan& scan) {

@@ -12,6 +12,9 @@ int64_t BlockBytes(const Scan& scan);
 // All that one task takes, if its sweeps have `threads`.
 int64_t TaskBytes(const Scan& scan, int threads, const Context& context);
 
+// What one block leaves waiting for a slow reader of the results.
+int64_t QueuedBytes(const Scan& scan);
+
 // A remote block that has been asked for and is not yet decoded.
 int64_t FetchedBytes(const Scan& scan);
 

@@ -19,6 +19,11 @@ class ElementSink {
 
   // Smaller blocks would be written in pieces that are too small.
   [[nodiscard]] virtual int64_t least_block_bytes() const { return 0; }
+  // If not empty, every block must begin at a multiple of these, as one of whole chunks does.
+  [[nodiscard]] virtual Dims alignment() const { return {}; }
+  // What Write takes while it runs, and what it leaves waiting for a slow reader.
+  [[nodiscard]] virtual int64_t working_bytes() const { return 0; }
+  [[nodiscard]] virtual int64_t QueuedBytes(const Dims& /*block*/) const { return 0; }
 };
 
 // Writes in row-major order. `missing` may be null. The tensors outlive the sink.

@@ -7,6 +7,7 @@
 #include "tenfold/core/graph/evaluator.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/planner/memory_order.h"
+#include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::planner {
 namespace {
@@ -40,7 +41,9 @@ class BlockSizer {
     Shrink();
     Dims order = memory_order_;
     std::ranges::stable_partition(order, [&](int64_t axis) { return !needs_.reduced[axis]; });
-    if (needs_.split_labels == nullptr) return CutAtChunks(arrays_, shape_, extents_, order);
+    if (needs_.split_labels == nullptr) {
+      return CutAtChunks(arrays_, shape_, extents_, order, needs_.alignment);
+    }
 
     const size_t axis = needs_.split_labels->axis();
     const int64_t reach = std::exchange(extents_[axis], shape_[axis]);
@@ -70,6 +73,29 @@ class BlockSizer {
       if (is_whole && needs_.reduced[axis]) extents_[axis] = shape_[axis];
     }
     if (needs_.split_labels != nullptr) SpanWholeLabels(*needs_.split_labels);
+    if (!needs_.alignment.empty()) Align();
+  }
+
+  // A block becomes whole chunks of the destination. While it stays small, it is also whole chunks
+  // of the source.
+  void Align() {
+    for (size_t axis = 0; axis < shape_.size(); ++axis)
+      extents_[axis] = Aligned(axis, extents_[axis]);
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      const int64_t chunk = std::max<int64_t>(grain_.extents[axis], 1);
+      const int64_t both =
+          SaturatingMultiply(extents_[axis], chunk / std::gcd(extents_[axis], chunk));
+      const int64_t before = std::exchange(extents_[axis], std::min(both, shape_[axis]));
+      if (4 * Elements() * bytes_per_element_ > static_cast<double>(limits_.block_bytes)) {
+        extents_[axis] = before;
+      }
+    }
+  }
+
+  // The least extent from this one up that the alignment allows.
+  [[nodiscard]] int64_t Aligned(size_t axis, int64_t extent) const {
+    const int64_t step = needs_.alignment.empty() ? 1 : needs_.alignment[axis];
+    return std::min(SaturatingMultiply(simd::CeilDiv(extent, step), step), shape_[axis]);
   }
 
   // The labels' axis may be cut where both a label and a chunk end.
@@ -135,9 +161,9 @@ class BlockSizer {
     const auto chunk = static_cast<double>(grain_.overhead_bytes);
     const auto halve_while = [&](int64_t axis, absl::FunctionRef<bool()> is_too_large) {
       const int64_t least =
-          limits_.may_split_chunks ? 1 : std::max<int64_t>(grain_.extents[axis], 1);
+          Aligned(axis, limits_.may_split_chunks ? 1 : std::max<int64_t>(grain_.extents[axis], 1));
       while (extents_[axis] > least && is_too_large()) {
-        extents_[axis] = std::max(simd::CeilDiv(extents_[axis], 2), least);
+        extents_[axis] = std::max(Aligned(axis, simd::CeilDiv(extents_[axis], 2)), least);
       }
     };
     for (const int64_t axis : memory_order_) {
@@ -224,7 +250,7 @@ graph::Box Grid::BoxAt(const Dims& position) const {
 }
 
 absl::StatusOr<Grid> CutAtChunks(std::span<const NodePtr> arrays, const Dims& shape,
-                                 const Dims& extents, Dims order) {
+                                 const Dims& extents, Dims order, const Dims& alignment) {
   Grid grid{.cuts = {shape.size(), {0}}, .order = std::move(order)};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] / extents[axis] > kMostBlocksPerAxis) {
@@ -233,7 +259,7 @@ absl::StatusOr<Grid> CutAtChunks(std::span<const NodePtr> arrays, const Dims& sh
     for (int64_t start = 0; start < shape[axis]; grid.cuts[axis].push_back(start)) {
       const int64_t end = start + std::min(extents[axis], shape[axis] - start);
       const int64_t chunk = end < shape[axis] ? graph::ChunkAt(arrays, axis, end).first : end;
-      start = chunk > start ? chunk : end;
+      start = chunk > start && (alignment.empty() || chunk % alignment[axis] == 0) ? chunk : end;
     }
   }
   grid.Measure();

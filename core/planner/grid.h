@@ -40,6 +40,8 @@ struct GridNeeds {
   int64_t lasting_bytes = 0;
   Dims order = {};  // Of a destination's axes, outermost first, if those are to lead.
   int64_t least_block_bytes = 0;
+  // If not empty, blocks begin at multiples of these, even inside chunks. Not with `split_labels`.
+  Dims alignment = {};
 };
 
 struct GridLimits {
@@ -49,9 +51,10 @@ struct GridLimits {
   bool may_split_chunks = false;
 };
 
-// Blocks of at most `extents`. One ends where a chunk does, if one does within its reach.
+// Blocks of at most `extents`. One ends where a chunk does, if one does within its reach and the
+// alignment allows it.
 absl::StatusOr<Grid> CutAtChunks(std::span<const graph::NodePtr> arrays, const Dims& shape,
-                                 const Dims& extents, Dims order);
+                                 const Dims& extents, Dims order, const Dims& alignment = {});
 
 // Blocks follow the arrays' chunks, so that each is decoded once. Those that share their groups, a
 // band, follow one another, so that the groups finish early. The grid never depends on the threads.

@@ -14,6 +14,7 @@ struct Reader {
   static Reader Copying(graph::NodePtr array, bool wrap, std::shared_ptr<ElementSink> sink);
 
   [[nodiscard]] const Dims& shape() const { return arrays[0]->shape; }
+  [[nodiscard]] Dims alignment() const { return sink != nullptr ? sink->alignment() : Dims(); }
   // For a reduction, with `labels` back in their place.
   [[nodiscard]] engine::Operands operands() const;
 

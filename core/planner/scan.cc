@@ -1,5 +1,7 @@
 #include "tenfold/core/planner/scan.h"
 
+#include <numeric>
+
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/planner/contraction_scan.h"
 #include "tenfold/core/planner/memory_order.h"
@@ -46,6 +48,30 @@ bool MayReorder(std::span<const Reader> readers, std::span<const NodePtr> arrays
          std::ranges::all_of(graph::WindowsOf(arrays), has_a_chunk_each) &&
          ElementCount(shape) / shape[axis] >= kLongRun &&
          std::cmp_not_equal(MemoryOrder(arrays, shape).back(), axis);
+}
+
+// What suits every sink. Precondition: the readers have one shape.
+Dims AlignmentOf(std::span<const Reader> readers) {
+  Dims all;
+  for (const Reader& reader : readers) {
+    const Dims own = reader.alignment();
+    if (!own.empty()) all.resize(own.size(), 1);
+    for (size_t axis = 0; axis < own.size(); ++axis) {
+      const int64_t both =
+          SaturatingMultiply(all[axis], own[axis] / std::gcd(all[axis], own[axis]));
+      all[axis] = std::min(both, reader.shape()[axis]);
+    }
+  }
+  return all;
+}
+
+bool SplitsChunks(std::span<const NodePtr> arrays, const Grid& grid) {
+  for (size_t axis = 0; axis < grid.cuts.size(); ++axis) {
+    for (const int64_t cut : std::span(grid.cuts[axis]).subspan(1, grid.counts[axis] - 1)) {
+      if (graph::ChunkAt(arrays, axis, cut).first != cut) return true;
+    }
+  }
+  return false;
 }
 
 GridNeeds NeedsOf(const Reader& leader, std::span<const Reader> readers) {
@@ -147,7 +173,9 @@ absl::StatusOr<Scan> CutAlike(const SharedRead& shared, const GridLimits& limits
   }
   if (scan.grid == nullptr) {
     if (is_in_place) return Scan::Whole(shared.readers[0]);
+    needs.alignment = AlignmentOf(readers);
     TENFOLD_ASSIGN_OR_RETURN(Grid grid, ChooseGrid(arrays, shape, needs, limits));
+    scan.grain.overlaps |= !needs.alignment.empty() && SplitsChunks(arrays, grid);
     scan.grid = std::make_shared<const Grid>(std::move(grid));
   }
   for (Reader& reader : readers) {
@@ -245,6 +273,11 @@ int64_t Member::blocks_per_band() const {
 }
 
 bool Member::is_served() const {
+  const Dims alignment = reader.alignment();
+  for (size_t axis = 0; axis < alignment.size(); ++axis) {
+    const auto is_amiss = [&](int64_t cut) { return cut % alignment[axis] != 0; };
+    if (std::any_of(grid->cuts[axis].begin(), grid->cuts[axis].end() - 1, is_amiss)) return false;
+  }
   return !reader.needs_whole_groups || splits_labels || blocks_per_band() == 1;
 }
 

@@ -12,7 +12,7 @@ struct Member {
   [[nodiscard]] std::optional<Dims> PositionIn(const Dims& position) const;
   // How many blocks have a part of each group.
   [[nodiscard]] int64_t blocks_per_band() const;
-  // False if it needs whole groups, and the blocks do not have them.
+  // False if it needs whole groups or aligned blocks, and these are not such.
   [[nodiscard]] bool is_served() const;
 
   Reader reader;

@@ -57,6 +57,7 @@ class Footprint {
     blocks_ = SaturatingAdd(blocks_, blocks);
     const int inside = is_alone && blocks == 1 ? threads_ : 1;
     task_bytes_ = std::max(task_bytes_, TaskBytes(scan, inside, *context_));
+    queued_bytes_ = std::max(queued_bytes_, QueuedBytes(scan));
     fetched_bytes_ = std::max(fetched_bytes_, FetchedBytes(scan));
     recent_bytes_ = std::max(recent_bytes_, RecentChunkBytes(scan, threads_));
     for (const Member& member : scan.members) {
@@ -71,7 +72,9 @@ class Footprint {
         SaturatingMultiply(fetched_bytes_, std::min(blocks_, ahead + int64_t{2} * threads_ + 1));
     const int64_t tasks = SaturatingAdd(
         SaturatingMultiply(task_bytes_, std::min<int64_t>(threads_, blocks_)), recent_bytes_);
-    return SaturatingAdd(SaturatingAdd(tasks, fetched), lasting_bytes_);
+    const int64_t queued =
+        SaturatingMultiply(queued_bytes_, std::min(blocks_, int64_t{2} * threads_ + 1));
+    return SaturatingAdd(SaturatingAdd(tasks, fetched), SaturatingAdd(queued, lasting_bytes_));
   }
 
  private:
@@ -80,6 +83,7 @@ class Footprint {
   int64_t blocks_ = 0;
   int64_t task_bytes_ = 0;
   int64_t fetched_bytes_ = 0;
+  int64_t queued_bytes_ = 0;
   int64_t recent_bytes_ = 0;
   int64_t lasting_bytes_ = 0;
 };

@@ -129,6 +129,13 @@ class Strategist {
            !IsOneChunk(scan, grain);
   }
 
+  // As when maps are saved as time series: one chunk of the sink needs many of the source.
+  [[nodiscard]] bool IsSwollenByAlignment(const Scan& scan, const Reader& reader) const {
+    const Dims chunk = reader.alignment();
+    return !chunk.empty() && IsTooLarge(scan) &&
+           BlockBytes(scan) / 8 / SizeOf(reader.arrays[0]->dtype) > ElementCount(chunk);
+  }
+
   [[nodiscard]] Misfits MisfitsOf(const Scan& scan) const {
     Misfits misfits;
     // Whole groups are what made such blocks, and without those readers the others may fit.
@@ -136,8 +143,9 @@ class Strategist {
     std::vector<std::pair<int64_t, size_t>> states;
     for (const Member& member : scan.members) {
       states.emplace_back(LastingBytes(member, 1), states.size());
-      misfits.must_leave.push_back(member.reader.needs_whole_groups &&
-                                   (has_poor_blocks || !member.is_served()));
+      misfits.must_leave.push_back(!member.is_served() ||
+                                   (member.reader.needs_whole_groups && has_poor_blocks) ||
+                                   IsSwollenByAlignment(scan, member.reader));
     }
     if (std::ranges::count(misfits.must_leave, true) > 0) return misfits;
     std::ranges::sort(states);
@@ -236,6 +244,7 @@ class Strategist {
     GridLimits limits = Limits();
     TENFOLD_ASSIGN_OR_RETURN(const Scan alone, CutScan({{reader}}, limits));
     if (streams(alone, limits)) return false;
+    if (!reader.alignment().empty()) return true;
     limits.may_split_chunks = true;
     TENFOLD_ASSIGN_OR_RETURN(const Scan rechunked, CutScan({{reader}}, limits));
     return streams(rechunked, limits);

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "tenfold/core/format/zarr.h"
 #include "tenfold/core/source/dataset.h"
+#include "tenfold/core/store/local.h"
 #include "tenfold/core/tensor/mutex.h"
 #include "tenfold/core/tensor/retry.h"
 
@@ -25,8 +26,10 @@ class ZarrDataset final : public Dataset {
     Found found;
     TENFOLD_ASSIGN_OR_RETURN(found.variable, container_->Open(name, decode));
     found.version.AddStamp(place_, found.variable.version);
+    const auto& objects = found.variable.objects;
     found.origin = std::make_shared<Origin>(
-        Origin{place_.root, place_.store->is_remote(), std::nullopt, found.variable.objects});
+        Origin{place_.root, place_.store->is_remote(), std::nullopt, objects,
+               LocalPath(*place_.store, objects != nullptr ? objects->directory : place_.key)});
     return found;
   }
 

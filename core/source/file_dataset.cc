@@ -7,6 +7,7 @@
 #include "tenfold/core/io/tensor_file.h"
 #include "tenfold/core/source/dataset.h"
 #include "tenfold/core/source/slabs.h"
+#include "tenfold/core/store/local.h"
 #include "tenfold/core/store/object_source.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -253,7 +254,8 @@ class FileDataset final : public Dataset {
   Place place_;
   Store::Object object_;
   std::shared_ptr<const Origin> origin_ =
-      std::make_shared<Origin>(Origin{place_.root, place_.store->is_remote(), object_.info});
+      std::make_shared<Origin>(Origin{place_.root, place_.store->is_remote(), object_.info, nullptr,
+                                      LocalPath(*place_.store, place_.key)});
   std::shared_ptr<const FileHeader> header_;
   HeaderCache* cache_;  // Null unless every change shows in the object's version.
 };

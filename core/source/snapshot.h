@@ -21,6 +21,7 @@ struct Origin {
   bool is_remote = false;
   std::optional<ObjectInfo> file;
   std::shared_ptr<const ObjectGrid> objects;
+  std::string local_path;  // As LocalPath gives it. Never shown.
 };
 
 struct SnapshotPart {

@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <filesystem>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -176,6 +177,23 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
 
   [[nodiscard]] bool is_remote() const override { return false; }
 
+  [[nodiscard]] std::string PathOf(const std::string& key) const {
+    return root_ ? location_ + "/" + key : key;
+  }
+
+  [[nodiscard]] absl::StatusOr<DataRoot::Entry> FindHolder(const std::string& key) const {
+    if (root_) return root_->Find(key);
+    TENFOLD_RETURN_IF_ERROR(Find(key).status());
+    std::error_code error;
+    const auto path =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(key, error), error);
+    Descriptor holder(error ? -1
+                            : open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (holder.get() < 0)
+      return FileError(error ? error.value() : errno, "cannot open its directory");
+    return DataRoot::Entry{holder.get(), path.filename(), std::move(holder)};
+  }
+
  private:
   template <typename Request, typename Answer = std::invoke_result_t<Request>>
   Answer Tallied(const Request& request) const {
@@ -277,6 +295,15 @@ absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory,
                                            std::shared_ptr<StoreTally> tally) {
   TENFOLD_ASSIGN_OR_RETURN(DataRoot root, DataRoot::Open(directory));
   return std::make_shared<LocalStore>(std::move(root), directory, std::move(tally));
+}
+
+std::string LocalPath(const Store& store, const std::string& key) {
+  const auto* local = dynamic_cast<const LocalStore*>(&store);
+  return local != nullptr ? local->PathOf(key) : "";
+}
+
+absl::StatusOr<DataRoot::Entry> FindLocalEntry(const Store& store, const std::string& key) {
+  return static_cast<const LocalStore&>(store).FindHolder(key);
 }
 
 }  // namespace tenfold

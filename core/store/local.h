@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "tenfold/core/io/data_root.h"
 #include "tenfold/core/store/store.h"
 #include "tenfold/core/store/tally.h"
 
@@ -16,5 +17,12 @@ SharedStore FileSystemStore();
 // be read.
 absl::StatusOr<SharedStore> DirectoryStore(const std::string& directory,
                                            std::shared_ptr<StoreTally> tally = nullptr);
+
+// The path of a key, for comparing files. Empty unless the store is one of these.
+std::string LocalPath(const Store& store, const std::string& key);
+
+// The directory that holds a key, open, and the key's name in it, after any symbolic links. The
+// name need not exist. Precondition: the store is one of these.
+absl::StatusOr<DataRoot::Entry> FindLocalEntry(const Store& store, const std::string& key);
 
 }  // namespace tenfold

@@ -55,6 +55,7 @@ template absl::StatusOr<Step> Attachments::Receive(const v1::ReduceStreamRequest
                                                    const proto::Payloads&);
 template absl::StatusOr<Step> Attachments::Receive(const v1::ComputeRequest&,
                                                    const proto::Payloads&);
+template absl::StatusOr<Step> Attachments::Receive(const v1::SaveRequest&, const proto::Payloads&);
 
 absl::Status Attachments::HandTo(Opener& opener) {
   has_header_ = true;

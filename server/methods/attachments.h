@@ -1,5 +1,5 @@
-// Gathers the tensors that a ReduceStream or a Compute sends ahead of its header. One thread at a
-// time may use it.
+// Gathers the tensors that a ReduceStream, a Compute or a Save sends ahead of its header. One
+// thread at a time may use it.
 #pragma once
 
 #include <map>

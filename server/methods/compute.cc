@@ -1,10 +1,12 @@
 // Compute: some nodes of a graph, with one plan.
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "server/methods/attachments.h"
 #include "server/methods/reduction.h"
 #include "server/methods/typed_handler.h"
+#include "tenfold/core/engine/outflow.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
@@ -12,42 +14,33 @@ namespace tenfold::server {
 namespace {
 
 constexpr int64_t kBytesPerOutput = 12 * kKiB;  // Its plan, and its description in the reply.
+// No block begins while more than this is waiting for the caller.
+constexpr int64_t kUnreadBytes = 4 * kMiB;
 
-// Sends the output in row-major runs of at most `most` elements, each of which is a box.
-absl::Status SendBlocks(CallScope& scope, int output, const Result& result, int64_t most) {
-  const Tensor& values = result.outputs[0].values;
-  const Dims& shape = values.shape();
-  const Dims strides = Layout::RowMajor(values.dtype(), shape).strides;
-  const auto cut = static_cast<size_t>(
-      std::ranges::count_if(strides, [&](int64_t stride) { return stride > most; }));
-  for (int64_t first = 0; first < values.size();) {
-    v1::ComputeResponse reply;
-    v1::ComputeResponse::Block& block = *reply.mutable_block();
-    block.set_output(output);
-    Dims extents = shape;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const int64_t index = first / strides[axis] % shape[axis];
-      block.add_origin(index);
-      if (axis <= cut)
-        extents[axis] = axis < cut ? 1 : std::min(most / strides[axis], shape[axis] - index);
-    }
-    const int64_t count = ElementCount(extents);
-    proto::Payloads payloads;
-    const auto encode = [&](const Tensor& whole, v1::Tensor& out) {
-      const int64_t size = SizeOf(whole.dtype());
-      out = proto::EncodeLayout(Layout::RowMajor(whole.dtype(), extents), count * size);
-      out.set_data(payloads.Add(
-          MemorySource(whole.bytes().subspan(first * size, count * size), whole.view().bytes)));
-    };
-    encode(values, *block.mutable_values());
-    if (result.missing &&
-        std::ranges::count(result.missing->values<bool>().subspan(first, count), true) > 0) {
-      encode(*result.missing, *block.mutable_missing());
-    }
-    TENFOLD_RETURN_IF_ERROR(Send(scope, std::move(reply), std::move(payloads)));
-    first += count;
+proto::Parcel EncodeBlock(int output, DType dtype, const engine::Piece& piece,
+                          std::shared_ptr<const void> marks_owner) {
+  auto reply = std::make_unique<v1::ComputeResponse>();
+  v1::ComputeResponse::Block& block = *reply->mutable_block();
+  block.set_output(output);
+  proto::EncodeDims(piece.box.origin, *block.mutable_origin());
+  proto::Payloads payloads;
+  const auto encode = [&](DType type, SharedBytes bytes, v1::Tensor& out) {
+    out = proto::EncodeLayout(Layout::RowMajor(type, piece.box.shape), bytes->size());
+    out.set_data(payloads.Add(std::move(bytes)));
+  };
+  encode(dtype, MemorySource(piece.values, piece.owner), *block.mutable_values());
+  if (!piece.missing.empty()) {
+    encode(DType::kBool, MemorySource(piece.missing, std::move(marks_owner)),
+           *block.mutable_missing());
   }
-  return absl::OkStatus();
+  return {std::move(reply), std::move(payloads)};
+}
+
+int64_t ResultBytesOf(const std::vector<Array>& arrays) {
+  int64_t bytes = 0;
+  for (const Array& array : arrays)
+    bytes = SaturatingAdd(bytes, planner::DecodedCopy::BytesOf(array.node()));
+  return bytes;
 }
 
 class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
@@ -75,39 +68,70 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
     TENFOLD_RETURN_IF_ERROR(attachments_.HandTo(opener));
     TENFOLD_ASSIGN_OR_RETURN(const std::vector<OpenedArray> outputs,
                              OpenOutputs(opener, header, ""));
-    v1::ComputeResponse first;
     std::vector<Array> arrays;
-    int64_t bytes = 0;
     for (const OpenedArray& output : outputs) {
-      const Array& array = arrays.emplace_back(output.array);
-      const int64_t elements = ElementCount(array.shape());
-      scope_.elements = SaturatingAdd(scope_.elements, elements);
-      bytes = SaturatingAdd(
-          bytes, SaturatingMultiply(elements, SizeOf(array.dtype()) + (array.may_miss() ? 1 : 0)));
-      *first.add_outputs() = EncodeStat(output);
+      arrays.push_back(output.array);
+      scope_.elements = SaturatingAdd(scope_.elements, ElementCount(output.array.shape()));
+      *types_.add_outputs() = EncodeStat(output);
     }
-    TENFOLD_RETURN_IF_ERROR(
-        ReplyBytes(scope_.resources.limits, bytes, ReplyForm::kPieces, "outputs").status());
-    computation_.emplace(arrays, scope_.ContextFor(Lane::kBulk), header.wrap());
-    return Step{SaturatingAdd(bytes, computation_->working_bytes()), Lane::kBulk,
-                [this, first = std::move(first)] { return Done(Run(first)); }};
+    return scope_.send_now ? Streaming(arrays, header.wrap()) : Whole(arrays, header.wrap());
   }
 
-  absl::Status Run(const v1::ComputeResponse& first) {
-    const std::vector<absl::StatusOr<Result>> results = std::move(*computation_).Run();
+  // Each block leaves as it is finished.
+  absl::StatusOr<Step> Streaming(const std::vector<Array>& arrays, bool wrap) {
+    std::vector<engine::Outlet> outlets;
+    for (const Array& array : arrays) {
+      const auto take = [this, output = static_cast<int>(outlets.size()),
+                         dtype = array.dtype()](const engine::Piece& piece) {
+        return scope_.send_now(EncodeBlock(output, dtype, piece, piece.owner));
+      };
+      outlets.push_back(
+          {engine::WithPlaceholders(array), take, /*take_bytes=*/0, /*is_queued=*/true});
+    }
+    outflow_.emplace(std::move(outlets), scope_.ContextFor(Lane::kBulk), wrap);
+    const int64_t unread = std::min(kUnreadBytes, ResultBytesOf(arrays));
+    return Step{
+        SaturatingAdd(outflow_->working_bytes(), unread), Lane::kBulk,
+        [this]() -> absl::StatusOr<Step> {
+          TENFOLD_RETURN_IF_ERROR(
+              scope_.send_now({std::make_unique<v1::ComputeResponse>(std::move(types_))}));
+          return Done(std::move(*outflow_).Run([this] { scope_.await_reader(kUnreadBytes); }));
+        }};
+  }
+
+  // Each output is one block, which is computed in the memory that the caller will own.
+  absl::StatusOr<Step> Whole(const std::vector<Array>& arrays, bool wrap) {
+    const int64_t bytes = ResultBytesOf(arrays);
+    TENFOLD_RETURN_IF_ERROR(
+        ReplyBytes(scope_.resources.limits, bytes, ReplyForm::kPieces, "outputs").status());
+    computation_.emplace(arrays, scope_.ContextFor(Lane::kBulk), wrap);
+    return Step{SaturatingAdd(bytes, computation_->working_bytes()), Lane::kBulk,
+                [this] { return Done(SendWhole(std::move(*computation_).Run())); }};
+  }
+
+  absl::Status SendWhole(const std::vector<absl::StatusOr<Result>>& results) {
     for (const absl::StatusOr<Result>& result : results) TENFOLD_RETURN_IF_ERROR(result.status());
-    TENFOLD_RETURN_IF_ERROR(Send(scope_, first));
-    const int64_t piece_bytes = scope_.resources.limits.in_process ? kNoLimit : proto::kPieceBytes;
+    TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(types_)));
     for (int output = 0; output < std::ssize(results); ++output) {
-      const Result& result = *results[output];
-      TENFOLD_RETURN_IF_ERROR(SendBlocks(scope_, output, result,
-                                         piece_bytes / SizeOf(result.outputs[0].values.dtype())));
+      const Tensor& values = results[output]->outputs[0].values;
+      const Tensor marks = results[output]->missing.value_or(Tensor());
+      if (values.size() == 0) continue;
+      engine::Piece whole = {{Dims(values.shape().size(), 0), values.shape()},
+                             values.bytes(),
+                             {},
+                             values.view().bytes};
+      if (marks.size() > 0 && std::memchr(marks.bytes().data(), 1, marks.bytes().size()) != nullptr)
+        whole.missing = marks.bytes();
+      TENFOLD_RETURN_IF_ERROR(
+          scope_.send(EncodeBlock(output, values.dtype(), whole, marks.view().bytes)));
     }
     return absl::OkStatus();
   }
 
   Attachments attachments_;
   bool has_header_ = false;
+  v1::ComputeResponse types_;
+  std::optional<engine::Outflow> outflow_;
   std::optional<Computation> computation_;
 };
 

@@ -79,6 +79,10 @@ class CallScope {
   // May be empty. It sends a message ahead of the replies, from any thread, or drops it if the
   // caller has yet to read another.
   std::function<void(const google::protobuf::Message&)> send_notice;
+  // May be empty. It is `send` for replies that must leave while a step runs, from any thread.
+  Send send_now;
+  // With `send_now`: waits until the caller has read all but so many bytes, or the call has ended.
+  std::function<void(int64_t bytes)> await_reader;
   // May be empty. A method adds to `elements` what it is about to read.
   std::function<void(int64_t done, int64_t elements)> on_progress;
   int64_t elements = 0;

@@ -33,6 +33,7 @@ v1::StatResponse EncodeStat(const OpenedArray& opened);
 
 std::unique_ptr<Handler> MakeReduceStreamHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeComputeHandler(CallScope& scope);
+std::unique_ptr<Handler> MakeSaveHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeMergeHandler(CallScope& scope);
 std::unique_ptr<Handler> MakePutHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeListHandler(CallScope& scope);

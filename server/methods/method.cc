@@ -37,6 +37,7 @@ constexpr Method kMethods[] = {
     {"/tenfold.v1.TenfoldService/Reduce", "Reduce", kUnary, true, true, MakeJobHandler<v1::ReduceRequest>},
     {"/tenfold.v1.TenfoldService/ReduceStream", "ReduceStream", kUpload, true, true, MakeReduceStreamHandler},
     {"/tenfold.v1.TenfoldService/Compute", "Compute", kUpload, true, true, MakeComputeHandler},
+    {"/tenfold.v1.TenfoldService/Save", "Save", kUpload, true, true, MakeSaveHandler},
     {"/tenfold.v1.TenfoldService/Merge", "Merge", kUpload, true, true, MakeMergeHandler},
     {"/tenfold.v1.TenfoldService/Jvp", "Jvp", kUnary, true, true, MakeJobHandler<v1::JvpRequest>},
     {"/tenfold.v1.TenfoldService/Vjp", "Vjp", kUnary, true, true, MakeJobHandler<v1::VjpRequest>},

@@ -203,6 +203,16 @@ absl::StatusOr<OpenedArray> Opener::FindOrOpenFile(const v1::FileTensor& file,
                 [&] { return sources.OpenCells(join.spec, *join.plan, cells, field, meter()); });
 }
 
+std::vector<std::string> Opener::LocalPaths() const {
+  std::vector<std::string> paths;
+  for (const auto& [key, source] : sources_) {
+    for (const auto& origin : source.opened.origins) {
+      if (!origin->local_path.empty()) paths.push_back(origin->local_path);
+    }
+  }
+  return paths;
+}
+
 MemoryMeter Opener::meter() const {
   if (scope_.resources.limits.in_process) return nullptr;  // Nobody is counting.
   return [&memory = scope_.memory](int64_t bytes) {

@@ -70,6 +70,9 @@ class Opener {
   void OpenAhead(const v1::Concatenation& concatenation);
   void OpenAhead(const v1::BatchRequest& batch);
 
+  // The local files and Zarr arrays that have been opened.
+  [[nodiscard]] std::vector<std::string> LocalPaths() const;
+
   // For a copy of its names and attributes that lasts as long as the call. A few bytes of a request
   // can name megabytes of them.
   [[nodiscard]] absl::Status ChargeDescription(const OpenedArray& opened) const;

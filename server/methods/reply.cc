@@ -29,7 +29,10 @@ absl::StatusOr<int64_t> ReplyBytes(const MethodLimits& limits, int64_t result_by
     most = std::min(most, kMaxUnaryResultBytes);
   }
   if (typed) most /= kTypedListExpansion;
-  TENFOLD_RETURN_IF_ERROR(CheckResultBytes(result_bytes, cost, field));
+  if (const absl::Status status = CheckResultBytes(result_bytes, cost, field); !status.ok()) {
+    if (limits.in_process || field == "partial") return status;
+    return InvalidField(field, CauseOf(status) + ", but compute and save give results of any size");
+  }
   return typed ? result_bytes * (1 + kTypedListExpansion) : result_bytes;
 }
 

@@ -21,6 +21,9 @@ int64_t InboxBytes(const grpc::ByteBuffer& message) {
   return std::max(SizeOf(message), kSmallMessageBytes);
 }
 
+// With its slices and its place in the queue.
+int64_t QueuedBytes(const grpc::ByteBuffer& message) { return SizeOf(message) + kKiB; }
+
 // A caller gives up at its deadline, which is a little before the server's copy of it.
 bool EndsWithin(const grpc::GenericCallbackServerContext& context, Clock::duration margin) {
   return std::chrono::system_clock::now() + margin >= context.deadline();
@@ -61,6 +64,30 @@ Call::Call(CallServices& services, grpc::GenericCallbackServerContext& context, 
     outbox_.push_back(proto::Serialize(notice));
     StartOperations();
   };
+  scope_.send_now = [this](const proto::Parcel& reply) { return SendNow(reply); };
+  scope_.await_reader = [this](int64_t bytes) { AwaitReader(bytes); };
+}
+
+absl::Status Call::SendNow(const proto::Parcel& reply) {
+  TENFOLD_ASSIGN_OR_RETURN(auto bytes, proto::JoinMessage(*reply.message, reply.payloads));
+  const Lock lock(mutex_);
+  if (ending_) return absl::CancelledError();
+  outbox_.emplace_back().Swap(&bytes);
+  StartOperations();
+  return absl::OkStatus();
+}
+
+void Call::AwaitReader(int64_t most_bytes) {
+  Lock lock(mutex_);
+  awaits_reader_ = true;
+  while (!ending_ && UnsentBytes() > most_bytes) outbox_shrank_.wait(lock);
+  awaits_reader_ = false;
+}
+
+int64_t Call::UnsentBytes() const {
+  int64_t bytes = 0;
+  for (const grpc::ByteBuffer& reply : outbox_) bytes += QueuedBytes(reply);
+  return bytes;
 }
 
 Call::~Call() {
@@ -121,6 +148,7 @@ void Call::Fail(absl::Status status) {
   if (waiting_since_) memory_.StopWaiting();
   StopWaiting();
   outbox_.resize(writing_bytes_ > 0 ? 1 : 0);
+  outbox_shrank_.notify_all();
   StartOperations();
 }
 
@@ -164,6 +192,7 @@ void Call::OnWriteDone(bool ok) {
     if (!ok) Fail(Cancellation(context_));
     pace_.Delivered(std::exchange(writing_bytes_, 0));
     outbox_.pop_front();
+    outbox_shrank_.notify_all();
   }
   Continue();
 }
@@ -192,7 +221,7 @@ void Call::Tick(double seconds, bool others_wait, Pressure pressure) {
     absl::Status status;
     if (writing) status.Update(pace_.AwaitDelivery(seconds));
     if (reading) status.Update(pace_.AwaitMessage(seconds));
-    if ((reading || writing) && !running_ && !waiting_since_)
+    if ((reading || writing) && (!running_ || awaits_reader_) && !waiting_since_)
       status.Update(pace_.Hold(seconds, memory_.held(), others_wait));
     if (waiting_since_) waited_seconds_ += seconds;
     if (const double most = Seconds(services_.backend.limits.queue_timeout); waited_seconds_ > most)

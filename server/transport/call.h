@@ -9,6 +9,7 @@
 
 #include <array>
 #include <atomic>
+#include <condition_variable>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -66,6 +67,10 @@ class Call final : public grpc::ServerGenericBidiReactor,
   // `queued` is how long the step waited for its thread.
   void Run(Step step, Clock::duration queued = {}) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  absl::Status SendNow(const proto::Parcel& reply) ABSL_LOCKS_EXCLUDED(mutex_);
+  void AwaitReader(int64_t most_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  int64_t UnsentBytes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   void StartOperations() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddUsageTrailer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(absl::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -107,6 +112,8 @@ class Call final : public grpc::ServerGenericBidiReactor,
 
   std::deque<grpc::ByteBuffer> outbox_ ABSL_GUARDED_BY(mutex_);
   int64_t writing_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Of its first, if that is being written.
+  std::condition_variable outbox_shrank_;
+  bool awaits_reader_ ABSL_GUARDED_BY(mutex_) = false;          // The running step does.
   std::optional<absl::Status> ending_ ABSL_GUARDED_BY(mutex_);  // Sent once the outbox is empty.
   bool finished_ ABSL_GUARDED_BY(mutex_) = false;
   bool delivered_ = false;

@@ -30,6 +30,7 @@ class ClientSources : public ::testing::TestWithParam<Way> {
     server::Options options =
         GetParam() == Way::kSmallMessages ? Served::WithLowMessageLimit() : TestOptions();
     options.data_root = root_.path();
+    options.mounts = {"out=" + std::string(root_.path()) + "#writable"};
     options.limits.max_elements = options.limits.max_expanded_elements = int64_t{1} << 46;
     return options;
   }
@@ -90,6 +91,45 @@ TEST_P(ClientSources, AWholeJobIsOneCall) {
   EXPECT_EQ(client_.Explain(std::span(outputs).first(1)).value().stages, 3);
   EXPECT_EQ(FieldOf(client_.Compute(std::vector{Differenced(x, 2)}).status()),
             "graph.nodes[1].diff.axis");
+}
+
+TEST_P(ClientSources, ASaveReadsBack) {
+  const Tensor ramp = Ramp({400, 6});
+  const Source x = ramp.view();
+  const std::string folder =
+      GetParam() == Way::kEmbedded ? std::string(root_.path()) + "/" : "out:";
+  SaveSpec spec = {
+      .variables = {{.name = "x",
+                     .source = x,
+                     .dims = {"row", "site"},
+                     .attrs_json = R"({"units":"K"})",
+                     .chunks = {300, -1}},
+                    {.name = "top", .source = Reduced({.source = x, .spec = {.ops = {Op::kMax}}})}},
+      .coordinates = {{.name = "row", .source = Ramp({400}).view()},
+                      {.name = "site", .texts = std::vector<std::string>(6, "here")}}};
+  for (const char* name : {"a.zarr", "a.nc"}) {
+    spec.path = folder + name;
+    EXPECT_EQ(client_.Save(spec).value().variables[0].chunks, Dims({300, 6}));
+    const ServerFile file = {.path = spec.path, .name = "x"};
+    EXPECT_EQ(client_.Stat(file).value().dims, spec.variables[0].dims);
+    EXPECT_EQ(client_.Stat(file).value().attrs_json, spec.variables[0].attrs_json);
+    EXPECT_EQ(Doubles(client_.Read(file).value().values), Doubles(ramp));
+    EXPECT_EQ(client_.Read(ServerFile{spec.path, "top"}).value().values.DoubleAt(0), 2399);
+    EXPECT_TRUE(absl::IsAlreadyExists(client_.Save(spec).status()));
+  }
+
+  spec.path = folder + "staged.zarr";
+  spec.variables.resize(1);
+  spec.stage = SaveSpec::Stage::kBegin;
+  SaveSpec later = {.path = spec.path,
+                    .stage = SaveSpec::Stage::kWrite,
+                    .draft = client_.Save(spec).value().draft};
+  later.variables = {{.name = "x", .source = x, .origin = {0, 0}}};
+  ASSERT_TRUE(client_.Save(later).ok());
+  later.variables.clear();
+  later.stage = SaveSpec::Stage::kCommit;
+  ASSERT_TRUE(client_.Save(later).ok());
+  EXPECT_EQ(Doubles(client_.Read(ServerFile{spec.path, "x"}).value().values), Doubles(ramp));
 }
 
 TEST_P(ClientSources, ABatchOfRandomCasesMatchesTheOracle) {

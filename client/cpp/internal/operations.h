@@ -7,6 +7,7 @@
 
 #include "client/cpp/internal/call.h"
 #include "tenfold/client/request.h"
+#include "tenfold/client/save.h"
 #include "tenfold/core/plan/explanation.h"
 #include "tenfold/core/tensor/retry.h"
 #include "tenfold/proto/result.h"
@@ -31,6 +32,7 @@ absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file);
 absl::StatusOr<Elements> Read(const Call& call, const Source& source, bool distinct);
 absl::StatusOr<std::vector<Elements>> Compute(const Call& call, std::span<const Source> outputs);
 absl::StatusOr<Explanation> Explain(const Call& call, std::span<const Source> outputs);
+absl::StatusOr<Saved> Save(const Call& call, const SaveSpec& spec);
 absl::StatusOr<TensorInfo> DecodeInfo(const v1::StatResponse& stat);
 
 // Makes the item's own unary call.

@@ -24,7 +24,7 @@ inline void ReportWork(const Call& call, const v1::Progress& progress) {
     call.options().work_progress(progress.done(), progress.elements());
 }
 
-// The messages that carry a Packer's attachments. A ComputeRequest encodes them alike.
+// The messages that carry a Packer's attachments. Compute and Save encode them alike.
 class AttachmentMessages {
  public:
   AttachmentMessages(const Packer& packer, int64_t limit)

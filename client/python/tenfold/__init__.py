@@ -17,6 +17,7 @@ from tenfold._client import Client
 from tenfold._embedded import set_threads, set_working_memory
 from tenfold._errors import (
     AccessError,
+    AlreadyExistsError,
     AxisError,
     DeadlineError,
     Error,
@@ -76,6 +77,7 @@ from tenfold._lazy_methods import Windows
 from tenfold._methods import Limits, ServerInfo
 from tenfold._rearranging import concatenate, stack
 from tenfold._results import Grouped, Histogram, Result, ValueAndIndex
+from tenfold._save import Draft, Saved, Variable
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 from tenfold._usage import Usage, record_calls
 
@@ -90,10 +92,12 @@ __version__ = "0.2.0"
 __all__ = [
     "AccessError",
     "Accumulator",
+    "AlreadyExistsError",
     "AxisError",
     "Batch",
     "Client",
     "DeadlineError",
+    "Draft",
     "Error",
     "Explanation",
     "Grouped",
@@ -109,12 +113,14 @@ __all__ = [
     "RemoteTensor",
     "ResourceExhaustedError",
     "Result",
+    "Saved",
     "ServerInfo",
     "TensorType",
     "Tensors",
     "UnavailableError",
     "Usage",
     "ValueAndIndex",
+    "Variable",
     "Windows",
     "arccos",
     "arcsin",

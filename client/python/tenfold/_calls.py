@@ -150,6 +150,12 @@ class Reduce(Reducing):
         return self.values.encode(pack, "ReduceRequest") + self.encode_rest(pack)
 
     @property
+    def gives_one_op(self) -> bool:
+        """Whether its value is one op's result, rather than a Result, a Grouped or a state."""
+        is_sparse = self.grouping is not None and self.grouping.is_sparse
+        return self._op is not None and not self.placement and not is_sparse
+
+    @property
     def has_missing_on(self) -> bool:
         """Whether the input, being a masked array, turns missing data on."""
         return bool(self._more)
@@ -268,10 +274,10 @@ class Read(Reducing):
     method = "Read"
 
     def __init__(self, tensor: LazyTensor, timeout: float | None) -> None:
-        self._tensor, self.timeout = tensor, timeout
+        self.tensor, self.timeout = tensor, timeout
 
     def encode(self, pack: Pack) -> bytes:
-        return field("ReadRequest", "operand", self._tensor.encode(pack))
+        return field("ReadRequest", "operand", self.tensor.encode(pack))
 
     def finish(self, outline: Outline, fetch: Fetch) -> Any:
         return outline.elements(fetch)

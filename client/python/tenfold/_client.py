@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tenfold._batch import Batch
@@ -13,6 +14,7 @@ from tenfold._embedded import Embedded
 from tenfold._explain import Explain, Explanation
 from tenfold._groups import factorized, is_text
 from tenfold._methods import Methods
+from tenfold._save import Draft, Saved, SaveOptions, saved, saving
 from tenfold._spec import AllOptions, Axes, Ops
 from tenfold._tensor import lazy
 from tenfold._transport import Transport
@@ -120,6 +122,39 @@ class Client(Methods):
         """The distinct integers, texts or times in `x` that are not missing, in rising order."""
         tensor = lazy(x)
         return factorized(tensor)[0] if is_text(tensor) else self._call(Unique, tensor, timeout)
+
+    def save(self, path: FilePath, tensors: Any, **options: Unpack[SaveOptions]) -> Saved:
+        """Computes tensors, with one plan, into a Zarr store, a NetCDF-4 file or a .npy file.
+
+        `tensors` is a dict of tensors or Variables by name, one tensor, or an xarray Dataset. They
+        may be of any size. The path has the whole result, or else is left as it was.
+
+        Args:
+            coords: Coordinates by name, beside or in place of those that the tensors' axes have.
+            attrs: The attributes of the whole.
+            chunks: For each variable that has none of its own. By default they follow the input's.
+            format: If the path does not end in .zarr, .nc, .nc4 or .npy.
+            compression, level: By default blosc for Zarr and deflate for NetCDF, at level 1.
+            overwrite: Whether it may replace a file or a Zarr store that is no input of the call.
+            wrap, timeout, progress: As for `compute`.
+        """
+        return saved(self._call(lambda: saving(self._saved_path(path), tensors, **options)))
+
+    def begin_save(self, path: FilePath, tensors: Any, **options: Unpack[SaveOptions]) -> Draft:
+        """Starts a Zarr store whose boxes any processes then write, and writes its coordinates.
+
+        The arguments are those of `save`, but the tensors are only described.
+        """
+        where = self._saved_path(path)
+        reply = self._call(lambda: saving(where, tensors, "STAGE_BEGIN", **options))
+        return Draft(self, where, reply.draft, saved(reply).chunks)
+
+    def _saved_path(self, path: FilePath) -> str:
+        """A local one is made absolute, since other processes may work in other directories."""
+        text = os.fsdecode(path)
+        if not isinstance(self._transport, Embedded) or not text or "://" in text:
+            return text
+        return str(Path(text).expanduser().absolute())
 
     def reduce_many(
         self,

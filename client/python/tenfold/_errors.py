@@ -58,8 +58,12 @@ class NotFoundError(Error, LookupError):
     """There is no such handle, file or tensor name."""
 
 
+class AlreadyExistsError(Error, FileExistsError):
+    """A save would replace a file or a store, and was not told to."""
+
+
 class AccessError(Error, PermissionError):
-    """The credentials are missing or wrong, or a path leaves the data root."""
+    """The credentials are missing or wrong, or a path may not be read or written."""
 
 
 class ResourceExhaustedError(Error):
@@ -79,6 +83,7 @@ _BY_CODE: dict[str, type[Error]] = {
     "FAILED_PRECONDITION": InvalidArgumentError,
     "OUT_OF_RANGE": OutOfRangeError,
     "NOT_FOUND": NotFoundError,
+    "ALREADY_EXISTS": AlreadyExistsError,
     "UNAUTHENTICATED": AccessError,
     "PERMISSION_DENIED": AccessError,
     "RESOURCE_EXHAUSTED": ResourceExhaustedError,

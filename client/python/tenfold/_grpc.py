@@ -21,10 +21,12 @@ from tenfold._compute import Compute
 from tenfold._connection import Connection, Settings, Upload
 from tenfold._dtypes import Array, is_big_endian
 from tenfold._embedded import Embedded
-from tenfold._errors import Error
+from tenfold._errors import Error, InvalidArgumentError
 from tenfold._payload import Payload, raw_bytes, tensor_header
 from tenfold._proto import Message, field, serialize
+from tenfold._reductions import Reductions
 from tenfold._results import fetch_borrowed, fetch_inline, receive
+from tenfold._save import Save
 from tenfold._sources import Local, Place, as_expression
 from tenfold._tensor import RemoteTensor, lazy
 from tenfold._transport import Transport
@@ -35,6 +37,8 @@ _PIECE_BYTES = 1 << 20
 _MAX_VALUE_BYTES = 24
 # The most that tags and lengths add to a piece.
 _FRAMING_BYTES = 32
+# How a server ends its refusal of a result that is over its limit.
+_USE_COMPUTE = "compute and save give results of any size"
 
 
 class _Inline:
@@ -96,7 +100,7 @@ class _Storing(_Inline):
 
 
 class _Attaching(_Inline):
-    """For a ReduceStream or a Compute, in which the arrays that do not fit go ahead of the header.
+    """For a stream in which the arrays that do not fit go ahead of the header.
 
     Nothing is stored, so it does not matter which replica a proxy gives the call to.
     """
@@ -140,9 +144,11 @@ class Grpc(Transport):
 
     def run(self, call: Call) -> Any:
         if isinstance(call, Reduce):
-            return self._reduce(call)
-        if isinstance(call, Compute):
+            return self._reduce_at_any_size(call)
+        if isinstance(call, (Compute, Save)):
             return self._compute(call)
+        if isinstance(call, Read) and self._is_over_result_limit(call):
+            return self._compute(Compute([call.tensor], timeout=call.timeout))[0]
         has_tensors = call.method not in ("Describe", "Delete", "Stat", "List", "InferShapes")
         pack = _Storing(self._room(call.timeout) if has_tensors else 0, self, call.timeout)
         pack.pinned = isinstance(call, (Put, Delete))
@@ -162,6 +168,23 @@ class Grpc(Transport):
         finally:
             pack.discard()
 
+    def _is_over_result_limit(self, read: Read) -> bool:
+        self._room(read.timeout)
+        tensor = read.tensor
+        size = tensor.size * (tensor.dtype.itemsize + tensor.may_miss)
+        return tensor.dtype.kind not in "OSTU" and size > self._limits.max_result_bytes
+
+    def _reduce_at_any_size(self, job: Reduce) -> Any:
+        """A result that the server will not hold is asked for again, as a stream of blocks."""
+        try:
+            return self._reduce(job)
+        except InvalidArgumentError as error:
+            # A local input would have to be held there instead.
+            if _USE_COMPUTE not in str(error) or not job.gives_one_op or not job.values.transport:
+                raise
+        nodes = Reductions().nodes_of(job)
+        return self._compute(Compute([nodes], timeout=job.timeout, progress=job.progress))[0]
+
     def _reduce(self, job: Reduce) -> Any:
         room = self._room(job.timeout)
         piece_bytes = min(_PIECE_BYTES, room)
@@ -175,14 +198,14 @@ class Grpc(Transport):
         stream = _reduce_upload(job, pack, piece_bytes)
         return self._receive("ReduceStream", job, pack.ahead_of(stream, piece_bytes), pack)
 
-    def _compute(self, call: Compute) -> Any:
+    def _compute(self, call: Compute | Save) -> Any:
         def read(replies: Iterator[Message]) -> Any:
             return call.receive((reply, fetch_borrowed) for reply in _past_progress(call, replies))
 
         room = self._room(call.timeout)
         pack = _Attaching(room)
         upload = pack.ahead_of(_upload(call.encode(pack)), min(_PIECE_BYTES, room))
-        return self._connection.stream("Compute", upload, read, pack.pinned, call.timeout)
+        return self._connection.stream(call.method, upload, read, pack.pinned, call.timeout)
 
     def _receive(self, method: str, call: Reducing, upload: Upload, pack: _Inline) -> Any:
         def read(replies: Iterator[Message]) -> Any:

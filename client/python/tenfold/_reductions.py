@@ -35,6 +35,9 @@ class Reductions(OpMethods):
         assert isinstance(job, Reduce)
         if job.timeout is not None or job.progress is not None:
             raise TypeError("a lazy reduction takes no timeout or progress; give them to compute")
+        return self.nodes_of(job)
+
+    def nodes_of(self, job: Reduce) -> Any:
         node = pb.Reduction(spec=job.spec.message)
         if job.has_missing_on:
             node.spec.missing.SetInParent()

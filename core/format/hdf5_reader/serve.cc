@@ -10,6 +10,7 @@
 
 #include "tenfold/core/format/hdf5_channel.h"
 #include "tenfold/core/format/hdf5_reader/answers.h"
+#include "tenfold/core/format/hdf5_reader/compose.h"
 #include "tenfold/core/format/hdf5_reader/limits.h"
 
 namespace tenfold::format::hdf5 {
@@ -86,11 +87,20 @@ class Session {
   uint64_t file_id_ = 0;
 };
 
-std::optional<Request> NextRequest(int socket) {
+std::optional<Message> NextMessage(int socket) {
   pollfd incoming{socket, POLLIN, 0};
   if (poll(&incoming, 1, kIdleMilliseconds) != 1) return std::nullopt;
-  const std::optional<Message> message = Receive(socket, absl::OkStatus).value_or(std::nullopt);
-  return message ? Unpack<Request>(message->body) : std::nullopt;
+  return Receive(socket, absl::OkStatus).value_or(std::nullopt);
+}
+
+// Nothing if the message makes no sense.
+std::optional<absl::StatusOr<std::string>> AnswerTo(const Message& message, Session& session) {
+  if (message.kind == MessageKind::kCompose) {
+    const std::optional<Blueprint> blueprint = Unpack<Blueprint>(message.body);
+    return blueprint ? std::optional(Compose(*blueprint)) : std::nullopt;
+  }
+  const std::optional<Request> request = Unpack<Request>(message.body);
+  return request ? std::optional(session.Answer(*request)) : std::nullopt;
 }
 
 }  // namespace
@@ -98,8 +108,10 @@ std::optional<Request> NextRequest(int socket) {
 void Serve(int socket) {
   ImposeLimits(socket);
   Session session(socket);
-  while (const std::optional<Request> request = NextRequest(socket)) {
-    const absl::StatusOr<std::string> answer = session.Answer(*request);
+  while (const std::optional<Message> message = NextMessage(socket)) {
+    const auto outcome = AnswerTo(*message, session);
+    if (!outcome) break;
+    const absl::StatusOr<std::string>& answer = *outcome;
     if (answer.ok()) {
       Send(socket, MessageKind::kAnswer, *answer, absl::OkStatus).IgnoreError();
     } else {

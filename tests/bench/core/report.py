@@ -227,6 +227,10 @@ def write(results, versions):
             ],
         ),
         "windows": _windows(results["windows"]),
+        "saves": _table(
+            ["Call", "Seconds", "Note"],
+            [[row["call"], row["seconds"], row["note"]] for row in results["saves"]],
+        ),
         "cubes": _cubes(results["cubes"]),
         "machine": _machine(versions),
         "datasets": _datasets(results["datasets"]),

@@ -38,6 +38,7 @@ PROGRAMS = {
     "plans": lambda _: _rows_of(sys.executable, "tests/bench/plans.py"),
     "products": lambda _: _rows_of(sys.executable, "tests/bench/products.py"),
     "windows": lambda _: _rows_of(sys.executable, "tests/bench/windows.py"),
+    "saves": lambda _: _rows_of(sys.executable, "tests/bench/saves.py"),
     "datasets": lambda _: _rows_of(sys.executable, "tests/bench/datasets.py"),
     "footprint": lambda _: _rows_of(sys.executable, "tests/bench/footprint.py"),
     "service": lambda _: _rows_of("build/tests/bin/service_bench"),

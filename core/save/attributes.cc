@@ -1,0 +1,121 @@
+#include "tenfold/core/save/attributes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "tenfold/core/format/cf.h"
+#include "tenfold/core/source/file_coordinates.h"
+
+namespace tenfold::save {
+namespace {
+
+using format::Json;
+
+constexpr size_t kMaxNameBytes = 255;
+// Those that say how the stored values are decoded.
+constexpr auto kDecodingAttributes =
+    std::to_array<std::string_view>({"_FillValue", "missing_value", "valid_min", "valid_max",
+                                     "valid_range", "scale_factor", "add_offset"});
+constexpr auto kNetcdfOwnAttributes =
+    std::to_array<std::string_view>({"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST",
+                                     "_NCProperties", "_Netcdf4Dimid", "_Netcdf4Coordinates"});
+
+bool IsPathPart(const std::string& name) {
+  const auto is_refused = [](char letter) {
+    return letter == '/' || letter == '\\' || absl::ascii_iscntrl(letter);
+  };
+  return !name.empty() && name.size() <= kMaxNameBytes && std::ranges::none_of(name, is_refused);
+}
+
+bool IsNetcdfName(const std::string& name) {
+  return IsPathPart(name) && !name.ends_with(' ') &&
+         (absl::ascii_isalnum(name[0]) || name[0] == '_' || !absl::ascii_isascii(name[0]));
+}
+
+absl::Status AddTimeUnits(const LogicalType& type, Json& attrs) {
+  const source::Units units = source::UnitsOf(format::Variable{.logical_type = type});
+  if (units.text == type.name() || type.unit == "W") {
+    return InvalidField(
+        "node", "CF has no unit for " + type.name() + "; its units run from days to nanoseconds");
+  }
+  attrs["units"] = units.text;
+  if (!units.calendar.empty()) attrs["calendar"] = units.calendar;
+  // Only this tells xarray that it is a duration. Its coarsest unit is the second.
+  if (type.kind == LogicalType::Kind::kTimedelta)
+    attrs["dtype"] = type.unit.ends_with('s') ? type.name() : "timedelta64[s]";
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckName(const std::string& name, Format format, std::string_view field) {
+  if (format == Format::kNetcdf && !IsNetcdfName(name)) {
+    return InvalidField(
+        field,
+        Quoted(name) +
+            " is no NetCDF name, which starts with a letter, a digit or '_', ends in no space, "
+            "and has up to 255 bytes and no slash or control character");
+  }
+  if (format == Format::kZarr && (!IsPathPart(name) || name.starts_with('.') ||
+                                  name.starts_with("__") || name == "zarr.json")) {
+    return InvalidField(
+        field,
+        Quoted(name) +
+            " is no name for Zarr, which is not 'zarr.json', starts with neither '.' nor '__', "
+            "and has 1 to 255 bytes and no slash or control character");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddAttributes(const std::string& attrs_json, Format format, Json& attrs) {
+  const absl::StatusOr<Json> given =
+      attrs_json.empty() ? Json::object() : format::ParseJson(attrs_json);
+  if (!given.ok()) return InvalidField("attrs_json", CauseOf(given.status()));
+  if (!given->is_object()) return InvalidField("attrs_json", "it is no JSON object");
+  if (format == Format::kNpy && !given->empty())
+    return InvalidField("attrs_json", "a .npy file has no attributes");
+  for (const auto& entry : given->items()) {
+    attrs[entry.key()] = entry.value();
+    if (entry.value().is_null()) attrs.erase(entry.key());
+  }
+  for (const auto& entry : attrs.items()) {
+    if (format != Format::kNetcdf) break;
+    TENFOLD_RETURN_IF_ERROR(CheckName(entry.key(), format, "attrs_json"));
+    if (std::ranges::count(kNetcdfOwnAttributes, entry.key()) > 0) {
+      return InvalidField("attrs_json",
+                          "NetCDF keeps the attribute " + Quoted(entry.key()) + " for itself");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Json> InheritedAttributes(const OpenedArray& source) {
+  const Json all = source.attrs_json.empty()
+                       ? Json::object()
+                       : format::ParseJson(source.attrs_json).value_or(Json::object());
+  const DType dtype = source.array.dtype();
+  // Unpacked values are float64, and decoded fills are missing. Stored values keep what decodes
+  // them.
+  const bool is_packed = all.contains("scale_factor") || all.contains("add_offset");
+  const bool is_decoded =
+      is_packed ? RealPartOf(dtype) == DType::kFloat64 : source.array.may_miss();
+  const auto still_holds = [&](const std::string& name) {
+    if (std::ranges::count(kDecodingAttributes, name) > 0)
+      return !is_decoded && source.logical_type.is_number();
+    if (name == "_Unsigned") return !is_decoded && KindOf(dtype) == DTypeKind::kSigned;
+    // These describe the whole of the old file, or name its other variables.
+    return !name.starts_with('_') && name != "actual_range" &&
+           std::ranges::count(format::kNamingAttributes, name) == 0;
+  };
+  Json attrs = Json::object();
+  for (const auto& entry : all.items()) {
+    if (still_holds(entry.key())) attrs[entry.key()] = entry.value();
+  }
+  if (dtype == DType::kBool) attrs.erase("dtype");
+  if (source.logical_type.is_time())
+    TENFOLD_RETURN_IF_ERROR(AddTimeUnits(source.logical_type, attrs));
+  return attrs;
+}
+
+}  // namespace tenfold::save
