@@ -60,13 +60,13 @@ Panel& OwnedPanel::WithLanes(int64_t count) {
   return *this;
 }
 
-Panel& Piece::Rewrite(int64_t lanes) {
+Panel& SidePiece::Rewrite(int64_t lanes) {
   slice_count_ = 0;
   return whole_.WithLanes(lanes);
 }
 
 // Earlier slices serve again if they are narrow enough, and no more than new ones might be.
-absl::InlinedVector<const Panel*, Piece::kMostSlices> Piece::Slices(int bits) {
+absl::InlinedVector<const Panel*, SidePiece::kMostSlices> SidePiece::Slices(int bits) {
   if (whole_.bits <= bits) return {&whole_};
   if (slice_count_ == 0 || slice_bits_ > bits || slice_count_ > simd::CeilDiv(whole_.bits, bits)) {
     const auto next_slice = [&]() -> Panel& {
@@ -137,7 +137,7 @@ int64_t SideReader::BytesFor(const Plan& plan, const Contraction::Side& side, un
     panels += operand != nullptr ? 2 : 0;  // With its converted tile.
   }
   for (const Powers& powers : products) panels += pieces(powers);
-  for (const Powers& powers : sliced) panels += int64_t{Piece::kMostSlices} * pieces(powers);
+  for (const Powers& powers : sliced) panels += int64_t{SidePiece::kMostSlices} * pieces(powers);
   return panels * OwnedPanel::BytesFor(lanes);
 }
 
@@ -222,7 +222,7 @@ Positions SideReader::NansOf(const Powers& powers, int64_t lane) const {
 const Pieces& SideReader::FactorOf(Powers powers) {
   Factor& factor = factors_[powers];
   if (std::exchange(factor.is_made, true)) return factor.pieces;
-  Piece& last = operands_[TakeFactor(powers)]->piece;
+  SidePiece& last = operands_[TakeFactor(powers)]->piece;
   if (FactorCount(powers) == 0) return factor.pieces = {&last};
   factor.pieces.clear();
   const auto next_piece = [&]() -> Panel& {
@@ -235,7 +235,7 @@ const Pieces& SideReader::FactorOf(Powers powers) {
                           [](const graph::NodePtr& node) {
                             return node == nullptr || ops::FitsFloat32(node->dtype);
                           });
-  for (const Piece* piece : FactorOf(powers)) {
+  for (const SidePiece* piece : FactorOf(powers)) {
     const bool is_exact = are_all_narrow || piece->whole().bits + last.whole().bits <= kDoubleBits;
     Panel& products = next_piece();
     simd::MultiplyPanels(piece->whole(), last.whole(), products,
@@ -244,14 +244,14 @@ const Pieces& SideReader::FactorOf(Powers powers) {
   return factor.pieces;
 }
 
-Piece& SideReader::UsualPresence(const Positions& usual) {
+SidePiece& SideReader::UsualPresence(const Positions& usual) {
   simd::LanePositions marked;
   marked.Assign(1, [&](int64_t) { return usual; });
   simd::MarkPanel(marked, {}, usual_.Rewrite(1));
   return usual_;
 }
 
-Piece& SideReader::PresenceBeyond(const Positions& usual) {
+SidePiece& SideReader::PresenceBeyond(const Positions& usual) {
   simd::LanePositions marked;
   marked.Assign(lanes_, [&](int64_t lane) {
     return present_[lane].Without(usual) | usual.Without(present_[lane]);

@@ -25,7 +25,7 @@ class OwnedPanel : public simd::Panel {
 // A panel that can be cut into slices with fewer bits, whose products are exact. That is the
 // error-free splitting of Ozaki, Ogita, Oishi and Rump, "Error-free transformations of matrix
 // multiplication by using fast routines of matrix multiplication and its applications" (2012).
-class Piece {
+class SidePiece {
  public:
   static constexpr int kMostSlices = 6;
 
@@ -43,7 +43,7 @@ class Piece {
 };
 
 // Pieces that add up to a product of operands, with zeros for what is missing or NaN.
-using Pieces = absl::InlinedVector<Piece*, 4>;
+using Pieces = absl::InlinedVector<SidePiece*, 4>;
 
 // How a side's tiles are found in a block. It is immutable.
 class SideSource {
@@ -94,12 +94,12 @@ class SideReader {
 
   // A single lane with 1 at the `usual` positions; and what each lane's presence, as 0 or 1, adds
   // to that.
-  Piece& UsualPresence(const simd::Positions& usual);
-  Piece& PresenceBeyond(const simd::Positions& usual);
+  SidePiece& UsualPresence(const simd::Positions& usual);
+  SidePiece& PresenceBeyond(const simd::Positions& usual);
 
  private:
   struct Operand {
-    Piece piece;
+    SidePiece piece;
     bool has_nans = false;
     simd::LanePositions nans;
     simd::Buffer converted;
@@ -107,7 +107,7 @@ class SideReader {
   struct Factor {
     bool is_made = false;
     Pieces pieces;
-    std::deque<Piece> room;
+    std::deque<SidePiece> room;
   };
 
   bool Load(size_t role, const simd::Positions& needed);
@@ -121,8 +121,8 @@ class SideReader {
   simd::LanePositions present_;
   std::array<std::unique_ptr<Operand>, ops::kRoles> operands_;  // Null for the other side's.
   std::map<Powers, Factor> factors_;
-  Piece usual_;
-  Piece beyond_;
+  SidePiece usual_;
+  SidePiece beyond_;
 };
 
 }  // namespace tenfold::engine

@@ -23,12 +23,12 @@ const simd::LaneSet kEveryLane = simd::LaneSet().set();
 // The bits of the rows' slices that leave the fewest products, or 0 if any would be too many.
 int BitsOfRowSlices(int row_bits, int column_bits) {
   int best = 0;
-  int64_t fewest = 4 * Piece::kMostSlices;
-  for (int slices = 1; slices <= Piece::kMostSlices; ++slices) {
+  int64_t fewest = 4 * SidePiece::kMostSlices;
+  for (int slices = 1; slices <= SidePiece::kMostSlices; ++slices) {
     const auto bits = static_cast<int>(simd::CeilDiv(row_bits, slices));
     if (bits >= simd::kCompensatedProductBits) continue;
     const int64_t others = simd::CeilDiv(column_bits, simd::kCompensatedProductBits - bits);
-    if (others > Piece::kMostSlices || slices * others >= fewest) continue;
+    if (others > SidePiece::kMostSlices || slices * others >= fewest) continue;
     best = bits;
     fewest = slices * others;
   }
@@ -114,11 +114,12 @@ void ContractionSums::AddToGroups(simd::Sum sum, int64_t row, const Pieces& of_r
   Add(of_rows, of_columns, wanted, accuracy, totals_[sum].of_groups, row, &totals_[sum].radii);
 }
 
-void ContractionSums::AddToRows(simd::Sum sum, int64_t row, const Pieces& of_rows, Piece& shared) {
+void ContractionSums::AddToRows(simd::Sum sum, int64_t row, const Pieces& of_rows,
+                                SidePiece& shared) {
   Add(of_rows, {&shared}, kEveryLane, Accuracy::kExact, totals_[sum].of_rows, row, nullptr);
 }
 
-void ContractionSums::AddToColumns(simd::Sum sum, const Pieces& of_columns, Piece& shared) {
+void ContractionSums::AddToColumns(simd::Sum sum, const Pieces& of_columns, SidePiece& shared) {
   Add(of_columns, {&shared}, kEveryLane, Accuracy::kExact, totals_[sum].of_columns, 0, nullptr);
 }
 
@@ -136,8 +137,8 @@ void ContractionSums::Add(const Pieces& of_rows, const Pieces& of_columns,
     simd::AddPanelProduct(
         {a, b, wanted, is_compensated, part.Ready(), row, is_exact ? nullptr : radii->data()});
   };
-  for (Piece* a : of_rows) {
-    for (Piece* b : of_columns) {
+  for (SidePiece* a : of_rows) {
+    for (SidePiece* b : of_columns) {
       if ((a->whole().used & b->whole().used).empty()) continue;
       if (accuracy != Accuracy::kExact) {
         multiply(a->whole(), b->whole());

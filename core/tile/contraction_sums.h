@@ -41,8 +41,8 @@ class ContractionSums {
   // a single lane.
   void AddToGroups(simd::Sum sum, int64_t row, const Pieces& of_rows, const Pieces& of_columns,
                    const simd::LaneSet& wanted, Accuracy accuracy);
-  void AddToRows(simd::Sum sum, int64_t row, const Pieces& of_rows, Piece& shared);
-  void AddToColumns(simd::Sum sum, const Pieces& of_columns, Piece& shared);
+  void AddToRows(simd::Sum sum, int64_t row, const Pieces& of_rows, SidePiece& shared);
+  void AddToColumns(simd::Sum sum, const Pieces& of_columns, SidePiece& shared);
 
   // These take the panels that the readers hold.
   void AddCounts(int64_t row, const SideReader& rows, const SideReader& columns);

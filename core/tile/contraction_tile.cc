@@ -92,7 +92,7 @@ absl::StatusOr<bool> TileMultiplier::AddPanel(int64_t panel) {
 void TileMultiplier::AddStrip(int64_t row) {
   const bool is_first_time = cells_ == nullptr;
   const simd::LaneSet wanted = is_first_time ? simd::LaneSet().set() : (*cells_)[row / kStripRows];
-  Piece* beyond_in_rows = nullptr;
+  SidePiece* beyond_in_rows = nullptr;
   for (const auto& [sum, of_rows, of_columns] : terms_) {
     if (of_rows == kNoFactor) {
       const Pieces& factor = columns_->FactorOf(of_columns);

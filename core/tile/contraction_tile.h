@@ -55,8 +55,8 @@ class TileMultiplier {
 
   // Of the panel.
   simd::Positions usual_in_rows_;
-  Piece* usual_in_columns_ = nullptr;
-  Piece* beyond_in_columns_ = nullptr;
+  SidePiece* usual_in_columns_ = nullptr;
+  SidePiece* beyond_in_columns_ = nullptr;
 };
 
 }  // namespace tenfold::engine
