@@ -43,11 +43,13 @@ class TenfoldBackend(BackendEntrypoint):
         decode: bool | None = None,
     ) -> xr.Dataset:
         """One file or store. The last three are as for `tenfold.xarray.open_dataset`."""
+        from tenfold.xarray import _switch
         from tenfold.xarray._file import Reader, decoded
 
         if not isinstance(mask_and_scale, bool):
             raise TypeError("mask_and_scale must be True or False, for all the variables")
         decode = decode if mask_and_scale else False
+        client = client or _switch.client()
         reader = Reader(client, group, decode, drop_variables or (), bool(decode_times))
         return decoded(
             reader.dataset(filename_or_obj),

@@ -32,6 +32,7 @@ def write_era5(directory):
             for name, extent in zip(DIMS, STORED[rows].shape, strict=True):
                 file.createDimension(name, extent)
             file.createVariable("time", "i4", ["time"])[:] = rows
+            file["time"].units = "days since 2020-01-26"
             t2m = file.createVariable(
                 "t2m", "i2", DIMS, zlib=True, chunksizes=(2, 3, 8), fill_value=-9999
             )

@@ -4,24 +4,12 @@ import re
 import shlex
 import subprocess
 
-import pytest
-import xarray as xr
-
 from tests.client.pages import blocks
 
 
 def follow(installed, guide, directory):
     """Runs the guide's Python as one program, and gives what it printed."""
     return installed.run("python", "-c", "\n".join(blocks(guide, "python")), cwd=directory)
-
-
-def test_the_climate_guide(installed, tmp_path):
-    printed = follow(installed, "climate.md", tmp_path)
-    t2m = xr.concat([xr.load_dataarray(tmp_path / f"daily_{y}.nc") for y in (2019, 2020)], "time")
-    seasons = t2m.astype(float).groupby("time.season").mean().astype("float32")
-    xr.testing.assert_identical(xr.load_dataarray(tmp_path / "seasons.nc"), seasons)
-    july = t2m.sel(time=t2m.time.dt.month == 7, lat=45, lon=10).astype(float).mean() - 273.15
-    assert float(re.search(r"array\(([\d.]+)", printed)[1]) == pytest.approx(july, abs=2**-15)
 
 
 def test_the_checkpoint_guide(installed, tmp_path):

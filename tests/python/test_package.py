@@ -8,6 +8,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from safetensors.numpy import save_file
 
+import tenfold.xarray
 from tests.python.test_datasets import write_era5
 from tests.support.servers import ROOT
 
@@ -15,7 +16,8 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-    if PYTHON_BLOCK.search(page.read_text())
+    # That guide needs more libraries, and has a test of its own.
+    if PYTHON_BLOCK.search(page.read_text()) and page.name != "climate.md"
 ]
 
 
@@ -37,7 +39,7 @@ def test_the_pages_with_examples_are_found():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(server, data_root, monkeypatch, page):
+def test_a_pages_examples_run_in_order(server, data_root, monkeypatch, request, page):
     (data_root / "run7").mkdir(exist_ok=True)
     np.save(data_root / "run7" / "acts.npy", np.ones((4, 8), np.float32))
     save_file({"lm_head.weight": np.ones((2, 2), np.float16)}, data_root / "model.safetensors")
@@ -48,6 +50,7 @@ def test_a_pages_examples_run_in_order(server, data_root, monkeypatch, page):
 
     text = page.read_text().replace("127.0.0.1:50051", server.address)
     names = {}
+    request.addfinalizer(tenfold.xarray.disable)
     for block in PYTHON_BLOCK.finditer(text):
         # The padding makes a traceback's line numbers the page's.
         padding = "\n" * text.count("\n", 0, block.start(1))

@@ -299,7 +299,7 @@ def test_only_coordinates_and_results_travel(years, remote, monkeypatch):
 
     def spy(call):
         outcome = run(call)
-        calls.append(call.method)
+        calls.extend([call.method] if call.method != "Stat" else [])
         read.extend([outcome.ndim] if call.method == "Read" else [])
         return outcome
 

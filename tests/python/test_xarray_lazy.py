@@ -51,17 +51,15 @@ def random_change(rng, shape):
     return changes[rng.integers(len(changes))]
 
 
-@pytest.mark.parametrize("runs", [5000, 2], ids=["one request", "scattered"])
-def test_chains_of_selections_and_joins(v, calls, monkeypatch, runs):
-    monkeypatch.setattr("tenfold.xarray._lazy_array._MOST_EXTRA_RUNS", runs)
-    rng = np.random.default_rng(runs)
-    for _ in range(150):
-        ours, theirs = v.variable._data, VALUES
+def test_chains_of_selections_and_joins(v, calls):
+    rng = np.random.default_rng(5000)
+    for _ in range(200):
+        ours, theirs = v.variable._data.lazy, VALUES
         calls.clear()
         for _ in range(5):
             change = random_change(rng, theirs.shape)
             ours, theirs = change(ours), change(theirs)
-        assert not calls
+        assert {call.method for call in calls} <= {"Stat"}
         np.testing.assert_array_equal(np.asarray(ours), theirs, strict=True)
 
 
@@ -93,7 +91,7 @@ def test_all_else_gets_the_values(v):
         lambda x: xr.concat([x, x], "member"),
     ):
         xr.testing.assert_identical(use(v).compute(), use(WHOLE))
-    lazy = v.variable._data
+    lazy = v.variable._data.lazy
     assert np.median(lazy + 1) == np.median(VALUES) + 1
     assert lazy[[0, 1], [2, 3]].tolist() == VALUES[[0, 1], [2, 3]].tolist()
     assert (lazy.max(), bool(lazy[0, 0, :1]), v[1, 0, 0].item()) == (139, False, 20)

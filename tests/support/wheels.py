@@ -5,17 +5,17 @@ from __future__ import annotations
 import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 from tests.support.servers import ROOT
 
 
 class Installation:
-    """Has what pip is given. NumPy and the other libraries are those of this interpreter."""
+    """Has what pip is given. NumPy and the other libraries are those of `interpreter`."""
 
-    def __init__(self, directory: Path) -> None:
-        venv.create(directory, system_site_packages=True, symlinks=True)
+    def __init__(self, directory: Path, interpreter: str = sys.executable) -> None:
+        venv = [interpreter, "-m", "venv", "--system-site-packages", "--without-pip"]
+        subprocess.run([*venv, directory], check=True)
         self.directory = directory
         self.bin = directory / "bin"
         self.python = self.bin / "python"
@@ -36,7 +36,7 @@ class Installation:
             text=True,
             timeout=300,
         )
-        assert done.returncode == 0, f"exit code {done.returncode}\n{done.stderr}"
+        assert done.returncode == 0, f"exit code {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done.stdout
 
 

@@ -75,6 +75,7 @@ from tenfold._functions import round as round
 from tenfold._inference import Inferred, Node, TensorType
 from tenfold._lazy_methods import Windows
 from tenfold._methods import Limits, ServerInfo
+from tenfold._numpy import FallbackWarning, LazyArray
 from tenfold._rearranging import concatenate, stack
 from tenfold._results import Grouped, Histogram, Result, ValueAndIndex
 from tenfold._save import Draft, Saved, Variable
@@ -100,10 +101,12 @@ __all__ = [
     "Draft",
     "Error",
     "Explanation",
+    "FallbackWarning",
     "Grouped",
     "Histogram",
     "Inferred",
     "InvalidArgumentError",
+    "LazyArray",
     "LazyTensor",
     "Limits",
     "Node",

@@ -28,6 +28,8 @@ def _mapped(function: Callable[[Any], Any], item: Any) -> Any:
 
 class Compute(Call):
     method = "Compute"
+    #: If set, the embedded engine hands it replies while it computes, and `receive` the rest.
+    on_reply: Callable[[Message, Fetch], None] | None = None
 
     def __init__(
         self,

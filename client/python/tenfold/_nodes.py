@@ -21,12 +21,16 @@ from tenfold._tensor import LazyTensor
 
 # The engine's limits, which a graph meets as it is built rather than when it is computed.
 _MAX_DEPTH = 1000
-_MAX_NODES = 65_536
+MAX_NODES = 65_536
 
 _MOST_DESCRIPTIONS = 4096
 _descriptions: dict[bytes, Message] = {}
 # Where a description's error lies, which means nothing to the caller.
 _PLACE = re.compile(r"expression\.nodes\[\d+\]\.(reduction\.)?")
+
+
+class GraphTooLargeError(ValueError):
+    """A graph has met one of those limits."""
 
 
 def made_of(
@@ -40,15 +44,16 @@ def made_of(
     made.may_miss = any(tensor.may_miss for tensor in inputs)
     made.depth = 1 + max(tensor.depth + bool(tensor.views) for tensor in inputs)
     if made.depth >= _MAX_DEPTH:
-        raise ValueError(
+        raise GraphTooLargeError(
             f"a chain may have at most {_MAX_DEPTH} nodes; compute or put() a part of it first"
         )
+    made.nesting = (not isinstance(source, Step)) + max(tensor.nesting for tensor in inputs)
     made.nodes = 1 + sum(tensor.nodes for tensor in inputs)
-    if made.nodes > _MAX_NODES:
+    if made.nodes > MAX_NODES:
         made.nodes = len(parts_of([made]))
-    if made.nodes > _MAX_NODES:
-        raise ValueError(
-            f"a graph may have at most {_MAX_NODES} nodes; compute or put() a part of it first"
+    if made.nodes > MAX_NODES:
+        raise GraphTooLargeError(
+            f"a graph may have at most {MAX_NODES} nodes; compute or put() a part of it first"
         )
     return made
 

@@ -28,8 +28,8 @@ UFUNCS: dict[str, Any] = {
     "xor": np.bitwise_xor,
     "not": np.invert,
 }
-_STEPS = {ufunc: name for name, ufunc in UFUNCS.items()}
-_STEPS.update({np.radians: "deg2rad", np.degrees: "rad2deg"})
+STEPS = {ufunc: name for name, ufunc in UFUNCS.items()}
+STEPS.update({np.radians: "deg2rad", np.degrees: "rad2deg"})
 # Numbers that bound no integer, by the dtype's kind.
 _ENDS: dict[str, tuple[float, float]] = dict.fromkeys("iu", (-(2**63), 2**64 - 1))
 
@@ -135,11 +135,18 @@ class Operators:
                 value = value.astype(self.dtype)
         return _step("fill_missing", self, value)
 
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        from tenfold._numpy.tensors import call_on_tensors  # Its arrays are made of tensors.
+
+        return call_on_tensors(function, args, options)
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> LazyTensor:
-        if method != "__call__" or options or ufunc not in _STEPS:
-            known = ", ".join(ufunc.__name__ for ufunc in _STEPS)
+        if any(type(x).__module__ == "tenfold._numpy.array" for x in inputs):
+            return NotImplemented  # type: ignore[no-any-return]  # A LazyArray takes it.
+        if method != "__call__" or options or ufunc not in STEPS:
+            known = ", ".join(ufunc.__name__ for ufunc in STEPS)
             raise TypeError(
                 f"this use of np.{ufunc.__name__} cannot be lazy; these can, called without "
                 f"options: {known}"
             )
-        return _step(_STEPS[ufunc], *inputs)
+        return _step(STEPS[ufunc], *inputs)

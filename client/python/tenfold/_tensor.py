@@ -15,7 +15,7 @@ from tenfold import _views
 from tenfold._convert import NO_AUXILIARIES, NO_LABELS, Auxiliaries, Dims, Labels, convert
 from tenfold._dtypes import Array
 from tenfold._errors import NotFoundError
-from tenfold._labels import Label, by_axis, by_key
+from tenfold._labels import Label, auxiliaries_of, by_axis, by_key, labels_of
 from tenfold._lazy_methods import LazyMethods
 from tenfold._operators import Operators
 from tenfold._proto import Message, serialize
@@ -50,6 +50,8 @@ class LazyTensor(Operators, LazyMethods):
     may_miss = False
     #: The length of its longest chain of nodes.
     depth = 0
+    #: The same, without steps and views.
+    nesting = 0
     #: At least the number of nodes that it is made of.
     nodes = 1
 
@@ -297,6 +299,12 @@ def lazy(x: Any) -> LazyTensor:
         return LazyTensor(Local(x), x.shape, x.dtype)
     if isinstance(x, LazyTensor):
         return x
+    if (held := held_tensor(x)) is not None:
+        tensor = copy.copy(held)
+        if hasattr(x, "dims"):
+            tensor.dims, tensor.labels = tuple(x.dims), labels_of(x)
+            tensor.auxiliaries = auxiliaries_of(x)
+        return tensor
     if isinstance(x, (str, os.PathLike)):
         raise TypeError(f"{x!r} is no array; for a file, pass what open() gives")
     data, mask, dims, labels, auxiliaries = convert(x)
@@ -309,6 +317,13 @@ def lazy(x: Any) -> LazyTensor:
     tensor.dims, tensor.labels, tensor.may_miss = dims, labels, mask is not None
     tensor.auxiliaries = auxiliaries
     return tensor
+
+
+def held_tensor(x: Any) -> LazyTensor | None:
+    """That of a LazyArray, or of an xarray object that holds one, with NaN for what is missing."""
+    if type(x).__module__.startswith("xarray."):
+        x = getattr(getattr(x, "variable", x), "_data", None)
+    return x.filled if type(x).__module__ == "tenfold._numpy.array" else None
 
 
 def _basic_index(item: Any) -> Any:

@@ -144,6 +144,15 @@ def _cubes(rows):
     return f"{table}\n\nThrough 30 ms of latency, the first ran at {slowed:.2f} of its local speed."
 
 
+def _climate(rows):
+    keys = ("job", "tenfold_seconds", "dask_seconds", "ratio", "tenfold_mib", "dask_mib")
+    table = _table(
+        ["Job", "Tenfold, s", "Dask, s", "Ratio", "Tenfold, MiB", "Dask, MiB"],
+        [[row[key] for key in keys] for row in rows],
+    )
+    return f"{table}\n\nThe geometric mean is {_mean_ratio(rows):.1f}, and its target 4."
+
+
 def _datasets(rows):
     *sums, files = rows
     keys = ("axis", "whole_seconds", "times_tenth", "peak_mib")
@@ -194,6 +203,7 @@ def write(results, versions):
         f"fastest peer of each, and {len(grid)} plain reductions {mean_lead:.1f} times "
         "(geometric means, on two threads).",
         "whole": _jobs(results["whole"]),
+        "climate": _climate(results["climate"]),
         "labels": _jobs(results["labels"]),
         "stats": _jobs(results["stats"])
         + f"\n\nThe geometric mean is {_mean_ratio(results['stats']):.1f}, and its target 6.",

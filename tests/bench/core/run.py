@@ -31,6 +31,7 @@ def _script(*words):
 
 PROGRAMS = {
     "whole": _script("tests/bench/jobs/run.py", "whole"),
+    "climate": _script("tests/bench/climate/run.py"),
     "stats": _script("tests/bench/jobs/run.py", "stats"),
     "labels": _script("tests/bench/jobs/run.py", "labels"),
     "interfaces": _script("tests/bench/jobs/run.py", "interfaces"),

@@ -69,8 +69,8 @@ def _files_of(x: Any) -> list[LazyTensor]:
     while type(x).__module__.startswith("xarray.") and hasattr(x, "array"):
         x = x.array
     # Importing the class would import xarray.
-    files: list[LazyTensor] = x.files() if type(x).__module__.startswith("tenfold.xarray.") else []
-    return files
+    is_ours = type(x).__module__.startswith("tenfold.xarray.")
+    return [x.lazy.tensor] if is_ours and x.lazy.tensor.transport else []
 
 
 def _snapshot(tensor: LazyTensor, timeout: float | None, earlier: str = "", *_: object) -> Any:

@@ -9,14 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from tenfold._client import client_on
 from tenfold._errors import Error, make_error
-from tenfold._functions import minimum
 from tenfold._labels import rounding_of
 from tenfold.xarray._file import Reader, shown
 from tenfold.xarray._file_array import lazy_array_of
 from tenfold.xarray._labels import common_labels, positions
-from tenfold.xarray._lazy_array import LazyArray
 
 
 class Piece(NamedTuple):
@@ -145,34 +142,16 @@ def _first_differing(holders: Sequence[Piece], name: Hashable) -> int | None:
     """The first of them whose variable is not that of the first of all, but for rounding."""
     first = holders[0].dataset.variables[name]
     variables = [piece.dataset.variables[name].transpose(*first.dims) for piece in holders]
-    arrays = [array for array in map(lazy_array_of, variables) if array is not None]
     dtypes = {variable.dtype for variable in variables}
-    rounding = rounding_of(*dtypes) if any(dtype.kind == "f" for dtype in dtypes) else 0
-    differs = None
-    if len(arrays) == len(variables) and all(dtype.kind in "biuf" for dtype in dtypes):
-        differs = _compared_beside_files(arrays, rounding)
-    if differs is None:
-        model = first.compute()
-        differs = [not _is_close(model, variable.compute(), rounding) for variable in variables]
-    return next((at for at, is_other in enumerate(differs) if is_other), None)
-
-
-def _is_close(a: xr.Variable, b: xr.Variable, rounding: float) -> bool:
-    return a.equals(b) or bool(rounding and np.allclose(a, b, rounding, 0, equal_nan=True))
-
-
-def _compared_beside_files(arrays: Sequence[LazyArray], rounding: float) -> Any:
-    """Whether each differs from the first. The engine compares them, so that none travels."""
-    dtype = np.result_type(*{array.dtype for array in arrays})
-    stacked: Any = np.stack([array.astype(dtype) for array in arrays])
-    every, first = stacked.tensor(), stacked[:1].tensor()
-    if every is None or every.transport is None:
-        return None
-    first, axes = first.with_dims(None), list(range(1, every.ndim))
-    size = minimum(abs(every), abs(first)) if rounding else minimum(every, first)
-    is_apart = abs(every - first) > size * rounding if rounding else every != first
-    with client_on(every.transport).batch() as batch:
-        apart = batch.any(is_apart, axes, min_count=0)
-        present, in_both = (batch.count(x, axes, skip_nan=bool(rounding)) for x in (every, size))
-    counts = present.result()
-    return np.asarray(apart.result()) | (counts != counts[0]) | (in_both.result() != counts)
+    if not all(dtype.kind in "biuf" for dtype in dtypes):
+        return next((at for at, one in enumerate(variables) if not one.equals(variables[0])), None)
+    # Those that are in files are compared by the engine, so that none travels.
+    every = np.stack([x.values if (own := lazy_array_of(x)) is None else own for x in variables])
+    model = every[:1]
+    agrees = every == model
+    if every.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            agrees |= abs(every - model) < np.minimum(abs(every), abs(model)) * rounding_of(*dtypes)
+        agrees |= np.isnan(every) & np.isnan(model)
+    differing = np.flatnonzero(~np.asarray(agrees.all(axis=tuple(range(1, every.ndim)))))
+    return int(differing[0]) if differing.size else None

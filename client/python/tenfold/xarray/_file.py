@@ -14,15 +14,17 @@ from tenfold._calls import Tensors
 from tenfold._client import Client, as_client
 from tenfold._errors import Error, InvalidArgumentError
 from tenfold._methods import Paths, path_list
+from tenfold._numpy.array import LazyArray, with_nan
 from tenfold._spec import one_or_many
-from tenfold._tensor import RemoteTensor
+from tenfold._tensor import LazyTensor, RemoteTensor
 from tenfold.xarray._attributes import FILLS, PACKING, RANGES
 from tenfold.xarray._dims import named_dims
 from tenfold.xarray._file_array import FileArray
-from tenfold.xarray._lazy_array import with_nan
 
 # An integer variable of up to this many elements is searched for unwritten ones when it is opened.
 _MOST_SEARCHED = 1 << 20
+# The engine expands patterns only for a join. Along an axis that no array has, it joins nothing.
+_NO_AXIS = 1000
 # How xarray's decoders take NaT.
 _NOT_A_TIME = np.iinfo(np.int64).min
 
@@ -33,10 +35,10 @@ class Reader:
     def __init__(
         self,
         client: Client | None,
-        group: str | None,
-        decode: bool | None,
-        dropped: str | Iterable[str],
-        decodes_times: bool,
+        group: str | None = None,
+        decode: bool | None = None,
+        dropped: str | Iterable[str] = (),
+        decodes_times: bool = True,
     ) -> None:
         self._client, self._decode, self._decodes_times = as_client(client), decode, decodes_times
         self._group, self._dropped = (group or "").strip("/"), set(one_or_many(dropped))
@@ -47,6 +49,20 @@ class Reader:
             warnings.filterwarnings("ignore", r"\d+ of the arrays cannot be read")
             tensors: Tensors = self._client.open_all(path, concat=concat, decode=self._decode)
         return tensors
+
+    def files(self, path: Paths) -> list[str]:
+        """Each file that it names once, with numbers in their paths in numeric order."""
+        paths = {match for one in path_list(path) for match in self._matches(one)}
+        return sorted(paths, key=lambda one: (re.sub(r"\d+", lambda n: n[0].zfill(40), one), one))
+
+    def _matches(self, path: str) -> list[str]:
+        if is_url_with_query(path) or not re.search(r"[*?[]", path):
+            return [path]
+        try:
+            self.listing(path)  # A file of this very name, such as run[1].nc, comes first.
+        except Error:
+            return self.listing(path, concat=_NO_AXIS).paths
+        return [path]
 
     def dataset(self, path: Paths) -> xr.Dataset:
         """The file's variables, for `decoded`."""
@@ -108,17 +124,15 @@ class Reader:
             attrs.pop("dtype", None)  # xarray's note on bools that it saved as int8.
         data: Any
         if tensor.dtype.kind in "iu" and tensor.may_miss and self._is_time(attrs):
-            data = FileArray(
-                tensor if tensor.dtype == np.int64 else tensor.astype(np.int64), _NOT_A_TIME
-            )
-            data = data.read() if dims == [name] else data
+            counts = tensor.astype(np.int64).fill_missing(_NOT_A_TIME)
+            data = np.asarray(counts.read()) if dims == [name] else _in_file(counts)
         elif dims == [name] or tensor.dtype.kind in "OSU":
             data = with_nan(tensor.read())
         elif tensor.dtype.kind in "iu" and self._needs_nan(path, name, tensor):
             floats = np.float32 if tensor.dtype.itemsize <= 2 else np.float64
-            data = FileArray(tensor.astype(floats))
+            data = _in_file(tensor.astype(floats))
         else:
-            data = FileArray(tensor)
+            data = _in_file(tensor)
         return xr.Variable(dims, data, attrs, encoding)
 
     def _is_time(self, attrs: dict[str, Any]) -> bool:
@@ -148,6 +162,11 @@ class Reader:
         except Error:
             return False
         return True
+
+
+def _in_file(tensor: LazyTensor) -> FileArray:
+    """Its axes pair by position from here on, since xarray does the aligning."""
+    return FileArray(LazyArray(tensor.with_dims(None)))
 
 
 def decoded(raw: xr.Dataset, **options: Any) -> xr.Dataset:

@@ -12,6 +12,7 @@ import os
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from tenfold.xarray._agreement import (
@@ -23,7 +24,7 @@ from tenfold.xarray._agreement import (
     refusal,
 )
 from tenfold.xarray._attributes import OF_STORED_NUMBERS
-from tenfold.xarray._file_array import lazy_array_of
+from tenfold.xarray._file_array import FileArray, lazy_array_of
 from tenfold.xarray._labels import comparable
 from tenfold.xarray._order import in_order, key_of_rows, without_overlap
 
@@ -153,8 +154,9 @@ def _expanded(dataset: xr.Dataset, new: list[Hashable], varying: set[Hashable]) 
         added = [owner] if owner in new else new if is_data or owner in varying else []
         if added:
             lazy = lazy_array_of(variable)
-            data = variable.values if lazy is None or name in new else lazy
+            data: Any = variable.values if lazy is None or name in new else lazy
             data = data[(*[None] * len(added), ...)]
+            data = data if isinstance(data, np.ndarray) else FileArray(data)
             variable = xr.Variable(
                 (*added, *variable.dims), data, variable.attrs, variable.encoding
             )

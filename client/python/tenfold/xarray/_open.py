@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import xarray as xr
 
 from tenfold._client import Client
-from tenfold._errors import Error
-from tenfold._methods import Paths, path_list
+from tenfold._methods import Paths
 from tenfold._spec import one_or_many
+from tenfold.xarray import _switch
 from tenfold.xarray._agreement import Piece
-from tenfold.xarray._file import Reader, is_url_with_query
+from tenfold.xarray._file import Reader
+from tenfold.xarray._file_array import make_lazy
 from tenfold.xarray._join import join
 from tenfold.xarray._times import decoded_alike, on_one_epoch
 
@@ -24,8 +24,6 @@ _INSTEAD = {
     "mask_and_scale": "use decode",
     "concat_dim": "use concat",
 }
-# The engine expands patterns only for a join. Along an axis that no array has, it joins nothing.
-_NO_AXIS = 1000
 
 
 def open_dataset(
@@ -42,7 +40,7 @@ def open_dataset(
     """A file, a store, or a pattern or list of them, as a Dataset whose values stay in the files.
 
     Args:
-        client: The engine that reads the files: by default, the one in this process.
+        client: The engine that reads the files: by default that of `enable`, or this process's.
         concat: The dimension or dimensions along which files are joined: by default, those in which
             they differ. One that they do not have is a new first dimension.
         overlap: Which file gives a point that several hold. By default that is refused.
@@ -58,24 +56,12 @@ def open_dataset(
     if not all(isinstance(dim, str) for dim in dims):
         raise TypeError(f"concat must be a dimension's name or a list of names, not {concat!r}")
     decodes_times = bool(decoding.get("decode_times", True))
-    reader = Reader(client, group, decode, drop_variables or (), decodes_times)
-    paths = _files(reader, path)
+    reader = Reader(client or _switch.client(), group, decode, drop_variables or (), decodes_times)
+    paths = reader.files(path)
     raws = [reader.dataset(one) for one in paths]
     datasets = decoded_alike(raws if decodes_times else on_one_epoch(raws), decoding)
-    return join([Piece(*file, reader) for file in zip(paths, datasets, strict=True)], dims, overlap)
-
-
-def _files(reader: Reader, path: Paths) -> list[str]:
-    """Each file once, with numbers in their paths in numeric order."""
-    paths = {match for one in path_list(path) for match in _matches(reader, one)}
-    return sorted(paths, key=lambda one: (re.sub(r"\d+", lambda n: n[0].zfill(40), one), one))
-
-
-def _matches(reader: Reader, path: str) -> list[str]:
-    if is_url_with_query(path) or not re.search(r"[*?[]", path):
-        return [path]
-    try:
-        reader.listing(path)  # A file of this very name, such as run[1].nc, comes first.
-    except Error:
-        return reader.listing(path, concat=_NO_AXIS).paths
-    return [path]
+    pieces = [Piece(*file, reader) for file in zip(paths, datasets, strict=True)]
+    joined = join(pieces, dims, overlap)
+    if _switch.is_enabled():
+        make_lazy(joined)
+    return joined

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from tenfold._numpy.array import with_nan
 from tenfold._op_table import ops_of
 from tenfold._results import Result
 from tenfold._tensor import LazyTensor, lazy
 from tenfold.xarray._attributes import ON_SCALE, of_result
 from tenfold.xarray._file_array import lazy_array_of
 from tenfold.xarray._groups import Groups
-from tenfold.xarray._lazy_array import with_nan
 
 #: Takes what `Client.reduce` does, and gives a function that gives the Result.
 Submit: TypeAlias = Callable[[Any, list[str], list[int], dict[str, Any]], Callable[[], Result]]
@@ -77,7 +77,7 @@ class VariableCall:
     def _laid_out(self, variable: xr.Variable) -> Any:
         """Its elements, with an axis for each dimension of the reduction."""
         in_files = lazy_array_of(variable)
-        data: Any = None if in_files is None else in_files.tensor()
+        data: Any = None if in_files is None else in_files.tensor
         if data is None:
             is_for_dask = variable.chunks is not None and variable.dtype.kind not in "Mm"
             data = variable.data if is_for_dask else lazy(variable.values)
