@@ -113,8 +113,8 @@ struct Design {
     // A box that skips indices, or is shorter than a chunk, still takes about as much as one.
     double overhead = each * static_cast<double>(ElementCount(chunk));
     if (prefixes != nullptr) {
-      overhead += static_cast<double>(2 * sizeof(Carry) *
-                                      (ElementCount(shape()) / prefixes->cell_extent()));
+      const int64_t carries = 2 * (ElementCount(shape()) / prefixes->cell_extent());
+      overhead += static_cast<double>(carries) * sizeof(Carry);
     }
     // A block grows from a chunk along the innermost axes.
     for (auto inner = order.rbegin(); inner != order.rend(); ++inner) {
