@@ -7,6 +7,7 @@ import dask
 import distributed
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 
 import tenfold
@@ -70,6 +71,47 @@ def test_the_anomaly_job_survives_a_lost_worker(cluster, cube, tmp_path):
     assert target.killed.exists()
     assert len(set(target.log.read_text().split())) >= 2
     assert_same_bits(found, spread.compute())
+
+
+def test_a_save_survives_a_lost_worker(cluster, cube, tmp_path):
+    departures = anomalies(cube)
+    tensors = {
+        "anomalies": departures,
+        "weekly": departures.rolling(7, "time").mean(),
+        "spread": tenfold.Variable(departures.std("time"), attrs={"units": "K"}),
+    }
+    options, target = {"chunks": {"time": 24, "x": 5}}, StopsOnce(tmp_path, 60)
+    tenfold.save(tmp_path / "one.zarr", tensors, **options)
+    tenfold.dask.save(
+        tmp_path / "many.zarr",
+        tensors,
+        target=target,
+        task_bytes=3000,
+        scheduler=cluster,
+        **options,
+    )
+    assert target.killed.exists()
+    one, many = (
+        xr.open_zarr(tmp_path / name, consolidated=False, chunks=None).load()
+        for name in ("one.zarr", "many.zarr")
+    )
+    xr.testing.assert_identical(many, one)
+    for name in tensors:
+        assert_same_bits(many[name].values, one[name].values)
+
+
+def test_a_save_that_fails_leaves_nothing(tmp_path):
+    doubled = tenfold.lazy(np.int8([1, 2, 3, 100])) * 2
+    with pytest.raises(tenfold.OutOfRangeError):
+        tenfold.dask.save(
+            tmp_path / "x.zarr",
+            {"x": doubled},
+            chunks=[1],
+            target="embedded",
+            task_bytes=1,
+            scheduler="sync",
+        )
+    assert not list(tmp_path.iterdir())
 
 
 def test_any_graph_has_the_bits_of_its_nodes(embedded, folder):

@@ -27,6 +27,13 @@ def test_the_percentile_of_a_window_of_days(guide):
     assert tenfold.explain(guide["warm_days"]).reads == 1
 
 
+def test_the_wettest_five_days(guide):
+    rain = guide["rain"].read().astype(float)
+    sums = np.lib.stride_tricks.sliding_window_view(rain, 5, axis=0).sum(axis=-1)
+    sums = np.pad(sums, [(4, 0), (0, 0), (0, 0)]).reshape(10, 365, 6, 8)
+    np.testing.assert_array_equal(guide["five_day_maxima"], sums.max(axis=1).astype("f4"))
+
+
 def test_sigma_clipping(guide):
     kept = np.ma.asarray(guide["exposures"].astype(float))
     for _ in range(3):

@@ -5,10 +5,14 @@ Building the graph needs no server. Dask schedules the tasks, and repeats those 
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -19,6 +23,7 @@ from dask.delayed import Delayed
 from tenfold._compute import Compute
 from tenfold._op_table import QUANTILES, WHOLE_GROUPS
 from tenfold._proto import Message
+from tenfold._save import SaveOptions, Variable
 from tenfold._spec import (
     AllOptions,
     Axes,
@@ -30,7 +35,8 @@ from tenfold._spec import (
     op_list,
     reduced_axes,
 )
-from tenfold._tensor import LazyTensor
+from tenfold._tensor import LazyTensor, lazy
+from tenfold.dask import _saving
 from tenfold.dask._blocks import Blocks, cut
 from tenfold.dask._engines import Engines, Target
 from tenfold.dask._graph import Pass
@@ -39,12 +45,12 @@ from tenfold.dask._job import Job, widest
 from tenfold.dask._operands import ROLES, Operands
 from tenfold.dask._outputs import Outputs
 from tenfold.dask._ranks import can_search, search
-from tenfold.dask._stages import Stages
+from tenfold.dask._stages import Stages, on_any_worker
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["compute", "reduce"]
+__all__ = ["compute", "reduce", "save"]
 
 # A worker holds a Dask array's block in memory, while an engine reads a file's a chunk at a time.
 _HELD_BYTES, _STREAMED_BYTES = 24 << 20, 256 << 20
@@ -116,25 +122,66 @@ def compute(
 
     `timeout` is for each task's call, and `scheduler` is as in `dask.compute`.
     """
+    _check_sizes(split_every, task_bytes)
     call = Compute(tensors)
-    stages = _stages(call.tensors, target, client_options, split_every, task_bytes, timeout)
+    engines = _engines_for(call.tensors, target, client_options)
+    stages = Stages(call.tensors, engines, task_bytes or _STREAMED_BYTES, split_every, timeout)
     keys = [stages.value(tensor) for tensor in call.tensors]
     *values, _ = _run(stages, [*keys, stages.unchanged(*keys)], scheduler)
     return call.arranged(iter(values))
 
 
-def _stages(
-    tensors: Sequence[LazyTensor],
-    target: Target,
-    client_options: Mapping[str, Any] | None,
-    split_every: int,
-    task_bytes: int | None,
-    timeout: float | None,
-) -> Stages:
+def save(
+    path: str | os.PathLike[str],
+    tensors: Mapping[str, Any],
+    *,
+    target: Target = None,
+    client_options: Mapping[str, Any] | None = None,
+    split_every: int = 16,
+    task_bytes: int | None = None,
+    scheduler: Any = None,
+    **options: Unpack[SaveOptions],
+) -> None:
+    """What `Client.save` does for a Zarr store, with each of Dask's workers writing its own chunks.
+
+    `tensors` is a dict of lazy tensors or Variables. The other arguments are those of `compute`
+    here, and of `Client.save`.
+    """
     _check_sizes(split_every, task_bytes)
+    if options.get("progress") is not None:
+        raise TypeError("tenfold.dask.save does not take progress; Dask has its own display")
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"tensors must be a dict by name, not a {type(tensors).__name__}")
+    data = {name: lazy(x.data if isinstance(x, Variable) else x) for name, x in tensors.items()}
+    engines, timeout = _engines_for(data.values(), target, client_options), options.get("timeout")
+
+    def alone(work: Any, *arguments: Any) -> Any:
+        key = f"{work.__name__}-{uuid.uuid4().hex}"
+        task = on_any_worker(engines, functools.partial(work, *arguments))
+        return Delayed(key, {key: (task,)}).compute(scheduler=scheduler)
+
+    stages = Stages(
+        list(data.values()), engines, task_bytes or _STREAMED_BYTES, split_every, timeout
+    )
+    draft = alone(_saving.begin, os.fspath(path), dict(tensors), options)
+    try:
+        written = _saving.add_writes(
+            stages, draft, data, timeout=timeout, wrap=options.get("wrap", False)
+        )
+        _run(stages, [stages.unchanged(*written)], scheduler)
+        alone(_saving.commit, draft, timeout)
+    except BaseException:
+        # What cannot be removed is swept later, which is no reason to hide the error.
+        with contextlib.suppress(Exception):
+            alone(_saving.abandon, draft, timeout)
+        raise
+
+
+def _engines_for(
+    tensors: Iterable[LazyTensor], target: Target, client_options: Mapping[str, Any] | None
+) -> Engines:
     opener = next(filter(None, (tensor.transport for tensor in tensors)), None)
-    engines = Engines.of(target, client_options, opener)
-    return Stages(tensors, engines, task_bytes or _STREAMED_BYTES, split_every, timeout)
+    return Engines.of(target, client_options, opener)
 
 
 def _run(stages: Stages, keys: Sequence[Any], scheduler: Any) -> tuple[Any, ...]:

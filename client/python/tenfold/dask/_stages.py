@@ -90,7 +90,7 @@ class Stages:
     def value(self, tensor: LazyTensor) -> Any:
         """The whole tensor."""
         chunks = self.cut(tensor)
-        boxes = self.each_box(tensor, chunks, functools.partial(_computed, self._timeout))
+        boxes = self.each_box([tensor], chunks, functools.partial(_computed, self._timeout))
         return self._assembled(tensor, chunks, boxes)
 
     def cut(self, tensor: LazyTensor, unit: Sequence[int] | None = None) -> Chunks:
@@ -104,10 +104,12 @@ class Stages:
             tensor, max(self._task_bytes * tensor.size // max(read, 1), 1), whole, unit
         )
 
-    def each_box(self, tensor: LazyTensor, chunks: Chunks, work: Work, *keys: Any) -> list[Any]:
-        """Calls `work(box, client, [tensor], *values)` for each box, in row-major order."""
+    def each_box(
+        self, tensors: list[LazyTensor], chunks: Chunks, work: Work, *keys: Any
+    ) -> list[Any]:
+        """Calls `work(box, client, tensors, *values)` for each box, in row-major order."""
         blocks = Blocks({}, chunks)
-        task = self._tasks_on([tensor])
+        task = self._tasks_on(tensors)
         return [
             task("box", functools.partial(work, blocks.box(at)), *keys)
             for at in np.ndindex(*blocks.grid)
@@ -129,7 +131,7 @@ class Stages:
         )
         if is_open or node.part == pb.Reduction.PART_EDGES:
             whole = tuple((n,) for n in result.shape)
-            return self.each_box(result, whole, functools.partial(_computed, self._timeout))[0]
+            return self.each_box([result], whole, functools.partial(_computed, self._timeout))[0]
         if op in WHOLE_GROUPS or source.inputs[0].dtype.kind in "Mm" or not source.inputs[0].size:
             return self.value(result)
 
@@ -223,7 +225,7 @@ class Stages:
         """A task that calls `work(client, *values)`."""
         return self._plain(
             title,
-            functools.partial(anywhere, functools.partial(_with_client, self._engines, work)),
+            on_any_worker(self._engines, work),
             *keys,
         )
 
@@ -231,6 +233,11 @@ class Stages:
         key = (f"{title}-{self._name}", len(self.tasks))
         self.tasks[key] = (function, *keys)
         return key
+
+
+def on_any_worker(engines: Engines, work: Work) -> Work:
+    """A task's function, which calls `work(client, *values)`."""
+    return functools.partial(anywhere, functools.partial(_with_client, engines, work))
 
 
 def _reduction(source: Source) -> Message:
