@@ -22,6 +22,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/hdf5_channel.h"
+#include "tenfold/core/format/hdf5_descriptor.h"
 #include "tenfold/core/io/file.h"
 
 namespace tenfold::format::hdf5 {
@@ -77,20 +78,13 @@ absl::StatusOr<SocketPair> MakeSocketPair() {
 
 // 0, or the errno value.
 int SendDescriptor(int socket, int descriptor) {
-  char byte = 0;
-  iovec data{&byte, 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control.data();
-  message.msg_controllen = control.size();
-  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  DescriptorMessage message;
+  cmsghdr* rights = CMSG_FIRSTHDR(message.header());
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   std::memcpy(CMSG_DATA(rights), &descriptor, sizeof(int));
-  return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1 ? 0 : errno;
+  return sendmsg(socket, message.header(), MSG_NOSIGNAL | MSG_DONTWAIT) == 1 ? 0 : errno;
 }
 
 // Sockets are made and closed only under the mutex, which is held across a fork. So a forked child

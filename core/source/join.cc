@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "tenfold/core/format/names.h"
 #include "tenfold/core/graph/logical_array.h"
+#include "tenfold/core/source/join_agreement.h"
 #include "tenfold/core/source/join_grid.h"
 #include "tenfold/core/source/join_units.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -22,16 +23,15 @@ absl::Status NoSuchDimension(const std::vector<std::string>& dims, const std::st
                                     absl::StrJoin(dims, ", ", add));
 }
 
-// Whether a name for a new dimension is more likely a slip for `dim`. The xarray opener's
-// `_is_slip` has the same rule.
-bool IsSlip(std::string concat, std::string dim) {
+// Whether a name for a new dimension is more likely a typo for `dim`.
+bool IsTypo(std::string concat, std::string dim) {
   absl::AsciiStrToLower(&concat);
   absl::AsciiStrToLower(&dim);
   if (dim.starts_with(concat)) return true;
   std::string_view shorter = concat;
   std::string_view longer = dim;
   if (shorter.size() > longer.size()) std::swap(shorter, longer);
-  if (shorter.size() < 3) return false;
+  if (shorter.size() < 3) return false;  // Names as short as x and y all differ by one letter.
   if (longer.starts_with(shorter) || longer.ends_with(shorter)) return true;
   // One letter is added, dropped or changed, or two are swapped.
   const size_t at = std::ranges::mismatch(shorter, longer).in1 - shorter.begin();
@@ -39,37 +39,6 @@ bool IsSlip(std::string concat, std::string dim) {
   const std::string_view b = longer.substr(at);
   return a == b.substr(1) || a.substr(1) == b.substr(1) ||
          (a.size() > 1 && a[0] == b[1] && a[1] == b[0] && a.substr(2) == b.substr(2));
-}
-
-// Whether its coordinate is 0, 1, 2 and so on, as pandas numbers the rows of a table.
-bool CountsRows(const Band& band) {
-  const Coordinate* own = band.coordinate.get();
-  if (own == nullptr || own->texts || !IsInteger(own->numbers.dtype())) return false;
-  for (int64_t index = 0; index < own->size(); ++index) {
-    if (own->NumberAt(index) != index) return false;
-  }
-  return own->units.text.empty();
-}
-
-// As OrderBands, for the one dimension of a join. If nothing but row numbers labels it, an
-// auxiliary time tells whether files overlap. `likely` is as for TimesAlong.
-absl::StatusOr<std::vector<CoordinateRun>> OrderRows(JoinedFiles& files, const std::string& user,
-                                                     const JoinedDimension& dimension,
-                                                     Overlap overlap,
-                                                     std::vector<std::string> likely) {
-  std::vector<Band> bands = dimension.bands;
-  const auto is_bare = [](const Band& band) { return band.coordinate == nullptr; };
-  if (overlap != Overlap::kAll && !dimension.name.empty() && bands.size() > 1 &&
-      (std::ranges::all_of(bands, is_bare) || std::ranges::all_of(bands, CountsRows))) {
-    TENFOLD_ASSIGN_OR_RETURN(const auto times,
-                             files.TimesAlong(user, dimension.name, std::move(likely)));
-    if (times.empty() && overlap == Overlap::kRefuse) overlap = Overlap::kAll;
-    for (size_t file = 0; file < times.size(); ++file) {
-      const bool fits = times[file] != nullptr && times[file]->size() == bands[file].extent;
-      bands[file].coordinate = fits ? times[file] : nullptr;
-    }
-  }
-  return OrderBands(bands, dimension.name, overlap, files.meter());
 }
 
 }  // namespace
@@ -91,7 +60,11 @@ class Joiner::OneVariable {
     TENFOLD_RETURN_IF_ERROR(OrderDimensions());
     TENFOLD_RETURN_IF_ERROR(CheckUnits(parts_, variables_, plan_->decode == false));
     TENFOLD_RETURN_IF_ERROR(FillCells());
-    TENFOLD_RETURN_IF_ERROR(CheckCoordinates());
+    const bool has_all_dimensions = dimensions_.size() == joiner_.concat_.size();
+    TENFOLD_ASSIGN_OR_RETURN(
+        auxiliaries_, CheckCoordinates({files_, name(), variables_, dimensions_, has_all_dimensions,
+                                        plan_->new_axes > 0},
+                                       joiner_.auxiliary_checks_));
     Describe();
     TENFOLD_RETURN_IF_ERROR(FindCoordinates());
     if (model().logical_type.is_number()) {
@@ -106,9 +79,6 @@ class Joiner::OneVariable {
   [[nodiscard]] const std::string& name() const { return plan_->name; }
   [[nodiscard]] const format::Variable& model() const { return *variables_[0]; }
   [[nodiscard]] bool is_grid() const { return joiner_.concat_.size() > 1; }
-  [[nodiscard]] bool IsJoined(const std::string& dim) const {
-    return std::ranges::count(dimensions_, dim, &JoinedDimension::name) != 0;
-  }
 
   absl::Status OpenInEachFile() {
     variables_.assign(parts_.size(), std::nullopt);
@@ -163,7 +133,7 @@ class Joiner::OneVariable {
     TENFOLD_ASSIGN_OR_RETURN(const bool is_old, files_.HasDimension(name(), concat));
     if (is_old || is_scalar) return !is_old;
     TENFOLD_ASSIGN_OR_RETURN(const auto coordinates, files_.CoordinatesOf(name(), concat));
-    const auto is_misspelt = [&](const std::string& dim) { return IsSlip(concat, dim); };
+    const auto is_misspelt = [&](const std::string& dim) { return IsTypo(concat, dim); };
     if (coordinates[0] == nullptr &&
         (parts_.size() == 1 || std::ranges::any_of(dims, is_misspelt))) {
       return NoSuchDimension(dims, concat);
@@ -190,7 +160,8 @@ class Joiner::OneVariable {
         ++plan_->new_axes;
       }
       if (!dimension.name.empty() &&
-          (IsJoined(dimension.name) || std::ranges::count(dims, dimension.name) > 1)) {
+          (std::ranges::count(dimensions_, dimension.name, &JoinedDimension::name) != 0 ||
+           std::ranges::count(dims, dimension.name) > 1)) {
         return InvalidField("concat", "the dimension " + Quoted(dimension.name) + " repeats");
       }
       dimensions_.push_back(std::move(dimension));
@@ -259,73 +230,6 @@ class Joiner::OneVariable {
         model().dims == std::vector{std::string(format::BaseName(name()))};
     if (!is_shared || is_own_coordinate) return absl::OkStatus();
     return files_.CheckSameValues(name(), variables_, CellOfEachFile(parts_.size(), dimensions_));
-  }
-
-  absl::Status CheckAuxiliary(const std::string& auxiliary) {
-    const auto first = FindReferenced(*parts_[0].dataset, name(), auxiliary);
-    TENFOLD_RETURN_IF_ERROR(ErrorIn(parts_[0], first.status()));
-    const auto is_along_all = [&](const std::vector<std::string>& dims) {
-      return std::ranges::all_of(dimensions_, [&](const JoinedDimension& dimension) {
-        return std::ranges::count(dims, dimension.name) != 0;
-      });
-    };
-    if (*first && dimensions_.size() == joiner_.concat_.size() && is_along_all((*first)->dims)) {
-      return absl::OkStatus();
-    }
-    MemoryCharge charge(files_.meter());
-    TENFOLD_ASSIGN_OR_RETURN(const InEachFile all, files_.FindInEach(name(), auxiliary, charge));
-    const auto some = std::ranges::find_if(all, [](const auto& one) { return one.has_value(); });
-    if (some == all.end()) return absl::OkStatus();
-    // A scalar may tell one member from another, or when each file's forecast began.
-    if ((*some)->array.shape().empty() &&
-        (plan_->new_axes > 0 || ParseTimeUnits(UnitsOf(**some)))) {
-      return absl::OkStatus();
-    }
-    std::vector<JoinedDimension> own;
-    std::ranges::copy_if(dimensions_, std::back_inserter(own), [&](const JoinedDimension& one) {
-      return std::ranges::count((*some)->dims, one.name) != 0;
-    });
-    return files_.CheckSameValues(auxiliary, all, CellOfEachFile(parts_.size(), own));
-  }
-
-  // Adds the coordinates along its dimensions that `coordinates` leaves out.
-  absl::Status AddSelfDeclared() {
-    const std::vector<std::string>& dims = model().dims;
-    if (parts_.size() == 1 ||
-        std::ranges::all_of(dims, [&](const std::string& dim) { return IsJoined(dim); })) {
-      return absl::OkStatus();
-    }
-    const auto is_ours = [&](const std::string& dim) { return std::ranges::count(dims, dim) != 0; };
-    TENFOLD_ASSIGN_OR_RETURN(const auto all, files_.SelfDeclaredCoordinates(name()));
-    for (const JoinedFiles::Unlisted& one : all) {
-      if (one.name != format::BaseName(name()) && std::ranges::all_of(one.dims, is_ours) &&
-          std::ranges::count(auxiliaries_, one.name) == 0) {
-        auxiliaries_.push_back(one.name);
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckCoordinates() {
-    for (const std::string& dim : model().dims) {
-      if (!IsJoined(dim)) TENFOLD_RETURN_IF_ERROR(files_.CheckSameCoordinate(name(), dim));
-    }
-    for (size_t file = 0; file < parts_.size(); ++file) {
-      if (file > 0 && variables_[file]->attrs_json == variables_[file - 1]->attrs_json) continue;
-      for (std::string& named : NamesInAttribute(variables_[file]->attrs_json, "coordinates")) {
-        if (std::ranges::count(auxiliaries_, named) == 0) auxiliaries_.push_back(std::move(named));
-      }
-    }
-    TENFOLD_RETURN_IF_ERROR(AddSelfDeclared());
-    std::string context = absl::StrCat(std::string(format::ParentName(name())), "\n");
-    for (const JoinedDimension& dimension : dimensions_) context += dimension.name + "\n";
-    for (const std::string& auxiliary : auxiliaries_) {
-      if (IsJoined(auxiliary) || std::ranges::count(model().dims, auxiliary) != 0) continue;
-      const auto [check, is_new] = joiner_.auxiliary_checks_.try_emplace(context + auxiliary);
-      if (is_new) check->second = CheckAuxiliary(auxiliary);
-      TENFOLD_RETURN_IF_ERROR(check->second);
-    }
-    return absl::OkStatus();
   }
 
   // The attributes and chunks are those of the file that comes first.

@@ -59,7 +59,36 @@ absl::Status Hole(std::span<const JoinedDimension> dimensions, size_t cell) {
                       "the tiles do not fill a grid: no file has " + absl::StrJoin(bands, " and "));
 }
 
+// Whether its coordinate is 0, 1, 2 and so on, as pandas numbers the rows of a table.
+bool CountsRows(const Band& band) {
+  const Coordinate* own = band.coordinate.get();
+  if (own == nullptr || own->texts || !IsInteger(own->numbers.dtype())) return false;
+  for (int64_t index = 0; index < own->size(); ++index) {
+    if (own->NumberAt(index) != index) return false;
+  }
+  return own->units.text.empty();
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<CoordinateRun>> OrderRows(JoinedFiles& files, const std::string& user,
+                                                     const JoinedDimension& dimension,
+                                                     Overlap overlap,
+                                                     std::vector<std::string> likely) {
+  std::vector<Band> bands = dimension.bands;
+  const auto is_bare = [](const Band& band) { return band.coordinate == nullptr; };
+  if (overlap != Overlap::kAll && !dimension.name.empty() && bands.size() > 1 &&
+      (std::ranges::all_of(bands, is_bare) || std::ranges::all_of(bands, CountsRows))) {
+    TENFOLD_ASSIGN_OR_RETURN(const auto times,
+                             files.TimesAlong(user, dimension.name, std::move(likely)));
+    if (times.empty() && overlap == Overlap::kRefuse) overlap = Overlap::kAll;
+    for (size_t file = 0; file < times.size(); ++file) {
+      const bool fits = times[file] != nullptr && times[file]->size() == bands[file].extent;
+      bands[file].coordinate = fits ? times[file] : nullptr;
+    }
+  }
+  return OrderBands(bands, dimension.name, overlap, files.meter());
+}
 
 absl::Status FindBands(JoinedFiles& files, const std::string& user, bool are_tiles,
                        std::span<const int64_t> extents, JoinedDimension& dimension) {

@@ -25,6 +25,13 @@ struct JoinedDimension {
 absl::Status FindBands(JoinedFiles& files, const std::string& user, bool are_tiles,
                        std::span<const int64_t> extents, JoinedDimension& dimension);
 
+// As OrderBands, for the one dimension of a join. If nothing but row numbers labels it, an
+// auxiliary time tells whether files overlap. `likely` is as for TimesAlong.
+absl::StatusOr<std::vector<CoordinateRun>> OrderRows(JoinedFiles& files, const std::string& user,
+                                                     const JoinedDimension& dimension,
+                                                     Overlap overlap,
+                                                     std::vector<std::string> likely);
+
 std::vector<size_t> CellOfEachFile(size_t file_count, std::span<const JoinedDimension> dimensions);
 
 // Refuses a cell that no file fills, and one that several do unless `overlap` chooses.

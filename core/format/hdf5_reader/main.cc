@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "tenfold/core/format/hdf5_channel.h"
+#include "tenfold/core/format/hdf5_descriptor.h"
 #include "tenfold/core/format/hdf5_reader/library.h"
 #include "tenfold/core/format/hdf5_reader/serve.h"
 
@@ -58,18 +59,11 @@ void SetUpSignals() {
 // Negative once the host has closed the socket.
 int ReceiveDescriptor() {
   while (true) {
-    char byte = 0;
-    iovec data{&byte, 1};
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-    msghdr message{};
-    message.msg_iov = &data;
-    message.msg_iovlen = 1;
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-    const ssize_t count = recvmsg(kSupervisorSocket, &message, 0);
+    DescriptorMessage message;
+    const ssize_t count = recvmsg(kSupervisorSocket, message.header(), 0);
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return -1;
-    if (const cmsghdr* rights = CMSG_FIRSTHDR(&message)) {
+    if (const cmsghdr* rights = CMSG_FIRSTHDR(message.header())) {
       int descriptor = -1;
       std::memcpy(&descriptor, CMSG_DATA(rights), sizeof(descriptor));
       return descriptor;

@@ -6,25 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import dask.array as da
+from dask._task_spec import convert_legacy_graph
 from dask.base import clone_key, tokenize
 from dask.core import flatten
-from dask.graph_manipulation import bind, checkpoint
+from dask.graph_manipulation import checkpoint
 from dask.highlevelgraph import HighLevelGraph
-
-try:
-    from dask._task_spec import convert_legacy_graph
-    from dask.task_spec import Task, TaskRef
-except ImportError:
-    _HAS_TASK_OBJECTS = False
-else:
-    _HAS_TASK_OBJECTS = True
+from dask.task_spec import Task, TaskRef
 
 
 def computed_after(array: da.Array, after: Sequence[Any]) -> Any:
     """Dask's `bind` does this, but leaves a Task object, as of a rechunk, on its old inputs."""
     seed = tokenize(*after)
-    if not _HAS_TASK_OBJECTS:
-        return bind(array, list(after), seed=seed)
     gate = checkpoint(*after)
     graph = dict(array.dask.cull(set(flatten(array.__dask_keys__()))))
     # A future keeps its key.
