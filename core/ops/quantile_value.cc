@@ -10,7 +10,8 @@ double PlottingPosition(double q, double n, double alpha, double beta) {
   return n * q + (alpha + q * (1 - alpha - beta)) - 1;
 }
 
-// The value as Writer::Put wants it for a float dtype, or NaN if a few doubles cannot give that.
+}  // namespace
+
 double QuicklyBetween(double low, double high, double fraction, bool is_wide) {
   if (const Pair sum = TwoSum(low, high); fraction == 0.5 && std::isnormal(sum.high / 4)) {
     return (is_wide ? sum.high : ToOddDouble(sum)) / 2;
@@ -23,8 +24,6 @@ double QuicklyBetween(double low, double high, double fraction, bool is_wide) {
   const Pair sum = TwoSum(low, step.high);
   return ToOddDouble({sum.high, ToOddDouble({sum.low, step.low})});
 }
-
-}  // namespace
 
 std::vector<Quantile> QuantilesOf(const Plan& plan) {
   std::vector<Quantile> quantiles;

@@ -40,6 +40,10 @@ QuantilePosition PositionOf(Quantile quantile, int64_t size);
 using Ranks = absl::InlinedVector<int64_t, 8>;
 Ranks RanksOf(std::span<const Quantile> quantiles, int64_t size);
 
+// low + fraction * (high - low) as Writer::Put wants it for a float dtype, or NaN if a few doubles
+// cannot give that.
+double QuicklyBetween(double low, double high, double fraction, bool is_wide);
+
 // low + fraction * (high - low), of the elements with those keys, for a result of this dtype.
 Answer ValueBetween(const simd::KeyOrder& order, int64_t low_key, int64_t high_key, double fraction,
                     DType dtype);

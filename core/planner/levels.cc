@@ -161,6 +161,10 @@ class Leveller {
         reduction->plan.group_size == 0) {
       return nullptr;
     }
+    // Inside a task, moving windows would be planned again with too little memory for their halo.
+    const graph::Grain input =
+        graph::GrainOf(graph::Reduced::NodesOf(reduction->input), reduction->plan.shape);
+    if (fits && input.needs_planning && input.overlaps && input.storage != nullptr) return nullptr;
     SourcePtr streamed = StreamedResult(reduction, tensor, context_);
     return fits && streamed->CrossedAxis(BlockBytes() / 4, TaskBytes()) ? nullptr : streamed;
   }

@@ -120,16 +120,15 @@ int64_t Block::WorkingBytes(const Method& method, const Reach& reach, const Dims
   constexpr int64_t kSumsBytes = kBandElements << 12;
   constexpr int64_t kBytesPerValue = 64;
   const int64_t halo = reach.width() - 1;
-  const int64_t extent = shape[reach.axis];
-  const int64_t columns = std::max(ElementCount(shape) / extent, kSlidingLanes) * 2;
+  const int64_t extent = std::min(shape[reach.axis], int64_t{1} << 40);  // No memory holds more.
+  const int64_t lanes = 2 * std::clamp(ElementCount(shape) / extent, kSlidingLanes, kMostLanes / 2);
   const bool is_across = IsAcross(reach, order, shape);
   const int64_t lines =
       is_cumulative ? extent
                     : std::min(extent, RowsPerPanel(halo, is_across) + halo + kSlidingLanes);
   // A shorter panel may have more lanes.
-  const int64_t elements =
-      std::max({std::min(lines, kMostVectorLines) * kSlidingLanes, lines,
-                std::min(kPanelElements, lines * std::min(columns, kMostLanes))});
+  const int64_t elements = std::max({std::min(lines, kMostVectorLines) * kSlidingLanes, lines,
+                                     std::min(kPanelElements, lines * lanes)});
   int64_t each = method.kind == Method::Kind::kQuantiles ? 72 : 32;
   graph::ForEachNode(method.operands.nodes,
                      [&](const graph::NodePtr& node) { each += 2 * SizeOf(node->dtype); });

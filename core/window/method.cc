@@ -54,6 +54,7 @@ Method::Method(Plan of, const Input& input)
   NodePtr& values = operands.nodes[Operands::kValues];
   if (program.missing != nullptr && engine::KernelsApplyRules(plan)) {
     NodePtr& mask = operands.nodes[Operands::kMask];
+    misses_only_nan = mask == nullptr && program.missing->only_nan();
     mask = graph::Either(mask, graph::Match(values, program.missing));
   }
   if (kind != Kind::kSums) operands.nodes[Operands::kWeights] = nullptr;

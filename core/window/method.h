@@ -53,6 +53,7 @@ class Method {
   engine::Operands operands;
   Op op;                          // What is done to those: l1 is a sum of magnitudes, for instance.
   std::optional<Scalar> initial;  // Of an extreme.
+  bool misses_only_nan = false;   // The mask is true just where a value is NaN.
   bool keeps_elements = false;    // The output's dtype holds each of the values as it is.
 };
 

@@ -18,6 +18,11 @@ absl::Status CheckMovingOp(Op op, const MovingWindow& window, const Input& input
                                  " is not exact, so its bits would depend on how the windows are "
                                  "cut; windows take only exact ops, such as a sum of logarithms"));
   }
+  if (!window.size && FamilyOf(op) == OpFamily::kQuantile && shape[window.axis] > kMaxWindowSize) {
+    return InvalidField("cumulative.axis",
+                        absl::StrCat("it has ", shape[window.axis], " indices; the limit for a ",
+                                     name, " is ", kMaxWindowSize));
+  }
   if (window::Method::KindOf({.dtype = dtype, .weights = RolesOf(input).weights}, op)) {
     return absl::OkStatus();
   }

@@ -22,7 +22,7 @@ using SourcePtr = std::shared_ptr<const graph::Source>;
 // Starting a block takes about as long as sliding over 100 KiB.
 constexpr int64_t kLeastMovingBytes = 1 << 20;
 // Beyond this many elements, a chunk saves memory rather than work.
-constexpr int64_t kAmpleElements = 1 << 22;
+constexpr int64_t kAmpleElements = 1 << 21;
 
 int64_t CappedBytes(double bytes) {
   return static_cast<int64_t>(std::min(std::ceil(bytes), 0x1p60));
@@ -95,9 +95,9 @@ struct Design {
     grain.extents = windows.tensor.BoxOf(windows.plan, {chunk, chunk}).shape;
     const int64_t length = chunk[axis()];
     Dims needed = chunk;
-    needed[axis()] = std::min(length + halo, extent());
+    needed[axis()] = length + std::min(halo, extent() - length);
     const double share = static_cast<double>(needed[axis()]) / static_cast<double>(length);
-    const double padded_share = static_cast<double>(length + halo) / static_cast<double>(length);
+    const double padded_share = 1 + static_cast<double>(halo) / static_cast<double>(length);
     const auto slots = static_cast<double>(output.width);
     const double each = share * static_cast<double>(of_input.held_bytes) +
                         padded_share * static_cast<double>(reader->bytes_per_element()) +
@@ -190,7 +190,7 @@ class Moving final : public graph::Source {
     const bool is_poor =
         ChunkBytes() > (chunks < 4 ? std::min(block_bytes, task_bytes) : task_bytes);
     const bool gains = stored > 0 && design_.columns > 1 &&
-                       design_.chunk[design_.axis()] + design_.halo > 2 * stored;
+                       SaturatingAdd(design_.chunk[design_.axis()], design_.halo) / 2 > stored;
     // A spilled copy is read in chunks that have all of the axis.
     const bool fits = design_.extent() <= task_bytes / std::max<int64_t>(grain().held_bytes, 1);
     return is_poor && gains && fits ? std::optional(design_.axis()) : std::nullopt;

@@ -17,16 +17,16 @@ TENFOLD_VECTORIZED void ReplaceMissingKeys(const Panel& panel, Key absent, Key* 
   }
 }
 
-template <typename Key>
+template <typename Key, typename Float>
 TENFOLD_VECTORIZED void FloatsOfKeys(const Key* __restrict keys, int64_t count, bool reversed,
-                                     Key* __restrict bits) {
+                                     Float* __restrict floats) {
   using Limits = std::numeric_limits<Key>;
-  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
   constexpr auto kNanBits = std::bit_cast<Key>(std::numeric_limits<Float>::quiet_NaN());
   const Key flip = reversed ? Limits::min() : 0;
   for (int64_t i = 0; i < count; ++i) {
     const Key key = keys[i];
-    bits[i] = key == Limits::max() ? kNanBits : key ^ (key < 0 ? Limits::max() : 0) ^ flip;
+    floats[i] = std::bit_cast<Float>(
+        key == Limits::max() ? kNanBits : key ^ (key < 0 ? Limits::max() : 0) ^ flip);
   }
 }
 
@@ -49,7 +49,7 @@ PanelKeys<Key>::PanelKeys(const Panel& panel, simd::KeyOrder order, Key absent) 
 
 template <typename Key>
 void PanelKeys<Key>::PutElements(const Key* keys, int64_t count, ops::Writer& out) const {
-  if (IsFloat(order_.dtype)) return FloatsOfKeys(keys, count, order_.reversed, out.values<Key>());
+  if (IsFloat(order_.dtype)) return FloatsOfKeys(keys, count, order_.reversed, out.values<Float>());
   const Key flip = (order_.reversed ? Key{-1} : 0) ^
                    (order_.dtype == DType::kUint64 ? std::numeric_limits<Key>::min() : 0);
   VisitSize(SizeOf(out.dtype()), [&]<typename T>(std::type_identity<T>) {

@@ -10,6 +10,8 @@ namespace tenfold::window {
 template <typename Key>
 class PanelKeys {
  public:
+  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+
   // Missing elements get the key `absent`.
   PanelKeys(const Panel& panel, simd::KeyOrder order, Key absent);
 

@@ -1,5 +1,7 @@
 // Medians and quantiles. Missing elements have the greatest key, so they change no other's rank.
 // Each value takes two picks from a sorted window, and a last pick shows whether that has a NaN.
+#include <cmath>
+
 #include "tenfold/core/ops/quantile_value.h"
 #include "tenfold/core/window/sorted_windows.h"
 
@@ -29,6 +31,7 @@ class QuantileSlider final : public Slider {
   }
 
  private:
+  using Float = typename PanelKeys<Key>::Float;
   static constexpr Key kGreatest = std::numeric_limits<Key>::max();
 
   void FindRanks(const Band& band) {
@@ -69,10 +72,22 @@ class QuantileSlider final : public Slider {
     ops::Writer out = method_.WriterFor(band, slot);
     if (method_.keeps_elements) keys_.PutElements(low, band.size, out);
     if (method_.keeps_elements && !interpolates_) return absl::OkStatus();
-    const bool* marks = band.counts.marks();
+    const bool are_floats = method_.keeps_elements && IsFloat(order.dtype);
+    auto* floats = out.values<Float>();
+    if (are_floats) {
+      uppers_.resize(band.size);
+      ops::Writer upper(method_.output(), false, band.size,
+                        reinterpret_cast<std::byte*>(uppers_.data()), nullptr, nullptr);
+      keys_.PutElements(high, band.size, upper);
+    }
     for (int64_t i = 0; i < band.size; ++i) {
-      if (method_.keeps_elements && (low[i] == high[i] || (marks != nullptr && marks[i]))) continue;
+      if (method_.keeps_elements && low[i] == high[i]) continue;
       const double fraction = fractions_[slot * band.size + i];
+      if (are_floats) {
+        floats[i] =
+            static_cast<Float>(ops::QuicklyBetween(floats[i], uppers_[i], fraction, out.is_wide()));
+        if (!std::isnan(floats[i])) continue;
+      }
       ops::PutAnswer(ops::ValueBetween(order, low[i], high[i], fraction, out.dtype()), i, out);
     }
     return out.status();
@@ -88,6 +103,7 @@ class QuantileSlider final : public Slider {
   bool interpolates_ = false;
   int64_t full_size_ = 0;  // Of the band that those are for, if all its windows were full.
   std::vector<Key> picked_;
+  std::vector<Float> uppers_;
 };
 
 }  // namespace

@@ -58,7 +58,7 @@ class QuickSumSlider final : public Slider {
       sums_.values =
           simd::Convert(sums_.values, method_.operand_dtype(), DType::kFloat64, widened_);
     }
-    if (panel_.mask.data != nullptr) {
+    if (panel_.mask.data != nullptr && !method_.misses_only_nan) {
       const simd::StagedTile gapped(sums_.values, sums_.is_wide ? 8 : 4, gapped_);
       sums_.is_wide ? MakeGaps<double>(panel_, sums_.values, gapped)
                     : MakeGaps<float>(panel_, sums_.values, gapped);

@@ -78,11 +78,12 @@ class RankSet {
   RankSet(const PanelKeys<Key>& keys, int64_t lane, int64_t lines, int64_t picks)
       : sorted_(lines), ranks_(lines), bits_(lines / 64 + 1), cursors_(picks) {
     std::vector<Entry> entries(lines);
-    for (int64_t line = 0; line < lines; ++line) entries[line] = {keys.Line(line)[lane], line};
+    for (int64_t line = 0; line < lines; ++line)
+      entries[line] = {keys.Line(line)[lane], static_cast<int32_t>(line)};
     SortByRadix(entries);
     for (int64_t rank = 0; rank < lines; ++rank) {
       sorted_[rank] = entries[rank].key;
-      ranks_[entries[rank].line] = rank;
+      ranks_[entries[rank].line] = static_cast<int32_t>(rank);
     }
   }
 
@@ -111,7 +112,7 @@ class RankSet {
  private:
   struct Entry {
     Key key;
-    int64_t line;
+    int32_t line;
   };
   struct Cursor {
     int64_t word = 0;
@@ -138,7 +139,7 @@ class RankSet {
   }
 
   std::vector<Key> sorted_;
-  std::vector<int64_t> ranks_;  // Of each line.
+  std::vector<int32_t> ranks_;  // Of each line.
   std::vector<uint64_t> bits_;
   std::vector<Cursor> cursors_;
 };
@@ -154,7 +155,9 @@ TENFOLD_VECTORIZED void PickInLane(RankSet<Key>& set, const Panel& panel, Range 
     if (leaving >= 0) set.Toggle(leaving, -1);
     for (int64_t pick = 0; pick < picks; ++pick) {
       const int64_t at = (pick * rows.count + row) * panel.lanes;
-      keys[at] = set.Select(pick, ranks[at]);
+      const int64_t before = at - rows.count * panel.lanes;
+      const bool repeats = pick > 0 && ranks[at] == ranks[before];
+      keys[at] = repeats ? keys[before] : set.Select(pick, ranks[at]);
     }
   }
 }

@@ -256,8 +256,8 @@ class WindowsOverMaps : public testing::Test {
       years_.mutable_values<int64_t>()[step] = step / 365;
   }
 
-  // Checks the yearly maxima of the sums, and gives the memory that their plan takes.
-  int64_t CheckYearlyMaxima(std::optional<int64_t> size, const Context& context) {
+  // Of the windows' sums.
+  void CheckYearlyMaxima(std::optional<int64_t> size, const Context& context) {
     const auto maxima = [&](const Array& maps) {
       const Input input = {.values = *MovingOf({.ops = {Op::kSum}}, {maps}, {0, size}),
                            .labels = years_.view()};
@@ -265,13 +265,11 @@ class WindowsOverMaps : public testing::Test {
     };
     chunks_->decoded = 0;
     Computation computation({maxima(Array(chunks_))}, context);
-    const int64_t bytes = computation.working_bytes();
     explanation_ = computation.Explain();
     const BoundReduction in_memory = maxima(maps_.view());
     EXPECT_EQ(
         BitDifference(std::move(computation).Run()[0], Reduce(in_memory.plan, in_memory.input)),
         "");
-    return bytes;
   }
 
   Tensor maps_{DType::kFloat32, {kSteps, kPoints}};
@@ -287,6 +285,15 @@ TEST_F(WindowsOverMaps, ShortWindowsStreamInOneRead) {
     EXPECT_EQ(chunks_->decoded, kSteps);
     EXPECT_EQ(explanation_.stages, 1);
   }
+}
+
+TEST_F(WindowsOverMaps, AResultOfManyBlocksIsOneReadToo) {
+  const Input input = {.values = *MovingOf({.ops = {Op::kSum}}, {Array(chunks_)}, {0, 31}),
+                       .labels = years_.view()};
+  const auto maxima = std::make_shared<BoundReduction>(
+      *Bind({.ops = {Op::kMax}, .axes = Dims{0}, .groups = 4}, input));
+  ASSERT_OK(Read(ResultOf(maxima), {.block_bytes = 32 << 10, .memory_bytes = 32 << 20}).status());
+  EXPECT_EQ(chunks_->decoded, kSteps);
 }
 
 TEST_F(WindowsOverMaps, LongWindowsAndPrefixesSpillOnceOrElseReadAgain) {
