@@ -54,7 +54,7 @@ absl::Status WriteManifest(const Draft& draft, const Manifest& manifest) {
 }
 
 absl::StatusOr<Manifest> ReadManifest(const Draft& draft) {
-  const absl::Status damaged =
+  absl::Status damaged =
       FieldError(absl::StatusCode::kDataLoss, "draft", "it is damaged; begin the save again");
   TENFOLD_ASSIGN_OR_RETURN(const RegularFile file,
                            OpenRegular(draft.folder(), kManifestName, /*follow=*/false));
