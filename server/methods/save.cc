@@ -1,6 +1,8 @@
 // Save: some nodes of a graph, into a file or a store.
 #include "tenfold/core/save/save.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "server/methods/attachments.h"
 #include "server/methods/jobs.h"
@@ -60,7 +62,11 @@ absl::StatusOr<std::vector<save::Variable>> OpenSavedVariables(Opener& opener,
     TENFOLD_ASSIGN_OR_RETURN(variables.emplace_back(), DecodeSavedVariable(opener, given, field));
   }
   const bool defers = header.stage() == v1::SaveRequest::STAGE_BEGIN;
-  if (defers) opener.OnlyDescribe();
+  // A description leaves out the labels, which the default chunks follow.
+  if (defers &&
+      std::ranges::any_of(header.graph().nodes(), &v1::Expression::Node::has_placeholder)) {
+    opener.OnlyDescribe();
+  }
   std::vector<OpenedArray> opened;
   if (!nodes.empty()) {
     TENFOLD_ASSIGN_OR_RETURN(opened, opener.OpenGraph(header.graph(), "graph", nodes));

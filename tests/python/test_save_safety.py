@@ -190,6 +190,19 @@ draft.write({"x": box}, (6, 0))"""
     assert names_in(tmp_path) == ["a.zarr", "sweeps.npy", "whole.zarr"]
 
 
+def test_a_draft_has_the_chunks_of_a_whole_save(tmp_path):
+    tenfold.save(tmp_path / "in.zarr", {"x": np.zeros((96, 128, 256), "f4")}, chunks=(1, -1, -1))
+    label = np.arange(96)[:, None, None] // 2
+    pairs = {"x": tenfold.open(tmp_path / "in.zarr", "x").max(axis=0, by=label)}
+    tenfold.set_working_memory(4 << 20)  # Too little to hold the result.
+    try:
+        chunks = tenfold.save(tmp_path / "a.zarr", pairs).chunks
+        assert tenfold.begin_save(tmp_path / "b.zarr", pairs).chunks == chunks
+    finally:
+        tenfold.set_working_memory(0)
+    assert chunks["x"][1:] == (128, 256)
+
+
 @pytest.mark.parametrize("ending", ["zarr"])
 def test_a_draft_that_is_given_up_goes(old):
     with pytest.raises(ZeroDivisionError), tenfold.begin_save(old, {"x": OLD}, overwrite=True):
