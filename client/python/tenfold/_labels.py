@@ -65,6 +65,10 @@ class Label:
     def sliced(self, key: slice) -> Label:
         return Label(self.whole, self.shown[key], self.is_tabular, self.stand_in)
 
+    def taken(self, indices: Array) -> Label:
+        whole = self.ticks._replace(values=self.ticks.values[indices])
+        return Label(whole, stand_in=self.stand_in)
+
     @functools.cached_property
     def ticks(self) -> Ticks:
         whole = _ticks_of(self.whole)

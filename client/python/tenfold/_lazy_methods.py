@@ -44,14 +44,11 @@ for _op in OPS.numbers:
 class Windows(_Ops):
     """The windows of a tensor, from `rolling` or `coarsen`. Each op is a method, such as `mean`."""
 
-    def __init__(
-        self, tensor: Any, windows: bytes, relabelled: tuple[int, ...] = (), **options: Any
-    ) -> None:
-        self._tensor, self._windows, self._relabelled = tensor, windows, relabelled
-        self._options = options
+    def __init__(self, tensor: Any, windows: bytes, **options: Any) -> None:
+        self._tensor, self._windows, self._options = tensor, windows, options
 
     def _reduced(self, op: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        builder = _module("_reductions").Reductions(self._windows, self._relabelled)
+        builder = _module("_reductions").Reductions(self._windows, self._tensor)
         return getattr(builder, op)(self._tensor, *arguments, **{**self._options, **options})
 
 
@@ -108,7 +105,7 @@ class LazyMethods(_Ops):
         ]
         number = 0 if boundary == "exact" else BOUNDARIES.number(boundary)
         coarsening = serialize("Reduction", coarsening={"windows": sizes, "boundary": number})
-        return Windows(self, coarsening, tuple(size["axis"] for size in sizes))
+        return Windows(self, coarsening)
 
     def _cumulative(self, op: str, axis: int | str, options: dict[str, Any]) -> LazyTensor:
         prefixes = Windows(self, serialize("Reduction", cumulative={"axis": self._axis(axis)}))

@@ -12,7 +12,7 @@ from tenfold._dtypes import promoted
 from tenfold._errors import make_error
 from tenfold._labels import by_axis, by_key, joined
 from tenfold._nodes import axis_number, derived, made_of
-from tenfold._pairing import Frame
+from tenfold._pairing import Frame, pair
 from tenfold._proto import PAD_MODES, Message, serialize
 from tenfold._sources import Join
 from tenfold._spec import encode_scalar, integer, numbered_axes
@@ -85,13 +85,21 @@ def take(tensor: LazyTensor, indices: Sequence[Any], axes: Sequence[int | str]) 
                     raise IndexError(
                         f"index {index} is out of bounds for axis {number} with size {extent}"
                     )
-    inputs = [("input", tensor), *(("indices", one) for one in lists)]
+    lists, frame = pair(lists, "indices")
+    inputs = [("input", tensor), *(("indices", frame.checked(one)) for one in lists)]
     made = derived("take", serialize("Take", axes=numbers), inputs, numbers)
-    if len(lists) == 1 and lists[0].ndim > 1 and lists[0].dims:
-        own = tensor.dims or (None,) * tensor.ndim
-        labels = by_axis(made.labels, made.dims)
-        made.dims = (*own[: numbers[0]], *lists[0].dims, *own[numbers[0] + 1 :])
-        made.labels = by_key(labels, made.dims)
+    labels, rank = by_axis(made.labels, made.dims), max(one.ndim for one in lists)
+    after = sum(axis not in numbers for axis in range(numbers[0], tensor.ndim))
+    if len(lists) == rank == 1:
+        label = by_axis(tensor.labels, tensor.dims).get(numbers[0] - tensor.ndim)
+        if label and not label.is_row_numbers and lists[0].local and not lists[0].may_miss:
+            labels[-1 - after] = label.taken(lists[0].local.data)
+    else:
+        labels |= {axis - after: label for axis, label in frame.labels.items()}
+        if names := frame.names(rank):
+            own, end = made.dims or (None,) * made.ndim, made.ndim - after
+            made.dims = (*own[: end - rank], *names, *own[end:])
+    made.labels = by_key(labels, made.dims)
     return made
 
 

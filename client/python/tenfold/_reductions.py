@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tenfold._embedded import Embedded
 from tenfold._nodes import derived
 from tenfold._op_table import INDEXED
 from tenfold._ops import OpMethods
-from tenfold._proto import OPS, pb
+from tenfold._proto import OPS, Message, pb
 from tenfold._results import Grouped, Histogram, ValueAndIndex
 from tenfold._spec import reduced_axes
 from tenfold._tensor import LazyTensor
@@ -23,11 +23,11 @@ from tenfold._untraced import untraced
 class Reductions(OpMethods):
     """Each method gives lazy tensors where a Client's gives arrays.
 
-    `windows` is a serialized field of a Reduction, and `relabelled` the axes that they shorten.
+    `windows` is a serialized field of a Reduction, whose axes are those of the tensor `windowed`.
     """
 
-    def __init__(self, windows: bytes = b"", relabelled: tuple[int, ...] = ()) -> None:
-        self._windows, self._relabelled = windows, relabelled
+    def __init__(self, windows: bytes = b"", windowed: LazyTensor | None = None) -> None:
+        self._windows, self._windowed = windows, windowed
 
     @untraced
     def _call(self, make: Callable[..., Call], *arguments: Any) -> Any:
@@ -55,11 +55,15 @@ class Reductions(OpMethods):
             values = copy.copy(values)
             values.dims, values.labels = job.frame.described(values.ndim)
         roles = [(name.removesuffix("_operand"), one) for name, one in job.operands.items()]
-        relabelled = self._relabelled if self._windows else reduced_axes(node.spec, values.ndim)
+        relabelled: Collection[int] = reduced_axes(node.spec, values.ndim)
+        if self._windowed is not None:
+            node.MergeFromString(self._windows)
+            _follow_axes(node, self._windowed, values)
+            relabelled = [window.axis for window in node.coarsening.windows]
 
         def part(name: str) -> LazyTensor:
             node.part = name
-            options = node.SerializeToString() + self._windows
+            options = node.SerializeToString()
             return derived("reduction", options, [("input", values), *roles], relabelled)
 
         op, first = OPS.names[node.spec.ops[0]], part("PART_UNSPECIFIED")
@@ -67,6 +71,17 @@ class Reductions(OpMethods):
         if op in INDEXED:
             made = ValueAndIndex(first, part("PART_INDICES"))
         return made if sparse is None else Grouped(sparse.named(found), made)
+
+
+def _follow_axes(node: Message, given: LazyTensor, paired: LazyTensor) -> None:
+    """Renumbers the windows' axes, since weights or a second input may add axes or reorder them."""
+    kind = node.WhichOneof("windows")
+    for window in node.coarsening.windows if kind == "coarsening" else [getattr(node, kind)]:
+        name = given.dims[window.axis] if given.dims else None
+        if name and paired.dims and paired.dims.count(name) == 1:
+            window.axis = paired.dims.index(name)
+        else:
+            window.axis += paired.ndim - given.ndim
 
 
 def _count_labels(labels: LazyTensor) -> int:
