@@ -126,6 +126,15 @@ def test_any_graph_has_the_bits_of_its_nodes(embedded, folder):
             assert_has_value(found, node._replace(text=f"seed {seed}: {node.text}"))
 
 
+def test_a_chain_may_be_longer_than_the_stack_is_deep(cluster, cube):
+    x = cube[:24]
+    for _ in range(600):
+        x = x + 1
+    x = x - x.mean("time")
+    (found,) = tenfold.dask.compute(x, target="embedded", scheduler=cluster)
+    assert_same_bits(found, x.compute())
+
+
 def test_each_stage_reads_each_chunk_once(site, tmp_path):
     zarr.create_array(
         tmp_path / "t.zarr",

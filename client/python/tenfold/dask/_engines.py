@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from tenfold._client import Client, client_on
 from tenfold._errors import Error, UnavailableError, make_error
+from tenfold._nodes import parts_of
 from tenfold._sources import Join, Local, Place, Source
 from tenfold._tensor import LazyTensor
 from tenfold._transport import Transport
@@ -88,6 +89,9 @@ def reopened(tensor: Any, client: Client, known: Mapping[int, Source] = {}) -> A
             else source._replace(inputs=tuple(map(moved, source.inputs)))
         )
 
+    # Inputs go first, since a chain may be longer than Python's stack is deep.
+    for part in parts_of([tensor])[:-1] if isinstance(tensor, LazyTensor) else ():
+        moved(part)
     return moved(tensor)
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import itertools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -42,9 +42,15 @@ _ROLES = {"second": "other", "labels": "by"}
 class _Shared(NamedTuple):
     """What the tasks of one stage have in common. It goes to each worker once."""
 
+    #: All that they are made of, inputs first. Pickle then need not recurse down a long chain.
+    parts: list[LazyTensor]
     tensors: list[LazyTensor]
     #: For each earlier stage that they use, the sources in them that it stands for.
     staged: list[list[Source]]
+
+    @classmethod
+    def of(cls, tensors: list[LazyTensor], staged: Iterable[list[Source]] = ()) -> _Shared:
+        return cls(parts_of(tensors), tensors, list(staged))
 
 
 class _Identities:
@@ -79,7 +85,7 @@ class Stages:
         #: The key of each stage's value, by the position of its node.
         self._values: dict[int, Any] = {}
         # Each task is a call of its own, so the files' versions are taken first and checked last.
-        self._files = [x for x in outputs if x.transport is not None]
+        self._files = _Shared.of([x for x in outputs if x.transport is not None])
         self._snapshots = self._add(
             "snapshots", functools.partial(_snapshots, self._files, timeout)
         )
@@ -211,7 +217,7 @@ class Stages:
         """What adds a task whose work gets those tensors, with the values of earlier stages."""
         staged = self._unstaged(tensors)[1]
         shared = self._plain(
-            "graph", functools.partial(_same, _Shared(tensors, list(staged.values())))
+            "graph", functools.partial(_same, _Shared.of(tensors, staged.values()))
         )
 
         def task(title: str, work: Work, *keys: Any) -> Any:
@@ -281,7 +287,7 @@ def _on_tensors(work: Work, client: Client, _: object, shared: _Shared, *values:
 
 
 def _snapshots(
-    files: list[LazyTensor],
+    files: _Shared,
     timeout: float | None,
     client: Client,
     earlier: Sequence[str] = (),
@@ -289,7 +295,7 @@ def _snapshots(
 ) -> list[str]:
     calls = (
         Snapshot(reopened(x, client), before, timeout)
-        for x, before in itertools.zip_longest(files, earlier, fillvalue="")
+        for x, before in itertools.zip_longest(files.tensors, earlier, fillvalue="")
     )
     return list(map(client._transport.run, calls))
 
