@@ -8,8 +8,8 @@
 
 namespace tenfold {
 
-// The operands, by role. The values and the second broadcast together, and the others to those. An
-// element that is missing in any of them takes no part.
+// The operands, by role. The values, the second and the weights broadcast together, and the mask
+// and the labels to those. An element that is missing in any of them takes no part.
 struct Input {
   Array values;
   std::optional<Array> mask = std::nullopt;  // Bool. True marks an element as missing.

@@ -3,6 +3,7 @@
 #include <bitset>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/graph/evaluation.h"
 #include "tenfold/core/graph/selection.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/tensor/float_modes.h"
@@ -164,7 +165,12 @@ absl::StatusOr<Array> Diff(const Array& array, int64_t axis, int64_t order,
   Array differences = array;
   for (int64_t done = 0; done < order && differences.shape()[axis] > 0; ++done) {
     // Each order would otherwise double the steps.
-    if (done > 0) differences = Array(graph::Leaf(graph::Evaluated(differences.node())));
+    if (done > 0) {
+      const NodePtr checkpointed = graph::CheckpointedIfCostly(differences.node());
+      differences = Array(checkpointed != differences.node()
+                              ? checkpointed
+                              : graph::Leaf(graph::Evaluated(differences.node())));
+    }
     const int64_t count = differences.shape()[axis] - 1;
     const std::array pair = {Narrow(differences, axis, 1, count),
                              Narrow(differences, axis, 0, count)};

@@ -117,8 +117,10 @@ int64_t ElementsShown(const Window& window) { return ElementCount(BoxOf(window).
 
 int64_t StoredElements(std::span<const NodePtr> roots) {
   int64_t most = 0;
+  absl::flat_hash_set<const Source*> asked;  // Asking twice would double the work at each depth.
   ForEachNode(roots, [&](const NodePtr& node) {
-    if (const Window* window = node->window())
+    const Window* window = node->window();
+    if (window != nullptr && asked.insert(window->source.get()).second)
       most = std::max(most, window->source->stored_elements());
     if (const TensorView* tensor = node->tensor(); tensor != nullptr && tensor->bytes != nullptr) {
       most = std::max(most, tensor->bytes->size() / SizeOf(node->dtype));

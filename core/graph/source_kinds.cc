@@ -1,4 +1,4 @@
-// The plainer kinds of Source: chunks, concatenations, reshapes and evaluated steps.
+// The plainer kinds of Source: chunks, concatenations and reshapes.
 #include "absl/container/flat_hash_set.h"
 #include "tenfold/core/graph/recent_chunks.h"
 #include "tenfold/core/graph/source.h"
@@ -245,39 +245,6 @@ class Reshape final : public Source {
   Dims strides_;
 };
 
-class Evaluation final : public Transform {
- public:
-  explicit Evaluation(const NodePtr& array) : Transform(array, array->shape, GrainFor(array)) {}
-
-  [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
-    return graph::ChunkAt({&input(), 1}, axis, index);
-  }
-  [[nodiscard]] std::shared_ptr<const Source> WithInputs(const Nodes& inputs) const override {
-    return Evaluated(inputs[0]);
-  }
-  [[nodiscard]] std::optional<Part> Narrowed(const Box& box) const override {
-    return Part{Evaluated(Slice(input(), box)), box.origin};
-  }
-
- private:
-  static Grain GrainFor(const NodePtr& array) {
-    Grain grain = GrainOf({&array, 1}, array->shape);
-    grain.held_bytes = SaturatingAdd(grain.held_bytes, PaintedBytes(*array));
-    return grain;
-  }
-
-  [[nodiscard]] Pending<NodePtr> FetchWhole(const Box& box,
-                                            const FetchOptions& options) const override {
-    return
-        [this, &options, pending = FetchBox(input(), box, options)]() -> absl::StatusOr<NodePtr> {
-          TENFOLD_ASSIGN_OR_RETURN(const NodePtr steps, pending());
-          const Canvas canvas(dtype(), steps->shape, RowMajorOrder(shape().size()), may_miss());
-          TENFOLD_RETURN_IF_ERROR(canvas.Paint(steps, options.wrap, 0, canvas.strides()));
-          return canvas.array();
-        };
-  }
-};
-
 }  // namespace
 
 std::shared_ptr<const Source> ChunksOf(std::shared_ptr<const ChunkedArray> chunks) {
@@ -290,10 +257,6 @@ std::shared_ptr<const Source> Joined(Nodes parts, size_t axis, Dims shape) {
 
 std::shared_ptr<const Source> Reshaped(NodePtr array, const Dims& shape) {
   return std::make_shared<Reshape>(std::move(array), shape);
-}
-
-std::shared_ptr<const Source> Evaluated(NodePtr array) {
-  return std::make_shared<Evaluation>(std::move(array));
 }
 
 }  // namespace tenfold::graph

@@ -1,5 +1,6 @@
 #include "tenfold/core/planner/demand.h"
 
+#include "tenfold/core/graph/evaluation.h"
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/planner/result_slicer.h"
 
@@ -75,9 +76,14 @@ void Demands::Narrow(const std::shared_ptr<const graph::Source>& source) {
   }
   demand.source = source;
   if (!IsPlanned(*source)) return;
-  const std::optional<graph::Source::Part> part = source->Narrowed(graph::WithoutSteps(demand.box));
-  if (part) demand.source = part->source;
-  demand.box = {part ? part->origin : Dims(source->shape().size(), 0), demand.source->shape()};
+  if (graph::IsEvaluation(*source)) {
+    // The box keeps its steps, since the files of a join that they skip may not be open.
+    demand.source = graph::Evaluated(graph::Slice(source->inputs()[0], demand.box));
+  } else {
+    const auto part = source->Narrowed(graph::WithoutSteps(demand.box));
+    if (part) demand.source = part->source;
+    demand.box = {part ? part->origin : Dims(source->shape().size(), 0), demand.source->shape()};
+  }
   std::vector<Use> uses;
   uses.reserve(demand.by_level.size());
   for (const auto& [level, box] : demand.by_level)

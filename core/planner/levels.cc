@@ -1,5 +1,6 @@
 #include "tenfold/core/planner/levels.h"
 
+#include "tenfold/core/graph/evaluation.h"
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/planner/demand.h"
 #include "tenfold/core/planner/held_result.h"
@@ -112,6 +113,11 @@ class Leveller {
       if (demand.wraps != demand.checks) made = Uncrossed(made, demand.wraps, found.before);
       if (SourcePtr cut = made->CutToFit(TaskBytes())) made = std::move(cut);
       found.array = graph::Leaf(made);
+      if (graph::IsCheckpoint(source)) {
+        if (demand.wraps != demand.checks)
+          found.array = Copied(found.array, std::nullopt, demand.wraps, found.before);
+        TENFOLD_RETURN_IF_ERROR(CheckNesting(Array(found.array), "graph"));
+      }
     } else if (source.grain().storage != nullptr && demand.is_read_again() &&
                demand.wraps != demand.checks) {
       const NodePtr part = graph::Slice(graph::Leaf(demand.source), demand.box);

@@ -5,6 +5,7 @@
 //     Otherwise it is streamed: computed a box at a time by the task that reads it. One that is
 //     used more than once and does not fit is streamed into a spilled copy.
 //   - A source with a CrossedAxis gets decoded copies of its inputs.
+//   - A checkpoint becomes a copy.
 //   - Storage that would be read again is decoded once and held, if it fits.
 #pragma once
 

@@ -5,20 +5,35 @@
 #include "tenfold/core/tile/operands.h"
 
 namespace tenfold::planner {
+namespace {
 
-// An op that gives or compares indices needs the whole of its reduced axes.
+// An index counts over the whole of the reduced axes. `first` and `last` need only the order.
+bool GivesIndices(const OutputPlan& output) {
+  return NeedsIndices(output.op) && !HasTrait(output.op, kOrdered);
+}
+
+bool CountsRuns(const OutputPlan& output) { return FamilyOf(output.op) == OpFamily::kRun; }
+
+}  // namespace
+
 ResultSlicer::ResultSlicer(std::shared_ptr<const BoundReduction> whole) : whole_(std::move(whole)) {
   constexpr int64_t kMostIndices = int64_t{1} << 21;
   const Plan& plan = whole_->plan;
   if (!plan.labels || ElementCount(plan.shape) == 0) return;
   const engine::Program program(plan, /*only_finishes=*/true);
   const absl::StatusOr<engine::Operands> operands = engine::OperandsOf(program, whole_->input);
-  if (program.needs_indices || !operands.ok()) return;
+  if (std::ranges::any_of(plan.outputs, GivesIndices) || !operands.ok()) return;
   const graph::NodePtr& codes = operands->nodes[engine::Operands::kLabels];
   const std::optional<size_t> axis = AxisLabels::AxisOf(codes);
   if (!axis || !plan.reduced[*axis] || plan.shape[*axis] > kMostIndices) return;
   labels_ = AxisLabels::Read(codes, *axis, *plan.labels, plan.wrap);
-  if (labels_ != nullptr) by_label_ = OrderByLabel(labels_->codes());
+  if (labels_ == nullptr) return;
+  // Without the indices that lie between them, two stretches of one label would be one run.
+  if (!labels_->are_runs() && std::ranges::any_of(plan.outputs, CountsRuns)) {
+    labels_ = nullptr;
+    return;
+  }
+  by_label_ = OrderByLabel(labels_->codes());
 }
 
 graph::Box ResultSlicer::Widened(graph::Box box) const {

@@ -13,9 +13,10 @@ namespace tenfold::server {
 // The nodes so far. The positions that a node names have been checked against them.
 using EarlierNodes = std::span<const OpenedArray>;
 
+// It reads the list of a step that has one.
 absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Expression::Step& step,
                                      EarlierNodes earlier, const std::string& field);
-absl::StatusOr<OpenedArray> OpenNode(const v1::Pad& pad, EarlierNodes earlier,
+absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Pad& pad, EarlierNodes earlier,
                                      const std::string& field);
 absl::StatusOr<OpenedArray> OpenNode(const v1::Shift& shift, EarlierNodes earlier,
                                      const std::string& field);
@@ -34,6 +35,9 @@ using ResultParts = std::map<int, OpenedArray>;
 // It ignores `part`. It reads the operands if the spec leaves something to them.
 absl::StatusOr<ResultParts> OpenNode(Opener& opener, const v1::Reduction& reduction,
                                      EarlierNodes earlier, const std::string& field);
+
+// Computes an input that a node needs in order to be opened. The caller charges for the result.
+absl::StatusOr<Result> ReadWhileOpening(const Opener& opener, const Array& array);
 
 absl::StatusOr<OpenedArray> Joined(std::span<const OpenedArray> parts, int64_t axis,
                                    const std::string& field, const MemoryMeter& meter);

@@ -3,11 +3,13 @@
 // each.
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "server/methods/nodes.h"
 #include "server/methods/opener.h"
+#include "tenfold/core/graph/evaluation.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/node.h"
 #include "tenfold/proto/graph.h"
@@ -29,6 +31,7 @@ constexpr int kUnchargedNodes = 256;
 struct Distinct {
   int first = 0;  // The position of the first that equals it.
   int depth = 1;
+  int users = 0;            // The distinct nodes that it is an input of.
   std::vector<int> inputs;  // The first of each.
   std::string reduction;    // For a reduction, the same for all the parts of its result.
 };
@@ -60,11 +63,21 @@ absl::StatusOr<std::vector<Distinct>> FindDistinct(const v1::Expression& graph,
                                        " nodes, which is the limit"));
     }
     distinct.first = firsts.try_emplace(node.SerializeAsString(), position).first->second;
+    if (distinct.first == position) {
+      for (const int input : std::set(distinct.inputs.begin(), distinct.inputs.end()))
+        ++all[input].users;
+    }
     if (!node.has_reduction()) continue;
     node.mutable_reduction()->clear_part();
     distinct.reduction = node.SerializeAsString();
   }
   return all;
+}
+
+int64_t KernelBytes(const Array& array) {
+  int64_t kernels = 0;
+  graph::ForEachNode({&array.node(), 1}, [&](const graph::NodePtr&) { ++kernels; });
+  return kernels * kBytesPerKernel;
 }
 
 // What two nodes need of an input that they share.
@@ -185,7 +198,7 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
       case GraphNode::kTake:
         return OpenNode(*this, node.take(), nodes, name);
       case GraphNode::kPad:
-        return OpenNode(node.pad(), nodes, name);
+        return OpenNode(*this, node.pad(), nodes, name);
       case GraphNode::kShift:
         return OpenNode(node.shift(), nodes, name);
       case GraphNode::kDiff:
@@ -209,13 +222,18 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
     }
     const GraphNode& node = graph.nodes(position);
     const std::string name = FieldOfNode(field, position, node);
+    // Any node but a step or a view may hold copies of its inputs' kernels, which are not its own.
+    if (!node.has_step() && !node.has_viewed()) {
+      for (const int input : distinct[position].inputs)
+        TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(KernelBytes(nodes[input].array)));
+    }
     TENFOLD_ASSIGN_OR_RETURN(OpenedArray opened, open(node, name));
+    if (distinct[position].users > 1)
+      opened.array = Array(graph::CheckpointedIfCostly(opened.array.node()));
     if (node.kind_case() > GraphNode::kStep || position >= kUnchargedNodes) {
       TENFOLD_RETURN_IF_ERROR(scope_.check_stop());
       TENFOLD_RETURN_IF_ERROR(CheckNesting(opened.array, name));
-      int64_t kernels = 0;
-      graph::ForEachNode({&opened.array.node(), 1}, [&](const graph::NodePtr&) { ++kernels; });
-      TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(kernels * kBytesPerKernel));
+      TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(KernelBytes(opened.array)));
       job_.is_slow = true;
     }
     if (!is_wanted[position]) std::string().swap(opened.attrs_json);  // It may be megabytes.

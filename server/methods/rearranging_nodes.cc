@@ -48,12 +48,7 @@ absl::StatusOr<std::vector<int64_t>> ReadIndices(const Opener& opener, const Arr
       scope.memory.GrowNow(SaturatingMultiply(ElementCount(indices.shape()), kBytesPerIndex)));
   TENFOLD_ASSIGN_OR_RETURN(const Array wide,
                            ApplyStep("astype", {&indices, 1}, DType::kInt64, field));
-  Context context = scope.ContextFor(Lane::kBulk);
-  context.on_progress = nullptr;
-  const int64_t scratch = WorkingBytes(wide, context.threads(), context);
-  TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(scratch));
-  const absl::StatusOr<Result> read = Read(wide, context);
-  scope.memory.Release(scratch);
+  const absl::StatusOr<Result> read = ReadWhileOpening(opener, wide);
   TENFOLD_RETURN_IF_ERROR(read.status());
   if (read->missing && std::ranges::count(read->missing->values<bool>(), true) > 0) {
     return InvalidField(field, "an index is missing; fill it first");
@@ -63,23 +58,38 @@ absl::StatusOr<std::vector<int64_t>> ReadIndices(const Opener& opener, const Arr
 }
 
 source::AxisCoordinate TakenCoordinate(const source::AxisCoordinate& whole,
-                                       std::vector<int64_t> indices) {
+                                       std::vector<int64_t> indices, const MemoryMeter& meter) {
   if (whole.whole == nullptr || indices.empty()) return {};
   const int64_t count = std::ssize(indices);
-  const auto read = [whole,
+  const auto read = [whole, meter,
                      indices = std::move(indices)]() -> absl::StatusOr<source::SharedCoordinate> {
     TENFOLD_ASSIGN_OR_RETURN(const source::SharedCoordinate all, whole.Get());
     if (all == nullptr) return nullptr;
     std::vector<source::CoordinateRun> runs;
     runs.reserve(indices.size());
-    for (const int64_t index : indices)
+    int64_t text_bytes = 0;
+    for (const int64_t index : indices) {
       runs.push_back({0, index < 0 ? index + all->size() : index, 1});
+      if (all->texts) text_bytes += std::ssize((*all->texts)[runs.back().first]);
+    }
+    if (meter) TENFOLD_RETURN_IF_ERROR(meter(text_bytes));
     return source::Splice({&all, 1}, runs);
   };
   return {std::make_shared<source::LazyCoordinate>(read), {0, count}};
 }
 
 }  // namespace
+
+absl::StatusOr<Result> ReadWhileOpening(const Opener& opener, const Array& array) {
+  CallScope& scope = opener.scope();
+  Context context = scope.ContextFor(Lane::kBulk);
+  context.on_progress = nullptr;
+  const int64_t scratch = WorkingBytes(array, context.threads(), context);
+  TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(scratch));
+  absl::StatusOr<Result> read = Read(array, context);
+  scope.memory.Release(scratch);
+  return read;
+}
 
 absl::StatusOr<OpenedArray> Joined(std::span<const OpenedArray> parts, int64_t axis,
                                    const std::string& field, const MemoryMeter& meter) {
@@ -149,7 +159,7 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Take& take,
   for (size_t axis = 0; axis < shape.size(); ++axis) paired.axes[axis].extent = shape[axis];
   if (shape.size() == 1 && lists.size() == 1) {
     paired.axes[0] = {shape[0], first->name,
-                      TakenCoordinate(first->coordinate, std::move(lists[0]))};
+                      TakenCoordinate(first->coordinate, std::move(lists[0]), opener.meter())};
   }
   for (const int64_t axis : take.axes()) AxisAt(own, axis).extent = -1;
   Axes axes;
@@ -167,7 +177,7 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Take& take,
   return Rearranged(input, std::move(taken), axes);
 }
 
-absl::StatusOr<OpenedArray> OpenNode(const v1::Pad& pad, EarlierNodes earlier,
+absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Pad& pad, EarlierNodes earlier,
                                      const std::string& field) {
   const OpenedArray& input = earlier[pad.input()];
   if (!v1::Pad::Mode_IsValid(pad.mode())) {
@@ -180,7 +190,10 @@ absl::StatusOr<OpenedArray> OpenNode(const v1::Pad& pad, EarlierNodes earlier,
   TENFOLD_ASSIGN_OR_RETURN(Array padded, Pad(input.array, padding, field));
   Axes axes = AxesOf(input);
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (axes[axis].extent != padded.shape()[axis]) axes[axis].coordinate = {};
+    const int64_t added = padded.shape()[axis] - axes[axis].extent;
+    if (added > 0) axes[axis].coordinate = {};
+    if (padding.mode != Padding::Mode::kConstant)
+      TENFOLD_RETURN_IF_ERROR(opener.scope().memory.GrowNow(added * kBytesPerIndex));
   }
   return Rearranged(input, std::move(padded), axes);
 }

@@ -146,9 +146,17 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
     }
     if (auto& bins = reduction.spec.bins; bins && bins->edges.empty() && !bins->range)
       bins->range = {0, 1};
-    if (auto& labels = reduction.bound.input.labels)
-      labels = Placeholder(labels->dtype(), labels->shape());
+    if (auto& labels = reduction.bound.input.labels) {
+      // All are missing, so none is too large, even if there are no groups.
+      TENFOLD_ASSIGN_OR_RETURN(
+          labels, WithMask(Placeholder(labels->dtype(), labels->shape()),
+                           Array(graph::Filled(int64_t{1}, DType::kBool, {})), "labels"));
+    }
   } else {
+    if (node.has_coarsening()) {  // Padding counts too.
+      TENFOLD_RETURN_IF_ERROR(opener.CheckWork(reduction.shape, "coarsening.windows",
+                                               node.has_second() || node.has_weights()));
+    }
     opener.scope().elements = SaturatingAdd(opener.scope().elements, reduction.elements());
   }
   TENFOLD_RETURN_IF_ERROR(MakePlanFor(opener, reduction));

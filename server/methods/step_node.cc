@@ -2,8 +2,10 @@
 #include "absl/strings/str_cat.h"
 #include "server/methods/nodes.h"
 #include "server/methods/pairing.h"
+#include "server/methods/reduction.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/logical_array.h"
+#include "tenfold/core/graph/window.h"
 #include "tenfold/proto/spec.h"
 
 namespace tenfold::server {
@@ -19,6 +21,20 @@ absl::StatusOr<OpenedArray> BroadcastLike(std::span<const OpenedArray* const> in
   TENFOLD_ASSIGN_OR_RETURN(out.array, BroadcastTo(out.array, inputs[1]->array.shape(), field));
   SetAxes(axes, out);
   return out;
+}
+
+// The list of a step, in memory. One that is too long is left for the step to refuse.
+absl::StatusOr<Array> LoadedList(const Opener& opener, const Array& list,
+                                 const std::string& field) {
+  const int64_t count = ElementCount(list.shape());
+  auto& memory = opener.scope().memory;
+  TENFOLD_RETURN_IF_ERROR(memory.GrowNow(graph::KeyIndex::BytesFor(count)));
+  if (count > kMaxLabels || graph::WindowsOf({&list.node(), 1}).empty()) return list;
+  if (opener.only_describes()) return Placeholder(list.dtype(), {0});
+  TENFOLD_RETURN_IF_ERROR(memory.GrowNow(count * (SizeOf(list.dtype()) + 1)));
+  TENFOLD_ASSIGN_OR_RETURN(const Result read, ReadWhileOpening(opener, list));
+  const Array values = read.outputs[0].values.view();
+  return read.missing ? WithMask(values, read.missing->view(), field) : values;
 }
 
 }  // namespace
@@ -43,9 +59,8 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Expression:
   TENFOLD_ASSIGN_OR_RETURN(
       Paired paired, PairAll(std::span(inputs).first(has_list ? 1 : inputs.size()), field_of));
   if (has_list) {
-    const Array& list = paired.arrays.emplace_back(inputs[1]->array);
-    TENFOLD_RETURN_IF_ERROR(
-        opener.scope().memory.GrowNow(graph::KeyIndex::BytesFor(ElementCount(list.shape()))));
+    TENFOLD_ASSIGN_OR_RETURN(paired.arrays.emplace_back(),
+                             LoadedList(opener, inputs[1]->array, field_of(1)));
   }
   OpenedArray out;
   TENFOLD_ASSIGN_OR_RETURN(out.logical_type,

@@ -18,6 +18,8 @@ from tenfold._steps import step
 FIRST_SEED = int(os.environ.get("TENFOLD_TEST_SEED", "0"))
 SCALE = int(os.environ.get("TENFOLD_TEST_SCALE", "1"))
 OPS = ["sum", "mean", "std", "min", "max", "count", "median", "argmax"]
+OPS += ["first", "last", "mode", "mad", "skew", "kurtosis", "longest_run", "count_runs"]
+PAIRS = ["corr", "slope"]
 
 
 class Node(NamedTuple):
@@ -131,7 +133,7 @@ class Drawing:
         return x.lazy.shift(by, axis), value, f"shift({by}, {axis})"
 
     def draw_diff(self, x, axis):
-        order, value = self.random.randint(1, 3), x.value.astype("f8")
+        order, value = self.random.choice([1, 2, 3, 7]), x.value.astype("f8")
         return (
             x.lazy.astype("f8").diff(order, axis),
             np.ma.diff(value, order, axis),
@@ -158,25 +160,53 @@ class Drawing:
 
     def draw_reduction(self, x, axis):
         op, options = (
-            self.random.choice([*OPS, "quantile", "topk", "corr", "histogram"]),
+            self.random.choice([*OPS, *PAIRS, "quantile", "topk", "histogram"]),
             {"axis": axis},
         )
         if self.random.random() < 0.5:
             options["by"], options["groups"] = self.labels(x, axis)
-        if self.random.random() < 0.3:
+        if self.random.random() < 0.3 and "run" not in op:
             options["axis"] = {axis, self.random.randrange(x.value.ndim)}
-        if op in ("sum", "mean", "std") and self.random.random() < 0.3:
+        if op in ("sum", "mean", "std", "median", "slope") and self.random.random() < 0.3:
             options["weights"] = self.rng.integers(1, 4, x.value.shape[-1])
         options.update(keepdims=self.random.random() < 0.3, skip_nan=True)
         y = self.random.choice([node for node in self.nodes if node.value.shape == x.value.shape])
         more = {"quantile": [[0.1, 0.7]], "topk": [2], "histogram": [[-50, 0, 90]]}.get(op, [])
-        lazy = getattr(x.lazy, op)(*([y.lazy] if op == "corr" else more), **options)
-        value = getattr(tenfold, op)(x.value, *([y.value] if op == "corr" else more), **options)
+        if "run" in op:
+            x = Node(x.lazy > -30, x.value > -30, x.text)
+        lazy = getattr(x.lazy, op)(*([y.lazy] if op in PAIRS else more), **options)
+        value = getattr(tenfold, op)(x.value, *([y.value] if op in PAIRS else more), **options)
         if isinstance(lazy, tuple):
             part = self.random.randrange(2) if op == "topk" else 0
             lazy, value = lazy[part], value[part]
         value = np.ma.array(np.zeros((), lazy.dtype), mask=True) if value is np.ma.masked else value
         return lazy, value, f"{op}({options['axis']}, groups={options.get('groups')})"
+
+    def draw_some_labels(self, x, axis):
+        op = self.random.choice(["first", "last", "longest_run", "count_runs", "mode", "argmax"])
+        by, groups = self.labels(x, axis)
+        lazy, value = (x.lazy > -30, x.value > -30) if "run" in op else (x.lazy, x.value)
+        options = {"axis": axis, "by": by, "groups": groups}
+        start = self.random.randrange(groups)
+        key = (slice(None),) * axis + (slice(start, start + self.random.randint(1, 3)),)
+        return (
+            getattr(lazy, op)(**options)[key],
+            getattr(tenfold, op)(value, **options)[key],
+            f"{op}({axis}, groups={groups}){key}",
+        )
+
+    def draw_many_weights(self, x, axis):
+        op = self.random.choice(["sum", "mean", "std"])
+        shape = (4, *(n if at == axis else 1 for at, n in enumerate(x.value.shape)))
+        options = {"axis": axis + 1, "weights": self.rng.integers(0, 3, shape).astype("f4")}
+        value = getattr(tenfold, op)(x.value, **options)
+        return getattr(x.lazy, op)(**options), value, f"{op}({axis}) with many weights"
+
+    def draw_isin(self, x, axis):
+        listed = tenfold.max(x.value, axis)
+        found = np.isin(x.value.data, np.ma.compressed(listed))
+        value = np.ma.array(found, mask=np.ma.getmaskarray(x.value))
+        return x.lazy.isin(x.lazy.max(axis)), value, f"isin(max({axis}))"
 
     def draw_anomalies(self, x, axis):
         codes = np.maximum(self.labels(x, axis)[0], 0)
@@ -199,7 +229,7 @@ class Drawing:
         lazy = getattr(x.lazy.coarsen({axis: size}, boundary), op)()
         return (
             lazy,
-            getattr(tenfold, op)(windows, axis + 1),
+            getattr(tenfold, op)(windows, axis=axis + 1),
             f"coarsen({axis}, {size}, {boundary}).{op}",
         )
 

@@ -83,6 +83,8 @@ def test_equal_nodes_are_computed_once(client, t):
         (lambda t: t.mean((1, 2))[10:20], 10),
         (lambda t: t.mean("time", by=np.arange(STEPS)[:, None, None] // 10)[3], 10),
         (lambda t: t.mean("time", by=MONTH[:, None, None])[1], 62),
+        (lambda t: t.last("time", by=MONTH[:, None, None])[1], 62),
+        (lambda t: (t > 275).longest_run("time", by=np.arange(STEPS)[:, None, None] // 10)[3], 10),
         (lambda t: t.coarsen({"time": 5}).max()[-2:], 10),
         (lambda t: t.reshape(2, 365, 8, 8)[:, 7], 2),
         (lambda t: t.shift(3, "time")[:5], 2),
@@ -110,6 +112,90 @@ def test_names_and_coordinates_follow_the_nodes(client, t):
     assert_same_bits((t.diff(axis="time") + t[1:]).compute(), np.diff(VALUES, axis=0) + VALUES[1:])
     with pytest.raises(tenfold.InvalidArgumentError, match="other labels along 'y'"):
         (t.max("time")[[0, 1, 5]] - t.min("time")[:3]).compute()
+
+
+def test_a_take_pairs_its_indices_and_takes_labels(client, folder):
+    array = xr.DataArray(VALUES[:4, 0, :6], {"y": [10, 20, 30, 40]}, ["y", "x"])
+    rows = xr.DataArray([[0, 1], [2, 3]], dims=["a", "b"], name="rows")
+    x, expected = lazy(array), array[rows, rows.T]
+    xr.Dataset({"rows": rows, "columns": rows.T}).to_netcdf(folder / "points.nc")
+    stored = [client.open(f"{folder.name}/points.nc", name) for name in ("rows", "columns")]
+    for points in (x[rows, rows.T], x[tuple(stored)]):
+        assert points.dims == ("a", "b")
+        assert_same_bits(client.compute(points - rows.T)[0], (expected - rows.T).values)
+    assert_same_bits((x.take([3, 0], "y") - array[[3, 0]]).compute(), np.zeros((2, 6), "f4"))
+    with pytest.raises(ValueError, match="other labels along 'y'"):
+        x.take([3, 2, 1, 0], "y") - x
+
+
+def test_windows_keep_their_axis_beside_an_operand_with_more():
+    array = xr.DataArray(np.arange(24).reshape(4, 6), dims=["y", "x"])
+    other = xr.DataArray(np.arange(48).reshape(6, 2, 4), dims=["x", "m", "y"])
+    found, expected = lazy(array).coarsen({"y": 2}).dot(other), (other * array).coarsen(y=2).sum()
+    assert found.dims == expected.dims
+    assert_same_bits(found.compute(), expected.values)
+    weights = np.arange(48).reshape(2, 4, 6)
+    assert_same_bits(
+        lazy(array.values).coarsen({0: 2}).sum(weights=weights).compute(),
+        (weights * array.values).reshape(2, 2, 2, 6).sum(2),
+    )
+
+
+def test_labels_that_are_in_no_group_give_no_groups(client):
+    (found,) = client.compute(lazy(np.ones((4, 6))).sum(0, by=np.full((4, 1), -1)))
+    assert found.shape == (0, 6)
+
+
+def test_the_cost_of_an_iteration_is_linear(client, t):
+    x, expected = t[:, :2, :3], VALUES[:, :2, :3]
+    for _ in range(40):
+        x = (x.shift(1, "time", 0) + x + x.shift(-1, "time", 0)) / 3
+        padded = np.pad(expected, [(1, 1), (0, 0), (0, 0)])
+        expected = (padded[:-2] + expected + padded[2:]) / 3
+    assert_same_bits(x.compute(), expected)
+    assert_same_bits(x[100].compute(), expected[100])
+    assert_same_bits(t[:, 0].diff(64, "time").compute(), np.diff(VALUES[:, 0], 64, axis=0))
+
+
+def test_a_long_chain_reads_only_the_files_of_a_join_that_its_slice_shows(client, folder):
+    values = VALUES[:48, :2, :3]
+    for at in range(0, 48, 4):
+        part = xr.Dataset({"t": (("time", "y", "x"), values[at : at + 4])})
+        part.assign_coords(time=np.arange(at, at + 4)).to_netcdf(folder / f"{at:02}.nc")
+    x = client.open(f"{folder.name}/*.nc", "t", concat="time")
+    for _ in range(300):
+        x, values = x + 1, values + 1
+    found = (x[::16] - x[::16].max("time")).compute()
+    assert_same_bits(found.filled(), values[::16] - values[::16].max(0))
+
+
+def test_takes_of_a_masked_tensor_nest_deeply(client):
+    expected = np.ma.masked_equal(np.arange(5), 2)
+    x, order = lazy(expected), [1, 3, 0, 4, 2]
+    for _ in range(60):
+        x, expected = x[order], expected[order]
+    assert client.compute(x.shift(1, 0))[0].tolist() == [None, *expected[:-1].tolist()]
+
+
+@pytest.mark.parametrize("op", ["first", "last", "mode", "median", "argmin"])
+@pytest.mark.parametrize("skip_nan", [False, True])
+def test_a_node_of_times_has_the_value_of_a_call(client, op, skip_nan):
+    times = np.array([["2020-01-03", "NaT"], ["NaT", "2021-01-01"], ["2020-01-01"] * 2], "M8[D]")
+    options = {"axis": 0, "by": np.array([[0], [0], [2]]), "skip_nan": skip_nan}
+    (found,) = client.compute(getattr(lazy(times), op)(**options))
+    expected = getattr(client, op)(times, **options)
+    assert (found.dtype, found.mask.tolist()) == (expected.dtype, expected.mask.tolist())
+    np.testing.assert_array_equal(found.compressed(), expected.compressed())
+
+
+def test_a_server_counts_padding_as_work_and_as_memory(start_server):
+    server = start_server("--memory-limit", "128MiB")
+    x = lazy(np.arange(6.0))
+    with tenfold.Client(server.address, timeout=120) as client:
+        with pytest.raises(tenfold.Error, match=r"coarsening\.windows"):
+            client.compute(x.coarsen({0: 2**50}, "pad").sum())
+        with pytest.raises(tenfold.ResourceExhaustedError):
+            client.compute(*((x + at).pad(2**19, "wrap")[0] for at in range(4)))
 
 
 def test_times_go_through_nodes(client):
