@@ -94,6 +94,7 @@ class FetchCounter {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): as the other makers of sources take theirs.
 std::shared_ptr<const Source> Evaluated(NodePtr array) {
   return std::make_shared<Evaluation>(std::move(array));
 }

@@ -169,12 +169,12 @@ def test_a_long_chain_reads_only_the_files_of_a_join_that_its_slice_shows(client
     assert_same_bits(found.filled(), values[::16] - values[::16].max(0))
 
 
-def test_takes_of_a_masked_tensor_nest_deeply(client):
+def test_takes_of_a_masked_tensor_nest_deeply():
     expected = np.ma.masked_equal(np.arange(5), 2)
     x, order = lazy(expected), [1, 3, 0, 4, 2]
     for _ in range(60):
         x, expected = x[order], expected[order]
-    assert client.compute(x.shift(1, 0))[0].tolist() == [None, *expected[:-1].tolist()]
+    assert x.shift(1, 0).compute().tolist() == [None, *expected[:-1].tolist()]
 
 
 @pytest.mark.parametrize("op", ["first", "last", "mode", "median", "argmin"])
