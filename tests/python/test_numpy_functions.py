@@ -144,6 +144,7 @@ def test_a_file_answers_numpy_s_functions(client, folder):
         assert (type(mean), float(mean)) == (tenfold.LazyArray, 2)
         assert np.isnan(np.mean(t))
         assert (int(np.sum(np.isnan(t))), float(np.mean(t > 2))) == (1, 1 / 3)
+        assert np.sum((t != 3).astype(int)) == 2
         assert np.asarray(np.nansum(t) - t).tolist()[::2] == [3, 1]
         np.testing.assert_array_equal(np.sort(t), [1, 3, np.nan])
         assert np.transpose(t).dims == ("x",)

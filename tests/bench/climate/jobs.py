@@ -29,6 +29,7 @@ JOBS = {
     "yearly maximum of 31-day sums": "daily.pr.rolling(time=31).sum().resample(time='YS').max()",
     "days above a day-of-year percentile in a 5-day window": """
         windows = daily.tas.chunk(time=-1, lat=8).rolling(time=5, center=True).construct('window')
+        windows = windows.chunk(time=-1, window=-1)
         p90 = windows.groupby('time.dayofyear').quantile(0.9, ['time', 'window'])
         (daily.tas.groupby('time.dayofyear') > p90).resample(time='YS').sum()
     """,

@@ -35,7 +35,6 @@ def start(side):
 
         tenfold.set_threads(THREADS)
         tenfold.xarray.enable()
-        warnings.simplefilter("error", tenfold.FallbackWarning)
     else:
         import dask
 

@@ -39,9 +39,13 @@ def _converted(tensor: LazyTensor, known: dict[int, LazyArray]) -> LazyArray:
         mask = np.broadcast_to(tensor.local.mask, tensor.shape)
         return as_array(np.ma.MaskedArray(tensor.local.data, mask))
     if tensor.may_miss and isinstance(source, Step) and not (tensor.views or tensor.expected):
-        inputs = [from_tensor(x, known) if isinstance(x, LazyTensor) else x for x in source.inputs]
+        inputs: Any = [
+            from_tensor(x, known) if isinstance(x, LazyTensor) else x for x in source.inputs
+        ]
         if source.function in _AS_FUNCTIONS:
             return as_array(_AS_FUNCTIONS[source.function](*inputs))
+        if source.function == "astype" and inputs[0].dtype == bool:
+            return as_array(inputs[0].astype(tensor.dtype))
     if not can_hold(tensor.dtype) and tensor.dtype.name != "bfloat16":
         raise TypeError(f"NumPy's functions take no tensor of {tensor.dtype}; call read() first")
     tensor = tensor.with_dims(None)

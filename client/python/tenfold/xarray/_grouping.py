@@ -176,12 +176,12 @@ class _Grouping:
         axes = [axis for axis, dim in enumerate(dims) if dim in self._dims]
         x, labels = laid_out(variable, dims), laid_out(self._codes, dims)
         data: Any = labelled(x, axes, by=labels, groups=self._present.size)
-        if data.dtype.kind in "biu" and data.tensor.may_miss and not x.tensor.may_miss:
-            is_full = set(self._codes.dims) <= self._dims
-            # Only labels that vary along a kept dimension leave any group empty.
-            data = LazyArray(
-                data.tensor.fill_missing(np.zeros((), data.dtype) if is_full else np.nan)
-            )
+        if data.dtype.kind in "biu" and data.tensor.may_miss:
+            # Only labels that vary along a kept dimension leave a group empty.
+            if not set(self._codes.dims) <= self._dims:
+                data = LazyArray(data.tensor.fill_missing(np.nan))
+            elif not x.tensor.may_miss:
+                data = LazyArray(data.tensor.fill_missing(np.zeros((), data.dtype)))
         kept = [dim for dim in dims if dim not in self._dims]
         at = axes[0]
         attrs = variable.attrs if self._keeps_attrs else None
