@@ -39,6 +39,7 @@ std::optional<Method::Kind> Method::KindOf(const Plan& plan, Op op) {
     return std::nullopt;
   }
   if (op == Op::kL1) return Kind::kSums;
+  if (op == Op::kLast) return Kind::kLast;
   const OpFamily family = FamilyOf(op);
   if (family == OpFamily::kExtreme || family == OpFamily::kLogical || op == Op::kAbsMax) {
     return Kind::kExtremes;
@@ -88,6 +89,7 @@ bool Method::has_carries() const {
 std::unique_ptr<Slider> Method::Start(const Panel& panel) const {
   if (kind == Kind::kCounts) return std::make_unique<CountSlider>(*this);
   if (kind == Kind::kExtremes) return StartExtremes(*this, panel);
+  if (kind == Kind::kLast) return StartLast(*this, panel);
   if (kind == Kind::kQuantiles) return StartQuantiles(*this, panel);
   std::unique_ptr<Slider> quick = StartQuickSums(*this, panel);
   return quick != nullptr ? std::move(quick) : StartExactSums(*this, panel);

@@ -24,7 +24,7 @@ class Slider {
 // Immutable.
 class Method {
  public:
-  enum class Kind : uint8_t { kCounts, kSums, kExtremes, kQuantiles };
+  enum class Kind : uint8_t { kCounts, kSums, kExtremes, kQuantiles, kLast };
 
   // Nothing if the op's windows must each be reduced on their own.
   static std::optional<Kind> KindOf(const Plan& plan, Op op);
@@ -62,5 +62,6 @@ std::unique_ptr<Slider> StartExactSums(const Method& method, const Panel& panel)
 std::unique_ptr<Slider> StartQuickSums(const Method& method, const Panel& panel);
 std::unique_ptr<Slider> StartExtremes(const Method& method, const Panel& panel);
 std::unique_ptr<Slider> StartQuantiles(const Method& method, const Panel& panel);
+std::unique_ptr<Slider> StartLast(const Method& method, const Panel& panel);
 
 }  // namespace tenfold::window

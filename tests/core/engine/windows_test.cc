@@ -213,7 +213,7 @@ TEST(Windows, TheCommonOpsOnLargerFloats) {
 TEST(Windows, PrefixesGiveWhatEachDoesAlone) {
   ForEachSeed(250, [](Random& random) {
     const Op op = random.Pick({Op::kSum, Op::kSum, Op::kMin, Op::kMax, Op::kCount, Op::kMean,
-                               Op::kStd, Op::kCorr, Op::kAll});
+                               Op::kStd, Op::kCorr, Op::kAll, Op::kLast});
     const DType dtype = reference::RandomDType(random);
     if (IsComplex(dtype) && op != Op::kSum) return;
     CheckRandomCase(random, op, dtype, RandomGeometry(random, 2000, true), random.OneIn(5));
