@@ -31,7 +31,7 @@ std::function<Result(Arguments...)> Marked(std::function<Result(Arguments...)> h
   if (!hook) return hook;
   return [hook = std::move(hook)](Arguments... arguments) {
     const absl::Cleanup restore = [was = std::exchange(is_in_hook, true)] { is_in_hook = was; };
-    return hook(arguments...);
+    return hook(std::forward<Arguments>(arguments)...);
   };
 }
 
@@ -53,12 +53,25 @@ struct Call::Impl {
         is_unary(method.kind == server::MethodKind::kUnary),
         scope(*resources, memory,
               hooks.check_stop ? Marked(std::move(hooks.check_stop)) : absl::OkStatus,
-              [this](proto::Parcel reply) {
-                replies.push_back(std::move(reply));
-                return absl::OkStatus();
-              }),
+              [this](proto::Parcel reply) { return Keep(std::move(reply)); }),
         handler(method.make_handler(scope)) {
     scope.on_progress = Marked(std::move(hooks.on_progress));
+    if (!hooks.on_reply) return;
+    scope.send_now = [this](proto::Parcel reply) { return Keep(std::move(reply)); };
+    scope.await_reader = [this, on_reply = Marked(std::move(hooks.on_reply))](int64_t /*bytes*/) {
+      for (proto::Parcel& reply : TakeReplies()) on_reply(std::move(reply));
+    };
+  }
+
+  absl::Status Keep(proto::Parcel reply) {
+    const std::lock_guard lock(replies_mutex);
+    replies.push_back(std::move(reply));
+    return absl::OkStatus();
+  }
+
+  Replies TakeReplies() {
+    const std::lock_guard lock(replies_mutex);
+    return std::exchange(replies, {});
   }
 
   // Runs the step that `first` gives, and those that follow it.
@@ -80,6 +93,7 @@ struct Call::Impl {
   const bool is_unary;
   int64_t requests = 0;
   absl::Status status;
+  std::mutex replies_mutex;
   Replies replies;
   server::Memory memory;
   server::CallScope scope;
@@ -126,7 +140,7 @@ absl::StatusOr<Replies> Call::Finish() {
     return impl_->handler->Close();
   }));
   impl_->status = absl::FailedPreconditionError("the call has ended");
-  return std::move(impl_->replies);
+  return impl_->TakeReplies();
 }
 
 struct Engine::Impl {

@@ -27,11 +27,15 @@ struct Options {
   int64_t working_bytes = 0;
 };
 
-// Either may be empty. They are called from the caller's thread and the pool's, several at once.
+// Any may be empty. The first two are called from the caller's thread and the pool's, several at
+// once.
 struct Hooks {
   // Polled about once a megabyte. An error ends the call and becomes its result.
   std::function<absl::Status()> check_stop;
   std::function<void(int64_t elements_done, int64_t elements)> on_progress;
+  // With it, Compute's blocks leave as they are finished, so that a result need not fit in memory.
+  // It is given them in order, on the caller's thread, and Finish gives those that come last.
+  std::function<void(proto::Parcel reply)> on_reply;
 };
 
 using Replies = std::vector<proto::Parcel>;

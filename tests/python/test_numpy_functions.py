@@ -224,6 +224,21 @@ def test_a_large_fallback_says_so_once(monkeypatch):
     assert "np.sort, so it reads 8 MiB" in str(warning.message)
 
 
+def test_blocks_are_written_while_the_engine_works_and_an_error_stops_it(client, way):
+    """In this process, the whole result would take 8 TB."""
+
+    class Full:
+        def __setitem__(self, box, tile):
+            assert tile.flat[0] == 1
+            raise OSError("the disk is full")
+
+    with client.put(np.zeros(1 << 20)) as stored:
+        row = np.copy(stored)
+        rows = 1 << (20 if way == "embedded" else 8)
+        with pytest.raises(OSError, match="the disk is full"):
+            store([row[:rows, None] + row + 1], [Full()])
+
+
 def test_tiles_that_wait_go_to_disk(client, monkeypatch):
     """The engine's blocks are rows, and the target's chunks are columns."""
     monkeypatch.setattr("tenfold._numpy.storing._TILE_BYTES", 1 << 20)

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <forward_list>
 #include <optional>
 #include <string>
@@ -38,6 +39,13 @@ struct Block {
   }
 };
 
+nb::object Answer(const proto::Parcel& reply) {
+  nb::list blocks;
+  for (const SharedBytes& bytes : reply.payloads.all()) blocks.append(Block{bytes});
+  const std::string serialized = reply.message->SerializeAsString();
+  return nb::make_tuple(nb::bytes(serialized.data(), serialized.size()), blocks);
+}
+
 // Reports a call's progress, and stops it at its deadline or once Python code has raised.
 class Watch {
  public:
@@ -63,6 +71,22 @@ class Watch {
       return absl::DeadlineExceededError("Deadline Exceeded");
     }
     return absl::OkStatus();
+  }
+
+  // Only for the caller's thread.
+  void Deliver(ReleasedGil& gil, nb::handle on_reply, const proto::Parcel& reply) {
+    if (interrupted_ || gil.is_lost()) return;
+    gil.Borrow([&] {
+      try {
+        on_reply(Answer(reply));
+        return;
+      } catch (nb::python_error& error) {
+        error.restore();
+      } catch (const std::exception& error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+      }
+      interrupted_ = true;
+    });
   }
 
   // If so, the exception is set in the caller's thread.
@@ -98,11 +122,15 @@ struct Request {
 };
 
 absl::StatusOr<embedded::Replies> Run(embedded::Engine& engine, std::string_view method,
-                                      std::vector<Request>& requests, Watch& watch) {
+                                      std::vector<Request>& requests, Watch& watch,
+                                      nb::handle on_reply) {
   ReleasedGil gil;
   embedded::Hooks hooks{
       .check_stop = [&] { return watch.Check(gil); },
       .on_progress = [&](int64_t done, int64_t elements) { watch.Note(done, elements); }};
+  if (!on_reply.is_none()) {
+    hooks.on_reply = [&](const proto::Parcel& reply) { watch.Deliver(gil, on_reply, reply); };
+  }
   TENFOLD_ASSIGN_OR_RETURN(embedded::Call call, engine.Start(method, std::move(hooks)));
   for (Request& request : requests) {
     TENFOLD_RETURN_IF_ERROR(call.Send(request.serialized, std::move(request.payloads)));
@@ -122,7 +150,7 @@ nb::object Failure(const absl::Status& status) {
 }
 
 nb::object Call(const char* method, const nb::list& messages, nb::handle seconds,
-                nb::handle progress) {
+                nb::handle progress, nb::handle on_reply) {
   std::forward_list<Loan> loans;
   std::vector<Request> requests;
   for (const nb::handle message : messages) {
@@ -138,17 +166,13 @@ nb::object Call(const char* method, const nb::list& messages, nb::handle seconds
 
   Watch watch(seconds.is_none() ? std::nullopt : std::optional(nb::cast<double>(seconds)),
               progress);
-  const absl::StatusOr<embedded::Replies> replies = Run(TheEngine(), method, requests, watch);
+  const absl::StatusOr<embedded::Replies> replies =
+      Run(TheEngine(), method, requests, watch, on_reply);
   if (watch.interrupted()) nb::raise_python_error();
   if (!replies.ok()) return Failure(replies.status());
 
   nb::list answers;
-  for (const proto::Parcel& reply : *replies) {
-    nb::list blocks;
-    for (const SharedBytes& bytes : reply.payloads.all()) blocks.append(Block{bytes});
-    const std::string serialized = reply.message->SerializeAsString();
-    answers.append(nb::make_tuple(nb::bytes(serialized.data(), serialized.size()), blocks));
-  }
+  for (const proto::Parcel& reply : *replies) answers.append(Answer(reply));
   return answers;
 }
 
@@ -167,9 +191,10 @@ NB_MODULE(_native, module) {
 
   module.attr("__version__") = TENFOLD_VERSION;
   module.def("call", &Call, nb::arg("method"), nb::arg("requests"), nb::arg("seconds").none(),
-             nb::arg("progress").none(),
+             nb::arg("progress").none(), nb::arg("on_reply").none() = nb::none(),
              "Sends each (message, [(array, word bytes)]), whose bytes fields are the numbers of "
-             "its arrays. Gives a list of (message, [Block]), or the tuple (code, text, field).");
+             "its arrays. Gives a list of (message, [Block]), or the tuple (code, text, field). "
+             "Replies that leave while Compute runs go to `on_reply`, if it is given.");
   module.def("set_threads", [](int threads) { TheEngine().SetThreads(threads); });
   module.def("set_working_memory", [](int64_t bytes) { TheEngine().SetWorkingBytes(bytes); });
 }

@@ -147,6 +147,16 @@ def _outline(reply: bytes) -> Outline:
     return Outline(pb.ReduceResponse.FromString(reply))
 
 
+def _compute(call: Compute, requests: Any, seconds: float | None) -> Any:
+    def parsed(reply: tuple[bytes, list[Any]]) -> tuple[Any, Fetch]:
+        return pb.ComputeResponse.FromString(reply[0]), functools.partial(_wrap, reply[1])
+
+    take = call.on_reply
+    on_reply = None if take is None else lambda reply: take(*parsed(reply))
+    replies = _checked(_engine().call(call.method, requests, seconds, call.progress, on_reply))
+    return call.receive(map(parsed, replies))
+
+
 class Embedded(Transport):
     """The process has one engine, so every embedded client sees the same stored tensors."""
 
@@ -158,13 +168,12 @@ class Embedded(Transport):
         else:
             loans = _Loans()
             requests = [(call.encode(loans), loans)]
+        if isinstance(call, Compute):
+            return _compute(call, requests, seconds)
         replies = _checked(_engine().call(call.method, requests, seconds, call.progress))
         reply, blocks = replies[0]
         if type(call) is Reduce:
             return call.finish(_outline(reply), functools.partial(_wrap, blocks))
-        if isinstance(call, Compute):
-            parse = pb.ComputeResponse.FromString
-            return call.receive((parse(one), functools.partial(_wrap, own)) for one, own in replies)
         message = getattr(pb, f"{call.method}Response").FromString(reply)
         if isinstance(call, Reducing):
             return call.decode(message.header, _fetch_pieces(replies))

@@ -23,6 +23,9 @@ INDICES = {
     ),
     "dry spell": lambda ds: xclim.indices.maximum_consecutive_dry_days(ds.pr),
     "dry spell, as an indicator": lambda ds: xclim.atmos.maximum_consecutive_dry_days(ds.pr),
+    "dry spell across years": lambda ds: xclim.indices.maximum_consecutive_dry_days(
+        ds.pr.chunk(time=100) if ds.chunks else ds.pr, resample_before_rl=False
+    ),
     "degree days": lambda ds: xclim.indices.growing_degree_days(ds.tas),
     "warm days": lambda ds: xclim.indices.tg90p(
         ds.tas, percentile_doy(ds.tas, per=90).sel(percentiles=90)
@@ -75,7 +78,7 @@ def test_an_index_of_xclim_s_stays_lazy_and_agrees(plain, lazy, name):
     assert (ours.dtype, ours.attrs) == (theirs.dtype, theirs.attrs)
 
 
-@pytest.mark.parametrize("limit", [1, 3])
+@pytest.mark.parametrize("limit", [None, 1])
 def test_gaps_are_filled_as_bottleneck_fills_them(plain, lazy, limit):
     for method in ("ffill", "bfill"):
         ours = getattr(lazy.tas.where(lazy.tas > 285), method)("time", limit)
