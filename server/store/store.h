@@ -103,7 +103,7 @@ class TensorStore {
   std::map<std::string, std::atomic<int64_t>> reserved_by_owner_;
   Entries entries_;  // The longest idle first.
   std::map<std::string, Entries::iterator> by_key_;
-  std::map<std::string, Fate> fates_;                              // Of the latest tensors to go.
+  std::map<std::string, Fate> fates_;  // Of the latest tensors to go.
   std::deque<std::map<std::string, Fate>::iterator> fate_order_;
   int64_t expired_ = 0;
 };

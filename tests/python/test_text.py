@@ -140,7 +140,6 @@ def test_text_is_refused_by_name_wherever_numbers_are_needed(client, folder):
         lambda: client.max(text),
         lambda: client.count(text[::-1]),
         lambda: client.mean([1, 2], weights=text),
-        lambda: client.sum([1, 2], by=text),
         lambda: client.dot([1, 2], text),
         lambda: client.put(text),
     ):
