@@ -24,7 +24,17 @@ from tests.support.servers import ROOT, Server
 
 X = exact.sample((13, 7, 9))
 EXACT_OPS = ["sum", "mean", "l1", "min", "argmax", "any", "count"]
-COMPLEX_IS_REFUSED = ("log", "abs", "median", "mode", "mad", "skew", "kurtosis", "longest_run")
+COMPLEX_IS_REFUSED = (
+    "log",
+    "abs",
+    "median",
+    "mode",
+    "mad",
+    "skew",
+    "kurtosis",
+    "longest_run",
+    "count_runs",
+)
 # These arrays are so small that they would be one task.
 reduce = functools.partial(tenfold.dask.reduce, task_bytes=1)
 
@@ -104,11 +114,7 @@ def test_a_worker_is_killed_midway(embedded, cluster, servers, beside_the_worker
 
 @pytest.mark.parametrize("dtype", exact.DTYPES, ids=str)
 def test_lazy_dtypes_are_the_servers(client, dtype):
-    ops = [
-        op
-        for op in ON_1_8_8_3
-        if not (dtype.kind == "c" and op.startswith(COMPLEX_IS_REFUSED))
-    ]
+    ops = [op for op in ON_1_8_8_3 if not (dtype.kind == "c" and op.startswith(COMPLEX_IS_REFUSED))]
     lazy = reduce(da.zeros(4, dtype=dtype, chunks=2), ops)
     inferred = client.infer_shapes({"x": np.zeros(4, dtype)}, [tenfold.Node("y", ops, "x")])["y"]
     assert tuple(getattr(lazy[op], "values", lazy[op]).dtype for op in ops) == inferred.dtypes
