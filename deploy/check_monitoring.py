@@ -126,7 +126,7 @@ def shared_server(directory: Path) -> Iterator[Server]:
         bucket.put("/b/zeros", bytes(4096))
         mounts = [f"{n}=s3://b#endpoint={bucket.url}#profile={n}" for n in ("right", "wrong")]
         flags = ("--mount", ",".join(mounts), "--token-file", directory / "tokens")
-        with Server(*flags, environment=environment) as server:
+        with Server(*flags, "--cache-dir", directory / "cache", environment=environment) as server:
             yield server
 
 

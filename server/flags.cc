@@ -128,6 +128,13 @@ void Declare(Flags flags, Options& options) {
   flags.Text("--spill-dir", limits.spill_directory, "DIR",
              "Where a call may keep a decoded copy that does not fit in memory; without it, the "
              "source is read again");
+  flags.Size("--cache-size", limits.cache_bytes,
+             "For cached chunks, states and results, while calls do not need it; half of the "
+             "memory by default, and 0 for no cache");
+  flags.Text("--cache-dir", limits.cache_directory, "DIR",
+             "Where the cache also keeps entries, across restarts");
+  flags.Size("--cache-dir-size", limits.cache_directory_bytes,
+             "The most that it keeps there; 10GiB by default");
   flags.Size("--max-message-size", limits.max_message_bytes,
              "The largest request message; 64MiB by default");
   flags.Size("--max-metadata-size", limits.max_metadata_bytes,

@@ -69,19 +69,23 @@ absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
   TENFOLD_RETURN_IF_ERROR(impl_->CheckAccumulates());
   TENFOLD_ASSIGN_OR_RETURN(const engine::Operands operands,
                            engine::OperandsOf(impl_->program, block));
+  return engine::Execute(planner::Reader::Reducing(impl_->program, operands),
+                         DestinationOf(operands.shape(), origin), impl_->context);
+}
+
+engine::Destination Accumulator::DestinationOf(const Dims& block_shape, const Dims& origin) {
   const Dims steps = engine::IndexSteps(impl_->plan);
   Range span = {0, 1};
   for (size_t axis = 0; axis < origin.size(); ++axis) {
     span.first += origin[axis] * steps[axis];
-    if (impl_->plan.reduced[axis]) span.count *= operands.shape()[axis];
+    if (impl_->plan.reduced[axis]) span.count *= block_shape[axis];
   }
-  const auto merge = [&](const engine::StateSet& states, int64_t first, const Walk& places,
-                         Range groups) {
-    impl_->states.Merge(states, first, places, groups, span);
-    return GrowthStatus();
+  const auto merge = [impl = impl_.get(), span](const engine::StateSet& states, int64_t first,
+                                                const Walk& places, Range groups) {
+    impl->states.Merge(states, first, places, groups, span);
+    return impl->growth.status();
   };
-  return engine::Execute(planner::Reader::Reducing(impl_->program, operands),
-                         {.sink = merge, .origin = origin}, impl_->context);
+  return {.sink = merge, .origin = origin};
 }
 
 absl::Status Accumulator::Merge(const Accumulator& other) {

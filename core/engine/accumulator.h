@@ -13,8 +13,9 @@
 namespace tenfold {
 
 namespace engine {
+struct Destination;
 struct Program;
-}
+}  // namespace engine
 namespace ops {
 class State;
 }
@@ -36,6 +37,9 @@ class Accumulator {
   // Adds the block of the plan's tensor that starts at `origin`. Preconditions: the block has the
   // plan's dtype and lies inside its shape. After any error the Accumulator is unusable.
   absl::Status Update(const Input& block, const Dims& origin);
+
+  // For a caller that runs the block's reader itself, together with others.
+  [[nodiscard]] engine::Destination DestinationOf(const Dims& block_shape, const Dims& origin);
 
   // Precondition: the plans are equal.
   absl::Status Merge(const Accumulator& other);

@@ -13,6 +13,10 @@
 #include "tenfold/core/store/store.h"
 #include "tenfold/core/tensor/logical_type.h"
 
+namespace tenfold {
+class VersionLedger;
+}
+
 namespace tenfold::format {
 
 struct Variable {
@@ -25,6 +29,8 @@ struct Variable {
   std::string version;  // For Zarr, that of the array's metadata. A file's caller knows its own.
   LogicalType logical_type;  // For times or text, which the array's integers then stand for.
   std::shared_ptr<const ObjectGrid> objects;  // For Zarr, what `version` does not cover.
+  std::shared_ptr<VersionLedger> ledger;      // Follows those.
+  std::string encoding;  // For Zarr, its metadata but for what an append or an attribute changes.
 };
 
 struct Listing {

@@ -237,7 +237,8 @@ class Zarr final : public ZarrContainer {
     const auto objects = std::make_shared<ObjectGrid>(
         ObjectGrid{store_, Directory(name), array.shape, array.chain.shape, array.key_starts_with_c,
                    array.key_separator});
-    const ZarrPlace place{root_, std::string(name), objects, node.objects};
+    const ZarrPlace place{root_, std::string(name), objects, node.objects,
+                          std::make_shared<VersionLedger>(objects, node.objects)};
     StoredVariable stored{array.chain.type.dtype, DimensionNames(node), std::move(node.attrs),
                           array.chunk().shape,
                           [&](DType dtype) { return ZarrChunkedArray(place, array, dtype); }};
@@ -258,6 +259,10 @@ class Zarr final : public ZarrContainer {
       absl::StrAppend(&variable.version, anchor.object ? anchor.object->version : "", " ");
     }
     variable.objects = objects;
+    variable.ledger = place.ledger;
+    node.metadata.erase("shape");
+    node.metadata.erase("attributes");
+    variable.encoding = DumpJson(node.metadata);
     return variable;
   }
 

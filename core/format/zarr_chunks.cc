@@ -22,30 +22,29 @@ class ZarrChunks : public StoredChunks {
                      {place.objects->store, place.root}, place.name),
         objects_(place.objects),
         array_(array),
-        watch_(place.objects, place.metadata) {}
+        ledger_(place.ledger) {}
 
   [[nodiscard]] int64_t decoding_bytes() const override { return array_.chunk().decoding_bytes(); }
 
   [[nodiscard]] absl::Status CheckUnchanged() const override {
-    return About(description(), watch_.Check());
+    return About(description(), ledger_->Check());
   }
 
  protected:
   [[nodiscard]] const ZarrArray& array() const { return array_; }
-  [[nodiscard]] ChangeWatch& watch() const { return watch_; }
+  [[nodiscard]] VersionLedger& ledger() const { return *ledger_; }
   [[nodiscard]] const ObjectGrid& objects() const { return *objects_; }
 
  private:
   [[nodiscard]] absl::StatusOr<Place> Locate(const Dims& position) const override {
-    return Place{
-        ObjectRead{objects().KeyAt(position), ByteRange::Whole(array_.chain.stored_bound())},
-        /*may_be_absent=*/true};
+    return Place{ledger_->ReadOf(position, ByteRange::Whole(array_.chain.stored_bound())),
+                 /*may_be_absent=*/true};
   }
 
   // The chunks in a shard are read at the version of its index.
   [[nodiscard]] absl::Status Note(const Place& place,
                                   const absl::StatusOr<Blob>& read) const final {
-    return place.read && place.may_be_absent ? watch_.Note(*place.read, read) : absl::OkStatus();
+    return place.read && place.may_be_absent ? ledger_->Note(*place.read, read) : absl::OkStatus();
   }
 
   [[nodiscard]] absl::StatusOr<TensorView> Decode(const Dims& /*position*/, const Place& /*place*/,
@@ -67,7 +66,7 @@ class ZarrChunks : public StoredChunks {
 
   std::shared_ptr<const ObjectGrid> objects_;
   ZarrArray array_;
-  mutable ChangeWatch watch_;
+  std::shared_ptr<VersionLedger> ledger_;
 };
 
 class ShardedChunks final : public ZarrChunks {
@@ -111,8 +110,8 @@ class ShardedChunks final : public ZarrChunks {
       arrivals_.pop_front();
     }
     const auto shard = std::make_shared<Shard>();
-    shard->asked = {objects().KeyAt(position),
-                    sharding().index_at_start ? ByteRange::First(bytes) : ByteRange::Last(bytes)};
+    shard->asked = ledger().ReadOf(
+        position, sharding().index_at_start ? ByteRange::First(bytes) : ByteRange::Last(bytes));
     shard->read = std::move(home().store->Start({&shard->asked, 1}).front());
     arrivals_.push_back(position);
     return shards_[position] = shard;
@@ -120,7 +119,7 @@ class ShardedChunks final : public ZarrChunks {
 
   [[nodiscard]] absl::StatusOr<TensorView> AwaitIndex(Shard& shard) const {
     const absl::StatusOr<Blob> read = std::exchange(shard.read, nullptr)();
-    TENFOLD_RETURN_IF_ERROR(watch().Note(shard.asked, read));
+    TENFOLD_RETURN_IF_ERROR(ledger().Note(shard.asked, read));
     TENFOLD_RETURN_IF_ERROR(read.status());
     const Blob& stored = *read;
     shard.object = stored.object;

@@ -3,7 +3,7 @@
 
 #include "tenfold/core/format/container.h"
 #include "tenfold/core/format/zarr_metadata.h"
-#include "tenfold/core/store/change_watch.h"
+#include "tenfold/core/store/version_ledger.h"
 
 namespace tenfold::format {
 
@@ -12,6 +12,7 @@ struct ZarrPlace {
   std::string name;                           // The array's path below it.
   std::shared_ptr<const ObjectGrid> objects;  // Its chunks, or its shards.
   std::vector<Anchor> metadata;
+  std::shared_ptr<VersionLedger> ledger;  // Of those two.
 };
 
 // `dtype` has the size of the array's own.

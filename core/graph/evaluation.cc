@@ -2,16 +2,18 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tenfold/core/graph/reduced.h"
+#include "tenfold/core/graph/signature.h"
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold::graph {
 namespace {
 
-class Evaluation : public Transform {
+class Evaluation : public Transform, public Signed {
  public:
   explicit Evaluation(const NodePtr& array) : Evaluation(array, GrainFor(array)) {}
 
+  [[nodiscard]] Signature signature() const override { return {"evaluation"}; }
   [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
     return graph::ChunkAt({&input(), 1}, axis, index);
   }
@@ -50,6 +52,7 @@ class Checkpoint final : public Evaluation {
  public:
   explicit Checkpoint(const NodePtr& array) : Evaluation(array, GrainOfCopy(array)) {}
 
+  [[nodiscard]] Signature signature() const override { return {"checkpoint"}; }
   [[nodiscard]] int64_t stored_elements() const override { return ElementCount(shape()); }
 
  private:

@@ -120,6 +120,17 @@ KeyIndex::KeyIndex(std::vector<Entry> entries, int64_t key_size) : key_size_(key
   for (const auto& [key, position] : entries) hashed_[key] = position;
 }
 
+std::optional<std::vector<KeyIndex::Entry>> KeyIndex::Entries(size_t most) const {
+  if (hashed_.size() > most || table_.size() > kFreeSlots + kSlotsPerKey * most) return {};
+  std::vector<Entry> entries = few_;
+  entries.insert(entries.end(), hashed_.begin(), hashed_.end());
+  for (int64_t slot = 0; slot < std::ssize(table_); ++slot) {
+    if (table_[slot] >= 0) entries.emplace_back(least_ + slot, table_[slot]);
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
 void KeyIndex::Find(const simd::Tile& keys, const simd::StagedTile& out) const {
   key_size_ == 8 ? FindAs<int64_t>(keys, out) : FindAs<int32_t>(keys, out);
 }

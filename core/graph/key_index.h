@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -34,6 +35,9 @@ class KeyIndex {
 
   // Of equal keys, the first counts.
   KeyIndex(std::vector<Entry> entries, int64_t key_size);
+
+  // Its entries, in an order that depends only on them. Nothing if there are more than `most`.
+  [[nodiscard]] std::optional<std::vector<Entry>> Entries(size_t most) const;
 
   // Writes each key's position, or -1.
   void Find(const simd::Tile& keys, const simd::StagedTile& out) const;

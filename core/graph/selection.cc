@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "tenfold/core/graph/signature.h"
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -83,7 +84,7 @@ std::vector<int64_t> OrderOf(const Points& points, std::span<const int64_t> keys
   return order;
 }
 
-class Selection final : public Transform {
+class Selection final : public Transform, public Signed {
  public:
   // `visits` is where each run of points in one chunk begins, and then their number. It is empty if
   // the input has no windows, or if it `repeats`.
@@ -95,6 +96,9 @@ class Selection final : public Transform {
 
   static std::shared_ptr<const Source> Of(const NodePtr& array, Points points);
 
+  [[nodiscard]] Signature signature() const override {
+    return {"selection", {points_.axes.begin(), points_.axes.end()}, points_.indices};
+  }
   [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
     if (std::ranges::count(points_.axes, axis) == 0)
       return graph::ChunkAt({&input(), 1}, axis, index);

@@ -1,6 +1,7 @@
 // The plainer kinds of Source: chunks, concatenations and reshapes.
 #include "absl/container/flat_hash_set.h"
 #include "tenfold/core/graph/recent_chunks.h"
+#include "tenfold/core/graph/signature.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -15,6 +16,7 @@ class Chunks final : public Source {
     BecomeStorage();
   }
 
+  [[nodiscard]] const std::shared_ptr<const ChunkedArray>& chunks() const { return chunks_; }
   // Nothing says how many chunks are absent, and those are free to store.
   [[nodiscard]] int64_t stored_elements() const override { return ElementCount(shape()); }
   [[nodiscard]] absl::Status CheckUnchanged() const override { return chunks_->CheckUnchanged(); }
@@ -58,7 +60,7 @@ class Chunks final : public Source {
   std::shared_ptr<const ChunkedArray> chunks_;
 };
 
-class Concatenation final : public Source {
+class Concatenation final : public Source, public Signed {
  public:
   Concatenation(Nodes parts, size_t axis, Dims shape)
       : Source(parts[0]->dtype, std::move(shape),
@@ -89,6 +91,9 @@ class Concatenation final : public Source {
   }
   [[nodiscard]] int64_t stored_elements() const override { return stored_elements_; }
   [[nodiscard]] Nodes inputs() const override { return parts_; }
+  [[nodiscard]] Signature signature() const override {
+    return {"join", {static_cast<int64_t>(axis_)}};
+  }
   [[nodiscard]] std::shared_ptr<const Source> WithInputs(const Nodes& parts) const override {
     return Joined(parts, axis_, shape());
   }
@@ -155,7 +160,7 @@ class Concatenation final : public Source {
 };
 
 // Its chunks are runs of the elements in row-major order, and a run is a few boxes of the array.
-class Reshape final : public Source {
+class Reshape final : public Source, public Signed {
  public:
   Reshape(NodePtr array, const Dims& shape)
       : Source(array->dtype, shape, MissingOf(array) != nullptr, GrainFor(array, shape)),
@@ -165,6 +170,7 @@ class Reshape final : public Source {
 
   [[nodiscard]] int64_t stored_elements() const override { return StoredElements({&array_, 1}); }
   [[nodiscard]] Nodes inputs() const override { return {array_}; }
+  [[nodiscard]] Signature signature() const override { return {"reshape"}; }
   [[nodiscard]] std::shared_ptr<const Source> WithInputs(const Nodes& inputs) const override {
     return Reshaped(inputs[0], shape());
   }
@@ -249,6 +255,11 @@ class Reshape final : public Source {
 
 std::shared_ptr<const Source> ChunksOf(std::shared_ptr<const ChunkedArray> chunks) {
   return std::make_shared<Chunks>(std::move(chunks));
+}
+
+std::shared_ptr<const ChunkedArray> ChunksIn(const Source& source) {
+  const auto* chunked = dynamic_cast<const Chunks*>(&source);
+  return chunked != nullptr ? chunked->chunks() : nullptr;
 }
 
 std::shared_ptr<const Source> Joined(Nodes parts, size_t axis, Dims shape) {

@@ -1,6 +1,7 @@
 #include "tenfold/core/graph/split.h"
 
 #include "tenfold/core/graph/selection.h"
+#include "tenfold/core/graph/signature.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -21,13 +22,16 @@ NodePtr ReshapedInPlace(const NodePtr& array, const Dims& shape) {
                     [&](const Layout& layout) { return *ViewLayout(layout, {&view, 1}); });
 }
 
-class Split final : public Transform {
+class Split final : public Transform, public Signed {
  public:
   Split(const NodePtr& input, size_t axis, int64_t inner)
       : Transform(input, SplitShape(input->shape, axis, inner), GrainFor(input, axis, inner)),
         axis_(axis),
         inner_(inner) {}
 
+  [[nodiscard]] Signature signature() const override {
+    return {"split", {static_cast<int64_t>(axis_), inner_}};
+  }
   [[nodiscard]] Range ChunkAt(size_t axis, int64_t index) const override {
     if (axis == axis_ || axis == axis_ + 1) return Source::ChunkAt(axis, index);
     return graph::ChunkAt({&input(), 1}, axis < axis_ ? axis : axis - 1, index);

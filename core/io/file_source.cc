@@ -47,16 +47,16 @@ void OutwaitTick(const timespec& changed) {
   if (ahead > -step && ahead <= 2 * step) std::this_thread::sleep_for(ahead + step);
 }
 
-// Whether every later write to the file will change its ctime. It may wait or flush to make that
-// so.
-bool EnsureWritesChangeCtime(const RegularFile& file) {
+// Whether every later write to the file will change its ctime. With `may_sync`, it may wait for a
+// disk to make that so.
+bool EnsureWritesChangeCtime(const RegularFile& file, bool may_sync) {
   const int descriptor = file.descriptor.get();
   struct statfs system{};
   fstatfs(descriptor, &system);
   const auto type = static_cast<uint32_t>(system.f_type);
   // These never write-protect a page.
   if (type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC) return false;
-  OutwaitTick(file.info.st_ctim);
+  if (may_sync) OutwaitTick(file.info.st_ctim);
 
   // A read lease is refused while there is a writer. One who comes during the instant that it is
   // held raises a signal, so that is one which is ignored by default.
@@ -66,7 +66,8 @@ bool EnsureWritesChangeCtime(const RegularFile& file) {
   if (!leased && errno == EAGAIN && type != NFS_SUPER_MAGIC) return false;
   if (leased) fcntl(descriptor, F_SETLEASE, F_UNLCK);
   // An overlay's mappings belong to the file below it, which only a full sync reaches.
-  if (type == OVERLAYFS_SUPER_MAGIC) return fdatasync(descriptor) == 0 || errno == EINVAL;
+  if (type == OVERLAYFS_SUPER_MAGIC)
+    return may_sync && (fdatasync(descriptor) == 0 || errno == EINVAL);
   if (leased) return true;
 
   // Only a file's owner may ask for a lease. Seeking data waits for a write that is under way.
@@ -254,8 +255,12 @@ class TwiceReadFile final : public ByteSource {
 
 }  // namespace
 
+bool WritesChangeCtime(const RegularFile& file) {
+  return EnsureWritesChangeCtime(file, /*may_sync=*/false);
+}
+
 FileSource SourceOf(RegularFile file, ReopenFile reopen) {
-  if (EnsureWritesChangeCtime(file)) {
+  if (EnsureWritesChangeCtime(file, /*may_sync=*/true)) {
     return {std::make_shared<QuietFile>(std::move(file), std::move(reopen)), true};
   }
   return {std::make_shared<TwiceReadFile>(std::move(file), std::move(reopen)), false};

@@ -15,6 +15,10 @@ struct FileSource {
   bool stamp_tells = false;
 };
 
+// The same as `stamp_tells`, but false where finding out would take a sync. Precondition: the clock
+// has ticked since the file last changed.
+bool WritesChangeCtime(const RegularFile& file);
+
 // With `reopen`, the source does without a descriptor when many are open.
 using ReopenFile = std::function<absl::StatusOr<RegularFile>()>;
 FileSource SourceOf(RegularFile file, ReopenFile reopen = {});

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "tenfold/core/format/zarr.h"
+#include "tenfold/core/source/cached_storage.h"
 #include "tenfold/core/source/dataset.h"
 #include "tenfold/core/store/local.h"
 #include "tenfold/core/tensor/mutex.h"
@@ -25,8 +26,19 @@ class ZarrDataset final : public Dataset {
                                            std::optional<bool> decode) const override {
     Found found;
     TENFOLD_ASSIGN_OR_RETURN(found.variable, container_->Open(name, decode));
-    found.version.AddStamp(place_, found.variable.version);
-    const auto& objects = found.variable.objects;
+    format::Variable& variable = found.variable;
+    found.version.AddStamp(place_, variable.version);
+    // With no chunk's version to go by, the metadata's at least tells a store from its successor.
+    const bool is_trusted = place_.is_immutable();
+    if (is_trusted) variable.ledger->Trust();
+    const cache::Digest content =
+        cache::DigestOf(name, variable.encoding, is_trusted ? variable.version : "");
+    // Text is read past the ledger.
+    if (!variable.logical_type.is_text()) {
+      variable.array =
+          WithCache(variable.array, place_, content, is_trusted ? nullptr : variable.ledger);
+    }
+    const auto& objects = variable.objects;
     found.origin = std::make_shared<Origin>(
         Origin{place_.root, place_.store->is_remote(), std::nullopt, objects,
                LocalPath(*place_.store, objects != nullptr ? objects->directory : place_.key)});

@@ -5,6 +5,7 @@
 #include "tenfold/core/format/netcdf3.h"
 #include "tenfold/core/io/npy.h"
 #include "tenfold/core/io/tensor_file.h"
+#include "tenfold/core/source/cached_storage.h"
 #include "tenfold/core/source/dataset.h"
 #include "tenfold/core/source/slabs.h"
 #include "tenfold/core/store/local.h"
@@ -142,6 +143,10 @@ class FileDataset final : public Dataset {
     } else {
       TENFOLD_ASSIGN_OR_RETURN(found.variable, OpenTensor(name));
     }
+    if (place_.is_immutable() ||
+        VersionProves(*place_.store, object_.info, object_.version_tells)) {
+      found.variable.array = WithCache(found.variable.array, place_, ContentOf(name, decode));
+    }
     return found;
   }
 
@@ -159,6 +164,17 @@ class FileDataset final : public Dataset {
   template <typename Content>
   [[nodiscard]] const Content* If() const {
     return std::get_if<Content>(&header_->content);
+  }
+
+  // A caller may read one raw file in many ways.
+  [[nodiscard]] cache::Digest ContentOf(const std::string& name, std::optional<bool> decode) const {
+    cache::Hasher hasher;
+    hasher.Add(object_.info.version, name, decode, header_->content.index());
+    if (const auto* stored = If<StoredTensor>()) {
+      const auto& [dtype, shape, byte_offset, big_endian] = stored->raw;
+      hasher.Add(dtype, shape, byte_offset, big_endian, stored->fortran_order, stored->float8);
+    }
+    return hasher.Finish();
   }
 
   // Describing a variable of an HDF5 file costs more than reading a small one.

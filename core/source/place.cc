@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tenfold/core/io/shown_path.h"
+#include "tenfold/core/source/immutable_store.h"
 #include "tenfold/core/store/local.h"
 #include "tenfold/core/store/remote.h"
 #include "tenfold/core/store/url.h"
@@ -127,6 +128,7 @@ std::string Place::Path() const {
 absl::StatusOr<Places> Places::Create(const SourceOptions& options) {
   Places places;
   places.trusted_ = options.trusted;
+  places.cache_ = options.cache;
   if (!options.data_root.empty()) {
     const auto mount = std::make_shared<Mount>(Mount{kDataRootName, options.data_root});
     TENFOLD_ASSIGN_OR_RETURN(SharedStore store, DirectoryStore(mount->location, mount->tally));
@@ -153,6 +155,7 @@ absl::StatusOr<Places> Places::Create(const SourceOptions& options) {
 
 absl::StatusOr<Places> Places::For(const SourceRights& rights) const {
   Places own;
+  own.cache_ = cache_;
   own.is_restricted_ = rights.mounts.has_value();
   own.identity_ = rights.caller;
   std::set<std::string> unknown = rights.mounts.value_or(std::set<std::string>());
@@ -190,6 +193,15 @@ std::vector<std::string> Places::mount_names() const {
 }
 
 absl::StatusOr<Place> Places::Find(const std::string& path) const {
+  TENFOLD_ASSIGN_OR_RETURN(Place place, Resolve(path));
+  place.cache = cache_;
+  if (cache_ != nullptr && place.is_immutable() && place.store->is_remote()) {
+    place.store = ImmutableStoreAt(place);
+  }
+  return place;
+}
+
+absl::StatusOr<Place> Places::Resolve(const std::string& path) const {
   if (path.empty()) return absl::InvalidArgumentError("it has 0 bytes; give a path");
   if (IsUrl(path)) {
     if (trusted_) return PlaceOfUrl(path);

@@ -30,8 +30,9 @@ struct Place {
   // Of a URL. They may hold a signature and a password, so no error shows them.
   std::string query;
   std::string userinfo;
-  std::shared_ptr<const Mount> mount;  // The data root has one too. Null for any other place.
-  bool may_write = false;              // Whether both the place and the caller's rights allow it.
+  std::shared_ptr<const Mount> mount;   // The data root has one too. Null for any other place.
+  bool may_write = false;               // Whether both the place and the caller's rights allow it.
+  std::shared_ptr<cache::Cache> cache;  // May be null.
 };
 
 class Places {
@@ -52,6 +53,9 @@ class Places {
   [[nodiscard]] absl::StatusOr<Place> Find(const std::string& path) const;
 
  private:
+  [[nodiscard]] absl::StatusOr<Place> Resolve(const std::string& path) const;
+
+  std::shared_ptr<cache::Cache> cache_;
   std::optional<Place> unmounted_;
   std::map<std::string, Place> mounts_;
   bool trusted_ = false;

@@ -5,7 +5,9 @@
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/graph/node.h"
 #include "tenfold/core/io/shown_path.h"
+#include "tenfold/core/source/growth.h"
 #include "tenfold/core/source/join.h"
 #include "tenfold/core/tensor/retry.h"
 #include "tenfold/core/tensor/storage_meter.h"
@@ -65,7 +67,8 @@ absl::Status NoSuchName(std::span<const Part> parts, const std::string& name,
 }
 
 absl::Status CheckVersion(const source::Version& now, const SourceSpec& spec, const Part& part) {
-  if (spec.version.empty() || now.Accepts(spec.version)) return absl::OkStatus();
+  if (spec.version.empty() || now.Accepts(source::WithoutGrowthSuffix(spec.version)))
+    return absl::OkStatus();
   return ErrorIn(part, FieldError(absl::StatusCode::kFailedPrecondition, "version",
                                   "it has changed since it was opened; open it again"));
 }
@@ -76,18 +79,26 @@ absl::StatusOr<OpenedArray> OpenLone(const Part& part, const std::string& name,
   absl::StatusOr<source::Found> found = part.dataset->Open(name, spec.decode);
   TENFOLD_RETURN_IF_ERROR(ErrorIn(part, found.status()));
   const source::Version version = VersionOf(*found);
-  TENFOLD_RETURN_IF_ERROR(CheckVersion(version, spec, part));
   format::Variable& variable = found->variable;
-  OpenedArray opened{.array = variable.array,
-                     .dims = variable.dims,
-                     .attrs_json = variable.attrs_json == "{}" ? "" : variable.attrs_json,
-                     .chunks = variable.chunks,
-                     .version = version.ToString(),
-                     .logical_type = variable.logical_type,
-                     .origins = {found->origin}};
+  const std::optional<Dims> earlier = source::ShapeBeforeGrowth(variable, spec.version);
+  if (!earlier) TENFOLD_RETURN_IF_ERROR(CheckVersion(version, spec, part));
+  OpenedArray opened{
+      .array = variable.array,
+      .dims = variable.dims,
+      .attrs_json = variable.attrs_json == "{}" ? "" : variable.attrs_json,
+      .chunks = variable.chunks,
+      .version = earlier ? spec.version : version.ToString() + source::GrowthSuffix(variable),
+      .logical_type = variable.logical_type,
+      .origins = {found->origin}};
   if (meter != nullptr) {
     opened.coordinates = LazyCoordinatesOf(part.place, part.dataset, name, variable, *meter);
     AddAuxiliaries(part.place, part.dataset, name, {}, *meter, opened);
+  }
+  if (earlier) {
+    opened.array = Array(graph::Slice(opened.array.node(), {Dims(earlier->size(), 0), *earlier}));
+    for (size_t axis = 0; axis < opened.coordinates.size(); ++axis) {
+      opened.coordinates[axis].shown.count = (*earlier)[axis];
+    }
   }
   return opened;
 }

@@ -18,6 +18,10 @@
 
 namespace tenfold {
 
+namespace cache {
+class Cache;
+}
+
 namespace source {
 struct JoinPlan;
 struct Origin;
@@ -79,6 +83,8 @@ struct SourceOptions {
   bool trusted = false;
   // About the most that cached headers take. The plans of joins take up to half as much again.
   int64_t cache_bytes = int64_t{32} << 20;
+  // For chunks, and for what is computed from them. May be null.
+  std::shared_ptr<cache::Cache> cache = nullptr;
 };
 
 // What one remote caller may do.

@@ -271,6 +271,8 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
     if (!read.version.empty() && !HasSameBytes(read.version, info.version)) {
       return ChangedWhileRead();
     }
+    const bool is_vouched = read.wants_vouching && info.times->changed < info.times->earliest &&
+                            WritesChangeCtime(*file);
     const std::shared_ptr<std::byte> buffer = PooledBuffer(range.length);
     const std::span<std::byte> bytes(buffer.get(), range.length);
     TENFOLD_RETURN_IF_ERROR(file->Read(range.offset, bytes));
@@ -279,7 +281,8 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
       fstat(file->descriptor.get(), &now);
       if (!HasSameBytes(info.version, FileVersion(now))) return written;
     }
-    return Blob{bytes, buffer, std::move(info)};
+    return Blob{
+        .bytes = bytes, .owner = buffer, .object = std::move(info), .is_vouched = is_vouched};
   }
 
   std::optional<DataRoot> root_;

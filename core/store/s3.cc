@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/store/lru_cache.h"
 #include "tenfold/core/store/remote.h"
@@ -121,9 +122,7 @@ class BucketStore final : public RemoteStore {
           unlisted.insert(unlisted.end(), run.begin(), run.end());
           continue;
         }
-        // A page starts after a key, so the first is not in it.
-        unlisted.push_back(run.front());
-        asked.emplace_back(run.subspan(1), StartPageAfter(keys[run.front()], keys[run.back()]));
+        asked.emplace_back(run, StartPageAt(keys[run.front()], keys[run.back()]));
       }
       for (auto& [run, response] : asked) {
         TENFOLD_ASSIGN_OR_RETURN(const size_t told,
@@ -170,10 +169,13 @@ class BucketStore final : public RemoteStore {
     return StartGet(std::move(request));
   }
 
-  [[nodiscard]] PendingResponse StartPageAfter(const std::string& first,
-                                               const std::string& last) const {
+  [[nodiscard]] PendingResponse StartPageAt(const std::string& first,
+                                            const std::string& last) const {
     const std::string common(first.begin(), std::ranges::mismatch(first, last).in1);
-    return StartPage({{"prefix", prefix_ + common}, {"start-after", prefix_ + first}});
+    // A page starts after a key. This one sorts just before the first, if that ends in a digit.
+    std::string before = first.substr(0, first.size() - 1);
+    if (absl::ascii_isdigit(first.back())) before += {static_cast<char>(first.back() - 1), '~'};
+    return StartPage({{"prefix", prefix_ + common}, {"start-after", prefix_ + before}});
   }
 
   [[nodiscard]] absl::StatusOr<S3Page> PageOf(const PendingResponse& pending,

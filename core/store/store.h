@@ -61,6 +61,7 @@ struct ObjectRead {
   std::string key;
   ByteRange range;
   std::string version;  // If not empty, the object must still be this one; if gone, it is ABORTED.
+  bool wants_vouching = false;  // Whether Blob::is_vouched is worth a few more system calls.
 };
 
 // Bytes in memory, with no alignment.
@@ -69,6 +70,7 @@ struct Blob {
   std::shared_ptr<const void> owner;
   ObjectInfo object;          // Of the whole object that they came from.
   bool was_inflated = false;  // Whether they came with a Content-Encoding, which was undone.
+  bool is_vouched = false;    // Of a local file: whether any later write will change its version.
 
   [[nodiscard]] std::string_view text() const {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

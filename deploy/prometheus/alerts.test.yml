@@ -102,6 +102,18 @@ tests:
           - { labels: '{alertname="TenfoldCallerAtLimit", caller="greedy"}', value: 1 }
           - { labels: '{alertname="TenfoldCallerStoreNearlyFull", caller="greedy"}', value: 1 }
 
+  - name: The cache's disk is full, and one entry was damaged
+    interval: 1m
+    input_series:
+      - { series: 'up{job="tenfold"}', values: 1x30 }
+      - { series: 'tenfold_cache_disk_errors_total{cause="write"}', values: 0+3x30 }
+      - { series: 'tenfold_cache_disk_errors_total{cause="damaged"}', values: 0x14 1x15 }
+    promql_expr_test:
+      - expr: count by (alertname, cause) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="TenfoldCacheDiskFailing", cause="write"}', value: 1 }
+
   - name: The only target vanishes
     interval: 1m
     input_series:

@@ -104,6 +104,13 @@ groups:
         annotations:
           summary: The store is over 90% full, and a full store refuses new tensors.
 
+      - alert: TenfoldCacheDiskFailing
+        expr: increase(tenfold_cache_disk_errors_total[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The cache's directory keeps failing, so calls read again what it should hold.
+
       - alert: TenfoldMemoryOverLimit
         expr: tenfold_memory_resident_bytes > tenfold_memory_limit_bytes + 128 * 1024 * 1024
         for: 5m

@@ -6,6 +6,10 @@
 #include <filesystem>
 #include <utility>
 
+#include "tenfold/core/cache/cache.h"
+#include "tenfold/core/cache/disk.h"
+#include "tenfold/core/simd/target.h"
+
 namespace tenfold::server {
 namespace {
 
@@ -29,11 +33,23 @@ MethodLimits ForMethods(const Limits& limits) {
           .spill_directory = limits.spill_directory};
 }
 
+absl::StatusOr<std::shared_ptr<cache::Cache>> MakeCache(const Limits& limits) {
+  if (limits.cache_bytes == 0) return nullptr;
+  if (limits.cache_directory.empty()) return std::make_shared<cache::Cache>(limits.cache_bytes);
+  // Another release or instruction set may give inexact ops other last bits.
+  auto disk = cache::DiskTier::Open(limits.cache_directory, limits.cache_directory_bytes,
+                                    TENFOLD_VERSION " " + std::string(SimdTarget()));
+  if (!disk.ok()) return InvalidField("--cache-dir", CauseOf(disk.status()));
+  return std::make_shared<cache::Cache>(limits.cache_bytes, *std::move(disk));
+}
+
 }  // namespace
 
-Backend::Backend(const Limits& resolved, int threads, Sources sources)
+Backend::Backend(const Limits& resolved, int threads, Sources sources,
+                 std::shared_ptr<cache::Cache> shared_cache)
     : limits(resolved),
-      budget(limits),
+      cache(std::move(shared_cache)),
+      budget(limits, cache),
       resources(ForMethods(limits), threads, std::move(sources)) {}
 
 absl::StatusOr<std::shared_ptr<const Caller>> Backend::MakeCaller(const SourceRights& rights,
@@ -56,10 +72,12 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(const Options& options)
   TENFOLD_ASSIGN_OR_RETURN(const Limits limits, Resolve(options.limits));
   const absl::Status root = Sources::Create({.data_root = options.data_root}).status();
   if (!root.ok()) return InvalidField("--data-root", CauseOf(root));
+  TENFOLD_ASSIGN_OR_RETURN(std::shared_ptr<cache::Cache> cache, MakeCache(limits));
   absl::StatusOr<Sources> sources = Sources::Create(
       {.data_root = options.data_root,
        .mounts = options.mounts,
-       .cache_bytes = std::min(limits.memory_bytes / 32, SourceOptions().cache_bytes)});
+       .cache_bytes = std::min(limits.memory_bytes / 32, SourceOptions().cache_bytes),
+       .cache = cache});
   if (!sources.ok()) return InvalidField("--mount", CauseOf(sources.status()));
   std::error_code error;
   const std::string& spill = limits.spill_directory;
@@ -68,7 +86,7 @@ absl::StatusOr<std::unique_ptr<Backend>> Backend::Create(const Options& options)
     return InvalidField("--spill-dir", Quoted(spill) + " is not a directory that can be written");
   }
   const int threads = options.threads > 0 ? options.threads : DefaultThreads(limits);
-  return std::make_unique<Backend>(limits, threads, *std::move(sources));
+  return std::make_unique<Backend>(limits, threads, *std::move(sources), std::move(cache));
 }
 
 }  // namespace tenfold::server

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/cache/cache.h"
 #include "tenfold/core/tensor/retry.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -25,6 +26,16 @@ absl::Status RefusedForNow(const std::string& message) {
 
 absl::Status Overloaded(const std::string& message) {
   return RefusedForNow("the server is overloaded: " + message);
+}
+
+MemoryBudget::MemoryBudget(const Limits& limits, std::shared_ptr<cache::Cache> cache)
+    : limits_(limits), cache_(std::move(cache)) {
+  const Lock lock(mutex_);
+  ResizeCache();
+}
+
+void MemoryBudget::ResizeCache() {
+  if (cache_ != nullptr) cache_->SetRoom(limits_.main_pool_bytes() - stored_ - used_[kMain]);
 }
 
 MemoryBudget::Usage MemoryBudget::usage() const {
@@ -111,6 +122,7 @@ bool MemoryBudget::TryGrant(Share& share, int64_t bytes, Need need, bool can_wai
     }
   }
   used_[share.pool] += share.bytes;
+  ResizeCache();
   return fits_reserve || fits_main;
 }
 
@@ -123,6 +135,7 @@ void MemoryBudget::GiveBack(Share& share, int64_t bytes, int64_t stored) {
     used_[share.pool] -= bytes;
     if (share.holdings != nullptr) share.holdings->bytes -= bytes;
     stored_ += stored;
+    ResizeCache();
     for (const Need need : {kGrow, kAdmitSmall, kAdmit}) {
       Queue& queue = QueueFor(need);
       for (auto next = queue.begin(); next != queue.end();) {

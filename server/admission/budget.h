@@ -2,6 +2,8 @@
 //
 // Calls enter the main pool in order of arrival, and stored tensors lie there too. A reserve is
 // kept for small calls, so that they never wait for large ones. A call is in one or the other.
+// The cache has what is free of the main pool, and gives it up the moment that a call is granted
+// it.
 //
 // A call that has begun goes before new ones, and may wait only for what it could be given while
 // every earlier waiter keeps what it holds. So the latest waiter can always proceed once the
@@ -51,8 +53,8 @@ class MemoryBudget {
     int64_t calls = 0;
   };
 
-  // Precondition: the limits are resolved.
-  explicit MemoryBudget(const Limits& limits) : limits_(limits) {}
+  // Precondition: the limits are resolved. The cache may be null.
+  explicit MemoryBudget(const Limits& limits, std::shared_ptr<cache::Cache> cache = nullptr);
 
   [[nodiscard]] Usage usage() const;
   [[nodiscard]] Holdings HoldingsOf(const std::string& caller) const;
@@ -91,8 +93,10 @@ class MemoryBudget {
   void Enqueue(Waiter waiter, Need need) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Lowers the share by up to `bytes`, adds `stored` to the store's, and grants what then fits.
   void GiveBack(Share& share, int64_t bytes, int64_t stored = 0) ABSL_LOCKS_EXCLUDED(mutex_);
+  void ResizeCache() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Limits limits_;
+  const std::shared_ptr<cache::Cache> cache_;
   mutable Mutex mutex_;  // Also guards every Share.
   std::array<int64_t, 2> used_ ABSL_GUARDED_BY(mutex_) = {};
   int64_t stored_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the main pool, beside what used_ counts.

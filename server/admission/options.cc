@@ -69,6 +69,11 @@ absl::StatusOr<Limits> Resolve(Limits limits) {
   const int64_t most_stored = limits.main_pool_bytes() - limits.growth_headroom_bytes() -
                               limits.max_message_bytes - kCallOverheadBytes;
   TENFOLD_RETURN_IF_ERROR(Settle("--store-limit", limits.store_bytes, memory / 2, 0, most_stored));
+  TENFOLD_RETURN_IF_ERROR(Settle("--cache-size", limits.cache_bytes, memory / 2, 0, memory));
+  if (limits.cache_bytes == 0 && !limits.cache_directory.empty()) {
+    return InvalidField("--cache-dir",
+                        "its entries pass through memory, so --cache-size cannot be 0");
+  }
   // Each takes a descriptor, and so do files and the connections that are about to be closed.
   TENFOLD_RETURN_IF_ERROR(
       Settle("--max-connections", limits.max_connections, 4096, 1, sysconf(_SC_OPEN_MAX) / 2));

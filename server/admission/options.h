@@ -39,6 +39,9 @@ struct Limits {
   int64_t max_health_calls = 1024;
   int64_t min_upload_bytes_per_second = 64 * kKiB;
   std::string spill_directory;  // Empty if nothing may be spilled.
+  int64_t cache_bytes = kAutomatic;
+  std::string cache_directory;  // Empty if the cache is only in memory.
+  int64_t cache_directory_bytes = int64_t{10} << 30;
 
   Duration queue_timeout = std::chrono::seconds(10);
   Duration upload_timeout = std::chrono::hours(1);

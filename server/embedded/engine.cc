@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/methods/handler.h"
 #include "server/methods/machine.h"
+#include "tenfold/core/cache/cache.h"
 
 namespace tenfold::embedded {
 
@@ -35,14 +36,29 @@ std::function<Result(Arguments...)> Marked(std::function<Result(Arguments...)> h
   };
 }
 
+// Nothing if it is not set.
+absl::StatusOr<std::optional<int64_t>> BytesInVariable(const char* name) {
+  const char* text = std::getenv(name);
+  if (text == nullptr || *text == 0) return std::nullopt;
+  int64_t bytes = 0;
+  if (absl::SimpleAtoi(text, &bytes) && bytes >= 0) return bytes;
+  return InvalidField(name, Quoted(text) + " is not a number of bytes");
+}
+
 absl::StatusOr<int64_t> DefaultWorkingBytes() {
   constexpr int64_t kLeastBytes = int64_t{32} << 20;
-  const char* text = std::getenv("TENFOLD_WORKING_MEMORY");
-  int64_t bytes = 0;
-  if (text != nullptr && *text != 0 && (!absl::SimpleAtoi(text, &bytes) || bytes < 0)) {
-    return InvalidField("TENFOLD_WORKING_MEMORY", Quoted(text) + " is not a number of bytes");
+  TENFOLD_ASSIGN_OR_RETURN(const auto bytes, BytesInVariable("TENFOLD_WORKING_MEMORY"));
+  return bytes > 0 ? *bytes : std::max(server::DefaultMemoryLimit() / 2, kLeastBytes);
+}
+
+// Null if it has no room.
+absl::StatusOr<std::shared_ptr<cache::Cache>> MakeCache(std::optional<int64_t> bytes) {
+  constexpr int64_t kMostDefaultBytes = int64_t{256} << 20;
+  if (!bytes) {
+    TENFOLD_ASSIGN_OR_RETURN(bytes, BytesInVariable("TENFOLD_EMBEDDED_CACHE"));
   }
-  return bytes > 0 ? bytes : std::max(server::DefaultMemoryLimit() / 2, kLeastBytes);
+  if (!bytes) bytes = std::min(server::DefaultMemoryLimit() / 8, kMostDefaultBytes);
+  return *bytes > 0 ? std::make_shared<cache::Cache>(*bytes) : nullptr;
 }
 
 }  // namespace
@@ -78,7 +94,14 @@ struct Call::Impl {
   absl::Status Run(absl::FunctionRef<absl::StatusOr<Step>()> first) {
     if (!status.ok()) return status;
     // A hook's thread is in the middle of another call, which is using its scratch memory.
-    if (is_in_hook) return std::async(std::launch::async, [&] { return Run(first); }).get();
+    if (is_in_hook) {
+      return std::async(std::launch::async,
+                        [&] {
+                          const cache::Flight::NoWaiting no_waiting;
+                          return Run(first);
+                        })
+          .get();
+    }
     try {
       absl::StatusOr<Step> step = first();
       while (step.ok() && step->run) step = scope.Run(*step);
@@ -191,10 +214,13 @@ struct Engine::Impl {
   absl::StatusOr<std::shared_ptr<Resources>> Current() {
     std::unique_lock lock(ForkGuard::Get().mutex);
     if (resources != nullptr) return resources;
+    const std::optional<int64_t> wanted_cache_bytes = cache_bytes;
     lock.unlock();  // What this starts may have its own guard against a fork.
+    TENFOLD_ASSIGN_OR_RETURN(const auto new_cache, MakeCache(wanted_cache_bytes));
     TENFOLD_ASSIGN_OR_RETURN(Sources sources, Sources::Create({.data_root = options.data_root,
                                                                .mounts = options.mounts,
-                                                               .trusted = true}));
+                                                               .trusted = true,
+                                                               .cache = new_cache}));
     TENFOLD_ASSIGN_OR_RETURN(const int64_t default_bytes, DefaultWorkingBytes());
     std::error_code none;  // Without a temporary directory, nothing is spilled.
     const std::string temporary = std::filesystem::temp_directory_path(none);
@@ -205,6 +231,7 @@ struct Engine::Impl {
           .spill_directory = temporary,
           .in_process = true};
       resources = std::make_shared<Resources>(limits, threads, sources, store);
+      cache = new_cache;
     }
     return resources;
   }
@@ -215,7 +242,9 @@ struct Engine::Impl {
   // These need the ForkGuard's lock.
   int threads = options.threads;
   int64_t working_bytes = options.working_bytes;
+  std::optional<int64_t> cache_bytes = options.cache_bytes;
   std::shared_ptr<Resources> resources;  // Null until a call needs them.
+  std::weak_ptr<cache::Cache> cache;     // Theirs, while they are not null.
 };
 
 Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -242,6 +271,20 @@ void Engine::SetWorkingBytes(int64_t bytes) {
   const std::lock_guard lock(Impl::ForkGuard::Get().mutex);
   impl_->working_bytes = bytes;
   old.swap(impl_->resources);
+}
+
+void Engine::SetCacheBytes(int64_t bytes) {
+  std::shared_ptr<Resources> old;
+  const std::lock_guard lock(Impl::ForkGuard::Get().mutex);
+  impl_->cache_bytes = bytes;
+  old.swap(impl_->resources);
+}
+
+void Engine::ClearCache() {
+  std::unique_lock lock(Impl::ForkGuard::Get().mutex);
+  const auto cache = impl_->resources != nullptr ? impl_->cache.lock() : nullptr;
+  lock.unlock();
+  if (cache != nullptr) cache->Clear();
 }
 
 absl::StatusOr<Call> Engine::Start(std::string_view method, Hooks hooks) {

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ struct Options {
   // What one call may spend on blocks, states and decoded copies. Larger copies go to the system's
   // temporary directory. 0 is TENFOLD_WORKING_MEMORY, or else a quarter of the machine's memory.
   int64_t working_bytes = 0;
+  // For cached chunks, states and results; 0 for none. By default it is TENFOLD_EMBEDDED_CACHE, or
+  // else the lesser of 256 MiB and a sixteenth of the machine's memory.
+  std::optional<int64_t> cache_bytes = std::nullopt;
 };
 
 // Any may be empty. The first two are called from the caller's thread and the pool's, several at
@@ -69,9 +73,12 @@ class Engine {
   static absl::StatusOr<std::unique_ptr<Engine>> Create(Options options = {});
   ~Engine();
 
-  // For calls that start later. 0 is as in Options.
+  // For calls that start later, which begin with an empty cache. 0 is as in Options.
   void SetThreads(int threads);
   void SetWorkingBytes(int64_t bytes);
+  void SetCacheBytes(int64_t bytes);
+
+  void ClearCache();
 
   // `method` is a name such as "Reduce" or "Put".
   absl::StatusOr<Call> Start(std::string_view method, Hooks hooks = {});

@@ -8,6 +8,7 @@
 #include "server/methods/blocking.h"
 #include "server/methods/reduction.h"
 #include "server/methods/typed_handler.h"
+#include "tenfold/core/reuse/cached_computation.h"
 #include "tenfold/proto/status.h"
 
 namespace tenfold::server {
@@ -207,7 +208,7 @@ class BatchHandler final : public TypedHandler<v1::BatchRequest> {
   // The reductions of files, in order.
   std::vector<Item*> shared_items_;
   std::vector<BoundReduction> shared_reductions_;
-  std::optional<Computation> computation_;
+  std::optional<reuse::CachedComputation> computation_;
 };
 
 }  // namespace

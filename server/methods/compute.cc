@@ -7,6 +7,7 @@
 #include "server/methods/reduction.h"
 #include "server/methods/typed_handler.h"
 #include "tenfold/core/engine/outflow.h"
+#include "tenfold/core/reuse/cached_computation.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
@@ -69,12 +70,37 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
     TENFOLD_ASSIGN_OR_RETURN(const std::vector<OpenedArray> outputs,
                              OpenOutputs(opener, header, ""));
     std::vector<Array> arrays;
+    int64_t elements = 0;
     for (const OpenedArray& output : outputs) {
       arrays.push_back(output.array);
-      scope_.elements = SaturatingAdd(scope_.elements, ElementCount(output.array.shape()));
+      elements = SaturatingAdd(elements, ElementCount(output.array.shape()));
       *types_.add_outputs() = EncodeStat(output);
     }
-    return scope_.send_now ? Streaming(arrays, header.wrap()) : Whole(arrays, header.wrap());
+    // Whether there is a cache has no say in this, since the way may show in the bits of inexact
+    // ops.
+    const bool is_summary = opener.names_a_file() && elements <= scope_.elements / 2 &&
+                            ResultBytesOf(arrays) <= scope_.caller.limits.working_bytes / 8;
+    scope_.elements = SaturatingAdd(scope_.elements, elements);
+    if (!scope_.send_now) return Whole(arrays, header.wrap());
+    return is_summary ? Summary(arrays, header.wrap()) : Streaming(arrays, header.wrap());
+  }
+
+  // A result that is small beside the files it comes from is finished first, so it can be cached.
+  absl::StatusOr<Step> Summary(const std::vector<Array>& arrays, bool wrap) {
+    computation_.emplace(arrays, scope_.ContextFor(Lane::kBulk), wrap);
+    const int64_t working = computation_->working_bytes();
+    const auto run = [this, working]() -> absl::StatusOr<Step> {
+      std::vector<Array> finished;
+      for (const absl::StatusOr<Result>& result : std::move(*computation_).Run()) {
+        TENFOLD_RETURN_IF_ERROR(result.status());
+        finished.emplace_back(
+            graph::Masked(graph::Leaf(result->outputs[0].values.view()),
+                          result->missing ? graph::Leaf(result->missing->view()) : nullptr));
+      }
+      scope_.memory.Release(working);
+      return Streaming(finished, /*wrap=*/false);
+    };
+    return Step{SaturatingAdd(ResultBytesOf(arrays), working), Lane::kBulk, run};
   }
 
   // Each block leaves as it is finished.
@@ -92,7 +118,8 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
     const int64_t unread = std::min(kUnreadBytes, ResultBytesOf(arrays));
     return Step{
         SaturatingAdd(outflow_->working_bytes(), unread), Lane::kBulk,
-        [this]() -> absl::StatusOr<Step> {
+        [this, arrays]() -> absl::StatusOr<Step> {
+          TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads(arrays));
           TENFOLD_RETURN_IF_ERROR(
               scope_.send_now({std::make_unique<v1::ComputeResponse>(std::move(types_))}));
           return Done(std::move(*outflow_).Run([this] { scope_.await_reader(kUnreadBytes); }));
@@ -132,7 +159,7 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
   bool has_header_ = false;
   v1::ComputeResponse types_;
   std::optional<engine::Outflow> outflow_;
-  std::optional<Computation> computation_;
+  std::optional<reuse::CachedComputation> computation_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "tenfold/core/graph/logical_array.h"
 #include "tenfold/core/graph/node.h"
 #include "tenfold/core/plan/order.h"
+#include "tenfold/core/reuse/cached_computation.h"
 #include "tenfold/core/tile/operands.h"
 #include "tenfold/proto/spec.h"
 
@@ -292,11 +293,12 @@ JobOr<Reply> ReductionJob(const Opener& opener, Reduction planned) {
     Context context = scope.ContextFor(cost.lane());
     // For a file, the plan that is charged for is kept to be run. Any other depends on the request
     // alone, and is smaller to make again than to keep. In process, nobody is counting.
-    std::shared_ptr<Computation> computation;
-    if (!scope.resources.limits.in_process) {
-      computation = std::make_shared<Computation>(std::vector{planned.bound}, context);
+    std::shared_ptr<reuse::CachedComputation> computation;
+    if (opener.names_a_file()) {
+      computation = std::make_shared<reuse::CachedComputation>(std::vector{planned.bound}, context);
       cost.working_bytes = computation->working_bytes();
-      if (!opener.names_a_file()) computation = nullptr;
+    } else if (!scope.resources.limits.in_process) {
+      cost.working_bytes = Computation(std::vector{planned.bound}, context).working_bytes();
     }
     return Job<Reply>{cost, [=, context = std::move(context), bound = std::move(planned.bound),
                              finish = std::move(planned.finish)](proto::Payloads& payloads) {
@@ -314,6 +316,7 @@ JobOr<Reply> ReductionJob(const Opener& opener, Reduction planned) {
                     [=]() -> absl::StatusOr<int64_t> {
                       const Reduction& reduction = states->reduction();
                       TENFOLD_RETURN_IF_ERROR(states->Allocate(cost.lane()));
+                      TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads(reduction.bound.input));
                       TENFOLD_RETURN_IF_ERROR(
                           states->Update(reduction.bound.input, Dims(reduction.shape.size(), 0)));
                       return states->finishing_bytes();
@@ -340,7 +343,10 @@ JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view fie
   const Context context = scope.ContextFor(cost.lane());
   cost.working_bytes = WorkingBytes(array, context.threads(), context);
   return Job<Result>{
-      cost, [context, array = std::move(array)](proto::Payloads&) { return Read(array, context); }};
+      cost, [context, array = std::move(array)](proto::Payloads&) -> absl::StatusOr<Result> {
+        TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads({&array, 1}));
+        return Read(array, context);
+      }};
 }
 
 JobOr<proto::Outcome> MakeJob(Opener& opener, const v1::ReadRequest& request) {

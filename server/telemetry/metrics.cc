@@ -13,6 +13,7 @@
 #include "server/access/address.h"
 #include "server/catalog/catalog.h"
 #include "server/methods/machine.h"
+#include "server/telemetry/cache_metrics.h"
 #include "server/telemetry/caller_metrics.h"
 #include "server/telemetry/storage_metrics.h"
 #include "tenfold/core/simd/target.h"
@@ -98,6 +99,7 @@ struct Metrics::Series final : prometheus::Collectable {
     draining.Set(backend.resources.draining ? 1 : 0);
     MetricsSnapshot snapshot{registry.Collect()};
     AddStorageMetrics(mounts, snapshot);
+    if (backend.cache != nullptr) AddCacheMetrics(*backend.cache, snapshot);
     CallerMetrics::AddLevels(backend, tokens, snapshot);
     return std::move(snapshot.families);
   }

@@ -183,6 +183,7 @@ def measure(name, path, site, arguments):
     for turn in range(arguments.rounds):
         takes_peers = turn < 2 and not arguments.no_peers
         for who, (run, tolerance) in (contenders | peers if takes_peers else contenders).items():
+            tenfold.clear_cache()
             start = time.perf_counter()
             mean = run()
             seconds[who] = min(time.perf_counter() - start, seconds.get(who, np.inf))

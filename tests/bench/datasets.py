@@ -81,7 +81,10 @@ def main():
         sums = {name: write_zarr(root / name, n) for name, n in (("tenth", 256), ("whole", 2560))}
         write_days(root)
         flags = ("--data-root", root, "--memory-limit", "512MiB", "--threads", 2)
-        with Server(*flags) as server, tenfold.Client(server.address, timeout=600) as client:
+        with (
+            Server(*flags, "--cache-size", 0) as server,
+            tenfold.Client(server.address, timeout=600) as client,
+        ):
             for axis in range(3):
                 row = {"dataset": "Zarr, 10 GiB", "axis": axis}
                 for name, expected in sums.items():

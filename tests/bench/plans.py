@@ -32,6 +32,7 @@ GRID = (64, 128)
 def best(function, repeats=3):
     seconds = []
     for _ in range(repeats):
+        tenfold.clear_cache()
         start = time.perf_counter()
         function()
         seconds.append(time.perf_counter() - start)
@@ -150,7 +151,7 @@ def joins():
 @contextlib.contextmanager
 def server(*flags, threads=2):
     with (
-        Server("--data-root", DATA, "--threads", threads, *flags) as started,
+        Server("--data-root", DATA, "--cache-size", 0, "--threads", threads, *flags) as started,
         tenfold.Client(started.address) as client,
     ):
         yield client

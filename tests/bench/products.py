@@ -27,6 +27,7 @@ def best(function):
     seconds = []
     time.sleep(0.15)  # OpenBLAS's threads spin for a while after a call.
     while len(seconds) < 5 and sum(seconds) < 0.5:
+        tenfold.clear_cache()
         start = time.perf_counter()
         value = function()
         seconds.append(time.perf_counter() - start)

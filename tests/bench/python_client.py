@@ -28,6 +28,7 @@ SCALE = 1 << 22
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    tenfold.clear_cache()
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
@@ -112,7 +113,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as root,
-        Server("--data-root", root) as server,
+        Server("--data-root", root, "--cache-size", 0) as server,
         tenfold.Client(server.address) as client,
     ):
         path = Path(root) / "x.npy"

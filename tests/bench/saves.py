@@ -26,6 +26,7 @@ GRID = (1024, 1024)
 
 
 def timed(function):
+    tenfold.clear_cache()
     start = time.perf_counter()
     value = function()
     return round(time.perf_counter() - start, 3), value
@@ -48,7 +49,7 @@ def maps(steps):
 def small_server(limit, directory):
     mount = f"out={directory}#writable"
     limits = ("--memory-limit", limit, "--max-expanded-elements", 2**34)
-    return Server("--threads", 2, "--mount", mount, *limits)
+    return Server("--threads", 2, "--mount", mount, "--cache-size", 0, *limits)
 
 
 def large_saves(directory):

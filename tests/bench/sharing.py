@@ -46,7 +46,7 @@ def serving(directory: Path) -> Iterator[Server]:
         try:
             assert bucket.stdout
             mount = f"far=http://127.0.0.1:{int(bucket.stdout.readline())}"
-            flags = ("--threads", 2, "--memory-limit", "1GiB", "--mount", mount)
+            flags = ("--threads", 2, "--memory-limit", "1GiB", "--cache-size", 0, "--mount", mount)
             tokens = ("--token-file", directory / "tokens")
             with Server(*flags, *tokens, environment={"no_proxy": "127.0.0.1"}) as server:
                 yield server

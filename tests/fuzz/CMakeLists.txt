@@ -23,6 +23,7 @@ add_library(tenfold_fuzz_call STATIC call.cc)
 target_link_libraries(tenfold_fuzz_call PUBLIC tenfold::admission tenfold::catalog tenfold::rpc tenfold_reference)
 
 tenfold_fuzzer(file tenfold::io)
+tenfold_fuzzer(cache tenfold::cache)
 tenfold_fuzzer(response tenfold::store)
 tenfold_fuzzer(archive tenfold::source)
 tenfold_fuzzer(zarr tenfold::format tenfold::core)

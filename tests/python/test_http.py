@@ -330,6 +330,7 @@ def paths_asked_by(site, call):
     """The fewest of nine runs, since up to eight requests of the first opening may come late."""
     runs = []
     for _ in range(9):
+        tenfold.clear_cache()
         seen = len(site.requests)
         call()
         runs.append(sorted(request.path for request in site.requests[seen:]))

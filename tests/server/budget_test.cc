@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "server/methods/machine.h"
+#include "tenfold/core/cache/cache.h"
 #include "tests/server/test_server.h"
 
 namespace tenfold::server {
@@ -38,6 +39,31 @@ TEST_F(Budget, CallsEnterInOrder) {
   ASSERT_FALSE(c_.Request(10 * kMiB, kAdmit, Note('c')).value());
   a_.ShrinkTo(0);
   EXPECT_EQ(granted_, "bc");
+}
+
+TEST_F(Budget, AFullCacheGivesWayToCallsAndStoredTensors) {
+  const auto cache = std::make_shared<cache::Cache>(main_);
+  const auto entry = std::make_shared<cache::Entry>();
+  entry->tensors = {Tensor(DType::kUint8, {kMiB}).view()};
+  const auto fill = [&] {
+    for (int key = 0; key < 1024; ++key) {
+      cache->Put(cache::Kind::kChunk, cache::DigestOf(key), entry, /*to_disk=*/false);
+    }
+  };
+  const std::atomic<int64_t>& held = cache->counts(cache::Kind::kChunk).bytes;
+  MemoryBudget budget(limits_, cache);
+  MemoryAccount call(budget);
+  fill();
+  EXPECT_GT(held, main_ - 2 * kMiB);
+  ASSERT_TRUE(call.Request(main_ - 100 * kMiB, kAdmit, {}).value());
+  EXPECT_LE(held, 100 * kMiB);
+  std::shared_ptr<const void> stored = call.TransferToStore(300 * kMiB);
+  call.ShrinkTo(0);
+  fill();
+  EXPECT_LE(held, main_ - 300 * kMiB);
+  stored = nullptr;
+  fill();
+  EXPECT_GT(held, main_ - 2 * kMiB);
 }
 
 TEST_F(Budget, AWaiterThatLeavesLetsTheNextIn) {

@@ -1,7 +1,7 @@
 # `./dev tsan`. Only the layers that share state between threads are compiled again, with
 # ThreadSanitizer; the linker takes the rest from the ordinary libraries.
 add_executable(tsan_test EXCLUDE_FROM_ALL)
-foreach(folder core/exec core/tile core/planner core/engine server/store server/admission server/telemetry server/transport)
+foreach(folder core/cache core/exec core/tile core/planner core/engine server/store server/admission server/telemetry server/transport)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})

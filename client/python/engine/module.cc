@@ -197,4 +197,6 @@ NB_MODULE(_native, module) {
              "Replies that leave while Compute runs go to `on_reply`, if it is given.");
   module.def("set_threads", [](int threads) { TheEngine().SetThreads(threads); });
   module.def("set_working_memory", [](int64_t bytes) { TheEngine().SetWorkingBytes(bytes); });
+  module.def("set_cache_size", [](int64_t bytes) { TheEngine().SetCacheBytes(bytes); });
+  module.def("clear_cache", [] { TheEngine().ClearCache(); });
 }

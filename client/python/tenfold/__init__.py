@@ -14,7 +14,7 @@ from tenfold._batch import Batch, Pending
 from tenfold._calls import Tensors
 from tenfold._client import IN_PROCESS as _IN_PROCESS
 from tenfold._client import Client
-from tenfold._embedded import set_threads, set_working_memory
+from tenfold._embedded import clear_cache, set_cache_size, set_threads, set_working_memory
 from tenfold._errors import (
     AccessError,
     AlreadyExistsError,
@@ -130,6 +130,7 @@ __all__ = [
     "arctan",
     "arctan2",
     "ceil",
+    "clear_cache",
     "clip",
     "concatenate",
     "copysign",
@@ -162,6 +163,7 @@ __all__ = [
     "rad2deg",
     "record_calls",
     "rint",
+    "set_cache_size",
     "set_threads",
     "set_working_memory",
     "sign",

@@ -62,6 +62,18 @@ def set_working_memory(size: int) -> None:
     _engine().set_working_memory(size)
 
 
+def set_cache_size(size: int) -> None:
+    """Empties the embedded engine's cache, and sets the bytes that it may hold. 0 turns it off."""
+    if not 0 <= operator.index(size) < 2**63:
+        raise ValueError(f"size is {size}; it must be from 0 to 2**63 - 1")
+    _engine().set_cache_size(size)
+
+
+def clear_cache() -> None:
+    """Frees the chunks, states and results that the embedded engine has kept. No answer changes."""
+    _engine().clear_cache()
+
+
 def _checked(outcome: Any) -> Any:
     """The engine gives an error as a tuple."""
     if type(outcome) is tuple:

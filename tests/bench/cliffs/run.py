@@ -47,6 +47,7 @@ _EVICTOR = np.ones(64 << 20, np.uint8)
 def _timed(function):
     """Starts with cold processor caches, which would hold the first size and not the second."""
     _EVICTOR.max()
+    tenfold.clear_cache()
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result
@@ -231,7 +232,7 @@ def _places():
         stack.callback(bucket.terminate)
         url = f"http://127.0.0.1:{int(bucket.stdout.readline())}"
         flags = ("--data-root", root, "--mount", f"bucket={url}", "--threads", THREADS)
-        server = stack.enter_context(Server(*flags))
+        server = stack.enter_context(Server(*flags, "--cache-size", 0))
         clients = [stack.enter_context(tenfold.Client(to)) for to in ("embedded", server.address)]
         for client in clients:  # Threads start and connections open before anything is timed.
             client.sum(_EVICTOR[: 1 << 22])

@@ -57,6 +57,10 @@ def run(side, folder, job, answer):
     source, out = textwrap.dedent(JOBS[job]).strip(), folder / "out.zarr"
     names = {"np": np, "out": out, "regions": data.regions()}
     *steps, last = source.splitlines()
+    if side == "tenfold":
+        import tenfold
+
+        tenfold.clear_cache()
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # It resets the peak.

@@ -105,7 +105,10 @@ def _cubes(directory):
         },
     )
     yield climate
-    with Server("--data-root", directory) as server, tenfold.Client(server.address) as client:
+    with (
+        Server("--data-root", directory, "--cache-size", 0) as server,
+        tenfold.Client(server.address) as client,
+    ):
         yield _another_way(climate, "over gRPC", lambda: _climate_with_tenfold(first.name, client))
     yield Job(
         "RMSE and correlation of two runs",

@@ -1,2 +1,2 @@
-tenfold_test(store_test SOURCES changing_stores_test.cc source_test.cc store_test.cc
+tenfold_test(store_test SOURCES cache_test.cc changing_stores_test.cc source_test.cc store_test.cc
              LIBRARIES tenfold::source)

@@ -1,0 +1,1 @@
+tenfold_layer(reuse core cache)
