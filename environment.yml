@@ -40,3 +40,6 @@ dependencies:
   - libzip=1.11
   - libcurl=8
   - pugixml=1
+  - libevent=2.1.12
+  - libtiff=4.7
+  - cfitsio=4.6

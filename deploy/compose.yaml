@@ -1,6 +1,7 @@
 # The server, Prometheus and Grafana, published on loopback only.
 # Run deploy/make-credentials.sh once, then: docker compose -f deploy/compose.yaml up
 # Callers read deploy/data, or the directory that DATA_DIRECTORY names, as the mount `data`.
+# https://localhost:8443 shows the page, which asks for the token and has the mount `sample` to try.
 name: tenfold
 
 x-confined: &confined
@@ -21,10 +22,11 @@ services:
       TENFOLD_TLS_CERT: /run/secrets/tls.crt
       TENFOLD_TLS_KEY: /run/secrets/tls.key
       TENFOLD_TOKEN_FILE: /run/secrets/token
-      TENFOLD_MOUNT: data=/data
-    volumes: ["${DATA_DIRECTORY:-./data}:/data:ro"]
+      TENFOLD_MOUNT: data=/data,sample=/sample
+      TENFOLD_HTTP_LISTEN: 0.0.0.0:8443
+    volumes: ["${DATA_DIRECTORY:-./data}:/data:ro", "./sample:/sample:ro"]
     secrets: [tls.crt, tls.key, token]
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8443:8443"]
 
   prometheus:
     <<: *confined

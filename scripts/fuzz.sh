@@ -25,6 +25,8 @@ use_build_stack
 cmake --build build/fuzz --target "${targets[@]/%/_fuzzer}"
 ((seconds > 0)) || exit 0
 
+# Protobuf's headers mark the spare room of its lists, which its prebuilt library then copies.
+export ASAN_OPTIONS=detect_container_overflow=0
 for target in "${targets[@]}"; do
   corpus=build/fuzz/corpus/$target
   mkdir -p "$corpus"

@@ -4,7 +4,7 @@ find_package(absl CONFIG REQUIRED)
 add_compile_definitions(TENFOLD_VERSION="${PROJECT_VERSION}")
 
 # Each folder is a layer, and may include only those that its target links.
-foreach(layer store methods embedded catalog admission access telemetry transport)
+foreach(layer store methods embedded catalog admission access telemetry web transport)
   add_subdirectory(${layer})
 endforeach()
 

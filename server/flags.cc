@@ -101,6 +101,8 @@ void Declare(Flags flags, Options& options) {
              "Where to serve /metrics, or off");
   flags.Text("--health-listen", options.health_listen, "HOST:PORT",
              "A plaintext port that serves only health, or off");
+  flags.Text("--http-listen", options.http_listen, "HOST:PORT",
+             "Where to serve read-only queries and a page over HTTP, or off");
   flags.Count("--threads", options.threads, 4096, "Threads that compute; 0 is one per CPU");
   flags.Text("--data-root", options.data_root, "DIR", "Lets callers read the files under DIR");
   flags.List("--mount", options.mounts, "NAME=LOCATION",
@@ -119,6 +121,10 @@ void Declare(Flags flags, Options& options) {
   flags.Text("--token-file", options.token_file, "FILE",
              "Requires one of its bearer tokens, one a line with its name, mounts and limits");
   flags.Time("--reload-interval", options.reload_interval, "How often those files are read again");
+  flags.List("--http-allow-origin", options.http_origins, "ORIGIN",
+             "Lets the pages of that origin, such as https://example.org, make HTTP queries");
+  flags.List("--http-allow-host", options.http_hosts, "NAME",
+             "A name that HTTP requests may call the server by, where it has no TLS or tokens");
   flags.Switch("--insecure", options.insecure, "Serves beyond loopback without TLS or credentials");
 
   flags.Group("Limits");
@@ -176,7 +182,7 @@ void Declare(Flags flags, Options& options) {
 
 std::variant<Options, int> ParseFlags(int argc, const char* const* argv) {
   Options options;
-  CLI::App app("Serves exact tensor reductions over gRPC.", "tenfold-server");
+  CLI::App app("Serves exact tensor reductions over gRPC and HTTP.", "tenfold-server");
   app.set_version_flag("--version", "tenfold-server " TENFOLD_VERSION);
   Declare(Flags(app), options);
   try {

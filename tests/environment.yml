@@ -41,3 +41,9 @@ dependencies:
   - auditwheel=6
   - patchelf=0.19
   - garage=2
+  - scipy=1
+  - tifffile=2026
+  - imagecodecs=2026
+  - rasterio=1.5
+  - astropy-base=7
+  - gguf=0.17

@@ -13,7 +13,7 @@ add_library(tenfold_cli STATIC ${sources})
 target_include_directories(tenfold_cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tenfold_cli
   PUBLIC tenfold::embedded_client
-  PRIVATE tenfold::format tenfold::io absl::cleanup absl::synchronization absl::time nlohmann_json::nlohmann_json
+  PRIVATE tenfold::axes tenfold::format tenfold::io absl::cleanup absl::synchronization absl::time nlohmann_json::nlohmann_json
           PkgConfig::libzip)
 
 add_executable(tenfold main.cc parser.cc)

@@ -26,7 +26,7 @@ enum ExitCode : uint8_t {
 using Setter = std::function<absl::Status(const std::string&)>;
 
 struct Flag {
-  std::string name;  // "--axis", "-o,--output", or "INPUT" for a required argument.
+  std::string name;  // "--axis", "-o,--output", or "INPUT" for an argument.
   std::string type;
   std::string help;
   std::string group;
@@ -37,6 +37,7 @@ struct Flag {
   std::string needs;  // Each of these two names an earlier flag.
   std::string excludes;
   std::vector<std::string> choices;  // What a shell offers. Without any, it offers files.
+  bool is_optional = false;          // For an argument.
 
   [[nodiscard]] bool is_argument() const { return !name.starts_with('-'); }
 };

@@ -6,6 +6,7 @@
 namespace tenfold::cli {
 
 Command ReduceCommand();
+Command BrowseCommand();
 Command ListCommand();
 Command StatsCommand();
 Command DiffCommand();

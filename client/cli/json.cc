@@ -179,10 +179,19 @@ std::string DiffJson(std::span<const ArrayDiff> diffs) {
   return Dump(json, -1);
 }
 
-std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs) {
+std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs,
+                       const std::optional<TensorInfo>& axes) {
   Json json;
   json["shape"] = FromDims(outputs[0].output.values.shape());
   json["batch_rank"] = result.batch_rank;
+  if (axes && !axes->dims.empty()) {
+    json["dims"] = axes->dims;
+    for (const AxisLabels& labels : axes->coordinates) {
+      json["coords"][axes->dims[labels.axis]] = labels.numbers && labels.text.empty()
+                                                    ? FromTensor(*labels.numbers, std::nullopt)
+                                                    : Json(labels.text);
+    }
+  }
   for (const auto& [name, output, missing] : outputs) {
     Json& entry = json["outputs"][name];
     entry["dtype"] = std::string(NameOf(output.values.dtype()));

@@ -10,7 +10,8 @@
 
 namespace tenfold::cli {
 
-std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs);
+std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs,
+                       const std::optional<TensorInfo>& axes);
 std::string ContentsJson(const FileContents& contents);
 std::string StatsJson(std::span<const ArrayStats> arrays);
 std::string DiffJson(std::span<const ArrayDiff> diffs);

@@ -33,7 +33,7 @@ CLI::Option* DeclareValue(CLI::App& app, const Flag& flag) {
   CLI::Option* option = app.add_option(flag.name, set, flag.help)->type_name(flag.type);
   if (!flag.is_argument()) return option->trigger_on_parse(flag.repeats);
   return flag.repeats ? option->required()->expected(1, -1)->allow_extra_args()
-                      : option->required();
+                      : option->required(!flag.is_optional);
 }
 
 void Declare(CLI::App& app, const Flag& flag) {

@@ -139,6 +139,17 @@ absl::StatusOr<TensorInfo> Client::Stat(const Source& source, const CallOptions&
       internal::RunAlone({*connection_, options}, StatCall{source}));
 }
 
+absl::StatusOr<TensorInfo> Client::StatWithCoordinates(const Source& source,
+                                                       const CallOptions& options) const {
+  return internal::Expect<TensorInfo>(
+      internal::RunAlone({*connection_, options}, StatCall{source, /*with_coordinates=*/true}));
+}
+
+absl::StatusOr<FolderContents> Client::Browse(const std::string& path,
+                                              const CallOptions& options) const {
+  return internal::Browse({*connection_, options}, path);
+}
+
 absl::StatusOr<FileContents> Client::List(const ServerFile& file,
                                           const CallOptions& options) const {
   return internal::List({*connection_, options}, file);

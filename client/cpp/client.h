@@ -82,6 +82,12 @@ class Client {
   absl::StatusOr<TensorInfo> Stat(const Handle& handle, const CallOptions& options = {}) const;
   absl::StatusOr<TensorInfo> Stat(const ServerFile& file, const CallOptions& options = {}) const;
   absl::StatusOr<TensorInfo> Stat(const Source& source, const CallOptions& options = {}) const;
+  // Stat, with `coordinates` too.
+  absl::StatusOr<TensorInfo> StatWithCoordinates(const Source& source,
+                                                 const CallOptions& options = {}) const;
+  // An empty path gives the mounts that the caller may read.
+  absl::StatusOr<FolderContents> Browse(const std::string& path = "",
+                                        const CallOptions& options = {}) const;
   absl::StatusOr<FileContents> List(const ServerFile& file, const CallOptions& options = {}) const;
   absl::StatusOr<Elements> Read(const Source& source, const CallOptions& options = {}) const;
   // The distinct integers that are not missing, in rising order.

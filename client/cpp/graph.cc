@@ -1,6 +1,7 @@
 #include "tenfold/client/graph.h"
 
 #include "client/cpp/internal/derivation.h"
+#include "tenfold/proto/selector.h"
 #include "tenfold/proto/spec.h"
 
 namespace tenfold {
@@ -25,6 +26,8 @@ struct NodeBuilder {
     if (reduction.mask) out.set_mask(Add(*reduction.mask));
     *out.mutable_spec() = proto::EncodeSpec(reduction.spec);
     for (const std::string& name : reduction.axis_names) out.mutable_spec()->add_axis_names(name);
+    out.mutable_spec()->set_group_by(reduction.group_by);
+    out.mutable_spec()->set_weight_by(reduction.weight_by);
     return out;
   }
 
@@ -69,6 +72,14 @@ Source Rolled(const Reduction& reduction, int64_t axis, int64_t size, bool cente
 Source Cumulated(const Reduction& reduction, int64_t axis) {
   NodeBuilder builder;
   builder.Reduce(reduction).mutable_cumulative()->set_axis(axis);
+  return builder.Finish();
+}
+
+Source Selected(Source source, const std::vector<Selector>& selectors) {
+  NodeBuilder builder;
+  v1::Select& out = *builder.node.mutable_select();
+  out.set_input(builder.Add(std::move(source)));
+  for (const Selector& selector : selectors) *out.add_selectors() = proto::EncodeSelector(selector);
   return builder.Finish();
 }
 

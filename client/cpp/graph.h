@@ -4,6 +4,7 @@
 
 #include "tenfold/client/request.h"
 #include "tenfold/core/plan/rearrangement.h"
+#include "tenfold/core/plan/selector.h"
 
 namespace tenfold {
 
@@ -17,6 +18,8 @@ Source Coarsened(const Reduction& reduction, const Coarsening& coarsening);
 Source Rolled(const Reduction& reduction, int64_t axis, int64_t size, bool center = false);
 Source Cumulated(const Reduction& reduction, int64_t axis);
 
+// The part that the selectors pick by its coordinates.
+Source Selected(Source source, const std::vector<Selector>& selectors);
 Source Taken(Source source, Source indices, int64_t axis);
 // The elements at some points, with indices for each of the axes.
 Source TakenAt(Source source, std::vector<Source> indices, const Dims& axes);

@@ -25,6 +25,8 @@ struct Reduction {
   // The labels are any integers. The result has a group for each that occurs, in rising order, and
   // a last output that lists them.
   bool sparse_labels = false;
+  std::string group_by;   // In place of labels, such as "time.month".
+  std::string weight_by;  // In place of weights: "coslat" or "cos(AXIS)".
 };
 
 // A tangent or cotangent.
@@ -33,15 +35,25 @@ struct Operand {
   std::vector<View> views;
 };
 
+// What the positions along one axis stand for.
+struct AxisLabels {
+  int64_t axis = 0;
+  std::optional<Tensor> numbers;
+  std::vector<std::string> text;  // In place of numbers or, for dates, beside them in ISO 8601.
+  std::string units;
+  std::string calendar;  // Empty unless they are dates.
+};
+
 struct TensorInfo {
   DType dtype = DType::kFloat32;
   Dims shape;
-  std::vector<std::string> dims;  // A name for each axis, or none.
-  std::string attrs_json;         // An object, or empty.
-  Dims chunks;                    // Empty if it is stored in one piece.
-  bool may_miss = false;          // Whether it has missing elements of its own.
-  std::string version;            // For ServerFile::version.
-  std::string logical_type;       // For times or text, as in the API's StatResponse.
+  std::vector<std::string> dims;        // A name for each axis, or none.
+  std::string attrs_json;               // An object, or empty.
+  Dims chunks;                          // Empty if it is stored in one piece.
+  bool may_miss = false;                // Whether it has missing elements of its own.
+  std::string version;                  // For ServerFile::version.
+  std::string logical_type;             // For times or text, as in the API's StatResponse.
+  std::vector<AxisLabels> coordinates;  // If they were asked for: of each axis that has one.
 
   [[nodiscard]] std::string type_name() const {
     return logical_type.empty() ? std::string(NameOf(dtype)) : logical_type;
@@ -57,6 +69,17 @@ struct FileContents {
   std::vector<Entry> entries;  // In order of name.
   std::string attrs_json;
   std::vector<std::string> paths;  // The files that hold them, with patterns expanded.
+};
+
+// The mounts, or what lies in a folder.
+struct FolderContents {
+  struct Entry {
+    std::string name;
+    std::string path;  // For Browse if it is a folder, and else for a ServerFile.
+    bool is_folder = false;
+  };
+  std::vector<Entry> entries;  // In order of name.
+  bool is_dataset = false;     // Whether the path is itself a file or a Zarr store.
 };
 
 struct Elements {
@@ -80,6 +103,7 @@ struct VjpCall {
 };
 struct StatCall {
   Source source;
+  bool with_coordinates = false;
 };
 struct InferShapesCall {
   std::vector<DeclaredInput> inputs;

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <cstdint>
 #include <string_view>
-#include <tuple>
 
 #include "absl/strings/ascii.h"
+#include "tenfold/core/source/calendar.h"
 
 namespace tenfold::source {
 namespace {
@@ -33,24 +33,6 @@ constexpr auto kTimeSteps = std::to_array<std::pair<std::string_view, long doubl
     {"nanosecond", 1e-9L},
     {"ns", 1e-9L},
 });
-
-// Counts from a day of its own in each calendar, but the Julian and Gregorian ones share theirs.
-std::optional<int64_t> DayNumber(int64_t year, int month, int day, std::string_view calendar) {
-  if (calendar == "standard") {
-    const bool is_reformed = std::tuple(year, month, day) >= std::tuple(1582, 10, 15);
-    calendar = is_reformed ? "proleptic_gregorian" : "julian";
-  }
-  // A year that starts in March ends with its leap day. The shift keeps it positive.
-  const int64_t years = year + 4'000'000 - (month < 3 ? 1 : 0);
-  const int months = (month + 9) % 12;
-  if (calendar == "360_day") return 360 * years + int64_t{30} * months + day;
-  const int64_t days = 365 * years + (153 * months + 2) / 5 + day;
-  if (calendar == "noleap") return days;
-  if (calendar == "all_leap") return days + years;
-  if (calendar == "julian") return days + years / 4;
-  if (calendar != "proleptic_gregorian") return std::nullopt;
-  return days + years / 4 - years / 100 + years / 400 + 30'002;
-}
 
 class TimeText {
  public:
@@ -129,7 +111,7 @@ std::optional<double> TakeTimeOfDay(TimeText& text) {
 }
 
 // The day of such as "2020-1-31", or "20200131" as UDUNITS packs it.
-std::optional<int64_t> TakeDate(TimeText& text, std::string_view calendar) {
+std::optional<int64_t> TakeDate(TimeText& text, const Calendar& calendar) {
   const int sign = text.Take("-") ? -1 : 1;
   int year = 0;
   int month = 1;
@@ -143,15 +125,7 @@ std::optional<int64_t> TakeDate(TimeText& text, std::string_view calendar) {
     return std::nullopt;
   }
   if (month < 1 || month > 12 || day < 1 || day > 31) return std::nullopt;
-  return DayNumber(int64_t{sign} * year, month, day, calendar);
-}
-
-// One name for each calendar that has several.
-std::string CanonicalCalendar(std::string calendar) {
-  absl::AsciiStrToLower(&calendar);
-  if (calendar.empty() || calendar == "gregorian") return "standard";
-  if (calendar == "365_day") return "noleap";
-  return calendar == "366_day" ? "all_leap" : calendar;
+  return calendar.DayOf({int64_t{sign} * year, month, day});
 }
 
 // Steps under a second have no exact binary form, so a whole ratio may come out just beside it.
@@ -175,13 +149,13 @@ std::optional<TimeUnits> ParseTimeUnits(const Units& units) {
   // Alone, a capital is another unit: "S" is the siemens.
   if (units.text == unit) return TimeUnits{step};
   TimeText text(std::string_view(lower).substr(unit.size()));
-  if (!text.Take("since")) return std::nullopt;
+  const std::optional<Calendar> known = Calendar::Named(calendar);
+  if (!text.Take("since") || !known) return std::nullopt;
 
-  const std::optional<int64_t> days = TakeDate(text, calendar);
+  const std::optional<int64_t> days = TakeDate(text, *known);
   const std::optional<double> time = TakeTimeOfDay(text);
-  const std::optional<int64_t> epoch = DayNumber(1970, 1, 1, calendar);
-  if (!time || !days || !epoch) return std::nullopt;
-  return TimeUnits{step, 86400 * static_cast<long double>(*days - *epoch) + *time, true};
+  if (!time || !days) return std::nullopt;
+  return TimeUnits{step, 86400 * static_cast<long double>(*days) + *time, true};
 }
 
 bool IsSameCalendar(const Units& a, const Units& b) {

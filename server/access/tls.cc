@@ -63,6 +63,32 @@ absl::Status CheckPair(const std::vector<Certificate>& chain, const std::string&
   return status;
 }
 
+// From files that have been checked. `authority` is empty if clients show no certificates.
+absl::StatusOr<std::shared_ptr<SSL_CTX>> MakeContext(const std::string& identity,
+                                                     const std::string& authority) {
+  std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  SSL_CTX* const settings = context.get();
+  const bool is_loaded =
+      settings != nullptr && SSL_CTX_use_certificate_chain_file(settings, identity.c_str()) == 1 &&
+      SSL_CTX_use_PrivateKey_file(settings, identity.c_str(), SSL_FILETYPE_PEM) == 1 &&
+      (authority.empty() ||
+       SSL_CTX_load_verify_locations(settings, authority.c_str(), nullptr) == 1);
+  ERR_clear_error();
+  if (!is_loaded) return InvalidField("--tls-cert", "OpenSSL cannot use its chain");
+  SSL_CTX_set_min_proto_version(settings, TLS1_2_VERSION);
+  SSL_CTX_set_mode(settings, SSL_MODE_RELEASE_BUFFERS);
+  // No session is resumed, so each connection meets the certificates as they are now.
+  SSL_CTX_set_options(settings, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(settings, 0);
+  if (!authority.empty()) {
+    // As for gRPC, one is asked for here and required later.
+    SSL_CTX_set_verify(settings, SSL_VERIFY_PEER, nullptr);
+    SSL_CTX_set_client_CA_list(settings, SSL_load_client_CA_file(authority.c_str()));
+  }
+  return context;
+}
+
 }  // namespace
 
 absl::StatusOr<bool> Certificates::Copy::Replace(const std::string& content) {
@@ -94,7 +120,18 @@ absl::StatusOr<bool> Certificates::Reload() {
   }
   TENFOLD_ASSIGN_OR_RETURN(const bool identity_changed,
                            identity_.Replace(key == cert ? cert : key + "\n" + cert));
-  return identity_changed || authority_changed;
+  if (!identity_changed && !authority_changed) return false;
+  TENFOLD_ASSIGN_OR_RETURN(
+      std::shared_ptr<SSL_CTX> context,
+      MakeContext(identity_.path(), ca_path_.empty() ? "" : authority_.path()));
+  const Lock lock(mutex_);
+  context_ = std::move(context);
+  return true;
+}
+
+SSL* Certificates::NewSession() const {
+  const Lock lock(mutex_);
+  return SSL_new(context_.get());
 }
 
 std::shared_ptr<grpc::ServerCredentials> Certificates::MakeCredentials() const {

@@ -10,6 +10,10 @@
 
 #include "server/admission/options.h"
 #include "tenfold/core/io/file.h"
+#include "tenfold/core/tensor/mutex.h"
+
+struct ssl_ctx_st;
+struct ssl_st;
 
 namespace grpc {
 class ServerCredentials;
@@ -28,6 +32,10 @@ class Certificates {
   // Precondition: Reload has succeeded. This object must outlive the server that uses them.
   [[nodiscard]] std::shared_ptr<grpc::ServerCredentials> MakeCredentials() const;
 
+  // For one HTTP connection, which owns it. Null if there is no memory. Any thread may call it.
+  // Precondition: Reload has succeeded.
+  [[nodiscard]] ssl_st* NewSession() const;
+
  private:
   // A file in memory whose content is replaced atomically.
   class Copy {
@@ -45,6 +53,8 @@ class Certificates {
   const std::string ca_path_;
   Copy identity_;  // The key and the chain together, so that they change as one.
   Copy authority_;
+  mutable Mutex mutex_;
+  std::shared_ptr<ssl_ctx_st> context_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tenfold::server

@@ -78,6 +78,9 @@ struct Options {
   std::string listen = "127.0.0.1:50051";
   std::string metrics_listen = "127.0.0.1:9464";  // Or "off".
   std::string health_listen = "off";
+  std::string http_listen = "off";
+  std::vector<std::string> http_origins;
+  std::vector<std::string> http_hosts;
   int threads = 0;  // 0 is one per CPU.
   std::string data_root;
   std::vector<std::string> mounts;  // Each is NAME=LOCATION, and its options.

@@ -100,8 +100,8 @@ absl::StatusOr<Origins> OriginsOf(const Dims& shape, const View& view, bool keep
   return origins;
 }
 
-absl::Status AddNamedAxis(const AxisNames& names, const std::string& name, ReduceSpec& spec,
-                          const std::string& field) {
+absl::StatusOr<size_t> FindNamedAxis(const AxisNames& names, const std::string& name,
+                                     const std::string& field) {
   const auto matches = name.empty() ? 0 : std::ranges::count(names, name);
   if (matches != 1) {
     const auto quote = [](std::string* out, const std::string& text) { *out += Quoted(text); };
@@ -111,7 +111,12 @@ absl::Status AddNamedAxis(const AxisNames& names, const std::string& name, Reduc
                      names.empty() ? "; the input's axes have no names" : "; the names are ",
                      absl::StrJoin(names, ", ", quote)));
   }
-  const int64_t axis = std::ranges::find(names, name) - names.begin();
+  return std::ranges::find(names, name) - names.begin();
+}
+
+absl::Status AddNamedAxis(const AxisNames& names, const std::string& name, ReduceSpec& spec,
+                          const std::string& field) {
+  TENFOLD_ASSIGN_OR_RETURN(const int64_t axis, FindNamedAxis(names, name, field));
   if (!spec.axes) spec.axes = Dims();
   if (axis < spec.batch_rank) {
     spec.batch_axes.push_back(axis);

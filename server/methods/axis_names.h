@@ -43,6 +43,10 @@ absl::StatusOr<std::vector<std::optional<AxisOrigin>>> OriginsOf(const Dims& sha
                                                                  const View& view, bool keeps_names,
                                                                  const std::string& field);
 
+// Errors name `field`.
+absl::StatusOr<size_t> FindNamedAxis(const AxisNames& names, const std::string& name,
+                                     const std::string& field);
+
 // Adds the axis called `name` to those that `spec` reduces. Errors name `field`.
 absl::Status AddNamedAxis(const AxisNames& names, const std::string& name, ReduceSpec& spec,
                           const std::string& field);

@@ -15,7 +15,7 @@ bool IsSlowToOpen(const Message& message) {
     return nodes.size() > kQuickNodes ||
            std::ranges::any_of(nodes, [](const v1::Expression::Node& node) {
              return node.has_reduction() || node.has_take() || node.has_pad() ||
-                    IsSlowToOpen(node.operand());
+                    node.has_select() || IsSlowToOpen(node.operand());
            });
   }
   if (message.has_concatenation()) {
@@ -34,8 +34,9 @@ bool MayBlock(const v1::ReduceRequest& request) {
   const bool finds_range =
       spec.has_bins() && spec.bins().edges().empty() && !spec.bins().has_range();
   const bool has_many_bins = spec.bins().count() > kQuickBins;
-  return finds_groups || has_many_bins || finds_range || IsSlowToOpen(request) ||
-         MayBlock(request.mask_operand()) || MayBlock(request.second()) ||
+  const bool reads_coordinates = !spec.group_by().empty() || !spec.weight_by().empty();
+  return finds_groups || reads_coordinates || has_many_bins || finds_range ||
+         IsSlowToOpen(request) || MayBlock(request.mask_operand()) || MayBlock(request.second()) ||
          MayBlock(request.weights()) || MayBlock(request.labels());
 }
 

@@ -12,7 +12,9 @@ bool MayBlock(const v1::Operand& operand);
 bool MayBlock(const v1::ReduceRequest& request);
 bool MayBlock(const v1::JvpRequest& request);
 bool MayBlock(const v1::VjpRequest& request);
-inline bool MayBlock(const v1::StatRequest& request) { return MayBlock(request.operand()); }
+inline bool MayBlock(const v1::StatRequest& request) {
+  return request.with_coordinates() || !request.locate().empty() || MayBlock(request.operand());
+}
 inline bool MayBlock(const v1::ExplainRequest& /*request*/) { return true; }
 bool MayBlock(const v1::BatchRequest& request);
 inline bool MayBlock(const v1::ReadRequest& request) { return MayBlock(request.operand()); }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/methods/attachments.h"
+#include "server/methods/coordinates.h"
 #include "server/methods/reduction.h"
 #include "server/methods/typed_handler.h"
 #include "tenfold/core/engine/outflow.h"
@@ -74,7 +75,9 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
     for (const OpenedArray& output : outputs) {
       arrays.push_back(output.array);
       elements = SaturatingAdd(elements, ElementCount(output.array.shape()));
-      *types_.add_outputs() = EncodeStat(output);
+      v1::StatResponse& type = *types_.add_outputs() = EncodeStat(output);
+      if (header.with_coordinates())
+        TENFOLD_RETURN_IF_ERROR(AddCoordinates(AxesOf(output), scope_.memory, type));
     }
     // Whether there is a cache has no say in this, since the way may show in the bits of inexact
     // ops.

@@ -18,6 +18,7 @@ JobOr<v1::JvpResponse> MakeJob(Opener& opener, const v1::JvpRequest& request);
 JobOr<v1::VjpResponse> MakeJob(Opener& opener, const v1::VjpRequest& request);
 JobOr<proto::Outcome> MakeJob(Opener& opener, const v1::ReadRequest& request);
 JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request);
+JobOr<v1::BrowseResponse> MakeJob(Opener& opener, const v1::BrowseRequest& request);
 JobOr<v1::ExplainResponse> MakeJob(Opener& opener, const v1::ExplainRequest& request);
 JobOr<v1::DeleteResponse> MakeJob(Opener& opener, const v1::DeleteRequest& request);
 JobOr<v1::DescribeResponse> MakeJob(Opener& opener, const v1::DescribeRequest& request);

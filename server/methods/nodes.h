@@ -27,6 +27,9 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Join& join,
 // It reads the indices.
 absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Take& take,
                                      EarlierNodes earlier, const std::string& field);
+// It reads the coordinates that it selects by.
+absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Select& select,
+                                     EarlierNodes earlier, const std::string& field);
 absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Placeholder& placeholder,
                                      const std::string& field);
 

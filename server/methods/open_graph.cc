@@ -7,8 +7,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "server/methods/coordinates.h"
 #include "server/methods/nodes.h"
 #include "server/methods/opener.h"
+#include "server/methods/quantity.h"
 #include "tenfold/core/graph/evaluation.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/node.h"
@@ -151,6 +153,17 @@ absl::StatusOr<std::vector<std::vector<NeededIndices>>> Opener::FindNeeds(
       TENFOLD_ASSIGN_OR_RETURN(const std::vector<AxisRange> ranges,
                                RangesRead(input, node.viewed().views(), needs[position], field));
       of_inputs = ByName(input, ranges);
+    } else if (node.has_select()) {
+      const OpenedArray& input = (*described)[node.select().input()];
+      TENFOLD_ASSIGN_OR_RETURN(
+          const PickedIndices all,
+          Locate(AxesOf(input), node.select().selectors(), scope_.memory, field));
+      std::vector<AxisRange> ranges;
+      for (const v1::Picked& picked : all) {
+        if (picked.indices().empty())
+          ranges.push_back({static_cast<size_t>(picked.axis()), {picked.start(), picked.count()}});
+      }
+      of_inputs = ByName(input, ranges);
     }
     for (const int input : distinct[position].inputs) add(input, of_inputs);
   }
@@ -197,6 +210,8 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
         return OpenNode(*this, node.join(), nodes, name);
       case GraphNode::kTake:
         return OpenNode(*this, node.take(), nodes, name);
+      case GraphNode::kSelect:
+        return OpenNode(*this, node.select(), nodes, name);
       case GraphNode::kPad:
         return OpenNode(*this, node.pad(), nodes, name);
       case GraphNode::kShift:
@@ -213,6 +228,7 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
     return InvalidField(name, "it has no kind; set operand, scalar, step, reduction or another");
   };
 
+  const bool has_only_steps = HasOnlySteps(graph);
   std::vector<bool> is_wanted(distinct.size());
   for (const int output : outputs) is_wanted[distinct[output].first] = true;
   for (int position = 0; position < graph.nodes_size(); ++position) {
@@ -236,7 +252,11 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
       TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(KernelBytes(opened.array)));
       job_.is_slow = true;
     }
-    if (!is_wanted[position]) std::string().swap(opened.attrs_json);  // It may be megabytes.
+    // Attributes may be megabytes, and steps pass none on.
+    if (!is_wanted[position]) {
+      std::string kept = has_only_steps ? "" : QuantityOf(opened.attrs_json);
+      opened.attrs_json.swap(kept);
+    }
     nodes.push_back(std::move(opened));
   }
   std::vector<OpenedArray> wanted;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/methods/coordinates.h"
 #include "server/methods/jobs.h"
 #include "server/methods/reduction.h"
 #include "tenfold/core/simd/target.h"
@@ -128,11 +129,23 @@ JobOr<v1::InferShapesResponse> MakeJob(Opener& /*opener*/, const v1::InferShapes
 }
 
 JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request) {
-  opener.OnlyDescribe();
-  if (request.has_snapshot()) return SnapshotJob(opener, request);
+  // The coordinate of a take's axis depends on its indices, which must then be read.
+  const bool reads_coordinates = request.with_coordinates() || !request.locate().empty();
+  if (!reads_coordinates) opener.OnlyDescribe();
+  if (request.has_snapshot()) {
+    if (!reads_coordinates) return SnapshotJob(opener, request);
+    return InvalidField("snapshot", "ask for it and for coordinates in separate calls");
+  }
   TENFOLD_ASSIGN_OR_RETURN(const OpenedArray opened, opener.Open(request.operand(), ""));
   TENFOLD_RETURN_IF_ERROR(opener.ChargeDescription(opened));
-  return Answered(EncodeStat(opened));
+  v1::StatResponse reply = EncodeStat(opened);
+  if (!reads_coordinates) return Answered(std::move(reply));
+  Memory& memory = opener.scope().memory;
+  const Axes axes = AxesOf(opened);
+  if (request.with_coordinates()) TENFOLD_RETURN_IF_ERROR(AddCoordinates(axes, memory, reply));
+  TENFOLD_ASSIGN_OR_RETURN(*reply.mutable_located(),
+                           Locate(axes, request.locate(), memory, "locate"));
+  return Answered(std::move(reply));
 }
 
 JobOr<v1::ExplainResponse> MakeJob(Opener& opener, const v1::ExplainRequest& request) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "server/methods/coordinates.h"
 #include "server/methods/nodes.h"
 #include "server/methods/pairing.h"
 #include "server/methods/reduction.h"
@@ -175,6 +176,40 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Take& take,
   }
   TENFOLD_ASSIGN_OR_RETURN(taken, Reshaped(taken, axes));
   return Rearranged(input, std::move(taken), axes);
+}
+
+absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Select& select,
+                                     EarlierNodes earlier, const std::string& field) {
+  const OpenedArray& input = earlier[select.input()];
+  Memory& memory = opener.scope().memory;
+  Axes axes = AxesOf(input);
+  TENFOLD_ASSIGN_OR_RETURN(const PickedIndices all,
+                           Locate(axes, select.selectors(), memory, field + ".selectors"));
+  // Runs come first, so that lists gather from as little as they can.
+  std::vector<View> runs;
+  for (const v1::Picked& picked : all) {
+    if (!picked.indices().empty()) continue;
+    runs.emplace_back(NarrowView{picked.axis(), picked.start(), picked.count()});
+    Axis& axis = axes[picked.axis()];
+    axis.extent = picked.drops_axis() ? -1 : picked.count();
+    axis.coordinate.shown = axis.coordinate.shown.Narrowed({picked.start(), picked.count()});
+  }
+  TENFOLD_ASSIGN_OR_RETURN(Array array, ApplyViews(input.array, runs));
+  for (const v1::Picked& picked : all) {
+    if (picked.indices().empty()) continue;
+    TENFOLD_RETURN_IF_ERROR(memory.GrowNow(picked.indices_size() * kBytesPerIndex));
+    std::vector<int64_t> list(picked.indices().begin(), picked.indices().end());
+    TENFOLD_ASSIGN_OR_RETURN(array, Take(array, {picked.axis()}, {list}, field));
+    Axis& axis = axes[picked.axis()];
+    axis.extent = std::ssize(list);
+    axis.coordinate = TakenCoordinate(axis.coordinate, std::move(list));
+  }
+  if (std::erase_if(axes, [](const Axis& axis) { return axis.extent < 0; }) > 0) {
+    TENFOLD_ASSIGN_OR_RETURN(array, Reshaped(array, axes));
+  }
+  OpenedArray out = Rearranged(input, std::move(array), axes);
+  out.attrs_json = input.attrs_json;
+  return out;
 }
 
 absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Pad& pad, EarlierNodes earlier,

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/methods/coordinates.h"
 #include "server/methods/distinct_labels.h"
 #include "server/methods/pairing.h"
 #include "tenfold/core/graph/logical_array.h"
@@ -41,6 +42,38 @@ absl::StatusOr<OpenedArray> WithRoomForOperands(const v1::ReduceSpec& spec,
     TENFOLD_RETURN_IF_ERROR(AddOwnAxes(values, *operands.weights, reduced));
   }
   return values;
+}
+
+// Makes the operands that the spec's `weight_by` and `group_by` stand for.
+absl::Status AddOperandsByCoordinate(const v1::ReduceSpec& given, Memory& memory,
+                                     Reduction& reduction) {
+  Input& input = reduction.bound.input;
+  if (!given.weight_by().empty()) {
+    if (input.weights)
+      return InvalidField("spec.weight_by", "there are weights too; give only one");
+    TENFOLD_ASSIGN_OR_RETURN(input.weights, WeightsBy(reduction.axes, given.weight_by(), memory));
+  }
+  if (given.group_by().empty()) return absl::OkStatus();
+  ReduceSpec& spec = reduction.spec;
+  if (input.labels || spec.groups || spec.batch_rank != 0) {
+    return InvalidField("spec.group_by",
+                        "it makes the labels, and takes no others, no `groups` and no batch axes");
+  }
+  if (reduction.placement) {
+    return InvalidField("spec.group_by",
+                        "each part would find groups of its own; give a partial state labels");
+  }
+  TENFOLD_ASSIGN_OR_RETURN(CalendarLabels found,
+                           LabelsBy(reduction.axes, given.group_by(), memory));
+  input.labels = std::move(found.labels);
+  spec.groups = found.groups.extent;
+  reduction.groups = std::move(found.groups);
+  const auto axis = static_cast<int64_t>(found.axis);
+  const auto is_it = [&](int64_t one) {
+    return one == axis || one == axis - std::ssize(reduction.axes);
+  };
+  if (spec.axes && std::ranges::none_of(*spec.axes, is_it)) spec.axes->push_back(axis);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -105,7 +138,7 @@ absl::Status PairOperands(const Opener& opener, const v1::ReduceSpec& spec,
     TENFOLD_RETURN_IF_ERROR(AddNamedAxis(names, spec.axis_names(i), reduction.spec,
                                          absl::StrCat("spec.axis_names[", i, "]")));
   }
-  return absl::OkStatus();
+  return AddOperandsByCoordinate(spec, opener.scope().memory, reduction);
 }
 
 absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest& request,

@@ -32,7 +32,8 @@ struct Reduction {
   std::string_view shape_field = "tensor.shape";  // What gave the input its shape.
   Dims shape;  // Of the input, its second and the weights. A partial state's plan has another.
   Axes axes;   // Of that shape.
-  bool is_widened = false;  // That is not the shape of the input alone.
+  bool is_widened = false;     // That is not the shape of the input alone.
+  std::optional<Axis> groups;  // That of the labels in the result, if `group_by` made them.
   BoundReduction bound;
   ResultFinish finish;
 

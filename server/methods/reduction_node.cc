@@ -1,6 +1,7 @@
 // The node of nodes.h that stands for a reduction's result.
 #include "absl/strings/str_cat.h"
 #include "server/methods/nodes.h"
+#include "server/methods/quantity.h"
 #include "server/methods/reduction.h"
 #include "tenfold/core/graph/rearrange.h"
 #include "tenfold/core/tile/operands.h"
@@ -68,6 +69,14 @@ Axes AxesOfResult(const Reduction& reduction, bool is_moving) {
     Axis& axis = axes.emplace_back(from < 0 ? Axis{} : reduction.axes[from]);
     if (from >= 0 && plan.reduced[from] && !is_moving) axis.coordinate = {};
   }
+  if (reduction.groups) {
+    const size_t place = LabelAxisOf(plan);
+    // With keepdims, the dates' own axis may be there too.
+    for (Axis& axis : axes) {
+      if (axis.name == reduction.groups->name && axis.extent == 1) axis.name.clear();
+    }
+    axes[place] = *reduction.groups;
+  }
   const OutputPlan::Axis own = plan.outputs[0].axis;
   if (own != OutputPlan::Axis::kNone)
     axes.insert(own == OutputPlan::Axis::kFirst ? axes.begin() : axes.end(), Axis{});
@@ -129,6 +138,9 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
   };
   const OpenedArray& values = earlier[node.input()];
   Reduction reduction{.shape_field = "input"};
+  if (node.windows_case() != v1::Reduction::WINDOWS_NOT_SET && !node.spec().group_by().empty()) {
+    return InvalidField("spec.group_by", "windows are the groups already");
+  }
   TENFOLD_RETURN_IF_ERROR(DecodeReduction(node.spec(), values, reduction));
   TENFOLD_RETURN_IF_ERROR(PairOperands(opener, node.spec(),
                                        {.values = &values,
@@ -161,7 +173,10 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
   }
   TENFOLD_RETURN_IF_ERROR(MakePlanFor(opener, reduction));
   if (window) TENFOLD_RETURN_IF_ERROR(CheckWorkOfWindows(opener, reduction, *window));
-  return PartsOf(reduction, values.logical_type, window);
+  TENFOLD_ASSIGN_OR_RETURN(ResultParts parts, PartsOf(reduction, values.logical_type, window));
+  if (KeepsQuantity(reduction.bound))
+    parts[v1::Reduction::PART_UNSPECIFIED].attrs_json = QuantityOf(values.attrs_json);
+  return parts;
 }
 
 }  // namespace

@@ -10,6 +10,9 @@
 
 namespace tenfold::server {
 
+// What metrics and logs call the method of every HTTP request.
+inline constexpr std::string_view kHttpMethodName = "Http";
+
 struct CallRecord {
   // These two need a caller. The text is the figures so far, in the form that the caller gets.
   [[nodiscard]] std::string caller_name() const;

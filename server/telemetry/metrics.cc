@@ -62,6 +62,7 @@ struct Metrics::Series final : prometheus::Collectable {
                          compute.Add(labels, kSecondsBuckets)});
     };
     for (const Method& method : AllMethods()) add_method(method.name);
+    add_method(kHttpMethodName);
     add_method(CallRecord().method);
 
     Level("tenfold_build_info", "Always 1; the labels describe the server.",

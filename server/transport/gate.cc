@@ -106,7 +106,7 @@ absl::Status Gate::Check(const grpc::GenericCallbackServerContext& context, cons
   return absl::OkStatus();
 }
 
-void Gate::Tick(double seconds, Pressure pressure) {
+bool Gate::Tick(double seconds, Pressure pressure) {
   std::vector<std::shared_ptr<Call>> calls;  // Dropping one may take the lock.
   {
     const Lock lock(mutex_);
@@ -118,6 +118,7 @@ void Gate::Tick(double seconds, Pressure pressure) {
   for (std::shared_ptr<Call>& call : calls) {
     if (call != nullptr) std::exchange(call, nullptr)->Tick(seconds, others_wait, pressure);
   }
+  return others_wait;
 }
 
 bool Gate::AwaitNoCalls(Duration patience) {

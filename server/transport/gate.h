@@ -20,8 +20,11 @@ class Gate {
 
   Call* Enter(grpc::GenericCallbackServerContext& context, bool health_only);
 
-  // Counts `seconds` against every call's timers.
-  void Tick(double seconds, Pressure pressure);
+  // Counts `seconds` against every call's timers. Gives whether any call lacks memory.
+  bool Tick(double seconds, Pressure pressure);
+
+  // HTTP's calls share them.
+  [[nodiscard]] CallServices& services() { return services_; }
 
   // False if there are still calls after `patience`.
   bool AwaitNoCalls(Duration patience);

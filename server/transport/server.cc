@@ -19,7 +19,7 @@ constexpr int64_t kPressureStepBytes = 32 * kMiB;
 constexpr int kHealthMessageBytes = 16 * kKiB;
 constexpr char kOff[] = "off";
 
-absl::Status CheckExposure(const Options& options, const Address& address) {
+absl::Status CheckExposure(const Options& options, const Address& address, const char* flag) {
   const bool tls = !options.tls_cert.empty();
   if (tls == options.tls_key.empty()) {
     return InvalidField(tls ? "--tls-key" : "--tls-cert",
@@ -31,7 +31,7 @@ absl::Status CheckExposure(const Options& options, const Address& address) {
   const bool knows_callers = !options.token_file.empty() || !options.tls_client_ca.empty();
   if (address.is_loopback || options.insecure || (tls && knows_callers)) return absl::OkStatus();
   return FieldError(
-      absl::StatusCode::kFailedPrecondition, "--listen",
+      absl::StatusCode::kFailedPrecondition, flag,
       address.ToString() +
           " is beyond loopback, so it needs TLS (--tls-cert and --tls-key) and either "
           "--token-file or --tls-client-ca; --insecure serves it without them");
@@ -53,7 +53,7 @@ Server::Server(const Options& options, std::unique_ptr<Backend> backend, Sensors
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Sensors sensors) {
   TENFOLD_ASSIGN_OR_RETURN(const Address address, ResolveAddress(options.listen, "--listen"));
-  TENFOLD_RETURN_IF_ERROR(CheckExposure(options, address));
+  TENFOLD_RETURN_IF_ERROR(CheckExposure(options, address, "--listen"));
   TENFOLD_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, Backend::Create(options));
   std::unique_ptr<Server> server(new Server(options, std::move(backend), std::move(sensors)));
   TENFOLD_RETURN_IF_ERROR(server->LoadCredentials(options));
@@ -63,6 +63,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Se
       {{"address", server->address()},
        {"metrics_address", server->metrics_address()},
        {"health_address", server->health_address()},
+       {"http_address", server->http_address()},
        {"version", std::string(TENFOLD_VERSION)},
        {"simd_target", SimdTarget()},
        {"threads", int64_t{server->backend().resources.pool.threads()}},
@@ -104,6 +105,12 @@ absl::Status Server::OpenPorts(const Options& options, const Address& address) {
   if (options.metrics_listen != kOff) {
     TENFOLD_ASSIGN_OR_RETURN(metrics_address_, metrics_.Listen(options.metrics_listen));
   }
+  if (options.http_listen != kOff) {
+    TENFOLD_ASSIGN_OR_RETURN(const Address wanted,
+                             ResolveAddress(options.http_listen, "--http-listen"));
+    TENFOLD_RETURN_IF_ERROR(CheckExposure(options, wanted, "--http-listen"));
+    TENFOLD_RETURN_IF_ERROR(http_.Listen(options, wanted));
+  }
   const auto plaintext = grpc::InsecureServerCredentials();
   Limits limits = backend_->limits;
   TENFOLD_RETURN_IF_ERROR(
@@ -126,14 +133,18 @@ void Server::Tick() {
     Log(LogLevel::kWarning, "over_memory_limit");
   }
   const Clock::time_point now = sensors_.now();
-  gate_.Tick(Seconds(now - std::exchange(last_tick_, now)), pressure);
+  const double seconds = Seconds(now - std::exchange(last_tick_, now));
+  http_.Tick(seconds, gate_.Tick(seconds, pressure));
   backend_->resources.store.Expire(now);
 }
 
 bool Server::Drain() {
   backend_->resources.draining = true;
   Log(LogLevel::kInfo, "draining");
-  const bool all_ended = gate_.AwaitNoCalls(backend_->limits.drain_timeout);
+  const Clock::time_point deadline = Clock::now() + backend_->limits.drain_timeout;
+  const bool all_ended =
+      gate_.AwaitNoCalls(backend_->limits.drain_timeout) && http_.AwaitNoCalls(deadline);
+  http_.Close();
   for (Port* port : {&main_, &health_}) port->Close(all_ended ? kGoodbyeTime : 0s);
   Log(all_ended ? LogLevel::kInfo : LogLevel::kWarning, "stopped",
       {{"cancelled_calls", !all_ended}});

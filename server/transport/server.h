@@ -3,6 +3,7 @@
 
 #include "server/access/tls.h"
 #include "server/telemetry/mount_watch.h"
+#include "server/transport/http_port.h"
 #include "server/transport/port.h"
 
 namespace tenfold::server {
@@ -27,6 +28,7 @@ class Server {
   [[nodiscard]] const std::string& address() const { return main_.address(); }
   [[nodiscard]] const std::string& metrics_address() const { return metrics_address_; }
   [[nodiscard]] const std::string& health_address() const { return health_.address(); }
+  [[nodiscard]] const std::string& http_address() const { return http_.address(); }
 
   [[nodiscard]] Backend& backend() { return *backend_; }
 
@@ -34,7 +36,7 @@ class Server {
   void Tick();
 
   // Refuses new calls with UNAVAILABLE and waits for the others, up to the drain timeout, then
-  // closes the gRPC ports. False if it had to cancel any.
+  // closes the gRPC and HTTP ports. False if it had to cancel any.
   bool Drain();
 
  private:
@@ -55,6 +57,7 @@ class Server {
   Gate gate_;
   Port main_{gate_, false};
   Port health_{gate_, true};
+  HttpPort http_{gate_.services(), reception_, certificates_};
 
   Mutex tick_mutex_;
   Clock::time_point last_tick_ ABSL_GUARDED_BY(tick_mutex_) = sensors_.now();

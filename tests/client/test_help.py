@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.servers import BIN
 
-COMMANDS = ["reduce", "ls", "stats", "diff", "load", "health", "describe", "completions"]
+COMMANDS = ["reduce", "browse", "ls", "stats", "diff", "load", "health", "describe", "completions"]
 COMPLETIONS = {
     "tenfold st": ["stats"],
     "tenfold reduce logs": ["logsumexp"],

@@ -11,6 +11,7 @@ tenfold_test(server_test SHARDS 4 WAITS
           process_test.cc property_test.cc slow_caller_test.cc sources_test.cc stream_test.cc transport_test.cc
           wire_test.cc threads_test.cc call_threads_test.cc
   LIBRARIES tenfold_test_server tenfold_reference tenfold::stubs)
+tenfold_test(http_test WAITS SOURCES http_overload_test.cc LIBRARIES tenfold_test_server)
 add_dependencies(server_test tenfold-server)
 set_source_files_properties(process_test.cc PROPERTIES
   COMPILE_DEFINITIONS TENFOLD_SERVER="$<TARGET_FILE:tenfold-server>")

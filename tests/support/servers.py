@@ -54,6 +54,7 @@ class Server:
             raise
         self.address: str = listening["address"]
         self.metrics_address: str = listening["metrics_address"]
+        self.http_address: str = listening["http_address"]
 
     def log(self) -> str:
         return self._log.read_text()

@@ -95,7 +95,7 @@ absl::StatusOr<Prepared> PrepareQuery(const Workload& workload, const Connection
   absl::Status status = reduction.status();
   if (status.ok()) {
     OpenSidesForSending(flags, *reduction);
-    status = PlaceSides(connections.clients[0], work.options, flags.by_position, *reduction);
+    status = PlaceOperands(connections.clients[0], work.options, flags, *reduction);
   }
   if (!status.ok()) {
     return absl::Status(status.code(), absl::StrCat(workload.query_text, ": ", status.message()));

@@ -5,6 +5,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/progress.h"
+#include "client/cli/reduce/labelled.h"
 #include "client/cli/reduce/operands.h"
 #include "client/cli/reduce/outputs.h"
 #include "client/cli/table_hint.h"
@@ -12,24 +13,44 @@
 namespace tenfold::cli {
 namespace {
 
-absl::StatusOr<Result> Compute(ReduceFlags& flags, const SharedBytes& piped) {
+struct Answer {
+  std::optional<Result> result;    // Nothing if it has been saved already.
+  std::optional<TensorInfo> axes;  // If it was asked for by coordinate, and is to be shown.
+};
+
+absl::StatusOr<Answer> AnswerOf(const ReduceFlags& flags, const Client& client,
+                                const Reduction& reduction, CallOptions options) {
+  Answer answer;
+  const bool is_by_coordinate = !flags.selectors.empty() || !reduction.group_by.empty();
+  const CallOptions plain = options;
+  Progress progress;
+  options.progress = [&](double done, double total) { progress.Report(done, total); };
+  options.work_progress = [&](double done, double total) { progress.ReportShare(done / total); };
+  if (!Progress::IsShown()) options.work_progress = nullptr;
+  if (flags.saves_labels()) {
+    TENFOLD_RETURN_IF_ERROR(SaveLabelled(flags, client, reduction, options));
+    return answer;
+  }
+  TENFOLD_ASSIGN_OR_RETURN(answer.result, client.Reduce(reduction, options));
+  if (is_by_coordinate && (flags.json || flags.output.empty()) &&
+      !answer.result->outputs[0].values.shape().empty()) {
+    TENFOLD_ASSIGN_OR_RETURN(answer.axes, AxesOfGroups(client, reduction, plain));
+  }
+  return answer;
+}
+
+absl::StatusOr<Answer> Compute(ReduceFlags& flags, const SharedBytes& piped) {
   Connection& connection = flags.connection;
   TENFOLD_ASSIGN_OR_RETURN(Reduction reduction, NameOperands(flags, piped));
   if (connection.remote()) OpenSidesForSending(flags, reduction);
   const bool on_server =
-      connection.remote() || (connection.names_server() && OpenForSending(reduction));
+      connection.remote() ||
+      (connection.names_server() && !flags.saves_labels() && OpenForSending(reduction));
   TENFOLD_ASSIGN_OR_RETURN(const Client client,
                            on_server ? connection.ConnectToServer() : connection.ConnectToFiles());
-  CallOptions options = connection.call_options();
-  TENFOLD_RETURN_IF_ERROR(PlaceSides(client, options, flags.by_position, reduction));
-
-  absl::StatusOr<Result> result = [&] {
-    Progress progress;
-    options.progress = [&](double done, double total) { progress.Report(done, total); };
-    options.work_progress = [&](double done, double total) { progress.ReportShare(done / total); };
-    if (!Progress::IsShown()) options.work_progress = nullptr;
-    return client.Reduce(reduction, options);
-  }();
+  const CallOptions options = connection.call_options();
+  TENFOLD_RETURN_IF_ERROR(PlaceOperands(client, options, flags, reduction));
+  absl::StatusOr<Answer> result = AnswerOf(flags, client, reduction, options);
   if (result.ok() && !on_server && connection.names_server()) {
     Tell(
         "this ran here, as only .npy, safetensors and raw files are sent to a server; "
@@ -47,13 +68,16 @@ bool ExplainsInput(const ReduceFlags& flags, const SharedBytes& piped) {
          ExplainTable(path, start, flags.spec.ops);
 }
 
-absl::Status Deliver(const ReduceFlags& flags, const Result& result) {
+absl::Status Deliver(const ReduceFlags& flags, const Answer& answer) {
+  if (!answer.result) return absl::OkStatus();
+  const Result& result = *answer.result;
   TENFOLD_ASSIGN_OR_RETURN(const auto outputs, NameOutputs(result, flags.results));
   if (!flags.output.empty())
     TENFOLD_RETURN_IF_ERROR(Save(result, outputs, flags.output, InputPaths(flags)));
   if (flags.json) {
-    std::cout << ResultJson(result, outputs);
+    std::cout << ResultJson(result, outputs, answer.axes);
   } else if (flags.output.empty()) {
+    if (answer.axes) std::cout << CoordinatesText(*answer.axes);
     Print(outputs);
   }
   return absl::OkStatus();
@@ -68,7 +92,7 @@ ExitCode RunReduce(ReduceFlags& flags) {
   const absl::StatusOr<SharedBytes> piped =
       flags.input.paths[0] == "-" ? SpoolStandardInput() : SharedBytes();
   if (!piped.ok()) return connection.Fail(piped.status());
-  const absl::StatusOr<Result> result = Compute(flags, *piped);
+  const absl::StatusOr<Answer> result = Compute(flags, *piped);
   if (!result.ok())
     return ExplainsInput(flags, *piped) ? kFailure : connection.Fail(result.status());
   const absl::Status delivered = Deliver(flags, *result);
@@ -83,6 +107,7 @@ Command ReduceCommand() {
       "Reduce an array in a file, on standard input or in a literal",
       {"tenfold reduce mean,std,p95 x.npy --axis 0", "tenfold reduce sum '[1e100, 1, -1e100]'",
        "tenfold reduce mean era5/*.nc --name t2m --concat time --axis time -o mean.npy",
+       "tenfold reduce mean cube.nc --sel time=1991:2020 --axis time --by time.month -o clim.nc",
        "tenfold reduce mean cube.nc --name t2m --axis lat,lon --weights ::area",
        "tenfold reduce min,max x.npy --axis 0 --by month.npy -o by_month.npz",
        "tenfold reduce corr a.npy --with b.npy", "gunzip -c x.npy.gz | tenfold reduce median -",

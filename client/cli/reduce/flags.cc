@@ -19,14 +19,13 @@ absl::Status AddOp(const std::string& name, ReduceFlags& flags) {
     flags.results.push_back({name, *op});
     return absl::OkStatus();
   }
-  // Read as one decimal, so that p99.9 is the very double that 0.999 is.
-  const double q = name.starts_with('p') ? ParseReal(name.substr(1) + "e-2").value_or(-1) : -1;
-  if (q < 0 || q > 1) return NotOneOf(name, absl::StrJoin(OpNames(), ", ") + ", or p0 to p100");
+  const std::optional<double> q = PercentileNamed(name);
+  if (!q) return NotOneOf(name, absl::StrJoin(OpNames(), ", ") + ", or p0 to p100");
   if (std::ranges::count(flags.results, name, &NamedResult::name) > 0)
     return absl::InvalidArgumentError(name + " is given twice");
   if (flags.percentiles.empty()) flags.spec.ops.push_back(Op::kQuantile);
   flags.results.push_back({name, Op::kQuantile, std::ssize(flags.percentiles)});
-  flags.percentiles.push_back(q);
+  flags.percentiles.push_back(*q);
   return absl::OkStatus();
 }
 
@@ -47,11 +46,16 @@ absl::Status AddAxes(const std::string& text, ReduceFlags& flags) {
   return absl::OkStatus();
 }
 
+bool HoldsLabels(const std::string& path) {
+  return path.ends_with(".nc") || path.ends_with(".zarr");
+}
+
 absl::StatusOr<std::string> OutputPath(const std::string& path) {
   const std::filesystem::path file(path);
-  const bool known = path.ends_with(".npy") || path.ends_with(".npz") || !file.has_extension();
+  const bool known = path.ends_with(".npy") || path.ends_with(".npz") || HoldsLabels(path) ||
+                     !file.has_extension();
   if (file.has_filename() && known) return path;
-  return IsNot(path, "a path for a .npy or .npz file, the only formats that it writes");
+  return IsNot(path, "a path for a .npy, .npz, .nc or .zarr, the only formats that it writes");
 }
 
 // The engine has the upper limit. 0 would pass for the default.
@@ -63,7 +67,7 @@ absl::StatusOr<int64_t> ParseBinCount(const std::string& text) {
 
 // Sets a member of an optional part, which is then present.
 template <typename Part, typename Member, typename Parse>
-Setter IntoPart(std::optional<Part>& part, Member Part::* member, Parse parse) {
+Setter IntoPart(std::optional<Part>& part, Member Part::*member, Parse parse) {
   return [&part, member, parse](const std::string& text) {
     return Into(Ensure(part).*member, parse)(text);
   };
@@ -106,8 +110,10 @@ void AddSpecFlags(Command& command, ReduceFlags& flags) {
 
 void AddOperandFlags(Command& command, ReduceFlags& flags) {
   command.group = "Other arrays: a literal, FILE, FILE::NAME, or ::NAME in INPUT";
-  command.Add("--weights", "ARRAY", "A weight for each element", IntoOperand(flags.weights));
-  command.Add("--by", "ARRAY", "Integer labels; the result has a group for each",
+  command.Add("--weights", "ARRAY", "A weight for each element; or coslat, or cos(AXIS)",
+              IntoOperand(flags.weights));
+  command.Add("--by", "ARRAY",
+              "Integer labels, with a group for each; or groups of dates: time.month, time.yearly",
               IntoOperand(flags.labels));
   command
       .Add("--groups", "N", "How many labels there are (the largest and one)",
@@ -167,6 +173,14 @@ void AddInputFlags(Command& command, ReduceFlags& flags) {
   command.group = "Input";
   command.Add("--name", "NAME", "Which array, if INPUT holds several", Into(flags.array_name));
   flags.input.AddTo(command);
+  const auto add_selector = [&](const std::string& text) {
+    return Into(flags.selectors.emplace_back(), ParseSelector)(text);
+  };
+  command
+      .Add("--sel", "AXIS=LABELS",
+           "Select by coordinate: lat=35:70, time=2020-07, lon=~10.7 (nearest); repeatable",
+           add_selector)
+      .repeats = true;
   command.AddSwitch("--by-position",
                     "Pair operands with INPUT whatever their axes' names and coordinates",
                     flags.by_position);
@@ -220,7 +234,8 @@ void ReduceFlags::AddTo(Command& command) {
            "A file, a store, a URL, - for standard input, or '[[1,2],[3,4]]'", Onto(input.paths))
       .repeats = true;
   AddSpecFlags(command, *this);
-  command.Add("-o,--output", "OUT", "Save the result to OUT.npy, OUT.npz, or - for standard output",
+  command.Add("-o,--output", "OUT",
+              "Save the result to OUT.npy, OUT.npz, OUT.nc, OUT.zarr, or - for standard output",
               Into(output, OutputPath));
   command.AddSwitch("--json", "Print the whole result as JSON", json);
   command.AddSwitch("--no-retry", "Fail at once if the server is busy", connection.no_retry);
@@ -230,6 +245,8 @@ void ReduceFlags::AddTo(Command& command) {
   AddInputFlags(command, *this);
   AddViewFlags(command, views);
 }
+
+bool ReduceFlags::saves_labels() const { return HoldsLabels(output); }
 
 absl::Status ReduceFlags::Settle() {
   const auto asks_for = [&](const char* name) {
@@ -241,6 +258,7 @@ absl::Status ReduceFlags::Settle() {
   if (asks_for("quantile") && !percentiles.empty())
     return misuse("give either quantile or percentiles such as p95");
   if (asks_for("topk") != spec.top.has_value()) return misuse("topk and -k go together");
+  if (json && saves_labels()) return misuse("--json does not go with -o OUT.nc or OUT.zarr");
   if (json && output == "-") return misuse("--json and -o - would both write to standard output");
 
   if (!percentiles.empty()) spec.quantiles = Quantiles{.q = percentiles, .as_list = true};

@@ -25,9 +25,10 @@ struct ReduceFlags {
   std::optional<DType> input_dtype;
   std::optional<RawFormat> raw;
   bool big_endian = false;
+  std::vector<Selector> selectors;  // They apply before the views.
   std::vector<View> views;
 
-  // Each is empty, a literal, FILE, FILE::NAME or ::NAME.
+  // Each is empty, a literal, FILE, FILE::NAME or ::NAME. Weights and labels may be a rule.
   std::string mask;
   std::string second;
   std::string weights;
@@ -44,6 +45,9 @@ struct ReduceFlags {
 
   std::string output;
   bool json = false;
+
+  // Whether the output is a NetCDF file or a Zarr store.
+  [[nodiscard]] bool saves_labels() const;
 
   void AddTo(Command& command);
   // Puts together what several flags say.

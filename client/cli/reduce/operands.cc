@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/literal.h"
+#include "tenfold/core/axes/grouping.h"
 #include "tenfold/core/io/file.h"
 #include "tenfold/core/io/tensor_file.h"
 
@@ -19,8 +20,8 @@ namespace {
 // An operand beside the input.
 struct SideOperand {
   const char* flag;
-  std::string ReduceFlags::* argument;
-  std::optional<Source> Reduction::* source;
+  std::string ReduceFlags::*argument;
+  std::optional<Source> Reduction::*source;
 };
 
 constexpr std::array<SideOperand, 4> kSides = {
@@ -52,6 +53,18 @@ std::pair<std::string, std::string> PathAndName(const std::string& argument) {
   if (at == std::string::npos || Exists(argument) || argument.find("]:", at) != std::string::npos)
     return {argument, ""};
   return {argument.substr(0, at), argument.substr(at + 2)};
+}
+
+// Whether it is such as "time.month" or "coslat", rather than a file such as "month.npy".
+bool IsRule(const ReduceFlags& flags, const SideOperand& side) {
+  const std::string& argument = flags.*side.argument;
+  if (Exists(argument) || StartsLikeLiteral(argument)) return false;
+  if (side.argument == &ReduceFlags::weights)
+    return argument == "coslat" || (argument.starts_with("cos(") && argument.ends_with(')'));
+  const size_t dot = argument.rfind('.');
+  return side.argument == &ReduceFlags::labels && dot != std::string::npos &&
+         argument.find_first_of(":/") == std::string::npos &&
+         axes::IsGroupingRule(argument.substr(dot + 1));
 }
 
 absl::StatusOr<Source> NameInput(const ReduceFlags& flags, const SharedBytes& piped) {
@@ -139,6 +152,11 @@ absl::StatusOr<Reduction> NameOperands(const ReduceFlags& flags, const SharedByt
   TENFOLD_ASSIGN_OR_RETURN(reduction.source, NameInput(flags, piped));
   for (const SideOperand& side : kSides) {
     if ((flags.*side.argument).empty()) continue;
+    if (IsRule(flags, side)) {
+      (side.argument == &ReduceFlags::labels ? reduction.group_by : reduction.weight_by) =
+          flags.*side.argument;
+      continue;
+    }
     TENFOLD_ASSIGN_OR_RETURN(reduction.*side.source, NameSide(flags, side, reduction.source));
   }
   return reduction;
@@ -162,24 +180,34 @@ void OpenSidesForSending(const ReduceFlags& flags, Reduction& reduction) {
   }
 }
 
-absl::Status PlaceSides(const Client& client, const CallOptions& options, bool by_position,
-                        Reduction& reduction) {
-  const bool shares_views =
-      !reduction.views.empty() && std::holds_alternative<ServerFile>(reduction.source);
-  if (!by_position && !shares_views) return absl::OkStatus();
+absl::Status PlaceOperands(const Client& client, const CallOptions& options,
+                           const ReduceFlags& flags, Reduction& reduction) {
+  const auto selected = [&](const Source& source) {
+    return flags.selectors.empty() ? source : Selected(source, flags.selectors);
+  };
+  const Source stored = std::exchange(reduction.source, selected(reduction.source));
+  const bool shares_views = (!reduction.views.empty() || !flags.selectors.empty()) &&
+                            std::holds_alternative<ServerFile>(stored);
+  if (!flags.by_position && !shares_views) return absl::OkStatus();
   for (const SideOperand& side : kSides) {
     std::optional<Source>& source = reduction.*side.source;
     if (!source || !std::holds_alternative<ServerFile>(*source)) continue;
     TENFOLD_ASSIGN_OR_RETURN(const TensorInfo other, client.Stat(*source, options));
-    if (by_position) {
+    if (flags.by_position) {
       source = Viewed(*std::move(source), {ReshapeView{other.shape}});
       continue;
     }
-    TENFOLD_ASSIGN_OR_RETURN(const TensorInfo input, client.Stat(reduction.source, options));
+    TENFOLD_ASSIGN_OR_RETURN(const TensorInfo input, client.Stat(stored, options));
     if (input.dims.empty() || other.dims.empty()) continue;
-    source = Viewed(Elementwise("broadcast_like", {*source, reduction.source}), reduction.views);
+    source = Viewed(selected(Elementwise("broadcast_like", {*source, stored})), reduction.views);
   }
   return absl::OkStatus();
+}
+
+std::string InputName(const ReduceFlags& flags) {
+  const std::string name =
+      flags.array_name.empty() ? PathAndName(flags.input.paths[0]).second : flags.array_name;
+  return name.substr(name.rfind('/') + 1);
 }
 
 std::vector<std::string> InputPaths(const ReduceFlags& flags) {

@@ -21,10 +21,13 @@ bool OpenForSending(Reduction& reduction);
 // For an input beside the server: does so for each other operand that is a plain local file.
 void OpenSidesForSending(const ReduceFlags& flags, Reduction& reduction);
 
-// An operand that names its axes belongs with the input as that is stored, so it gets its views.
-// With `by_position` it loses its names instead.
-absl::Status PlaceSides(const Client& client, const CallOptions& options, bool by_position,
-                        Reduction& reduction);
+// An operand that names its axes belongs with the input as that is stored, so it gets its selection
+// and its views. With --by-position it loses its names instead. This selects from the input too.
+absl::Status PlaceOperands(const Client& client, const CallOptions& options,
+                           const ReduceFlags& flags, Reduction& reduction);
+
+// The name of the input's array, if one is given.
+std::string InputName(const ReduceFlags& flags);
 
 // The paths and patterns that the command reads.
 std::vector<std::string> InputPaths(const ReduceFlags& flags);

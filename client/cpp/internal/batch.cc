@@ -39,6 +39,7 @@ struct ItemDescriber {
                            *vjp.mutable_cotangent());
   }
   absl::Status operator()(const StatCall& call) const {
+    out.mutable_stat()->set_with_coordinates(call.with_coordinates);
     return packer.Describe(call.source, {}, "operand", *out.mutable_stat()->mutable_operand());
   }
   absl::Status operator()(const InferShapesCall& call) const {

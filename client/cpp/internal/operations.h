@@ -28,6 +28,7 @@ absl::Status Delete(const Call& call, const Handle& handle);
 void Discard(const Call& call, const Handle& handle);
 
 absl::StatusOr<ServerInfo> Describe(const Call& call);
+absl::StatusOr<FolderContents> Browse(const Call& call, const std::string& path);
 absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file);
 absl::StatusOr<Elements> Read(const Call& call, const Source& source, bool distinct);
 absl::StatusOr<std::vector<Elements>> Compute(const Call& call, std::span<const Source> outputs);

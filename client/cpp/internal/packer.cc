@@ -204,6 +204,8 @@ absl::Status Packer::Describe(const Reduction& reduction, v1::ReduceRequest& out
   *out.mutable_spec() = proto::EncodeSpec(reduction.spec);
   out.set_sparse_labels(reduction.sparse_labels);
   for (const std::string& name : reduction.axis_names) out.mutable_spec()->add_axis_names(name);
+  out.mutable_spec()->set_group_by(reduction.group_by);
+  out.mutable_spec()->set_weight_by(reduction.weight_by);
   TENFOLD_RETURN_IF_ERROR(DescribeSource(reduction.source, reduction.views, "tensor", 0, out));
   if (reduction.second)
     TENFOLD_RETURN_IF_ERROR(Describe(*reduction.second, {}, "second", *out.mutable_second()));

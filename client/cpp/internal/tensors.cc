@@ -2,6 +2,7 @@
 #include "client/cpp/internal/operations.h"
 #include "client/cpp/internal/streams.h"
 #include "tenfold/proto/spec.h"
+#include "tenfold/proto/tensor.h"
 
 namespace tenfold::client_internal {
 namespace {
@@ -97,8 +98,32 @@ absl::StatusOr<TensorInfo> DecodeInfo(const v1::StatResponse& stat) {
                   .version = stat.version(),
                   .logical_type = stat.logical_type()};
   TENFOLD_RETURN_IF_ERROR(CheckShape(info.shape, "shape"));
+  for (const v1::Coordinate& given : stat.coordinates()) {
+    const auto& text = given.dates().empty() ? given.text() : given.dates();
+    AxisLabels& labels = info.coordinates.emplace_back(AxisLabels{
+        given.axis(), std::nullopt, {text.begin(), text.end()}, given.units(), given.calendar()});
+    if (!given.has_numbers()) continue;
+    TENFOLD_ASSIGN_OR_RETURN(labels.numbers,
+                             proto::DecodeOwnedTensor(given.numbers(), nullptr, "coordinates"));
+  }
   if (info.dims.empty() || info.dims.size() == info.shape.size()) return info;
   return absl::DataLossError("the reply names more or fewer axes than the tensor has");
+}
+
+absl::StatusOr<FolderContents> Browse(const Call& call, const std::string& path) {
+  v1::BrowseRequest request;
+  request.set_path(path);
+  FolderContents contents;
+  do {
+    v1::BrowseResponse response;
+    TENFOLD_RETURN_IF_ERROR(call.Unary({"Browse"}, request, {}, response).status());
+    for (const v1::BrowseResponse::Entry& entry : response.entries()) {
+      contents.entries.push_back({entry.name(), entry.path(), entry.is_folder()});
+    }
+    contents.is_dataset = response.is_dataset();
+    request.set_after(response.next());
+  } while (!request.after().empty());
+  return contents;
 }
 
 absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file) {

@@ -49,8 +49,8 @@ nb::object Answer(const proto::Parcel& reply) {
 // Reports a call's progress, and stops it at its deadline or once Python code has raised.
 class Watch {
  public:
-  Watch(std::optional<double> seconds, nb::handle progress)
-      : seconds_(seconds), progress_(progress) {}
+  Watch(std::optional<double> seconds, nb::handle progress, nb::handle check)
+      : seconds_(seconds), progress_(progress), check_(check) {}
 
   // Thread-safe.
   void Note(int64_t done, int64_t elements) {
@@ -94,6 +94,7 @@ class Watch {
 
  private:
   [[nodiscard]] bool Report() const {
+    if (!check_.is_none() && !nb::steal(PyObject_CallNoArgs(check_.ptr())).is_valid()) return false;
     if (progress_.is_none() || elements_ == 0) return true;
     const long long done = done_;
     const long long elements = elements_;
@@ -102,6 +103,7 @@ class Watch {
 
   const std::optional<double> seconds_;
   const nb::handle progress_;
+  const nb::handle check_;
   std::atomic<int64_t> done_ = 0;
   std::atomic<int64_t> elements_ = 0;
   const std::thread::id caller_ = std::this_thread::get_id();
@@ -150,7 +152,7 @@ nb::object Failure(const absl::Status& status) {
 }
 
 nb::object Call(const char* method, const nb::list& messages, nb::handle seconds,
-                nb::handle progress, nb::handle on_reply) {
+                nb::handle progress, nb::handle check, nb::handle on_reply) {
   std::forward_list<Loan> loans;
   std::vector<Request> requests;
   for (const nb::handle message : messages) {
@@ -164,8 +166,8 @@ nb::object Call(const char* method, const nb::list& messages, nb::handle seconds
     }
   }
 
-  Watch watch(seconds.is_none() ? std::nullopt : std::optional(nb::cast<double>(seconds)),
-              progress);
+  Watch watch(seconds.is_none() ? std::nullopt : std::optional(nb::cast<double>(seconds)), progress,
+              check);
   const absl::StatusOr<embedded::Replies> replies =
       Run(TheEngine(), method, requests, watch, on_reply);
   if (watch.interrupted()) nb::raise_python_error();
@@ -191,9 +193,11 @@ NB_MODULE(_native, module) {
 
   module.attr("__version__") = TENFOLD_VERSION;
   module.def("call", &Call, nb::arg("method"), nb::arg("requests"), nb::arg("seconds").none(),
-             nb::arg("progress").none(), nb::arg("on_reply").none() = nb::none(),
+             nb::arg("progress").none(), nb::arg("check").none() = nb::none(),
+             nb::arg("on_reply").none() = nb::none(),
              "Sends each (message, [(array, word bytes)]), whose bytes fields are the numbers of "
              "its arrays. Gives a list of (message, [Block]), or the tuple (code, text, field). "
+             "`check` is called now and then, and stops the call by raising. "
              "Replies that leave while Compute runs go to `on_reply`, if it is given.");
   module.def("set_threads", [](int threads) { TheEngine().SetThreads(threads); });
   module.def("set_working_memory", [](int64_t bytes) { TheEngine().SetWorkingBytes(bytes); });

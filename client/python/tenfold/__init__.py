@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold._accumulator import Accumulator
 from tenfold._batch import Batch, Pending
+from tenfold._browse import Entry, Folder
 from tenfold._calls import Tensors
 from tenfold._client import IN_PROCESS as _IN_PROCESS
 from tenfold._client import Client
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     from tenfold import onnx as onnx
     from tenfold import torch as torch
     from tenfold import xarray as xarray
+    from tenfold._async_client import AsyncClient as AsyncClient
 
 __version__ = "0.2.0"
 
@@ -99,9 +101,11 @@ __all__ = [
     "Client",
     "DeadlineError",
     "Draft",
+    "Entry",
     "Error",
     "Explanation",
     "FallbackWarning",
+    "Folder",
     "Grouped",
     "Histogram",
     "Inferred",
@@ -183,4 +187,6 @@ globals().update({n: getattr(_IN_PROCESS, n) for n in dir(Client) if n[0] != "_"
 def __getattr__(name: str) -> Any:
     if name in ("dask", "onnx", "torch", "xarray"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "AsyncClient":  # asyncio is slow to import.
+        return importlib.import_module(f"{__name__}._async_client").AsyncClient
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

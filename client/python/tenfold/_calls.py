@@ -26,6 +26,8 @@ _MISSING_DATA_ON = serialize("ReduceRequest", spec={"missing": {}})
 _SPARSE_LABELS = serialize("ReduceRequest", sparse_labels=True)
 # The options that are tensors, and their fields in a ReduceRequest.
 _OPERAND_FIELDS = {"other": "second", "mask": "mask_operand", "weights": "weights", "by": "labels"}
+# Those that may be text in place of a tensor, and their fields in a spec.
+_RULE_FIELDS = {"by": "group_by", "weights": "weight_by"}
 _NOT_IN_SPEC = frozenset([*_OPERAND_FIELDS, "timeout", "progress"])
 
 
@@ -35,6 +37,8 @@ class Call:
     method: str
     #: Its field in the items of a batch, if it can be one.
     item = ""
+    #: Whether it may carry arrays, though its method seldom does.
+    has_tensors = False
     timeout: float | None = None
     progress: Callable[[int, int], object] | None = None
 
@@ -101,7 +105,7 @@ class Reduce(Reducing):
         self._op = ops if isinstance(ops, str) else None
         self._gives_scalars = gives_scalars
         self._more = b""
-        if options.get("by") is not None:
+        if not isinstance(options.get("by"), str | None):
             self.grouping = grouping(lazy(options["by"]), options.get("groups"))
             options.update(by=self.grouping.by, groups=self.grouping.groups)
         elif "groups" in options and np.iterable(options["groups"]):
@@ -111,6 +115,9 @@ class Reduce(Reducing):
             self.timeout = options.pop("timeout", None)
             self.progress = options.pop("progress", None)
             given = {name: options.pop(name, None) for name in _OPERAND_FIELDS}
+            for name, rule in _RULE_FIELDS.items():
+                if isinstance(given[name], str):
+                    options[rule] = given.pop(name)
             axis = None if axis is None else one_or_many(axis)
             self._take_operands(given, axis or [])
         self.spec = make_spec(ops, axis, self.values.dims, options)
@@ -187,7 +194,8 @@ class Reduce(Reducing):
     def max_result_values(self) -> float:
         """A bound on the number of values in the result, with its counts."""
         spec = self.spec.message
-        if self.placement or ("labels" in self.operands and not spec.HasField("groups")):
+        has_labels = "labels" in self.operands or spec.group_by
+        if self.placement or (has_labels and not spec.HasField("groups")):
             return math.inf
         reduced = reduced_axes(spec, self.values.ndim)
         groups = math.prod(n for axis, n in enumerate(self.values.shape) if axis not in reduced)
@@ -225,7 +233,7 @@ class Derivative(Call):
         if method == "Vjp" and (frame.labels or frame.names(rank)):
             reduced = [axis - rank for axis in reduced_axes(job.spec.message, rank)]
             frame = frame.reduced(reduced, keepdims=tensor.ndim == rank)
-            if "labels" in job.operands:
+            if "labels" in job.operands or job.spec.message.group_by:
                 frame = Frame(None)
         self._seed = frame.checked(frame.fit(tensor, self._role))
         if method == "Jvp":

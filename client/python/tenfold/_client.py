@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tenfold._batch import Batch
+from tenfold._browse import Folder, browse
 from tenfold._calls import Call, Unique
 from tenfold._compute import Compute
 from tenfold._embedded import Embedded
@@ -155,6 +156,10 @@ class Client(Methods):
         if not isinstance(self._transport, Embedded) or not text or "://" in text:
             return text
         return str(Path(text).expanduser().absolute())
+
+    def browse(self, path: str | os.PathLike[str] = "", *, timeout: float | None = None) -> Folder:
+        """The mounts that this caller may read, or with a `path` what lies in that folder."""
+        return browse(self._transport, os.fspath(path), timeout)
 
     def reduce_many(
         self,

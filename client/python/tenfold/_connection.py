@@ -9,10 +9,12 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
 
+from tenfold._cancellation import CANCELLATION
 from tenfold._credentials import FilePath, Reloading, load_tls, load_token
 from tenfold._errors import Error, from_rpc_error
 from tenfold._proto import SERVICE, Message, pb
@@ -166,9 +168,15 @@ class Connection:
 
         def attempt(channel: Any, **options: Any) -> Message:
             rpc, recording = _bind(channel.unary_unary, method), RECORDING.get()
-            if not recording.lists:
+            # A Delete tidies up, after a cancelled call too.
+            if method != "Delete" and (cancellation := CANCELLATION.get()):
+                call = rpc.future(request, **options)
+                with cancellation.stopping(call.cancel):
+                    reply = call.result()
+            elif recording.lists:
+                reply, call = rpc.with_call(request, **options)
+            else:
                 return rpc(request, **options)
-            reply, call = rpc.with_call(request, **options)
             recording.add(method, call.trailing_metadata())
             return reply
 
@@ -189,8 +197,10 @@ class Connection:
                 replies = _bind(channel.stream_stream, method)(upload.messages(), **options)
             else:
                 replies = _bind(channel.unary_stream, method)(next(upload.messages()), **options)
+            cancellation, recording = CANCELLATION.get(), RECORDING.get()
             try:
-                received, recording = receive(replies), RECORDING.get()
+                with cancellation.stopping(replies.cancel) if cancellation else nullcontext():
+                    received = receive(replies)
                 if recording.lists:
                     list(replies)  # The trailers come after the last.
                     recording.add(method, replies.trailing_metadata())
@@ -238,7 +248,8 @@ class Connection:
             wait = pause * random.uniform(1, 1.5)
             if min(refusals, reconnects) < 0 or (deadline and time.monotonic() + wait >= deadline):
                 raise error
-            time.sleep(wait)
+            cancellation = CANCELLATION.get()
+            (cancellation.check if cancellation else time.sleep)(wait)
             self._seconds_allowed(timeout)  # The client may have been closed meanwhile.
 
     def _explained(self, error: Error) -> Error:

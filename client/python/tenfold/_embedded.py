@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tenfold._calls import Call, Merge, Reduce, Reducing, decode_item, encode_item
+from tenfold._cancellation import CANCELLATION
 from tenfold._compute import Compute
 from tenfold._dtypes import Array, is_big_endian
 from tenfold._errors import CODES, Error, make_error
@@ -74,8 +75,15 @@ def clear_cache() -> None:
     _engine().clear_cache()
 
 
-def _checked(outcome: Any) -> Any:
+def _call_engine(
+    method: str, requests: list[Any], seconds: float | None, progress: Any, on_reply: Any = None
+) -> Any:
     """The engine gives an error as a tuple."""
+    cancellation = None if method == "Delete" else CANCELLATION.get()
+    if cancellation:
+        cancellation.check()
+    check = cancellation and cancellation.check
+    outcome = _engine().call(method, requests, seconds, progress, check, on_reply)
     if type(outcome) is tuple:
         code, message, at_fault = outcome
         raise make_error(CODES[code], message, at_fault)
@@ -165,7 +173,7 @@ def _compute(call: Compute, requests: Any, seconds: float | None) -> Any:
 
     take = call.on_reply
     on_reply = None if take is None else lambda reply: take(*parsed(reply))
-    replies = _checked(_engine().call(call.method, requests, seconds, call.progress, on_reply))
+    replies = _call_engine(call.method, requests, seconds, call.progress, on_reply)
     return call.receive(map(parsed, replies))
 
 
@@ -182,7 +190,7 @@ class Embedded(Transport):
             requests = [(call.encode(loans), loans)]
         if isinstance(call, Compute):
             return _compute(call, requests, seconds)
-        replies = _checked(_engine().call(call.method, requests, seconds, call.progress))
+        replies = _call_engine(call.method, requests, seconds, call.progress)
         reply, blocks = replies[0]
         if type(call) is Reduce:
             return call.finish(_outline(reply), functools.partial(_wrap, blocks))
@@ -204,7 +212,7 @@ class Embedded(Transport):
         waiting = iter(numbers)
         requests = [(b"".join(items), loans)]
         try:
-            replies = _checked(_engine().call("Batch", requests, seconds, None))
+            replies = _call_engine("Batch", requests, seconds, None)
         except Error as error:
             return self.run_apart(calls, timeout, error)
         for reply, blocks in replies:

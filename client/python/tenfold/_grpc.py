@@ -39,6 +39,7 @@ _MAX_VALUE_BYTES = 24
 _FRAMING_BYTES = 32
 # How a server ends its refusal of a result that is over its limit.
 _USE_COMPUTE = "compute and save give results of any size"
+_METHODS_WITHOUT_TENSORS = ("Describe", "Delete", "Stat", "List", "Browse", "InferShapes")
 
 
 class _Inline:
@@ -149,7 +150,7 @@ class Grpc(Transport):
             return self._compute(call)
         if isinstance(call, Read) and self._is_over_result_limit(call):
             return self._compute(Compute([call.tensor], timeout=call.timeout))[0]
-        has_tensors = call.method not in ("Describe", "Delete", "Stat", "List", "InferShapes")
+        has_tensors = call.has_tensors or call.method not in _METHODS_WITHOUT_TENSORS
         pack = _Storing(self._room(call.timeout) if has_tensors else 0, self, call.timeout)
         pack.pinned = isinstance(call, (Put, Delete))
         piece_bytes = min(_PIECE_BYTES, pack.room)

@@ -60,6 +60,27 @@ class LazyMethods(_Ops):
         number: int = _module("_nodes").axis_number(self, axis)
         return number
 
+    def sel(
+        self,
+        labels: Mapping[str, Any] | None = None,
+        /,
+        method: Literal["nearest"] | None = None,
+        timeout: float | None = None,
+        **more: Any,
+    ) -> LazyTensor:
+        """A part, picked by its file's coordinates as in xarray: `t.sel(time="2020-07", lat=45)`.
+
+        Each axis gets a label, a list, or a slice that includes both ends. The engine is asked now.
+        """
+        select = _module("_coordinates").select
+        part: LazyTensor = select(self, {**(labels or {}), **more}, method, timeout)
+        return part
+
+    def coordinates(self, *, timeout: float | None = None) -> dict[str | int, Any]:
+        """An array of labels for each axis that the engine has them for, by its name."""
+        found: dict[str | int, Any] = _module("_coordinates").coordinates(self, timeout)
+        return found
+
     def take(self, indices: Any, axis: int | str) -> LazyTensor:
         """The elements at those indices of one axis. Only the chunks that have them are read."""
         taken: LazyTensor = _module("_rearranging").take(self, [indices], [axis])

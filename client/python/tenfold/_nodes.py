@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tenfold._calls import Call
+from tenfold._coordinates import Inquiry
 from tenfold._dtypes import decode_type, encode_type
 from tenfold._embedded import Embedded
 from tenfold._errors import Error, make_error
@@ -112,6 +113,19 @@ def origins_of(source: Derived) -> list[int | None]:
     return [int(name) if name else None for name in described.dims or [""] * len(described.shape)]
 
 
+def derived_by_coordinates(
+    kind: str, options: bytes, inputs: Sequence[tuple[str, LazyTensor]]
+) -> LazyTensor:
+    """As `derived`, for a node that needs its inputs' coordinates, which placeholders lack."""
+    roles, tensors = zip(*inputs, strict=True)
+    source = Derived(kind, options, tensors, roles)
+    described = _ask(source, Inquiry(source, None, with_coordinates=True))
+    made = made_of(tensors, source, tuple(described.shape), decode_type(described))
+    made.may_miss = described.may_miss
+    made.dims = tuple(name or None for name in described.dims) or None
+    return made
+
+
 class _Description(Call):
     method, timeout = "Stat", None
 
@@ -142,19 +156,23 @@ def _describe(source: Derived) -> Message:
     request = field("StatRequest", "operand", field("Operand", "expression", graph))
     if (known := _descriptions.get(request)) is not None:
         return known
+    described = _ask(source, _Description(request))
+    if len(_descriptions) >= _MOST_DESCRIPTIONS:
+        _descriptions.clear()
+    _descriptions[request] = described
+    return described
+
+
+def _ask(source: Derived, call: Call) -> Message:
     transport = next(filter(None, (tensor.transport for tensor in source.inputs)), Embedded())
     try:
-        described = transport.run(_Description(request))
+        return transport.run(call)
     except Error as error:
         if not error.field:
             raise
         raise make_error(
             error.code, _PLACE.sub("", str(error)), _PLACE.sub("", error.field)
         ) from None
-    if len(_descriptions) >= _MOST_DESCRIPTIONS:
-        _descriptions.clear()
-    _descriptions[request] = described
-    return described
 
 
 def axis_number(tensor: LazyTensor, axis: int | str, new_axes: int = 0) -> int:

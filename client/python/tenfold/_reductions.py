@@ -10,7 +10,7 @@ import numpy as np
 
 from tenfold._calls import Call, Reduce, Unique
 from tenfold._embedded import Embedded
-from tenfold._nodes import derived
+from tenfold._nodes import derived, derived_by_coordinates
 from tenfold._op_table import INDEXED
 from tenfold._ops import OpMethods
 from tenfold._proto import OPS, Message, pb
@@ -64,7 +64,10 @@ class Reductions(OpMethods):
         def part(name: str) -> LazyTensor:
             node.part = name
             options = node.SerializeToString()
-            return derived("reduction", options, [("input", values), *roles], relabelled)
+            inputs = [("input", values), *roles]
+            if node.spec.group_by or node.spec.weight_by:
+                return derived_by_coordinates("reduction", options, inputs)
+            return derived("reduction", options, inputs, relabelled)
 
         op, first = OPS.names[node.spec.ops[0]], part("PART_UNSPECIFIED")
         made: Any = Histogram(first, part("PART_EDGES")) if op == "histogram" else first

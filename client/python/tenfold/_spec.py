@@ -160,6 +160,8 @@ def encode_spec(
     valid_max: Number | None = None,
     min_count: int | None = None,
     groups: int | None = None,
+    group_by: str | None = None,
+    weight_by: str | None = None,
     q: Any = None,
     method: str | None = None,
     bins: Any = None,
@@ -173,6 +175,8 @@ def encode_spec(
         name = next(iter(unknown))
         advice = f"; use {_OTHER_SPELLINGS[name]}" if name in _OTHER_SPELLINGS else ""
         raise TypeError(f"unexpected keyword argument {name!r} for a reduction{advice}")
+    if "" in (group_by, weight_by):
+        raise ValueError('by and weights take an array, or text such as "time.month" and "coslat"')
     names = op_list(ops)
     all_batch_axes = isinstance(batch_axes, str) and batch_axes == "all"
     fills = [] if fill_values is None else one_or_many(fill_values)
@@ -199,6 +203,8 @@ def encode_spec(
         all_batch_axes=all_batch_axes,
         missing=missing if missing.ByteSize() else None,
         groups=None if groups is None else integer("groups", groups),
+        group_by=group_by,
+        weight_by=weight_by,
         quantiles=_encode_quantiles(q, method),
         bins=_encode_bins(10 if bins is None and "histogram" in names else bins, range),
         top=_encode_top(k, largest),

@@ -1,0 +1,2 @@
+# Asking by coordinate: selections, calendar groups and weights.
+tenfold_layer(axes source)

@@ -1,0 +1,87 @@
+#include "server/web/cells.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "tenfold/core/format/json.h"
+#include "tenfold/core/tensor/logical_type.h"
+
+namespace tenfold::web {
+namespace {
+
+const char* EmptyCell(Format format) { return format == Format::kJson ? "null" : ""; }
+
+std::string RealCell(double value, DType dtype, Format format) {
+  // JSON has no infinities, but a number that is too large reads as one.
+  if (format == Format::kJson && !std::isfinite(value))
+    return std::isnan(value) ? "null" : value > 0 ? "1e999" : "-1e999";
+  if (std::isnan(value)) return "nan";
+  std::array<char, 32> text{};
+  char* const last = text.data() + text.size();
+  return {text.data(), RealPartOf(dtype) == DType::kFloat64
+                           ? std::to_chars(text.data(), last, value).ptr
+                           : std::to_chars(text.data(), last, static_cast<float>(value)).ptr};
+}
+
+std::string NumberCell(const Scalar& value, DType dtype, Format format) {
+  if (const auto* real = std::get_if<double>(&value)) return RealCell(*real, dtype, format);
+  if (const auto* complex = std::get_if<std::complex<double>>(&value)) {
+    const std::string real = RealCell(complex->real(), dtype, format);
+    const std::string imaginary = RealCell(complex->imag(), dtype, format);
+    if (format == Format::kJson) return absl::StrCat("[", real, ",", imaginary, "]");
+    return absl::StrCat("(", real, imaginary.starts_with('-') ? "" : "+", imaginary, "j)");
+  }
+  if (dtype == DType::kBool) return ToDouble(value) != 0 ? "true" : "false";
+  return FormatScalar(value);
+}
+
+Scalar ListedNumber(const v1::Tensor& list, int index) {
+  if (!list.int_values().empty()) return list.int_values(index);
+  if (!list.uint_values().empty()) return list.uint_values(index);
+  if (!list.bool_values().empty()) return int64_t{list.bool_values(index) ? 1 : 0};
+  if (!IsComplex(static_cast<DType>(list.dtype()))) return list.float_values(index);
+  return std::complex(list.float_values(2 * index), list.float_values(2 * index + 1));
+}
+
+}  // namespace
+
+int64_t MostCellBytes(DType dtype) {
+  const int64_t part = SizeOf(RealPartOf(dtype)) == 8 ? 24 : 15;
+  return IsComplex(dtype) ? 2 * part + 4 : part;
+}
+
+std::string ValueCell(const LabelledResult::Variable& variable, int64_t index, Format format) {
+  const Scalar value = variable.values.ScalarAt(index);
+  const bool is_not_a_time = !variable.stat->logical_type().empty() && value == Scalar(kNotATime);
+  return variable.IsMissing(index) || is_not_a_time
+             ? EmptyCell(format)
+             : NumberCell(value, variable.values.dtype(), format);
+}
+
+std::string LabelCell(const LabelledAxis& axis, int64_t index, Format format) {
+  if (axis.coordinate == nullptr) return absl::StrCat(index);
+  const v1::Coordinate& coordinate = *axis.coordinate;
+  const auto at = static_cast<int>(index);
+  if (!coordinate.dates().empty())
+    return coordinate.dates(at).empty() ? EmptyCell(format)
+                                        : TextCell(coordinate.dates(at), format);
+  if (!coordinate.has_numbers()) return TextCell(coordinate.text(at), format);
+  return NumberCell(ListedNumber(coordinate.numbers(), at),
+                    static_cast<DType>(coordinate.numbers().dtype()), format);
+}
+
+std::string TextCell(const std::string& text, Format format) {
+  if (format == Format::kJson) return format::DumpJson(format::ValidUtf8(text));
+  const size_t start = text.find_first_not_of(' ');
+  const bool is_formula =
+      start != std::string::npos &&
+      std::string_view("=+-@\t\r\n").find(text[start]) != std::string_view::npos;
+  // Some spreadsheets split at semicolons or tabs, and a formula could then begin in the middle.
+  if (!is_formula && text.find_first_of("\",;\t\r\n") == std::string::npos) return text;
+  return absl::StrCat(is_formula ? "\"'" : "\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
+}
+
+}  // namespace tenfold::web

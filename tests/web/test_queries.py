@@ -1,0 +1,239 @@
+"""What HTTP queries answer."""
+
+import csv
+import io
+import json
+import re
+import subprocess
+import urllib.parse
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from tests.client.pages import blocks
+from tests.support.climate import iso
+from tests.support.queries import HOSTILE, Port
+from tests.support.servers import ROOT, eventually
+
+CUBE = "/v1/reduce/era/daily.zarr?name=t2m"
+REGIONAL = f"{CUBE}&op=mean&by=time.month&sel=lat=35:70&sel=lon=0:20&weights=coslat"
+STRANGE = "era/" + urllib.parse.quote(f"{HOSTILE} #?%.zarr")
+
+
+@pytest.fixture(scope="module")
+def regional(cube):
+    box = cube.sel(lat=slice(70, 35), lon=slice(0, 20))
+    means = box.weighted(np.cos(np.deg2rad(box.lat))).mean(("lat", "lon"))
+    return means.groupby("time.month").mean()
+
+
+def test_json_is_a_dataset_to_xarray(port, cube):
+    reply = port.json(f"{CUBE}&op=mean,max,p50,std&ddof=1&axis=time&by=time.month&sel=lat=35:70")
+    ours, groups = xr.Dataset.from_dict(reply), cube.sel(lat=slice(70, 35)).groupby("time.month")
+    ours["lon"] = ours.lon.astype("float32")
+    for name, expected in {
+        "mean": groups.mean(),
+        "max": groups.max(),
+        "p50": groups.median(),
+    }.items():
+        xr.testing.assert_equal(ours[name], expected)
+    xr.testing.assert_allclose(ours["std"], groups.std(ddof=1), rtol=1e-14)
+    assert ours["mean"].attrs == {"units": "K", "long_name": "temperature"}
+    assert ours.lat.attrs == {"units": "degrees_north"}
+
+
+def test_a_point_is_told_and_dates_are_text(port, cube):
+    point = "sel=lat=~51.5&sel=lon=0.1&sel=time=2000-02-28T00:00:2000-03"
+    reply = port.json(f"/v1/read/era/years/*.nc?concat=time&{point}")
+    expected = cube.sel(lat=50, lon=0.1, time=slice("2000-02-28", "2000-03"))
+    assert reply["dims"] == {"time": 33}
+    assert (reply["coords"]["lat"]["data"], reply["coords"]["lon"]["data"]) == (50, 0.1)
+    assert reply["coords"]["time"]["data"] == iso(expected.time)
+    assert reply["data_vars"]["values"]["data"] == expected.values.tolist()
+    listed = port.json(f"{CUBE}&op=sum&axis=lon&by=time.yearly&sel=lat=0,80,30")
+    expected = cube.sel(lat=[0, 80, 30]).sum("lon").resample(time="YS").sum()
+    assert listed["coords"]["time"]["data"] == iso(expected.time)
+    assert listed["coords"]["lat"]["data"] == [0, 80, 30]
+    assert listed["data_vars"]["sum"]["data"] == expected.values.tolist()
+
+
+def test_csv_and_npy_have_the_same_values(port, cube):
+    url = f"{CUBE}&op=mean&axis=time&by=time.season&sel=lon=~9"
+    expected = (
+        cube.sel(lon=10).groupby("time.season").mean().sel(season=["DJF", "MAM", "JJA", "SON"])
+    )
+    np.testing.assert_array_equal(np.load(io.BytesIO(port.body(f"{url}&format=npy"))), expected)
+    header, *rows = csv.reader(io.StringIO(port.body(f"{url}&format=csv").decode()))
+    assert header == ["season", "lat", "lon", "mean"]
+    assert [(season, *map(float, rest)) for season, *rest in rows] == [
+        (season, lat, 10, mean) for (season, lat), mean in expected.to_series().items()
+    ]
+    whole = np.load(io.BytesIO(port.body("/v1/read/era/daily.zarr?name=t2m&format=npy")))
+    np.testing.assert_array_equal(whole, cube)
+
+
+def test_axes_without_names_go_by_number(port):
+    reply = port.json("/v1/reduce/era/plain.npy?op=sum&axis=0&sel=1=1:")
+    assert reply["data_vars"]["sum"] == {
+        "dims": ["dim_0"], "shape": [2], "dtype": "int64", "attrs": {}, "data": [5, 7]
+    }  # fmt: skip
+    assert port.body("/v1/reduce/era/plain.npy?op=min,max&format=csv") == b"min,max\r\n0,5\r\n"
+
+
+def test_names_stay_text(port):
+    reply = port.json(f"/v1/read/{STRANGE}")
+    assert reply["coords"]["@station"]["data"][0] == HOSTILE
+    assert reply["data_vars"]["values"]["data"] == [1, -2.5, None, np.inf, 0.1]
+    text = port.body(f"/v1/read/{STRANGE}?format=csv").decode()
+    assert list(csv.reader(io.StringIO(text))) == [
+        ["'@station", "values"],
+        [HOSTILE, "1"],
+        ["'=1+1", "-2.5"],
+        ["'-x", ""],
+        ['a,"b"\nc', "inf"],
+        ["Tromsø", "0.1"],
+    ]
+    escaped = urllib.parse.quote('@station=Tromsø,a\\,"b"\nc')
+    assert port.json(f"/v1/read/{STRANGE}?sel={escaped}")["data_vars"]["values"]["data"] == [
+        0.1,
+        np.inf,
+    ]
+
+
+def test_browsing_leads_to_every_array(port, start_server, era):
+    assert [entry["path"] for entry in port.json("/v1/browse")["entries"]] == ["era/", "sample/"]
+    entries = port.json("/v1/browse/era/")["entries"]
+    assert [(entry["path"], entry["is_folder"]) for entry in entries] == [
+        (STRANGE, False), ("era/daily.zarr", False), ("era/plain.npy", False), ("era/years", True)
+    ]  # fmt: skip
+    arrays = {
+        one["name"]: one for one in port.json("/v1/list/era/years/*.nc?concat=time")["arrays"]
+    }
+    assert (arrays["t2m"]["dims"], arrays["t2m"]["shape"]) == (["time", "lat", "lon"], [800, 9, 5])
+    stat = port.json("/v1/stat/era/daily.zarr?name=t2m&sel=time=2000")
+    assert (stat["shape"], stat["coords"]["lon"]["data"]) == ([366, 9, 5], [0, 0.1, 10, 20, 350])
+    rooted = Port(start_server("--http-listen", "127.0.0.1:0", "--data-root", era).http_address)
+    assert rooted.json("/v1/browse")["entries"][0]["path"] == "~/"
+    assert rooted.json("/v1/browse/~/years")["entries"][0]["path"] == "~/years/1999.nc"
+    assert rooted.json("/v1/reduce/~/plain.npy?op=max")["data_vars"]["max"]["data"] == 5
+
+
+def test_an_etag_lasts_until_the_answer_changes(port, era):
+    url, path = "/v1/reduce/era/years/changing.npy?op=sum", era / "years/changing.npy"
+    np.save(path, [1, 2])
+    first = port.ask(url)
+    tag = first.headers["ETag"]
+    again = port.ask(url, If_None_Match=f'"other", W/{tag}')
+    assert (again.status, again.body, again.headers["ETag"]) == (304, b"", tag)
+    head = port.ask(url, "HEAD")
+    assert (head.headers["ETag"], head.headers["Content-Length"]) == (tag, str(len(first.body)))
+    np.save(path, [1, 3])
+    assert port.json(url, If_None_Match=tag)["data_vars"]["sum"]["data"] == 4
+    path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "field", "message"),
+    [
+        (CUBE, 400, "op", "give from 1 to 32"),
+        (f"{CUBE}&op=avg", 400, "op", "'avg' is not one of sum, mean"),
+        (f"{CUBE}&op=mean&axes=time", 400, "query", "'axes' is not a parameter here"),
+        (f"{CUBE}&op=mean&axis=", 400, "query", "'axis' has no value"),
+        (f"{CUBE}&op=mean&axis=depth", 400, "axis", "no axis is called 'depth'"),
+        (f"{CUBE}&op=mean&sel=lat", 400, "sel", "is not AXIS=START:STOP"),
+        (f"{CUBE}&op=mean&sel=lat=1:2", 400, "sel", "nothing in that range"),
+        (f"{CUBE}&op=mean&sel=lat=0&sel=1=10", 400, "sel", "selected twice"),
+        (f"{CUBE}&op=mean&by=time.week", 400, "by", "neither a field"),
+        (f"{CUBE}&op=mean&by=time.month&by=time.year", 400, "by", "more than once"),
+        (f"{CUBE}&op=prod&weights=coslat", 400, "weights", "prod"),
+        (f"{CUBE}&op=min,max&format=npy", 400, "format", "one op"),
+        (f"{CUBE}&op=argmax&by=time.hourly&format=npy", 400, None, "cannot mark"),
+        (f"{CUBE}%ff&op=mean", 400, "query", "not UTF-8"),
+        (f"{CUBE}x&op=mean", 404, "name", "t2m"),
+        ("/v1/list/era/none.nc", 404, "path", "none.nc"),
+        ("/v1/list/era/%2e%2e/x", 403, "path", "outside"),
+        ("/v1/list/http://127.0.0.1/x", 400, "path", "a mount's name"),
+        ("/v2/reduce", 404, "path", "openapi.json"),
+        pytest.param(
+            f"{CUBE}&op=mean&sel={'x' * 8200}", 414, "url", "the limit is 8192", id="long"
+        ),
+    ],
+)
+def test_errors_are_json_that_names_the_parameter(port, url, status, field, message):
+    answer = port.ask(url)
+    assert (answer.status, answer.error.get("field")) == (status, field), answer.body
+    assert message in answer.error["message"]
+
+
+def test_a_query_is_logged_and_counted(port, served):
+    answer = port.ask(REGIONAL, x_request_id="from-a-dashboard")
+    assert "storage_bytes=" in answer.headers["tenfold-usage"]
+
+    def logged():
+        return [call for call in served.events("call") if call["request_id"] == "from-a-dashboard"]
+
+    assert eventually(logged)
+    (call,) = logged()
+    assert (call["method"], call["op"], call["sources"]) == (
+        "Http",
+        "mean",
+        ["era:daily.zarr::t2m"],
+    )
+    assert call["sent_bytes"] == len(answer.body)
+    assert (
+        served.metric('tenfold_calls_total{dtype="none",method="Http",op="mean",status="OK"}') >= 1
+    )
+
+
+def test_openapi_has_exactly_the_servers_parameters(port):
+    description = port.json("/openapi.json")
+    for reference in re.findall(r'"#/components/(\w+)/(\w+)"', json.dumps(description)):
+        assert reference[1] in description["components"][reference[0]]
+    for path, item in description["paths"].items():
+        parameters = description["components"]["parameters"]
+        own = [parameters[one["$ref"].split("/")[-1]] for one in item["get"]["parameters"]]
+        url = path.format(mount="era", path="x") + "?unknown=1" + "&op=sum" * ("reduce" in path)
+        known = port.ask(url).error["message"].partition("those are ")[2].split(", ")
+        assert sorted(known) == sorted(one["name"] for one in own if one["in"] == "query")
+
+
+def test_curl_gets_a_regional_climatology(port, regional):
+    command = [
+        "curl",
+        "--fail",
+        "--silent",
+        "--noproxy",
+        "*",
+        f"{port.address}{REGIONAL}&format=csv",
+    ]
+    header, *rows = csv.reader(io.StringIO(subprocess.check_output(command, text=True, timeout=60)))
+    assert header == ["month", "mean"]
+    np.testing.assert_allclose(np.array(rows, float), np.c_[regional.month, regional], rtol=1e-14)
+
+
+def test_node_gets_a_regional_climatology(port, regional):
+    command = [
+        "node",
+        ROOT / "examples/node/climatology.mjs",
+        f"http://{port.address}",
+        "era/daily.zarr",
+    ]
+    rows = [
+        line.split()
+        for line in subprocess.check_output(command, text=True, timeout=60).splitlines()
+    ]
+    assert {units for _, _, units in rows} == {"K"}
+    numbers = np.array([row[:2] for row in rows], float)
+    np.testing.assert_allclose(numbers, np.c_[regional.month, regional], rtol=1e-14)
+
+
+def test_the_manual_shows_what_the_sample_gives(port):
+    examples = re.findall(
+        r"^\$ curl '127.0.0.1:8080(.*)'\n((?:[^$].*\n)*)",
+        "".join(blocks("http.md", "console")),
+        re.M,
+    )
+    assert examples
+    for url, printed in examples:
+        assert "".join(port.body(url).decode().split()) == "".join(printed.split())
