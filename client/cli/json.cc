@@ -129,6 +129,10 @@ std::string ContentsJson(const FileContents& contents) {
     entry["chunks"] = FromDims(info->chunks);
     entry["may_miss"] = info->may_miss;
     entry["attrs"] = FromAttributes(info->attrs_json);
+    if (!info->stored_dtype.empty()) entry["stored_dtype"] = info->stored_dtype;
+  }
+  for (const auto& [name, type] : contents.skipped) {
+    json["skipped"].push_back({{"name", name}, {"type", type}});
   }
   return Dump(json, 2);
 }

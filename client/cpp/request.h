@@ -9,6 +9,7 @@
 #include "tenfold/client/source.h"
 #include "tenfold/core/plan/inference.h"
 #include "tenfold/core/plan/result.h"
+#include "tenfold/core/tensor/skipped_object.h"
 
 namespace tenfold {
 
@@ -54,9 +55,13 @@ struct TensorInfo {
   std::string version;                  // For ServerFile::version.
   std::string logical_type;             // For times or text, as in the API's StatResponse.
   std::vector<AxisLabels> coordinates;  // If they were asked for: of each axis that has one.
+  std::string stored_dtype;             // Such as "Q4_K". Empty if its file stores `dtype` itself.
 
   [[nodiscard]] std::string type_name() const {
     return logical_type.empty() ? std::string(NameOf(dtype)) : logical_type;
+  }
+  [[nodiscard]] std::string stored_type_name() const {
+    return stored_dtype.empty() ? type_name() : stored_dtype;
   }
 };
 
@@ -68,7 +73,8 @@ struct FileContents {
   };
   std::vector<Entry> entries;  // In order of name.
   std::string attrs_json;
-  std::vector<std::string> paths;  // The files that hold them, with patterns expanded.
+  std::vector<std::string> paths;      // The files that hold them, with patterns expanded.
+  std::vector<SkippedObject> skipped;  // In order of name.
 };
 
 // The mounts, or what lies in a folder.

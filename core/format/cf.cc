@@ -289,6 +289,9 @@ absl::StatusOr<Variable> MakeVariable(const StoredVariable& stored, std::optiona
   }
   variable.attrs_json = DumpJson(stored.attrs);
   variable.chunks = stored.chunks;
+  if (stored.logical_type.is_number() && variable.array.dtype() != stored.dtype) {
+    variable.stored_dtype = NameOf(stored.dtype);
+  }
   variable.logical_type = stored.logical_type;
   variable.units = TextOf(Member(stored.attrs, "units"));
   variable.calendar = TextOf(Member(stored.attrs, "calendar"));

@@ -12,6 +12,7 @@
 #include "tenfold/core/store/object_grid.h"
 #include "tenfold/core/store/store.h"
 #include "tenfold/core/tensor/logical_type.h"
+#include "tenfold/core/tensor/skipped_object.h"
 
 namespace tenfold {
 class VersionLedger;
@@ -31,6 +32,7 @@ struct Variable {
   std::shared_ptr<const ObjectGrid> objects;  // For Zarr, what `version` does not cover.
   std::shared_ptr<VersionLedger> ledger;      // Follows those.
   std::string encoding;  // For Zarr, its metadata but for what an append or an attribute changes.
+  std::string stored_dtype;  // Such as "Q4_K". Empty if the file stores the array's own dtype.
 };
 
 struct Listing {
@@ -42,6 +44,7 @@ struct Listing {
   };
   std::vector<Entry> entries;  // In order of name, with those that Open refuses.
   std::string attrs_json = "{}";
+  std::vector<SkippedObject> skipped;  // In order of name.
 };
 
 class Container {

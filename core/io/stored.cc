@@ -13,6 +13,9 @@
 namespace tenfold {
 namespace {
 
+constexpr auto kFloat8Names = std::to_array<std::string_view>(
+    {"float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"});
+
 float Float8Value(Float8 type, int bits) {
   constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   if (type == Float8::kE8m0) {
@@ -89,6 +92,14 @@ void MakeColumnMajor(Layout& layout) {
 }
 
 }  // namespace
+
+std::string_view Float8Name(Float8 type) { return kFloat8Names[static_cast<size_t>(type)]; }
+
+std::optional<Float8> Float8Named(std::string_view name) {
+  const auto* found = std::ranges::find(kFloat8Names, name);
+  if (found == kFloat8Names.end()) return std::nullopt;
+  return static_cast<Float8>(found - kFloat8Names.begin());
+}
 
 absl::StatusOr<TensorView> ViewOf(const SharedBytes& file, const StoredTensor& stored) {
   absl::StatusOr<TensorView> tensor = ParseRaw(file, stored.raw);

@@ -13,6 +13,10 @@ namespace tenfold {
 
 enum class Float8 : uint8_t { kE4m3fn, kE5m2, kE4m3fnuz, kE5m2fnuz, kE8m0 };
 
+// As PyTorch and ml_dtypes call it, such as "float8_e4m3fn".
+std::string_view Float8Name(Float8 type);
+std::optional<Float8> Float8Named(std::string_view name);
+
 struct StoredTensor {
   RawFormat raw;  // Its shape passes CheckShape.
   bool fortran_order = false;

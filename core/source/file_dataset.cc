@@ -241,6 +241,7 @@ class FileDataset final : public Dataset {
                                                             const SharedBytes& bytes,
                                                             int64_t start) const {
     format::Variable variable{.logical_type = stored.logical_type};
+    if (stored.float8) variable.stored_dtype = Float8Name(*stored.float8);
     if (stored.text) {
       TENFOLD_ASSIGN_OR_RETURN(std::tie(variable.array, variable.logical_type),
                                TextViewOf(bytes, stored));

@@ -241,8 +241,10 @@ class Joiner::OneVariable {
     const format::Variable& first = *variables_[file_of_cell_[first_cell]];
     plan_->attrs_json = first.attrs_json == "{}" ? "" : first.attrs_json;
     plan_->dtype = first.array.dtype();
+    plan_->stored_dtype = first.stored_dtype;
     for (const size_t file : file_of_cell_) {
       plan_->dtype = Promote(plan_->dtype, variables_[file]->array.dtype());
+      if (variables_[file]->stored_dtype != first.stored_dtype) plan_->stored_dtype.clear();
     }
     plan_->shape = first.array.shape();
     plan_->shape.insert(plan_->shape.begin(), plan_->new_axes, 1);

@@ -148,6 +148,7 @@ absl::StatusOr<Array> JoinPlan::Assemble(std::span<const size_t> present,
 
 OpenedArray JoinPlan::Describe(Array array) const {
   OpenedArray opened{std::move(array), dims, attrs_json, chunks, version};
+  opened.stored_dtype = stored_dtype;
   for (const SharedCoordinate& coordinate : coordinates) {
     opened.coordinates.push_back(AxisOf(coordinate));
   }

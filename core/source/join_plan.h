@@ -65,6 +65,7 @@ struct JoinPlan {
   std::string attrs_json;
   Dims chunks;
   std::string version;
+  std::string stored_dtype;
 };
 
 size_t HashOfPaths(std::span<const Part> parts);

@@ -89,7 +89,8 @@ absl::StatusOr<OpenedArray> OpenLone(const Part& part, const std::string& name,
       .chunks = variable.chunks,
       .version = earlier ? spec.version : version.ToString() + source::GrowthSuffix(variable),
       .logical_type = variable.logical_type,
-      .origins = {found->origin}};
+      .origins = {found->origin},
+      .stored_dtype = variable.stored_dtype};
   if (meter != nullptr) {
     opened.coordinates = LazyCoordinatesOf(part.place, part.dataset, name, variable, *meter);
     AddAuxiliaries(part.place, part.dataset, name, {}, *meter, opened);
@@ -115,6 +116,10 @@ absl::StatusOr<SourceListing> ListNames(std::span<const Part> parts, MemoryCharg
     int64_t bytes = 0;
     if (index == 0 && held->attrs_json != "{}") {
       bytes += std::ssize(listing.attrs_json = std::move(held->attrs_json));
+    }
+    if (index == 0) {
+      listing.skipped = std::move(held->skipped);
+      for (const auto& [name, type] : listing.skipped) bytes += 64 + std::ssize(name + type);
     }
     for (format::Listing::Entry& entry : held->entries) {
       const int64_t size = kListedBytes + std::ssize(entry.name);

@@ -15,6 +15,7 @@
 #include "tenfold/core/source/memory_charge.h"
 #include "tenfold/core/tensor/logical_type.h"
 #include "tenfold/core/tensor/overlap.h"
+#include "tenfold/core/tensor/skipped_object.h"
 
 namespace tenfold {
 
@@ -51,6 +52,7 @@ struct OpenedArray {
   std::vector<source::AxisCoordinate> coordinates;             // One for each axis, or none.
   std::shared_ptr<const source::JoinPlan> join;                // From Open, for joined numbers.
   std::vector<std::shared_ptr<const source::Origin>> origins;  // Of each file that can be read.
+  std::string stored_dtype;  // Such as "Q4_K". Empty if its files store the array's own dtype.
 };
 
 // Some of the indices of one axis.
@@ -66,7 +68,8 @@ struct SourceListing {
   };
   std::vector<Entry> entries;  // In order of name.
   std::string attrs_json;
-  std::vector<std::string> paths;  // With patterns expanded, as a caller would write them.
+  std::vector<std::string> paths;      // With patterns expanded, as a caller would write them.
+  std::vector<SkippedObject> skipped;  // Those of the first file, in order of name.
 };
 
 struct ListOptions {

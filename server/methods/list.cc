@@ -17,6 +17,7 @@ int64_t ListReplyBytes(const SourceListing& listing) {
   constexpr int64_t kBytesPerEntry = 640;
   int64_t text = std::ssize(listing.attrs_json);
   for (const std::string& path : listing.paths) text += std::ssize(path) + 32;
+  for (const auto& [name, type] : listing.skipped) text += std::ssize(name + type) + 64;
   for (const auto& [name, opened] : listing.entries) {
     text += std::ssize(name) + std::ssize(opened.status().message());
     if (!opened.ok()) continue;
@@ -30,6 +31,11 @@ v1::ListResponse EncodeListing(const SourceListing& listing) {
   v1::ListResponse reply;
   reply.set_attrs_json(listing.attrs_json);
   for (const std::string& path : listing.paths) reply.add_paths(path);
+  for (const auto& [name, type] : listing.skipped) {
+    v1::ListResponse::Skipped& skipped = *reply.add_skipped();
+    skipped.set_name(name);
+    skipped.set_type(type);
+  }
   for (const auto& [name, opened] : listing.entries) {
     v1::ListResponse::Entry& entry = *reply.add_entries();
     entry.set_name(name);

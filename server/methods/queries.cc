@@ -92,6 +92,7 @@ v1::StatResponse EncodeStat(const OpenedArray& opened) {
   out.set_may_miss(opened.array.may_miss());
   out.set_version(opened.version);
   out.set_logical_type(opened.logical_type.name());
+  out.set_stored_dtype(opened.stored_dtype);
   return out;
 }
 

@@ -9,6 +9,10 @@
 namespace tenfold::cli {
 namespace {
 
+std::string ListedType(const TensorInfo& info) {
+  return info.type_name() + (info.stored_dtype.empty() ? "" : " from " + info.stored_dtype);
+}
+
 absl::Status PrintContents(SurveyFlags& flags) {
   TENFOLD_ASSIGN_OR_RETURN(const ServerFile file, flags.files.File());
   TENFOLD_ASSIGN_OR_RETURN(const Client client, flags.connection.ConnectToFiles());
@@ -16,9 +20,12 @@ absl::Status PrintContents(SurveyFlags& flags) {
   std::vector<Row> rows = {{"name", "dtype", "shape", "chunks"}};
   for (const auto& [name, info] : contents.entries) {
     const std::string shown = ShownName(name, file.path);
-    rows.push_back(info.ok() ? Row{shown, info->type_name(), NamedShape(*info),
+    rows.push_back(info.ok() ? Row{shown, ListedType(*info), NamedShape(*info),
                                    info->chunks.empty() ? "-" : FormatShape(info->chunks)}
                              : Row{shown, "cannot be read: " + CauseOf(info.status())});
+  }
+  for (const auto& [name, type] : contents.skipped) {
+    rows.push_back({ShownName(name, file.path), "skipped: " + Quoted(type)});
   }
   std::cout << (flags.json ? ContentsJson(contents) : FormatTable(rows, "<<<<"));
   return absl::OkStatus();

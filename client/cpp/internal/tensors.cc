@@ -96,7 +96,8 @@ absl::StatusOr<TensorInfo> DecodeInfo(const v1::StatResponse& stat) {
                   .chunks = proto::DecodeDims(stat.chunks()),
                   .may_miss = stat.may_miss(),
                   .version = stat.version(),
-                  .logical_type = stat.logical_type()};
+                  .logical_type = stat.logical_type(),
+                  .stored_dtype = stat.stored_dtype()};
   TENFOLD_RETURN_IF_ERROR(CheckShape(info.shape, "shape"));
   for (const v1::Coordinate& given : stat.coordinates()) {
     const auto& text = given.dates().empty() ? given.text() : given.dates();
@@ -137,6 +138,9 @@ absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file) {
     contents.entries.push_back({entry.name(), entry.has_stat()
                                                   ? DecodeInfo(entry.stat())
                                                   : absl::InvalidArgumentError(entry.refusal())});
+  }
+  for (const v1::ListResponse::Skipped& skipped : response.skipped()) {
+    contents.skipped.push_back({skipped.name(), skipped.type()});
   }
   return contents;
 }

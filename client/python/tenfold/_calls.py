@@ -364,6 +364,8 @@ class Tensors(dict[str, RemoteTensor]):
     attrs: dict[str, Any]
     #: Why each of the others cannot be read, by name.
     refused: dict[str, str]
+    #: The class of each object in a PyTorch file that was passed over, by name.
+    skipped: dict[str, str]
     #: The files that hold them, with patterns expanded.
     paths: list[str]
 
@@ -382,6 +384,7 @@ class List(Query):
         tensors = Tensors()
         tensors.attrs, tensors.refused = _attributes(reply.attrs_json), {}
         tensors.paths = list(reply.paths)
+        tensors.skipped = {skipped.name: skipped.type for skipped in reply.skipped}
         for entry in reply.entries:
             if entry.HasField("stat"):
                 named = pb.Operand(file=self._request.file)
@@ -426,6 +429,7 @@ def _described(transport: Transport, named: Message, stat: Message) -> RemoteTen
         tuple(name or None for name in stat.dims) or None,
         _attributes(stat.attrs_json),
         tuple(stat.chunks) or None,
+        stat.stored_dtype,
     )
 
 

@@ -247,6 +247,7 @@ class RemoteTensor(LazyTensor):
         dims: Dims | None = None,
         attrs: dict[str, Any] | None = None,
         chunks: tuple[int, ...] | None = None,
+        stored_dtype: str = "",
     ) -> None:
         super().__init__(source, shape, dtype)
         self.transport, self.dims, self._chunks = source.transport, dims, chunks
@@ -254,6 +255,12 @@ class RemoteTensor(LazyTensor):
         #: The attributes that its file gives it.
         self.attrs = attrs or {}
         self.may_miss = may_miss
+        self._stored_dtype = stored_dtype
+
+    @property
+    def stored_dtype(self) -> str:
+        """The name of the type that its file stores, such as "Q4_K" or "bfloat16"."""
+        return self._stored_dtype or self.dtype.name
 
     @property
     def handle(self) -> str | None:
