@@ -32,7 +32,8 @@ endfunction()
 tenfold_layer(proto base)
 tenfold_generate(tenfold_proto cpp tenfold/v1/coordinates.proto
                  tenfold/v1/errors.proto tenfold/v1/graph.proto tenfold/v1/inference.proto
-                 tenfold/v1/spec.proto tenfold/v1/tenfold.proto tenfold/v1/tensor.proto)
+                 tenfold/v1/inspection.proto tenfold/v1/spec.proto tenfold/v1/tenfold.proto
+                 tenfold/v1/tensor.proto)
 target_link_libraries(tenfold_proto PUBLIC protobuf::libprotobuf)
 add_subdirectory(rpc)
 

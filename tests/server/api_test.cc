@@ -274,7 +274,7 @@ TEST_F(Api, ReflectionDescribesEveryServiceThatItLists) {
       const auto reply = ask("file_containing_symbol: '" + service.name() + "'");
       files[service.name()] = reply.file_descriptor_response().file_descriptor_proto_size();
     }
-    EXPECT_EQ(files["tenfold.v1.TenfoldService"], 6);  // With its imports.
+    EXPECT_EQ(files["tenfold.v1.TenfoldService"], 8);  // With its imports.
     EXPECT_EQ(files["grpc.health.v1.Health"], 1);
     EXPECT_TRUE(ask("file_containing_symbol: 'grpc.health.v1.Health.Check'")
                     .has_file_descriptor_response());
