@@ -105,7 +105,7 @@ absl::StatusOr<TensorView> TakeFromTensor(const TensorView& tensor, const Dims& 
   const size_t bytes = elements * SizeOf(from.dtype);
   const std::shared_ptr<std::byte> buffer =
       PooledBuffer(static_cast<int64_t>(offsets.size() * bytes));
-  const TensorView copy = {to, MemorySource({buffer.get(), offsets.size() * bytes}, buffer)};
+  TensorView copy = {to, MemorySource({buffer.get(), offsets.size() * bytes}, buffer)};
   if (elements == 1 && CopySingles(tensor, offsets, buffer.get())) return copy;
   run.layout.strides[0] = from.strides[axis];
   for (size_t first = 0, end = 0; first < offsets.size(); first = end) {

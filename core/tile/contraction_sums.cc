@@ -23,7 +23,7 @@ const simd::LaneSet kEveryLane = simd::LaneSet().set();
 // The bits of the rows' slices that leave the fewest products, or 0 if any would be too many.
 int BitsOfRowSlices(int row_bits, int column_bits) {
   int best = 0;
-  int64_t fewest = 4 * SidePiece::kMostSlices;
+  int64_t fewest = int64_t{4} * SidePiece::kMostSlices;
   for (int slices = 1; slices <= SidePiece::kMostSlices; ++slices) {
     const auto bits = static_cast<int>(simd::CeilDiv(row_bits, slices));
     if (bits >= simd::kCompensatedProductBits) continue;
@@ -323,7 +323,7 @@ void ContractionSums::CopyTo(StateSet& states, Range groups, bool is_transposed)
       counts->Clear(groups.count);
       for (const double* column : Gather(kCounts, groups, is_transposed, buffer).columns) {
         for (int64_t i = 0; i < groups.count; ++i) {
-          counts->AddSum(i, 0, static_cast<int64_t>(column[i]));
+          counts->AddSum(i, 0.0, static_cast<int64_t>(column[i]));
         }
       }
       continue;

@@ -55,7 +55,7 @@ absl::Status CheckWorkOfWindows(const Opener& opener, const Reduction& reduction
   Dims read = reduction.shape;
   read.push_back(ReadsPerValue(window, reduction.bound.plan));
   if (read.back() == 1 || opener.only_describes()) return absl::OkStatus();
-  const absl::Status status = opener.CheckWork(read, "rolling.size");
+  absl::Status status = opener.CheckWork(read, "rolling.size");
   if (status.ok()) return status;
   return {status.code(), absl::StrCat(status.message(), ", and this op reads each window in full")};
 }

@@ -29,7 +29,7 @@ absl::StatusOr<int64_t> ReplyBytes(const MethodLimits& limits, int64_t result_by
     most = std::min(most, kMaxUnaryResultBytes);
   }
   if (typed) most /= kTypedListExpansion;
-  if (const absl::Status status = CheckResultBytes(result_bytes, cost, field); !status.ok()) {
+  if (absl::Status status = CheckResultBytes(result_bytes, cost, field); !status.ok()) {
     if (limits.in_process || field == "partial") return status;
     return InvalidField(field, CauseOf(status) + ", but compute and save give results of any size");
   }

@@ -70,7 +70,7 @@ def test_common_spellings(client):
 
 def test_bad_views_fail_at_once(client):
     with client.put(X) as t:
-        for index in (4, (0, 0, 0, 0), [0, 1], True, np.array([0]), 1.5):
+        for index in (4, (0, 0, 0, 0), [0, 4], True, np.array([0.0]), 1.5):
             with pytest.raises(IndexError):
                 t[index]
         with pytest.raises(ValueError, match="cannot reshape"):

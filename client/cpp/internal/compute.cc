@@ -20,7 +20,9 @@ absl::Status Paste(const v1::Tensor& block, const proto::Payloads& payloads, con
   if (!fits) return absl::DataLossError("a block of the reply does not fit its output");
   const Dims strides = Layout::RowMajor(whole.dtype(), whole.shape()).strides;
   int64_t run = 1;
-  for (size_t axis = shape.size(); axis-- > 0 && run == strides[axis];) run *= shape[axis];
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0 && run == strides[axis]; --axis) {
+    run *= shape[axis];
+  }
   const int64_t size = SizeOf(whole.dtype());
   for (int64_t first = 0; first < ElementCount(shape); first += run) {
     int64_t place = 0;

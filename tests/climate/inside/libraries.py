@@ -23,8 +23,10 @@ INDICES = {
     ),
     "dry spell": lambda ds: xclim.indices.maximum_consecutive_dry_days(ds.pr),
     "dry spell, as an indicator": lambda ds: xclim.atmos.maximum_consecutive_dry_days(ds.pr),
+    # xclim has other code for data that is chunked in time, so the plain side is Dask's here.
     "dry spell across years": lambda ds: xclim.indices.maximum_consecutive_dry_days(
-        ds.pr.chunk(time=100) if ds.chunks else ds.pr, resample_before_rl=False
+        ds.pr.chunk(time=100, chunked_array_type=None if ds.chunks else "dask"),
+        resample_before_rl=False,
     ),
     "degree days": lambda ds: xclim.indices.growing_degree_days(ds.tas),
     "warm days": lambda ds: xclim.indices.tg90p(

@@ -181,6 +181,7 @@ TEST(Contraction, AgreesWithAnOrdinarySweepHoweverItArrives) {
 template <typename Function>
 TensorView Tabulated(DType dtype, const Dims& shape, const Function& element_at) {
   std::vector<Number> numbers;
+  numbers.reserve(ElementCount(shape));
   for (int64_t i = 0; i < ElementCount(shape); ++i) numbers.emplace_back(element_at(i));
   return reference::TensorOf(dtype, shape, numbers).view();
 }
