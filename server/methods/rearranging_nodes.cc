@@ -202,7 +202,7 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Select& sel
     TENFOLD_ASSIGN_OR_RETURN(array, Take(array, {picked.axis()}, {list}, field));
     Axis& axis = axes[picked.axis()];
     axis.extent = std::ssize(list);
-    axis.coordinate = TakenCoordinate(axis.coordinate, std::move(list));
+    axis.coordinate = TakenCoordinate(axis.coordinate, std::move(list), opener.meter());
   }
   if (std::erase_if(axes, [](const Axis& axis) { return axis.extent < 0; }) > 0) {
     TENFOLD_ASSIGN_OR_RETURN(array, Reshaped(array, axes));

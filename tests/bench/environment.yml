@@ -27,3 +27,10 @@ dependencies:
   - netcdf4
   - h5py
   - safetensors
+  - xclim
+  - cdo
+  - tifffile
+  - imagecodecs
+  - rasterio
+  - astropy-base
+  - gguf
