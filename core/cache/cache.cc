@@ -71,8 +71,8 @@ void Cache::Remove(Items::iterator item, Items& dropped) {
 
 void Cache::EvictToFit(Items& dropped) {
   while (bytes_ > room_) {
-    const int64_t others = bytes_ - CountsOf(Kind::kChunk).bytes;
-    Items& list = chunks_.empty() || others > capacity_ / 2 ? others_ : chunks_;
+    const int64_t computed = CountsOf(Kind::kRun).bytes + CountsOf(Kind::kResult).bytes;
+    Items& list = read_.empty() || computed > capacity_ / 2 ? computed_ : read_;
     ++CountsOf(list.back().kind).evictions;
     Remove(std::prev(list.end()), dropped);
   }

@@ -1,8 +1,9 @@
 // Entries by key, in memory of a bounded size and perhaps on a disk. It knows nothing of versions:
 // whoever finds an entry checks its dependencies. Thread-safe.
 //
-// The entry that was unused for longest goes first. Chunks go before the rest unless those fill
-// half of the capacity, since a result or a state stands for far more reading than its size.
+// The entry that was unused for longest goes first. What was read goes before what was computed,
+// unless that fills half of the capacity, since a result or a state stands for far more reading
+// than its size.
 #pragma once
 
 #include <atomic>
@@ -99,7 +100,7 @@ class Cache : public std::enable_shared_from_this<Cache> {
 
   Counts& CountsOf(Kind kind) { return counts_[static_cast<size_t>(kind)]; }
   Items& ListOf(Kind kind) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return kind == Kind::kChunk ? chunks_ : others_;
+    return kind == Kind::kChunk || kind == Kind::kMetadata ? read_ : computed_;
   }
   // These move items to `dropped`, which is freed once the lock is released.
   void Remove(Items::iterator item, Items& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -111,8 +112,8 @@ class Cache : public std::enable_shared_from_this<Cache> {
   std::array<Counts, kKindNames.size()> counts_;
 
   Mutex mutex_;
-  Items chunks_ ABSL_GUARDED_BY(mutex_);
-  Items others_ ABSL_GUARDED_BY(mutex_);
+  Items read_ ABSL_GUARDED_BY(mutex_);
+  Items computed_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<Digest, Items::iterator, DigestHash> index_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<Digest, std::weak_ptr<Flight>, DigestHash> flights_ ABSL_GUARDED_BY(mutex_);
   std::vector<uint32_t> seen_ ABSL_GUARDED_BY(mutex_);

@@ -78,13 +78,16 @@ std::optional<TensorView> ReadTensor(EntryReader& in, const std::shared_ptr<cons
 
 }  // namespace
 
+int64_t BytesOf(const Dependencies& objects) {
+  auto total = static_cast<int64_t>(sizeof(Dependencies) + objects.capacity() * sizeof(Dependency));
+  for (const Dependency& object : objects) total += std::ssize(object.name);
+  return total;
+}
+
 int64_t Entry::bytes() const {
-  int64_t total = kEntryOverheadBytes + std::ssize(numbers) * kNumberBytes;
+  int64_t total = kEntryOverheadBytes + std::ssize(numbers) * kNumberBytes + attachment_bytes;
   for (const TensorView& tensor : tensors) total += kTensorOverheadBytes + tensor.bytes->size();
-  for (const Dependencies& objects : dependencies) {
-    total += static_cast<int64_t>(sizeof(Dependencies) + objects.capacity() * sizeof(Dependency));
-    for (const Dependency& object : objects) total += std::ssize(object.name);
-  }
+  for (const Dependencies& objects : dependencies) total += BytesOf(objects);
   // An allocator rounds sizes up, by an eighth on average.
   return total + total / 8;
 }

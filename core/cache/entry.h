@@ -25,6 +25,7 @@ struct Dependency {
   Stamp stamp = {};
 };
 using Dependencies = std::vector<Dependency>;
+int64_t BytesOf(const Dependencies& objects);
 // A call that reads more chunks keeps no versions.
 inline constexpr int64_t kMostDependencies = 1 << 16;
 
@@ -39,6 +40,7 @@ struct Entry {
   std::vector<int64_t> numbers;
   std::vector<TensorView> tensors;
   std::shared_ptr<const void> attachment;  // It is never written to a file.
+  int64_t attachment_bytes = 0;
 };
 using SharedEntry = std::shared_ptr<const Entry>;
 

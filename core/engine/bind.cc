@@ -1,7 +1,7 @@
-// Bind, of reduce.h.
+#include "tenfold/core/engine/bind.h"
+
 #include <cmath>
 
-#include "tenfold/core/engine/reduce.h"
 #include "tenfold/core/plan/order.h"
 #include "tenfold/core/tensor/float_modes.h"
 #include "tenfold/core/tile/operands.h"
@@ -32,22 +32,25 @@ bool LacksRange(const ReduceSpec& spec) {
 }
 
 // The least and the greatest element, unless all are missing.
-absl::StatusOr<std::optional<std::pair<Scalar, Scalar>>> ExtremesOf(const Input& input,
+absl::StatusOr<std::optional<std::pair<Scalar, Scalar>>> ExtremesOf(engine::Reducer reduce,
+                                                                    const Input& input,
                                                                     MissingSpec missing, bool wrap,
                                                                     const Context& context) {
   missing.min_count = 1;
   Context quiet = context;
   quiet.on_progress = nullptr;
   TENFOLD_ASSIGN_OR_RETURN(
-      const Result found,
-      Reduce({.ops = {Op::kMin, Op::kMax}, .wrap = wrap, .missing = missing}, input, quiet));
+      const BoundReduction bound,
+      Bind({.ops = {Op::kMin, Op::kMax}, .wrap = wrap, .missing = missing}, input, quiet));
+  TENFOLD_ASSIGN_OR_RETURN(const Result found, reduce(bound, quiet));
   if (found.missing->DoubleAt(0) != 0) return std::nullopt;
   return std::pair(found.outputs[0].values.ScalarAt(0), found.outputs[1].values.ScalarAt(0));
 }
 
-absl::StatusOr<int64_t> CountLabels(const Array& labels, const ReduceSpec& spec,
-                                    const Context& context) {
-  TENFOLD_ASSIGN_OR_RETURN(const auto extremes, ExtremesOf({labels}, {}, spec.wrap, context));
+absl::StatusOr<int64_t> CountLabels(engine::Reducer reduce, const Array& labels,
+                                    const ReduceSpec& spec, const Context& context) {
+  TENFOLD_ASSIGN_OR_RETURN(const auto extremes,
+                           ExtremesOf(reduce, {labels}, {}, spec.wrap, context));
   const double largest = extremes ? ToDouble(extremes->second) : -1;
   const int64_t most = spec.groups.value_or(kMaxLabels);
   if (largest < static_cast<double>(most)) return static_cast<int64_t>(std::max(largest + 1, 0.0));
@@ -71,7 +74,8 @@ absl::StatusOr<Array> ValuesThatTakePart(const Input& input, const MissingSpec& 
   return WithMask(values, in_none, "labels");
 }
 
-absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, const Input& input, const Context& context) {
+absl::StatusOr<Bins> FindBins(engine::Reducer reduce, const ReduceSpec& spec, const Input& input,
+                              const Context& context) {
   const DefaultFloatEnvironment environment;
   const MissingSpec missing = spec.missing.value_or(MissingSpec{});
   TENFOLD_ASSIGN_OR_RETURN(Array values, ValuesThatTakePart(input, missing));
@@ -79,9 +83,9 @@ absl::StatusOr<Bins> FindBins(const ReduceSpec& spec, const Input& input, const 
     TENFOLD_ASSIGN_OR_RETURN(
         values, WithMissing(values, {.nan = true, .fill_values = {HUGE_VAL, -HUGE_VAL}}));
   }
-  TENFOLD_ASSIGN_OR_RETURN(
-      const auto extremes,
-      ExtremesOf({values, input.mask, std::nullopt, input.weights}, missing, spec.wrap, context));
+  TENFOLD_ASSIGN_OR_RETURN(const auto extremes,
+                           ExtremesOf(reduce, {values, input.mask, std::nullopt, input.weights},
+                                      missing, spec.wrap, context));
   return BinsOverData(spec.bins->count, values.dtype(), extremes);
 }
 
@@ -91,9 +95,17 @@ bool BindReads(const ReduceSpec& spec, const Input& input) {
   return CountsLabels(spec, input) || LoadsLabels(input) || LacksRange(spec);
 }
 
-// Everything that can be checked without reading is checked first.
 absl::StatusOr<BoundReduction> Bind(const ReduceSpec& spec, const Input& input,
                                     const Context& context) {
+  const auto reduce = [](const BoundReduction& bound, const Context& quiet) {
+    return Reduce(bound.plan, bound.input, quiet);
+  };
+  return engine::BindWith(reduce, spec, input, context);
+}
+
+// Everything that can be checked without reading is checked first.
+absl::StatusOr<BoundReduction> engine::BindWith(Reducer reduce, const ReduceSpec& spec,
+                                                const Input& input, const Context& context) {
   ReduceSpec settled = spec;
   if (MayMiss(input) && !settled.missing) settled.missing.emplace();
   if (input.labels && !spec.groups) settled.groups = 0;
@@ -111,10 +123,10 @@ absl::StatusOr<BoundReduction> Bind(const ReduceSpec& spec, const Input& input,
     TENFOLD_ASSIGN_OR_RETURN(bound.input.labels, BroadcastTo(*labels, shape, "labels"));
   }
   if (CountsLabels(spec, input)) {
-    TENFOLD_ASSIGN_OR_RETURN(settled.groups, CountLabels(*labels, spec, context));
+    TENFOLD_ASSIGN_OR_RETURN(settled.groups, CountLabels(reduce, *labels, spec, context));
   }
   if (LacksRange(spec)) {
-    TENFOLD_ASSIGN_OR_RETURN(settled.bins, FindBins(spec, bound.input, context));
+    TENFOLD_ASSIGN_OR_RETURN(settled.bins, FindBins(reduce, spec, bound.input, context));
   }
   TENFOLD_ASSIGN_OR_RETURN(bound.plan, make_plan());
   return bound;

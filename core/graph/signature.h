@@ -8,6 +8,10 @@
 
 #include "tenfold/core/tensor/chunked.h"
 
+namespace tenfold {
+struct Plan;
+}
+
 namespace tenfold::graph {
 
 class Source;
@@ -17,6 +21,7 @@ struct Signature {
   std::string_view kind;
   std::vector<int64_t> numbers = {};
   std::span<const std::vector<int64_t>> lists = {};
+  const Plan* plan = nullptr;
 };
 
 // What a Source that is made of other arrays may also be. Nothing that is computed from one which

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "tenfold/core/engine/bind.h"
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/reuse/results.h"
 #include "tenfold/core/reuse/runs.h"
@@ -20,6 +21,8 @@ constexpr int64_t kAlwaysKeptBytes = 4 << 10;
 constexpr int64_t kLocalBytesPerResultByte = 8;
 constexpr int64_t kRemoteBytesPerResultByte = 2;
 constexpr int64_t kBytesPerVersion = 256;  // Of a chunk, in the call's ledger and in its entries.
+// Versions are looked at before a call is granted its working memory. More than this is asked for.
+constexpr int64_t kUnaskedVersionBytes = 64 << 10;
 // Where leaders keep nothing, as for files that were just written, calls stop waiting their turn.
 constexpr int kMostLeadersAwaited = 2;
 
@@ -82,7 +85,11 @@ class CachedComputation::Impl {
       result_bytes_ = SaturatingAdd(result_bytes_, ResultBytes(reduction.plan));
     }
     description_.Add(NodesOf(arrays_));
-    if (IsWorthKeeping(description_, result_bytes_, context_)) {
+    const int64_t chunks = description_.chunks();
+    version_bytes_ = chunks <= cache::kMostDependencies ? chunks * kBytesPerVersion : 0;
+    if (IsWorthKeeping(description_, result_bytes_, context_) && description_.HasDigest() &&
+        ReserveVersions()) {
+      own_checksum_ = description_.ChecksumOfOwnArrays();
       key_ = description_.Finish(contents_);
     }
     status_ = Prepare();
@@ -91,9 +98,7 @@ class CachedComputation::Impl {
   [[nodiscard]] int64_t working_bytes() const {
     if (!status_.ok()) return 0;
     if (found_ != nullptr) return found_->bytes();
-    const int64_t chunks = description_.chunks();
-    const int64_t own = (chunks <= cache::kMostDependencies ? chunks * kBytesPerVersion : 0) +
-                        (key_ ? result_bytes_ : 0) + inner_bytes_;
+    const int64_t own = version_bytes_ + (key_ ? result_bytes_ : 0) + inner_bytes_;
     return SaturatingAdd(own, runs_ ? runs_->working_bytes() : computation_->working_bytes());
   }
 
@@ -122,6 +127,13 @@ class CachedComputation::Impl {
   [[nodiscard]] Cache& cache() const { return *description_.cache(); }
   [[nodiscard]] size_t size() const { return reductions_.size() + arrays_.size(); }
   [[nodiscard]] Results Failed(const absl::Status& status) const { return Results(size(), status); }
+
+  bool ReserveVersions() {
+    if (version_bytes_ <= kUnaskedVersionBytes || !context_.reserve_memory) return true;
+    if (!context_.reserve_memory(version_bytes_)) return false;
+    version_bytes_ = 0;
+    return true;
+  }
 
   absl::Status Prepare() {
     if (key_) {
@@ -158,7 +170,7 @@ class CachedComputation::Impl {
   absl::Status Consider(cache::SharedEntry entry, Cache::Outcome outcome) {
     if (entry == nullptr) return absl::OkStatus();
     TENFOLD_RETURN_IF_ERROR(LookAt(std::array{Candidate{&description_, entry.get()}}));
-    if (!description_.Has(*entry)) return absl::OkStatus();
+    if (!description_.Uses(*entry)) return absl::OkStatus();
     found_ = std::move(entry);
     outcome_ = outcome;
     return absl::OkStatus();
@@ -205,7 +217,7 @@ class CachedComputation::Impl {
   cache::SharedEntry Keep(const Results& results, std::span<const Runs::NewEntry> runs) {
     if (!std::ranges::all_of(results, [](const auto& result) { return result.ok(); })) return {};
     // In process, the caller may have written to its own arrays meanwhile.
-    if (ContentDigests now; description_.Finish(now) != key_) return nullptr;
+    if (description_.ChecksumOfOwnArrays() != own_checksum_) return nullptr;
     for (const auto& [key, entry] : runs) cache().Put(Kind::kRun, key, entry, /*to_disk=*/true);
     std::optional<std::vector<cache::Dependencies>> used = description_.Used();
     if (!used) return nullptr;
@@ -221,7 +233,9 @@ class CachedComputation::Impl {
   const bool wrap_;
   Description description_{Description::Of::kCall};
   ContentDigests contents_;
+  size_t own_checksum_ = 0;
   int64_t result_bytes_ = 0;
+  int64_t version_bytes_ = 0;  // Unless they have been reserved.
   absl::Status status_;
 
   std::optional<cache::Digest> key_;  // Nothing if the results are not to be cached.
@@ -249,6 +263,18 @@ CachedComputation::~CachedComputation() = default;
 int64_t CachedComputation::working_bytes() const { return impl_->working_bytes(); }
 
 Results CachedComputation::Run() && { return std::exchange(impl_, nullptr)->Run(); }
+
+absl::StatusOr<BoundReduction> CachedBind(const ReduceSpec& spec, const Input& input,
+                                          const Context& context) {
+  if (input.labels && BindReads(spec, input)) {
+    TENFOLD_RETURN_IF_ERROR(ExpectReads({&*input.labels, 1}));
+  }
+  const auto reduce = [](const BoundReduction& bound, const Context& quiet) {
+    if (!bound.input.values.is_slow()) return Reduce(bound.plan, bound.input, quiet);
+    return std::move(CachedComputation(std::vector{bound}, quiet).Run()[0]);
+  };
+  return engine::BindWith(reduce, spec, input, context);
+}
 
 absl::Status ExpectReads(std::span<const Array> arrays) {
   if (std::ranges::none_of(arrays, &Array::is_slow)) return absl::OkStatus();

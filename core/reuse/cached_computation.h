@@ -34,6 +34,10 @@ class CachedComputation {
   std::unique_ptr<Impl> impl_;
 };
 
+// As Bind, but what it reads may come from the cache, and is kept there.
+absl::StatusOr<BoundReduction> CachedBind(const ReduceSpec& spec, const Input& input,
+                                          const Context& context);
+
 // For work that does not go through a CachedComputation: lets it find and keep decoded chunks.
 absl::Status ExpectReads(std::span<const Array> arrays);
 absl::Status ExpectReads(const Input& input);

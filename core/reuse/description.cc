@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/hash/hash.h"
 #include "tenfold/core/exec/tasks.h"
 #include "tenfold/core/graph/evaluation.h"
 #include "tenfold/core/graph/evaluator.h"
@@ -17,9 +18,10 @@ namespace tenfold::reuse {
 namespace {
 
 constexpr size_t kMostDescribedThings = 1 << 17;
+constexpr size_t kMostDescribedKeys = 1 << 13;
 // Hashing runs at about 1 GB/s. A caller's arrays may always have this much, and 1/256 of what is
 // read from the storage.
-constexpr int64_t kFreeLocalBytes = 128 << 10;
+constexpr int64_t kFreeLocalBytes = 16 << 10;
 constexpr int64_t kFreeRemoteBytes = 4 << 20;
 constexpr int64_t kStoredPerOwnByte = 256;
 
@@ -55,26 +57,40 @@ absl::Status AskEach(size_t count, bool is_remote, absl::FunctionRef<absl::Statu
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<cache::Digest> ContentDigests::Of(const TensorView& tensor) {
-  TensorView distinct = tensor;
-  auto& [dtype, shape, strides, offset] = distinct.layout;
+// Without the repeats of a broadcast.
+TensorView DistinctPart(TensorView tensor) {
+  auto& [dtype, shape, strides, offset] = tensor.layout;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (strides[axis] == 0) shape[axis] = std::min<int64_t>(shape[axis], 1);
   }
-  const auto key = std::tuple(tensor.bytes, dtype, offset, shape, strides);
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
-  cache::Hasher hasher;
+  return tensor;
+}
+
+// Gives the elements' bytes in row-major order.
+absl::Status ForEachPieceOf(const TensorView& tensor,
+                            absl::FunctionRef<void(std::span<const std::byte>)> take) {
   std::array<std::byte, 16 << 10> buffer;
-  const int64_t size = SizeOf(dtype);
-  const int64_t count = ElementCount(shape);
+  const int64_t size = SizeOf(tensor.layout.dtype);
+  const int64_t count = ElementCount(tensor.layout.shape);
   for (int64_t first = 0; first < count; first += std::ssize(buffer) / size) {
     const auto piece =
         std::span(buffer).first(std::min(std::ssize(buffer), (count - first) * size));
-    TENFOLD_RETURN_IF_ERROR(CopyElements(distinct, first, piece));
-    hasher.AddBytes(piece);
+    TENFOLD_RETURN_IF_ERROR(CopyElements(tensor, first, piece));
+    take(piece);
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<cache::Digest> ContentDigests::Of(const TensorView& tensor) {
+  const TensorView distinct = DistinctPart(tensor);
+  const auto& [dtype, shape, strides, offset] = distinct.layout;
+  const auto key = std::tuple(tensor.bytes, dtype, offset, shape, strides);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  cache::Hasher hasher;
+  TENFOLD_RETURN_IF_ERROR(
+      ForEachPieceOf(distinct, [&](std::span<const std::byte> piece) { hasher.AddBytes(piece); }));
   return known_[key] = hasher.Finish();
 }
 
@@ -153,7 +169,7 @@ void Description::AddStep(const graph::Step& step) {
   }
   if (index != nullptr && IsNew(index)) {
     const std::optional<std::vector<graph::KeyIndex::Entry>> entries =
-        index->Entries(kFreeLocalBytes / sizeof(graph::KeyIndex::Entry));
+        index->Entries(kMostDescribedKeys);
     is_known_ &= entries.has_value();
     hasher_.Add(entries);
   }
@@ -231,8 +247,9 @@ void Description::AddSource(const std::shared_ptr<const graph::Source>& source) 
     return;
   }
   if (const auto* known = dynamic_cast<const graph::Signed*>(source.get())) {
-    const auto [kind, numbers, lists] = known->signature();
-    hasher_.Add(kind, numbers, lists.size());
+    const auto [kind, numbers, lists, plan] = known->signature();
+    hasher_.Add(kind, numbers, lists.size(), plan != nullptr);
+    if (plan != nullptr) Add(*plan);
     for (const std::vector<int64_t>& list : lists) {
       hasher_.Add(list.size());
       own_arrays_.push_back(TensorView::Of(std::span(list), {std::ssize(list)}));
@@ -256,15 +273,31 @@ void Description::AddUse(const cache::Storage& storage, const graph::NodePtr& le
   }
 }
 
-std::optional<cache::Digest> Description::Finish(ContentDigests& contents) const {
-  if (!is_known_) return std::nullopt;
+bool Description::HasDigest() const {
+  if (!is_known_ || what_ == Of::kRun) return is_known_;
   int64_t own_bytes = 0;
   for (const TensorView& tensor : own_arrays_) {
     own_bytes = SaturatingAdd(own_bytes, graph::DistinctBytes(tensor.layout));
   }
   const int64_t most =
       (is_remote_ ? kFreeRemoteBytes : kFreeLocalBytes) + stored_bytes() / kStoredPerOwnByte;
-  if (what_ == Of::kCall && own_bytes > most) return std::nullopt;
+  return own_bytes <= most;
+}
+
+size_t Description::ChecksumOfOwnArrays() const {
+  size_t sum = 0;
+  for (const TensorView& tensor : own_arrays_) {
+    // An array that cannot be read gets no digest either.
+    ForEachPieceOf(DistinctPart(tensor), [&](std::span<const std::byte> piece) {
+      sum = absl::HashOf(
+          sum, absl::string_view(reinterpret_cast<const char*>(piece.data()), piece.size()));
+    }).IgnoreError();
+  }
+  return sum;
+}
+
+std::optional<cache::Digest> Description::Finish(ContentDigests& contents) const {
+  if (!HasDigest()) return std::nullopt;
   cache::Hasher all = hasher_;
   for (const TensorView& tensor : own_arrays_) {
     const absl::StatusOr<cache::Digest> digest = contents.Of(tensor);

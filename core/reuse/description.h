@@ -43,9 +43,12 @@ class Description {
   void Add(const BoundReduction& reduction);
   cache::Hasher& hasher() { return hasher_; }
 
-  // Nothing if it met something that has no identity, or if hashing the caller's own arrays would
+  // False if it met something that has no identity, or if hashing the caller's own arrays would
   // cost too much beside reading the storage.
+  [[nodiscard]] bool HasDigest() const;
   [[nodiscard]] std::optional<cache::Digest> Finish(ContentDigests& contents) const;
+  // Far quicker than their digests, and enough to tell that they were written to.
+  [[nodiscard]] size_t ChecksumOfOwnArrays() const;
 
   // Each storage once, in the order of an entry's dependencies.
   [[nodiscard]] std::span<const Use> uses() const { return uses_; }

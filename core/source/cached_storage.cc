@@ -15,9 +15,6 @@
 namespace tenfold::source {
 namespace {
 
-// An array this small, as a coordinate is, is kept even if no scan was announced.
-constexpr int64_t kSmallArrayBytes = 4 << 20;
-
 // A local file's bytes. The page cache holds those, so it only lends them an identity.
 class IdentifiedBytes final : public ByteSource, public Prefetchable, public cache::Storage {
  public:
@@ -57,8 +54,7 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
       : ChunkedArray(stored->dtype(), stored->shape(), stored->chunk_shape()),
         Storage(place.cache, identity),
         stored_(std::move(stored)),
-        ledger_(std::move(ledger)),
-        keeps_(ledger_ == nullptr && ElementCount(shape()) <= kSmallArrayBytes / SizeOf(dtype())) {}
+        ledger_(std::move(ledger)) {}
 
   [[nodiscard]] int64_t decoding_bytes() const override { return stored_->decoding_bytes(); }
   [[nodiscard]] bool is_remote() const override { return stored_->is_remote(); }
@@ -173,7 +169,7 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
 
   std::shared_ptr<const ChunkedArray> stored_;
   std::shared_ptr<VersionLedger> ledger_;  // Null if the identity proves every chunk.
-  mutable std::atomic<bool> keeps_;
+  mutable std::atomic<bool> keeps_ = false;
 };
 
 }  // namespace
@@ -183,10 +179,10 @@ Array WithCache(const Array& array, const Place& place, const cache::Digest& con
   if (place.cache == nullptr) return array;
   std::map<const graph::Source*, std::shared_ptr<const graph::Source>> sources;
   std::map<const ByteSource*, SharedBytes> buffers;
-  // The leaves of one array are told apart by their order.
-  const auto next_identity = [&] {
+  // The leaves of one array are told apart by their order. Attributes may change a chunk's dtype.
+  const auto next_identity = [&](const auto&... form) {
     return cache::DigestOf(place.root, place.login, place.key, place.is_immutable(), content,
-                           sources.size(), buffers.size());
+                           sources.size(), buffers.size(), form...);
   };
   const auto identify = [&](const graph::NodePtr& leaf) -> graph::NodePtr {
     graph::Node node = *leaf;
@@ -201,8 +197,8 @@ Array WithCache(const Array& array, const Place& place, const cache::Digest& con
       if (chunks == nullptr) return leaf;
       std::shared_ptr<const graph::Source>& known = sources[source.get()];
       if (!known) {
-        known =
-            graph::ChunksOf(std::make_shared<CachedChunks>(chunks, place, next_identity(), ledger));
+        const cache::Digest identity = next_identity(chunks->dtype(), chunks->chunk_shape());
+        known = graph::ChunksOf(std::make_shared<CachedChunks>(chunks, place, identity, ledger));
       }
       source = known;
     }

@@ -6,9 +6,11 @@
 #include <string>
 #include <variant>
 
+#include "absl/functional/function_ref.h"
 #include "tenfold/core/format/container.h"
 #include "tenfold/core/io/safetensors.h"
 #include "tenfold/core/source/checkpoint_index.h"
+#include "tenfold/core/source/coordinate.h"
 #include "tenfold/core/source/memory_charge.h"
 #include "tenfold/core/source/snapshot.h"
 #include "tenfold/core/source/version.h"
@@ -34,6 +36,15 @@ class Dataset {
   [[nodiscard]] virtual absl::StatusOr<format::Listing> List() const = 0;
   [[nodiscard]] virtual absl::StatusOr<Found> Open(const std::string& name,
                                                    std::optional<bool> decode) const = 0;
+
+  // What `read` makes of this dataset for the array `user`, perhaps from the cache, where `name`
+  // tells it from that array's other coordinates. Like `read`, it adds its size to the charge.
+  using CoordinateReader = absl::FunctionRef<absl::StatusOr<SharedCoordinate>(const Dataset&)>;
+  [[nodiscard]] virtual absl::StatusOr<SharedCoordinate> CachedCoordinate(
+      const std::string& /*user*/, const std::string& /*name*/, MemoryCharge& /*charge*/,
+      CoordinateReader read) const {
+    return read(*this);
+  }
 
   // ABORTED if a local file that it has opened is no longer the one of its name. Reads go on from
   // the old file, which suits one file but may mix the versions of several.
@@ -71,9 +82,9 @@ SharedDataset CheckpointDataset(const Place& directory,
                                 std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache,
                                 const MemoryMeter& meter);
 
-// A file, a Zarr store, or a directory that holds a checkpoint. `wanted` names the array that is
-// likely to be opened.
-absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const std::string& wanted,
+// A file, a Zarr store, or a directory that holds a checkpoint. The spec says what is likely to be
+// read of it.
+absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const SourceSpec& spec,
                                           HeaderCache& cache, const MemoryMeter& meter);
 
 }  // namespace tenfold::source

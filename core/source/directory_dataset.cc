@@ -6,6 +6,7 @@
 #include "tenfold/core/format/zarr.h"
 #include "tenfold/core/source/cached_storage.h"
 #include "tenfold/core/source/dataset.h"
+#include "tenfold/core/source/kept_coordinates.h"
 #include "tenfold/core/store/local.h"
 #include "tenfold/core/tensor/mutex.h"
 #include "tenfold/core/tensor/retry.h"
@@ -17,8 +18,19 @@ constexpr size_t kMaxShardsWithoutIndex = 1000;
 
 class ZarrDataset final : public Dataset {
  public:
-  ZarrDataset(Place place, format::SharedContainer container)
-      : place_(std::move(place)), container_(std::move(container)) {}
+  // The last two are as in OpenZarr.
+  ZarrDataset(Place place, std::optional<std::string> wanted, format::ZarrVersion likely)
+      : place_(std::move(place)),
+        likely_(likely),
+        container_(format::OpenZarr(place_.store, place_.key, std::move(wanted), likely)) {}
+
+  // Waits for the wanted array's metadata. The versions of its coordinates come meanwhile.
+  [[nodiscard]] absl::Status FindWanted(const SourceSpec& spec) const {
+    if (spec.expects_coordinates || !spec.concat.empty()) {
+      TENFOLD_RETURN_IF_ERROR(coordinates_.Check(spec.name));
+    }
+    return container_->FindWanted();
+  }
 
   [[nodiscard]] absl::StatusOr<format::Listing> List() const override { return container_->List(); }
 
@@ -45,11 +57,24 @@ class ZarrDataset final : public Dataset {
     return found;
   }
 
+  [[nodiscard]] absl::StatusOr<SharedCoordinate> CachedCoordinate(
+      const std::string& user, const std::string& name, MemoryCharge& charge,
+      CoordinateReader read) const override {
+    return coordinates_.Get(user, name, charge, [&](const SharedStore& store) {
+      if (store == place_.store) return read(*this);
+      Place place = place_;
+      place.store = store;
+      return read(ZarrDataset(std::move(place), std::nullopt, likely_));
+    });
+  }
+
   [[nodiscard]] bool version_covers_coordinates() const override { return false; }
 
  private:
   Place place_;
-  format::SharedContainer container_;
+  format::ZarrVersion likely_;
+  std::shared_ptr<const format::ZarrContainer> container_;
+  mutable KeptCoordinates coordinates_{place_};
 };
 
 // What the remote places that were Zarr stores last were. It only chooses what is asked for first.
@@ -67,12 +92,12 @@ void RememberZarrStore(const Place& place, format::ZarrVersion version) {
 }
 
 // It asks only for the wanted array's own metadata. Null unless that is still there.
-absl::StatusOr<SharedDataset> OpenKnownZarrStore(const Place& place, const std::string& wanted) {
+absl::StatusOr<SharedDataset> OpenKnownZarrStore(const Place& place, const SourceSpec& spec) {
   const auto version = KnownZarrStores().Find(ZarrStoreId(place));
   if (version == nullptr || *version == format::ZarrVersion::kUnknown) return nullptr;
-  const auto container = format::OpenZarr(place.store, place.key, wanted, *version);
-  absl::Status found = container->FindWanted();
-  if (found.ok()) return std::make_shared<ZarrDataset>(place, container);
+  auto zarr = std::make_shared<const ZarrDataset>(place, spec.name, *version);
+  absl::Status found = zarr->FindWanted(spec);
+  if (found.ok()) return zarr;
   // Another search would only wait as long again.
   if (absl::IsUnavailable(found)) return found;
   RememberZarrStore(place, format::ZarrVersion::kUnknown);
@@ -182,8 +207,7 @@ absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, const std::strin
   for (const char* mark : kMarks) reads.push_back({JoinKey(place.key, mark), ByteRange::First(0)});
   const std::vector<PendingRead> pending = place.store->Start(reads);
   // Made before it is known to be one, so that the array's metadata arrives along with the marks.
-  SharedDataset zarr =
-      std::make_shared<ZarrDataset>(place, format::OpenZarr(place.store, place.key, wanted));
+  SharedDataset zarr = std::make_shared<ZarrDataset>(place, wanted, format::ZarrVersion::kUnknown);
   absl::Status failure;
   for (size_t index = 0; index < kMarks.size(); ++index) {
     const absl::Status status = pending[index]().status();
@@ -207,11 +231,11 @@ SharedDataset CheckpointDataset(const Place& directory,
   return std::make_shared<Checkpoint>(directory, std::move(index), cache, meter);
 }
 
-absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const std::string& wanted,
+absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const SourceSpec& spec,
                                           HeaderCache& cache, const MemoryMeter& meter) {
   const bool is_remote = place.store->is_remote();
   if (is_remote) {
-    absl::StatusOr<SharedDataset> known = OpenKnownZarrStore(place, wanted);
+    absl::StatusOr<SharedDataset> known = OpenKnownZarrStore(place, spec);
     if (!known.ok() || *known != nullptr) return known;
   }
   absl::StatusOr<SharedDataset> file = absl::NotFoundError("there is no such object");
@@ -224,7 +248,7 @@ absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const std::string&
       absl::IsNotFound(error) ||
       (is_remote && (absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error)));
   if (!may_be_directory) return file;
-  absl::StatusOr<SharedDataset> directory = OpenDirectory(place, wanted, cache, meter);
+  absl::StatusOr<SharedDataset> directory = OpenDirectory(place, spec.name, cache, meter);
   if (directory.ok() && *directory != nullptr) return directory;
   if (!absl::IsNotFound(error)) return file;
   if (!directory.ok()) return directory;

@@ -5,10 +5,12 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tenfold/core/engine/reduce.h"
 #include "tenfold/core/format/json.h"
 #include "tenfold/core/format/names.h"
+#include "tenfold/core/reuse/cached_computation.h"
 #include "tenfold/core/tensor/saturating.h"
 #include "tenfold/core/tensor/wait_scope.h"
 
@@ -232,6 +234,7 @@ absl::StatusOr<Coordinate> ReadValues(const format::Variable& variable, const Ar
     TENFOLD_RETURN_IF_ERROR(working.Add(SaturatingAdd(
         WorkingBytes(part, 1, context), SaturatingMultiply(size, SizeOf(part.dtype()) + 9))));
   }
+  TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads({&part, 1}));
   TENFOLD_ASSIGN_OR_RETURN(const Result read, Read(part, context));
   Coordinate coordinate = Coordinate::Of(WithNanWhereMissing(read), UnitsOf(variable));
   TENFOLD_RETURN_IF_ERROR(charge.Add(coordinate.held_bytes()));
@@ -242,21 +245,30 @@ absl::StatusOr<SharedCoordinate> ReadDimensionCoordinate(const Dataset& dataset,
                                                          const std::string& user,
                                                          const std::string& dim,
                                                          MemoryCharge& charge) {
-  TENFOLD_ASSIGN_OR_RETURN(const auto variable, FindReferenced(dataset, user, dim));
-  if (!variable || variable->array.shape().size() > 1) return nullptr;
-  return ReadVector(*variable, dim, "", charge);
+  const auto read = [&](const Dataset& from) -> absl::StatusOr<SharedCoordinate> {
+    TENFOLD_ASSIGN_OR_RETURN(const auto variable, FindReferenced(from, user, dim));
+    if (!variable || variable->array.shape().size() > 1) return nullptr;
+    return ReadVector(*variable, dim, "", charge);
+  };
+  return dataset.CachedCoordinate(user, "own " + dim, charge, read);
 }
 
 absl::StatusOr<SharedCoordinate> ReadStandIn(const Dataset& dataset, const std::string& user,
                                              const std::vector<std::string>& auxiliaries,
                                              const std::string& dim, MemoryCharge& charge) {
-  for (const std::string& name : auxiliaries) {
-    TENFOLD_ASSIGN_OR_RETURN(const auto variable, FindReferenced(dataset, user, name));
-    if (variable && variable->logical_type.is_text() && variable->dims == std::vector{dim}) {
-      return ReadVector(*variable, name, name, charge);
+  if (auxiliaries.empty()) return nullptr;
+  const auto read = [&](const Dataset& from) -> absl::StatusOr<SharedCoordinate> {
+    for (const std::string& name : auxiliaries) {
+      TENFOLD_ASSIGN_OR_RETURN(const auto variable, FindReferenced(from, user, name));
+      if (variable && variable->logical_type.is_text() && variable->dims == std::vector{dim}) {
+        return ReadVector(*variable, name, name, charge);
+      }
     }
-  }
-  return nullptr;
+    return nullptr;
+  };
+  // No auxiliary's name is empty or has a space.
+  return dataset.CachedCoordinate(
+      user, absl::StrCat("among ", absl::StrJoin(auxiliaries, " "), "  ", dim), charge, read);
 }
 
 std::vector<AxisCoordinate> LazyCoordinatesOf(const Place& place, const SharedDataset& dataset,

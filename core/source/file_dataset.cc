@@ -7,6 +7,8 @@
 #include "tenfold/core/io/tensor_file.h"
 #include "tenfold/core/source/cached_storage.h"
 #include "tenfold/core/source/dataset.h"
+#include "tenfold/core/source/first_block.h"
+#include "tenfold/core/source/kept_coordinates.h"
 #include "tenfold/core/source/slabs.h"
 #include "tenfold/core/store/local.h"
 #include "tenfold/core/store/object_source.h"
@@ -143,11 +145,17 @@ class FileDataset final : public Dataset {
     } else {
       TENFOLD_ASSIGN_OR_RETURN(found.variable, OpenTensor(name));
     }
-    if (place_.is_immutable() ||
-        VersionProves(*place_.store, object_.info, object_.version_tells)) {
+    if (IsCacheable()) {
       found.variable.array = WithCache(found.variable.array, place_, ContentOf(name, decode));
     }
     return found;
+  }
+
+  [[nodiscard]] absl::StatusOr<SharedCoordinate> CachedCoordinate(
+      const std::string& user, const std::string& name, MemoryCharge& charge,
+      CoordinateReader read) const override {
+    if (!IsCacheable()) return read(*this);
+    return coordinates_.Get(user, name, charge, [&](const SharedStore&) { return read(*this); });
   }
 
   // A remote read names its version.
@@ -165,6 +173,8 @@ class FileDataset final : public Dataset {
   [[nodiscard]] const Content* If() const {
     return std::get_if<Content>(&header_->content);
   }
+
+  [[nodiscard]] bool IsCacheable() const { return object_.version_tells || place_.is_immutable(); }
 
   // A caller may read one raw file in many ways.
   [[nodiscard]] cache::Digest ContentOf(const std::string& name, std::optional<bool> decode) const {
@@ -275,13 +285,14 @@ class FileDataset final : public Dataset {
                                       LocalPath(*place_.store, place_.key)});
   std::shared_ptr<const FileHeader> header_;
   HeaderCache* cache_;  // Null unless every change shows in the object's version.
+  mutable KeptCoordinates coordinates_{place_, object_.info.version};
 };
 
 }  // namespace
 
 absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache,
                                               const MemoryMeter& meter) {
-  TENFOLD_ASSIGN_OR_RETURN(Store::Object object, place.store->Open(place.key));
+  TENFOLD_ASSIGN_OR_RETURN(Store::Object object, OpenObjectAt(place));
   const std::string id = CacheKeyOf(place);
   std::shared_ptr<const FileHeader> header = object.version_tells ? cache.Find(id) : nullptr;
   if (header == nullptr || header->object_version != object.info.version) {
@@ -302,7 +313,7 @@ absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& c
 }
 
 absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat& raw) {
-  TENFOLD_ASSIGN_OR_RETURN(Store::Object object, place.store->Open(place.key));
+  TENFOLD_ASSIGN_OR_RETURN(Store::Object object, OpenObjectAt(place));
   TENFOLD_RETURN_IF_ERROR(CheckRawStart(*object.bytes, raw));
   TENFOLD_RETURN_IF_ERROR(ParseRaw(object.bytes, raw).status());
   TENFOLD_ASSIGN_OR_RETURN(const Version version, Version::OfFile(place, object));

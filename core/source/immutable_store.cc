@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "tenfold/core/cache/cache.h"
-#include "tenfold/core/store/object_source.h"
 
 namespace tenfold::source {
 namespace {
@@ -24,11 +23,8 @@ class ImmutableStore final : public Store {
   }
 
   [[nodiscard]] absl::StatusOr<Object> Open(const std::string& key) const override {
-    TENFOLD_ASSIGN_OR_RETURN(const Blob first,
-                             StartKept({key, ByteRange::First(kObjectBlockBytes)})());
-    return Object{ObjectSource(store_, key, first.object, &first), first.object, true};
+    return store_->Open(key);
   }
-
   [[nodiscard]] absl::StatusOr<ObjectInfo> Stat(const std::string& key) const override {
     return store_->Stat(key);
   }
@@ -53,7 +49,7 @@ class ImmutableStore final : public Store {
   }
 
   [[nodiscard]] cache::Digest KeyOf(const ObjectRead& read) const {
-    return cache::DigestOf(cache::Kind::kMetadata, root_, read.key, read.range.kind);
+    return cache::DigestOf(cache::Kind::kMetadata, root_, read.key);
   }
 
   // An object that is absent may come later, unless it would belong to an array that is there.
@@ -85,10 +81,8 @@ class ImmutableStore final : public Store {
     const auto entry = std::make_shared<cache::Entry>();
     if (blob.ok()) {
       entry->attachment = std::make_shared<const Blob>(*blob);
-      entry->tensors.push_back(TensorView::Of(
-          std::span(reinterpret_cast<const uint8_t*>(blob->bytes.data()), blob->bytes.size()),
-          {std::ssize(blob->bytes)}));
-    } else if (!absl::IsNotFound(blob.status()) || !IsMetadata(read) ||
+      entry->attachment_bytes = std::ssize(blob->bytes);
+    } else if (!absl::IsNotFound(blob.status()) ||
                // A zarr.json is asked for before the .zarray, and never joins one later.
                (NameIn(read.key) != "zarr.json" && !IsInKnownArray(read))) {
       return;

@@ -1,6 +1,5 @@
-// A remote store whose objects never change, with what describes them kept in the cache: the
-// metadata of Zarr arrays and groups, and the size and first block of each file. New stores and
-// files may still appear, so listings are not kept. Thread-safe.
+// A remote store whose objects never change, with the metadata of its Zarr arrays and groups kept
+// in the cache. New stores and files may still appear, so listings are not kept. Thread-safe.
 #pragma once
 
 #include "tenfold/core/source/place.h"

@@ -102,7 +102,7 @@ absl::Status OpenParts(std::span<Part> parts, const SourceSpec& spec, HeaderCach
     Part& part = parts[index];
     const absl::StatusOr<SharedDataset> dataset =
         spec.raw ? OpenRawDataset(part.place, *spec.raw)
-                 : OpenDataset(part.place, spec.name, cache, charge.meter());
+                 : OpenDataset(part.place, spec, cache, charge.meter());
     if (absl::IsNotFound(dataset.status()) && IsPattern(part.place.key) && spec.concat.empty()) {
       return ErrorIn(
           part,

@@ -40,6 +40,8 @@ struct SourceSpec {
   std::string version;  // If not empty and the files have changed since, FAILED_PRECONDITION.
   std::vector<std::string> more_concat;
   Overlap overlap = Overlap::kRefuse;
+  // Not in the API. It changes no result, and saves a round trip if it is right.
+  bool expects_coordinates = false;
 };
 
 struct OpenedArray {

@@ -11,16 +11,15 @@ namespace {
 // nginx and others make an entity tag of a file's size and its time in whole seconds.
 constexpr double kEntityTagSeconds = 2;
 
-// `object` is null if it is absent. A listing and a read spell a remote version differently, but
-// for its entity tag.
+}  // namespace
+
+// A listing and a read spell a remote version differently, but for its entity tag.
 cache::Stamp StampOf(const Store& store, const ObjectInfo* object) {
   if (object == nullptr) return {};
   const cache::Digest digest =
       cache::DigestOf(store.is_remote() ? EntityTagOf(object->version) : object->version);
   return {digest[0], digest[1]};
 }
-
-}  // namespace
 
 bool VersionProves(const Store& store, const ObjectInfo& object, bool is_vouched) {
   if (!store.is_remote()) return is_vouched;

@@ -17,6 +17,9 @@ namespace tenfold {
 // is the store's word for a local one.
 bool VersionProves(const Store& store, const ObjectInfo& object, bool is_vouched);
 
+// `object` is null if it is absent.
+cache::Stamp StampOf(const Store& store, const ObjectInfo* object);
+
 class VersionLedger {
  public:
   VersionLedger(const std::shared_ptr<const ObjectGrid>& grid, std::vector<Anchor> anchors)

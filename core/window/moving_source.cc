@@ -8,6 +8,7 @@
 
 #include <cmath>
 
+#include "tenfold/core/graph/signature.h"
 #include "tenfold/core/planner/memory_order.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -141,7 +142,7 @@ struct Design {
   std::unique_ptr<WindowReader> reader;
 };
 
-class Moving final : public graph::Source {
+class Moving final : public graph::Source, public graph::Signed {
  public:
   explicit Moving(Design design)
       : Source(design.windows.tensor.dtype(design.windows.plan),
@@ -166,6 +167,15 @@ class Moving final : public graph::Source {
   }
   [[nodiscard]] int64_t stored_elements() const override { return graph::StoredElements(inputs()); }
   [[nodiscard]] graph::Nodes inputs() const override { return Reduced::NodesOf(design_.input); }
+  [[nodiscard]] graph::Signature signature() const override {
+    const auto& [plan, reach, is_cumulative, tensor] = design_.windows;
+    const auto& [axis, before, after] = reach;
+    const auto& [output, part] = tensor;
+    return {.kind = is_cumulative ? "cumulative" : "rolling",
+            .numbers = {static_cast<int64_t>(axis), before, after, static_cast<int64_t>(output),
+                        static_cast<int64_t>(part)},
+            .plan = &plan};
+  }
   [[nodiscard]] SourcePtr WithInputs(const graph::Nodes& inputs) const override {
     return Of(design_.windows, Reduced::WithNodes(design_.input, inputs), design_.prefixes);
   }

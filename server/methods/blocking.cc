@@ -34,8 +34,7 @@ bool MayBlock(const v1::ReduceRequest& request) {
   const bool finds_range =
       spec.has_bins() && spec.bins().edges().empty() && !spec.bins().has_range();
   const bool has_many_bins = spec.bins().count() > kQuickBins;
-  const bool reads_coordinates = !spec.group_by().empty() || !spec.weight_by().empty();
-  return finds_groups || reads_coordinates || has_many_bins || finds_range ||
+  return finds_groups || ReadsCoordinates(spec) || has_many_bins || finds_range ||
          IsSlowToOpen(request) || MayBlock(request.mask_operand()) || MayBlock(request.second()) ||
          MayBlock(request.weights()) || MayBlock(request.labels());
 }

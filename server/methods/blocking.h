@@ -8,6 +8,10 @@
 
 namespace tenfold::server {
 
+inline bool ReadsCoordinates(const v1::ReduceSpec& spec) {
+  return !spec.group_by().empty() || !spec.weight_by().empty();
+}
+
 bool MayBlock(const v1::Operand& operand);
 bool MayBlock(const v1::ReduceRequest& request);
 bool MayBlock(const v1::JvpRequest& request);

@@ -68,6 +68,7 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
                                const proto::Payloads& payloads) {
     Opener opener(scope_, payloads);
     TENFOLD_RETURN_IF_ERROR(attachments_.HandTo(opener));
+    if (header.with_coordinates()) opener.ExpectCoordinates();
     TENFOLD_ASSIGN_OR_RETURN(const std::vector<OpenedArray> outputs,
                              OpenOutputs(opener, header, ""));
     std::vector<Array> arrays;

@@ -7,6 +7,7 @@
 #include "tenfold/core/engine/distinct.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/logical_array.h"
+#include "tenfold/core/reuse/cached_computation.h"
 
 namespace tenfold::server {
 
@@ -22,6 +23,7 @@ absl::Status RankLabels(const Opener& opener, Reduction& reduction) {
                         "each part would find its own; list the labels, and use the step index_in");
   }
   TENFOLD_RETURN_IF_ERROR(opener.CheckWork(labels->shape(), "labels"));
+  TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads({&*labels, 1}));
   std::atomic<int64_t> held = 0;
   Context context = scope.ContextFor(LaneFor(opener.WorkOf(ElementCount(labels->shape()))), &held);
   context.on_progress = nullptr;
@@ -52,6 +54,7 @@ JobOr<proto::Outcome> DistinctJob(const Opener& opener, const OpenedArray& opene
       cost,
       [&scope, lane = cost.lane(), array = opened.array,
        type = opened.logical_type](proto::Payloads&) -> absl::StatusOr<proto::Outcome> {
+        TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads({&array, 1}));
         TENFOLD_ASSIGN_OR_RETURN(Tensor found, Distinct(array, "operand", scope.ContextFor(lane)));
         TENFOLD_RETURN_IF_ERROR(ReplyBytes(scope.resources.limits, std::ssize(found.bytes()),
                                            ReplyForm::kPieces, "operand")

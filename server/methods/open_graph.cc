@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "server/methods/blocking.h"
 #include "server/methods/coordinates.h"
 #include "server/methods/nodes.h"
 #include "server/methods/opener.h"
@@ -176,6 +177,9 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
                                                            std::span<const NeededIndices> needed) {
   TENFOLD_RETURN_IF_ERROR(CheckCount(graph.nodes_size(), kMaxGraphNodes, field + ".nodes"));
   TENFOLD_ASSIGN_OR_RETURN(const std::vector<Distinct> distinct, FindDistinct(graph, field));
+  expects_coordinates_ |= std::ranges::any_of(graph.nodes(), [](const GraphNode& node) {
+    return node.has_select() || ReadsCoordinates(node.reduction().spec());
+  });
   TENFOLD_ASSIGN_OR_RETURN(const auto needs, FindNeeds(graph, field, outputs, needed));
   std::vector<OpenedArray> nodes;
   std::map<std::string, ResultParts> results;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "server/methods/blocking.h"
 #include "server/methods/job.h"
 #include "server/methods/nodes.h"
 #include "tenfold/core/source/join_plan.h"
@@ -121,6 +122,7 @@ absl::StatusOr<OpenedArray> Opener::ApplyViews(
 }
 
 absl::StatusOr<OpenedArray> Opener::Open(const v1::ReduceRequest& request) {
+  expects_coordinates_ |= ReadsCoordinates(request.spec());
   return OpenViewed(request, "", {});
 }
 
@@ -178,7 +180,8 @@ absl::StatusOr<OpenedArray> Opener::FindOrOpenFile(const v1::FileTensor& file,
   const std::string key = KeyOf(file);
   const auto open_whole = [&]() -> absl::StatusOr<OpenedArray> {
     TENFOLD_RETURN_IF_ERROR(scope_.check_stop());
-    TENFOLD_ASSIGN_OR_RETURN(const SourceSpec spec, DecodeFile(file, field));
+    TENFOLD_ASSIGN_OR_RETURN(SourceSpec spec, DecodeFile(file, field));
+    spec.expects_coordinates = expects_coordinates_;
     return sources.Open(spec, field, meter());
   };
   if (file.concat().empty() || file.version().empty()) return Shared(key, open_whole);

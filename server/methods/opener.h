@@ -43,6 +43,9 @@ class Opener {
   void OnlyDescribe() { only_describes_ = true; }
   [[nodiscard]] bool only_describes() const { return only_describes_ || is_describing_; }
 
+  // Says that the coordinates of the files that are opened from now on are likely to be read.
+  void ExpectCoordinates() { expects_coordinates_ = true; }
+
   absl::StatusOr<OpenedArray> OpenTensor(const v1::Tensor& tensor, const std::string& field);
   absl::StatusOr<OpenedArray> OpenStored(const std::string& handle, const std::string& field);
   // Of a join that has a `version`, only `ranges` may be read.
@@ -153,6 +156,7 @@ class Opener {
   std::map<std::string, KnownJoin> joins_;
   bool is_describing_ = false;   // Whether what is being opened will not be read.
   bool only_describes_ = false;  // The same, for good, but with the files of joins checked.
+  bool expects_coordinates_ = false;
   JobTotals job_;
   std::optional<std::vector<source::SnapshotPart>> survey_;
 };

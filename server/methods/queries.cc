@@ -132,7 +132,7 @@ JobOr<v1::InferShapesResponse> MakeJob(Opener& /*opener*/, const v1::InferShapes
 JobOr<v1::StatResponse> MakeJob(Opener& opener, const v1::StatRequest& request) {
   // The coordinate of a take's axis depends on its indices, which must then be read.
   const bool reads_coordinates = request.with_coordinates() || !request.locate().empty();
-  if (!reads_coordinates) opener.OnlyDescribe();
+  reads_coordinates ? opener.ExpectCoordinates() : opener.OnlyDescribe();
   if (request.has_snapshot()) {
     if (!reads_coordinates) return SnapshotJob(opener, request);
     return InvalidField("snapshot", "ask for it and for coordinates in separate calls");

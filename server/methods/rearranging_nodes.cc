@@ -8,6 +8,7 @@
 #include "server/methods/reduction.h"
 #include "tenfold/core/graph/logical_array.h"
 #include "tenfold/core/graph/rearrange.h"
+#include "tenfold/core/reuse/cached_computation.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
@@ -86,6 +87,7 @@ absl::StatusOr<Result> ReadWhileOpening(const Opener& opener, const Array& array
   Context context = scope.ContextFor(Lane::kBulk);
   context.on_progress = nullptr;
   const int64_t scratch = WorkingBytes(array, context.threads(), context);
+  TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads({&array, 1}));
   TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(scratch));
   absl::StatusOr<Result> read = Read(array, context);
   scope.memory.Release(scratch);

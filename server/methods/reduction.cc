@@ -214,7 +214,7 @@ absl::Status MakePlanFor(const Opener& opener, Reduction& reduction) {
                                : 0;
     TENFOLD_RETURN_IF_ERROR(scope.memory.GrowNow(SaturatingAdd(scratch, loaded)));
   }
-  absl::StatusOr<BoundReduction> bound = Bind(reduction.spec, input, context);
+  absl::StatusOr<BoundReduction> bound = reuse::CachedBind(reduction.spec, input, context);
   if (scratch > 0) scope.memory.Release(scratch);
   TENFOLD_ASSIGN_OR_RETURN(reduction.bound, std::move(bound));
   return absl::OkStatus();
