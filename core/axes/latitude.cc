@@ -1,25 +1,45 @@
 #include "tenfold/core/axes/latitude.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <string_view>
 
 #include "absl/strings/ascii.h"
 #include "tenfold/core/engine/reduce.h"
 
 namespace tenfold::axes {
+namespace {
+
+// CF spells them "degrees_north", "degree_N", "degreesN" and so on.
+bool AreDegreesToward(const std::string& units, std::string_view direction) {
+  const std::string lower = absl::AsciiStrToLower(units);
+  std::string_view rest = lower;
+  if (!rest.starts_with("degree")) return false;
+  for (const std::string_view part : {"degree", "s", "_"}) {
+    if (rest.starts_with(part)) rest.remove_prefix(part.size());
+  }
+  return rest == direction || rest == direction.substr(0, 1);
+}
+
+bool MayBeDegrees(const std::string& units) {
+  return units.empty() || absl::AsciiStrToLower(units).starts_with("deg");
+}
+
+}  // namespace
 
 bool IsLatitude(const std::string& name, const std::string& units) {
-  constexpr auto kUnits = std::to_array<std::string_view>(
-      {"degrees_north", "degree_north", "degrees_n", "degree_n", "degreesn", "degreen"});
   const std::string lower = absl::AsciiStrToLower(name);
-  return lower == "lat" || lower == "latitude" ||
-         std::ranges::count(kUnits, absl::AsciiStrToLower(units)) > 0;
+  return lower == "lat" || lower == "latitude" || AreDegreesToward(units, "north");
+}
+
+bool IsLongitude(const std::string& name, const std::string& units) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  return ((lower == "lon" || lower == "longitude") && MayBeDegrees(units)) ||
+         AreDegreesToward(units, "east");
 }
 
 absl::StatusOr<Tensor> CosinesOf(const source::Coordinate& latitude) {
-  const std::string units = absl::AsciiStrToLower(latitude.units.text);
-  if (latitude.texts || (!units.empty() && !units.starts_with("deg"))) {
+  if (latitude.texts || !MayBeDegrees(latitude.units.text)) {
     return absl::InvalidArgumentError("its coordinate is not in degrees; its units are " +
                                       Quoted(latitude.units.text));
   }

@@ -6,9 +6,12 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/axes/dates.h"
+#include "tenfold/core/axes/latitude.h"
 
 namespace tenfold::axes {
 namespace {
+
+constexpr long double kTurn = 360;
 
 // The keys that a label stands for. Only a partial date has more than one.
 template <typename Key>
@@ -22,8 +25,10 @@ struct Span {
 struct NumberScale {
   using Key = long double;
 
-  explicit NumberScale(const source::Coordinate& numbers)
-      : coordinate(numbers), keys(numbers.size()) {
+  NumberScale(const source::Coordinate& numbers, const std::string& name)
+      : coordinate(numbers),
+        is_longitude(IsLongitude(name, numbers.units.text)),
+        keys(numbers.size()) {
     for (int64_t index = 0; index < numbers.size(); ++index) {
       if (const Key key = numbers.NumberAt(index); !std::isnan(key)) keys[index] = key;
     }
@@ -45,7 +50,11 @@ struct NumberScale {
   static long double Distance(Key low, Key high) { return high - low; }
   [[nodiscard]] std::string Shown(int64_t index) const { return coordinate.Shown(index); }
 
+  // How far rounding may put a longitude from the same one a turn away.
+  [[nodiscard]] Key slack() const { return 512 * std::max(coordinate.epsilon, 0x1p-53); }
+
   const source::Coordinate& coordinate;
+  bool is_longitude;
   std::vector<std::optional<Key>> keys;
 };
 
@@ -139,6 +148,8 @@ class Search {
   }
 
  private:
+  static constexpr bool kHasNumbers = std::is_same_v<Scale, NumberScale>;
+
   [[nodiscard]] auto KeyOf() const {
     return [this](int64_t index) { return scale_.keys[index].value_or(Key()); };
   }
@@ -152,6 +163,44 @@ class Search {
     return indices;
   }
 
+  [[nodiscard]] Key least() const { return KeyOf()(sorted_.front()); }
+  [[nodiscard]] Key greatest() const { return KeyOf()(sorted_.back()); }
+
+  // Whether the axis is a circle, on which those two are places.
+  [[nodiscard]] bool Wraps(const Key& one, const Key& other) const {
+    if constexpr (kHasNumbers) {
+      return scale_.is_longitude && greatest() - least() <= kTurn + scale_.slack() &&
+             std::max({std::abs(one), std::abs(other), std::abs(least())}) <= 2 * kTurn;
+    }
+    return false;
+  }
+
+  // The longitudes on the way east from `west` to `east`, in the axis's direction.
+  [[nodiscard]] std::vector<int64_t> Eastward(Key west, Key east) const {
+    const Key slack = scale_.slack();
+    while (east < west) east += kTurn;
+    if (east - west >= kTurn - 2 * slack) return Between(least(), greatest());
+    std::vector<int64_t> all;
+    for (int turns = -4; turns <= 4; ++turns) {
+      const Key shift = turns * kTurn;
+      std::vector<int64_t> found =
+          turns == 0 ? Between(west, east) : Between(west - shift - slack, east - shift + slack);
+      // A grid may have one meridian at both of its ends.
+      std::erase_if(found, [&](int64_t index) {
+        const Key place = KeyOf()(index) + shift;
+        return turns != 0 && place >= least() - slack && place <= greatest() + slack;
+      });
+      all.insert(falls_ ? all.begin() : all.end(), found.begin(), found.end());
+    }
+    return all;
+  }
+
+  // Where a longitude that the axis does not reach lies, after the turns that bring it nearest.
+  [[nodiscard]] Key TurnedNearest(Key longitude) const {
+    const Key middle = (least() + greatest()) / 2;
+    return longitude - kTurn * std::floor((longitude - middle) / kTurn + 0.5L);
+  }
+
   [[nodiscard]] absl::Status Lacks(const std::string& what) const {
     return absl::InvalidArgumentError(absl::StrCat("it has ", what, "; it runs from ",
                                                    scale_.Shown(0), " to ",
@@ -159,7 +208,14 @@ class Search {
   }
 
   absl::StatusOr<std::vector<int64_t>> Find(const std::string& label, bool nearest) const {
-    TENFOLD_ASSIGN_OR_RETURN(const Span<Key> span, scale_.Read(label));
+    TENFOLD_ASSIGN_OR_RETURN(Span<Key> span, scale_.Read(label));
+    if constexpr (kHasNumbers) {
+      if (Wraps(span.first, span.first) && (span.first < least() || span.first > greatest())) {
+        std::vector<int64_t> found = Eastward(span.first, span.first);
+        if (!found.empty()) return found;
+        if (nearest) span.first = TurnedNearest(span.first);
+      }
+    }
     if (!nearest) {
       std::vector<int64_t> found = Between(span.first, span.is_period ? span.last : span.first);
       if (found.empty()) return Lacks("no label " + Quoted(label));
@@ -204,13 +260,20 @@ class Search {
                              read(falls_ ? range.stop : range.start, sorted_.front()));
     TENFOLD_ASSIGN_OR_RETURN(Span<Key> high,
                              read(falls_ ? range.start : range.stop, sorted_.back()));
-    if (range.start && range.stop && low.first > high.last) {
-      // On a rising axis, such as longitude's, this may mean the long way round.
-      if (!falls_)
+    const bool has_both_ends = range.start && range.stop;
+    const bool wraps = has_both_ends && Wraps(low.first, high.last);
+    if (has_both_ends && low.first > high.last) {
+      if (falls_ || (sorted_.size() == 1 && !wraps)) {
+        std::swap(low, high);
+      } else if (!wraps) {
         return absl::InvalidArgumentError("it rises, and the range's start comes after its stop");
-      std::swap(low, high);
+      }
     }
-    std::vector<int64_t> found = Between(low.first, high.last);
+    std::vector<int64_t> found;
+    if constexpr (kHasNumbers) {
+      if (wraps) found = Eastward(low.first, high.last);
+    }
+    if (!wraps) found = Between(low.first, high.last);
     if (found.empty()) return Lacks("nothing in that range");
     return PickedAt(std::move(found));
   }
@@ -252,8 +315,8 @@ absl::StatusOr<Picked> PickPositions(const Selector& selector, int64_t extent) {
 
 }  // namespace
 
-absl::StatusOr<Picked> Pick(const Selector& selector, const source::Coordinate* coordinate,
-                            int64_t extent) {
+absl::StatusOr<Picked> Pick(const Selector& selector, const std::string& name,
+                            const source::Coordinate* coordinate, int64_t extent) {
   if (const auto* list = std::get_if<1>(&selector.labels); list != nullptr && list->empty()) {
     return absl::InvalidArgumentError("no labels are given");
   }
@@ -271,7 +334,7 @@ absl::StatusOr<Picked> Pick(const Selector& selector, const source::Coordinate* 
     return absl::InvalidArgumentError("its units or its calendar are not those of CF's dates: " +
                                       Quoted(coordinate->units.text) + "; slice it by position");
   }
-  return Search(NumberScale(*coordinate)).Pick(selector);
+  return Search(NumberScale(*coordinate, name)).Pick(selector);
 }
 
 }  // namespace tenfold::axes

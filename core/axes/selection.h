@@ -1,6 +1,7 @@
 // From a selector to the indices that it picks, by the rules of docs/coordinates.md. Thread-safe.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "tenfold/core/plan/selector.h"
@@ -18,8 +19,9 @@ struct Picked {
   bool drops_axis = false;
 };
 
-// Without a coordinate, labels are positions as Python has them. It ignores the selector's `axis`.
-absl::StatusOr<Picked> Pick(const Selector& selector, const source::Coordinate* coordinate,
-                            int64_t extent);
+// Without a coordinate, labels are positions as Python has them. The selector's `axis` may be a
+// number, so `name` tells whether it is longitude.
+absl::StatusOr<Picked> Pick(const Selector& selector, const std::string& name,
+                            const source::Coordinate* coordinate, int64_t extent);
 
 }  // namespace tenfold::axes

@@ -111,7 +111,7 @@ std::optional<double> TakeTimeOfDay(TimeText& text) {
 }
 
 // The day of such as "2020-1-31", or "20200131" as UDUNITS packs it.
-std::optional<int64_t> TakeDate(TimeText& text, const Calendar& calendar) {
+std::optional<int64_t> TakeDate(TimeText& text, const Calendar& calendar, bool has_year_zero) {
   const int sign = text.Take("-") ? -1 : 1;
   int year = 0;
   int month = 1;
@@ -125,6 +125,7 @@ std::optional<int64_t> TakeDate(TimeText& text, const Calendar& calendar) {
     return std::nullopt;
   }
   if (month < 1 || month > 12 || day < 1 || day > 31) return std::nullopt;
+  if (sign < 0 && year > 0 && !has_year_zero) --year;
   return calendar.DayOf({int64_t{sign} * year, month, day});
 }
 
@@ -152,7 +153,9 @@ std::optional<TimeUnits> ParseTimeUnits(const Units& units) {
   const std::optional<Calendar> known = Calendar::Named(calendar);
   if (!text.Take("since") || !known) return std::nullopt;
 
-  const std::optional<int64_t> days = TakeDate(text, *known);
+  // In these two, as in UDUNITS and cftime, -1 is the year before 1.
+  const bool has_year_zero = calendar != "standard" && calendar != "julian";
+  const std::optional<int64_t> days = TakeDate(text, *known, has_year_zero);
   const std::optional<double> time = TakeTimeOfDay(text);
   if (!time || !days) return std::nullopt;
   return TimeUnits{step, 86400 * static_cast<long double>(*days) + *time, true};

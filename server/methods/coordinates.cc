@@ -94,7 +94,8 @@ absl::StatusOr<PickedIndices> Locate(const Axes& axes, const Selectors& selector
       return InvalidField(name + ".axis", Quoted(selector.axis()) + " is selected twice");
     }
     const auto pick = [&](const source::Coordinate* coordinate) {
-      return axes::Pick(proto::DecodeSelector(selector), coordinate, axes[axis].extent);
+      return axes::Pick(proto::DecodeSelector(selector), axes[axis].name, coordinate,
+                        axes[axis].extent);
     };
     TENFOLD_ASSIGN_OR_RETURN(const axes::Picked picked,
                              UsingCoordinate(axes, axis, memory, name, pick));

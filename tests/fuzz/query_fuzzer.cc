@@ -34,7 +34,8 @@ const std::vector<source::Coordinate>& Coordinates() {
 }
 
 void TrySelector(const Selector& selector, const source::Coordinate* coordinate) {
-  const absl::StatusOr<axes::Picked> picked = axes::Pick(selector, coordinate, kExtent);
+  const absl::StatusOr<axes::Picked> picked =
+      axes::Pick(selector, selector.axis, coordinate, kExtent);
   if (!picked.ok()) return Check(absl::IsInvalidArgument(picked.status()));
   const auto [first, count, step] = picked->range;
   Check(!picked->list.empty() ||

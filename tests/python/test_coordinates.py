@@ -65,6 +65,33 @@ def test_selections_are_xarrays(saved):
     assert_same(t.sel(lat=slice(35, 70)), x.sel(lat=slice(70, 35)))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("tenths", [range(3600), range(-1800, 1800), range(3599, -1, -1)])
+def test_longitude_wraps(embedded, tmp_path, dtype, tenths):
+    lon = (np.array(tenths) / 10).astype(dtype)
+    xr.DataArray(np.array(tenths) % 3600, {"lon": lon}).to_netcdf(tmp_path / "t.nc")
+    t = embedded.open(tmp_path / "t.nc")
+    ranges = [(-101, 303), (1699, 1902), (-1799, 1799), (3700, 3801), (-203, -101)]
+    for west, east in ranges + [(3499, 101), (1701, -1701)] * (tenths.step > 0):
+        expected = (west + np.arange((east - west) % 3600 + 1))[:: tenths.step] % 3600
+        part = t.sel(lon=slice(west / 10, east / 10))
+        np.testing.assert_array_equal(part.compute(), expected)
+        np.testing.assert_array_equal(np.rint(part.coordinates()["lon"] * 10) % 3600, expected)
+    for whole in (slice(-180, 180), slice(0, 360), slice(-np.inf, np.inf)):
+        assert t.sel(lon=whole).shape == t.shape
+    assert t.sel(lon=[-10.1, 349.9, 360]).compute().tolist() == [3499, 3499, 0]
+    nearest = t.sel(lon=[-3.72, 359.97, 179.97, -0.07], method="nearest")
+    assert nearest.compute().tolist() == [3563, 0, 1800, 3599]
+
+
+def test_a_meridian_at_both_ends_counts_once_and_other_axes_do_not_wrap(saved):
+    degrees = np.arange(0, 361, 10)
+    x = ("x", degrees, {"units": "degrees_east"})
+    t, _ = saved(xr.DataArray(np.zeros((37, 37)), {"x": x, "y": degrees}, ("x", "y")))
+    labels = t.sel(x=slice(-20, 10), y=slice(-20, 10)).coordinates()
+    assert (labels["x"].tolist(), labels["y"].tolist()) == ([340, 350, 0, 10], [0, 10])
+
+
 @pytest.mark.parametrize("calendar", CALENDARS)
 def test_every_calendar(saved, calendar):
     t, x = saved(daily(calendar))
@@ -87,6 +114,7 @@ def test_periods_of_any_length_have_no_gaps(saved):
     assert_same(t.mean(axis="time", by="time.quarter"), x.groupby("time.quarter").mean())
 
 
+@pytest.mark.filterwarnings("ignore::cftime.CFWarning")
 @pytest.mark.parametrize("calendar", CALENDARS)
 def test_dates_are_cftimes(embedded, tmp_path, calendar):
     random = np.random.default_rng(7)
@@ -94,6 +122,7 @@ def test_dates_are_cftimes(embedded, tmp_path, calendar):
         "days since 1582-10-01": np.arange(-400, 400),
         "days since 0001-01-01": random.integers(0, 3_000_000, 2000),
         "hours since 1900-01-01 06:30:00": random.integers(-(10**7), 10**7, 500) / 3,
+        "days since -4713-01-01 12:00": random.integers(2_400_000, 2_500_000, 100),
         "days since 1850-01-01": random.integers(0, 10**6, 500) / 24,
         "milliseconds since 2000-03-01": random.integers(-(10**13), 10**13, 500),
     }.items():
@@ -162,7 +191,7 @@ def test_joined_files_and_numpys_dates(client, folder):
             lambda t: t.sel(time=slice("2020", None)),
             "nothing in that range; it runs from 1999-11-20",
         ),
-        (lambda t: t.sel(lon=slice(350, 10)), "start comes after its stop"),
+        (lambda t: t[:, ::-1].sel(lat=slice(70, 35)), "start comes after its stop"),
         (lambda t: t.sel(time="2000-02-29"), "its calendar has no date '2000-02-29'"),
         (lambda t: t.sel(time=slice(None, "200007")), "'200007' is not a date"),
         (lambda t: t.sel(lat="north"), "'north' is not a number"),
