@@ -135,6 +135,8 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
     const int64_t bytes = ResultBytesOf(arrays);
     TENFOLD_RETURN_IF_ERROR(
         ReplyBytes(scope_.resources.limits, bytes, ReplyForm::kPieces, "outputs").status());
+    // They go first, so that a receiver that has no room for such a result can refuse it now.
+    TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(types_)));
     computation_.emplace(arrays, scope_.ContextFor(Lane::kBulk), wrap);
     return Step{SaturatingAdd(bytes, computation_->working_bytes()), Lane::kBulk,
                 [this] { return Done(SendWhole(std::move(*computation_).Run())); }};
@@ -142,7 +144,6 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
 
   absl::Status SendWhole(const std::vector<absl::StatusOr<Result>>& results) {
     for (const absl::StatusOr<Result>& result : results) TENFOLD_RETURN_IF_ERROR(result.status());
-    TENFOLD_RETURN_IF_ERROR(Send(scope_, std::move(types_)));
     for (int output = 0; output < std::ssize(results); ++output) {
       const Tensor& values = results[output]->outputs[0].values;
       const Tensor marks = results[output]->missing.value_or(Tensor());

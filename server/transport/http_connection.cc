@@ -51,7 +51,6 @@ void HttpConnection::OnInput(evbuffer* input, const evbuffer_cb_info* change, vo
 void HttpConnection::Begin(evhttp_request* request, std::shared_ptr<HttpCall> call) {
   call_ = std::move(call);
   unanswered_ = request;
-  has_served_ = true;
   is_reading_head_ = false;
   idle_seconds_ = head_seconds_ = 0;
   head_reads_ = 0;
@@ -96,8 +95,8 @@ bool HttpConnection::has_hung_up() const {
 }
 
 void HttpConnection::Tick(double seconds, const Limits& limits, bool others_wait) {
+  if (!is_busy()) idle_seconds_ += seconds;
   if (call_ == nullptr) {
-    idle_seconds_ += seconds;
     if (is_reading_head_) head_seconds_ += seconds;
     if (head_seconds_ > Seconds(limits.keepalive_timeout) ||
         idle_seconds_ > Seconds(limits.connection_idle_timeout)) {

@@ -39,9 +39,11 @@ class HttpConnection {
   [[nodiscard]] const absl::Status& fault() const { return fault_; }
   void Fail(const absl::Status& why);
 
-  [[nodiscard]] bool has_call() const { return call_ != nullptr; }
-  // Those that never had a request come first, and then those that have waited longest for one.
-  [[nodiscard]] std::pair<bool, double> idleness() const { return {!has_served_, idle_seconds_}; }
+  // Whether it has a call of someone who has been let in. No other keeps it from being closed.
+  [[nodiscard]] bool is_busy() const {
+    return call_ != nullptr && call_->record().caller != nullptr;
+  }
+  [[nodiscard]] double idle_seconds() const { return idle_seconds_; }
   [[nodiscard]] bool has_certificate() const;
 
  private:
@@ -54,7 +56,6 @@ class HttpConnection {
   const std::function<void()> on_fault_;
   absl::Status fault_;
 
-  bool has_served_ = false;
   double idle_seconds_ = 0;
   bool is_reading_head_ = true;
   double head_seconds_ = 0;

@@ -148,9 +148,9 @@ class HttpPort::Loop {
     const int64_t most = std::min(limits_.max_connections / 4 + 1, limits_.memory_bytes / kMiB);
     if (std::ssize(connections_) >= most) {
       const auto idlest = std::ranges::max_element(connections_, {}, [](const auto& entry) {
-        return std::pair(!entry.second.has_call(), entry.second.idleness());
+        return std::pair(!entry.second.is_busy(), entry.second.idle_seconds());
       });
-      if (idlest->second.has_call()) return evhttp_connection_free(handle);
+      if (idlest->second.is_busy()) return evhttp_connection_free(handle);
       evhttp_connection_free(idlest->first);
     }
     connections_.try_emplace(handle, handle, [this] {

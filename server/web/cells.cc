@@ -14,28 +14,44 @@ namespace {
 
 const char* EmptyCell(Format format) { return format == Format::kJson ? "null" : ""; }
 
-std::string RealCell(double value, DType dtype, Format format) {
-  // JSON has no infinities, but a number that is too large reads as one.
-  if (format == Format::kJson && !std::isfinite(value))
-    return std::isnan(value) ? "null" : value > 0 ? "1e999" : "-1e999";
-  if (std::isnan(value)) return "nan";
+template <typename Number>
+void AppendDigits(std::string& out, Number number) {
   std::array<char, 32> text{};
-  char* const last = text.data() + text.size();
-  return {text.data(), RealPartOf(dtype) == DType::kFloat64
-                           ? std::to_chars(text.data(), last, value).ptr
-                           : std::to_chars(text.data(), last, static_cast<float>(value)).ptr};
+  out.append(text.data(),
+             std::to_chars(text.data(), text.data() + text.size(), number).ptr - text.data());
 }
 
-std::string NumberCell(const Scalar& value, DType dtype, Format format) {
-  if (const auto* real = std::get_if<double>(&value)) return RealCell(*real, dtype, format);
-  if (const auto* complex = std::get_if<std::complex<double>>(&value)) {
-    const std::string real = RealCell(complex->real(), dtype, format);
-    const std::string imaginary = RealCell(complex->imag(), dtype, format);
-    if (format == Format::kJson) return absl::StrCat("[", real, ",", imaginary, "]");
-    return absl::StrCat("(", real, imaginary.starts_with('-') ? "" : "+", imaginary, "j)");
+void AppendReal(std::string& out, double value, DType dtype, Format format) {
+  if (std::isnan(value)) {
+    out += format == Format::kJson ? "null" : "nan";
+  } else if (std::isinf(value) && format == Format::kJson) {
+    // JSON has no infinities, but a number that is too large reads as one.
+    out += value > 0 ? "1e999" : "-1e999";
+  } else if (RealPartOf(dtype) == DType::kFloat64) {
+    AppendDigits(out, value);
+  } else {
+    AppendDigits(out, static_cast<float>(value));
   }
-  if (dtype == DType::kBool) return ToDouble(value) != 0 ? "true" : "false";
-  return FormatScalar(value);
+}
+
+void AppendNumber(std::string& out, const Scalar& value, DType dtype, Format format) {
+  if (const auto* real = std::get_if<double>(&value)) {
+    AppendReal(out, *real, dtype, format);
+  } else if (const auto* complex = std::get_if<std::complex<double>>(&value)) {
+    const bool is_json = format == Format::kJson;
+    const bool has_minus = std::signbit(complex->imag()) && !std::isnan(complex->imag());
+    out += is_json ? "[" : "(";
+    AppendReal(out, complex->real(), dtype, format);
+    out += is_json ? "," : has_minus ? "" : "+";
+    AppendReal(out, complex->imag(), dtype, format);
+    out += is_json ? "]" : "j)";
+  } else if (dtype == DType::kBool) {
+    out += ToDouble(value) != 0 ? "true" : "false";
+  } else if (const auto* whole = std::get_if<int64_t>(&value)) {
+    AppendDigits(out, *whole);
+  } else {
+    AppendDigits(out, std::get<uint64_t>(value));
+  }
 }
 
 Scalar ListedNumber(const v1::Tensor& list, int index) {
@@ -53,12 +69,15 @@ int64_t MostCellBytes(DType dtype) {
   return IsComplex(dtype) ? 2 * part + 4 : part;
 }
 
-std::string ValueCell(const LabelledResult::Variable& variable, int64_t index, Format format) {
-  const Scalar value = variable.values.ScalarAt(index);
+void AppendValue(std::string& out, const LabelledResult::Variable& variable, int64_t index,
+                 Format format) {
+  const Scalar value = variable.At(index);
   const bool is_not_a_time = !variable.stat->logical_type().empty() && value == Scalar(kNotATime);
-  return variable.IsMissing(index) || is_not_a_time
-             ? EmptyCell(format)
-             : NumberCell(value, variable.values.dtype(), format);
+  if (variable.IsMissing(index) || is_not_a_time) {
+    out += EmptyCell(format);
+  } else {
+    AppendNumber(out, value, variable.dtype, format);
+  }
 }
 
 std::string LabelCell(const LabelledAxis& axis, int64_t index, Format format) {
@@ -69,8 +88,10 @@ std::string LabelCell(const LabelledAxis& axis, int64_t index, Format format) {
     return coordinate.dates(at).empty() ? EmptyCell(format)
                                         : TextCell(coordinate.dates(at), format);
   if (!coordinate.has_numbers()) return TextCell(coordinate.text(at), format);
-  return NumberCell(ListedNumber(coordinate.numbers(), at),
-                    static_cast<DType>(coordinate.numbers().dtype()), format);
+  std::string cell;
+  AppendNumber(cell, ListedNumber(coordinate.numbers(), at),
+               static_cast<DType>(coordinate.numbers().dtype()), format);
+  return cell;
 }
 
 std::string TextCell(const std::string& text, Format format) {

@@ -26,7 +26,10 @@ Step Exchange::FirstStep() {
 absl::StatusOr<Step> Exchange::Run(const Step& step) {
   absl::StatusOr<Step> next = scope_.Run(step);
   if (!next.ok()) return InUrlTerms(next.status());
-  return next->run ? next : NextStage();
+  if (!next->run) next = NextStage();
+  // Room for the body is taken before the work, which is then never done in vain.
+  next->memory = SaturatingAdd(next->memory, std::exchange(owed_bytes_, 0));
+  return next;
 }
 
 Step Exchange::NextStage() {
@@ -35,14 +38,14 @@ Step Exchange::NextStage() {
     return {.run = [this] { return handler_->Close(); }};
   stage_ = Stage::kWrite;
   // Never inline, since letting go of the handler may close files.
-  const server::Lane lane = std::max(server::LaneFor(writing_bytes_), server::Lane::kQuick);
-  return {writing_bytes_, lane, [this] { return server::Done(Write()); }};
+  const server::Lane lane = std::max(server::LaneFor(body_bytes_), server::Lane::kQuick);
+  return {0, lane, [this] { return server::Done(Write()); }};
 }
 
 absl::Status Exchange::Receive(proto::Parcel reply) {
   if (query_.method != "Compute") {
     first_reply_ = std::move(reply.message);
-    writing_bytes_ = MostBodyBytes(*first_reply_);
+    owed_bytes_ = body_bytes_ = MostBodyBytes(*first_reply_);
     return absl::OkStatus();
   }
   const auto& computed = static_cast<const v1::ComputeResponse&>(*reply.message);
@@ -50,14 +53,13 @@ absl::Status Exchange::Receive(proto::Parcel reply) {
     blocks_.push_back(std::move(reply));
     return absl::OkStatus();
   }
-  const int64_t text_bytes = MostBodyBytes(computed, query_.format);
-  writing_bytes_ = SaturatingAdd(text_bytes, LabelledResult::BytesFor(computed));
+  owed_bytes_ = body_bytes_ = MostBodyBytes(computed, query_.format);
   first_reply_ = std::move(reply.message);
   const int64_t limit = scope_.caller.limits.max_result_bytes;
-  if (text_bytes <= limit) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the reply could take ", text_bytes,
-                                                   " bytes, and the limit is ", limit,
-                                                   "; select or reduce more, or use gRPC"));
+  if (body_bytes_ <= limit) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the reply could take ", body_bytes_, " bytes, and the limit is ", limit,
+                   "; select or reduce more, or use format=npy or gRPC"));
 }
 
 absl::Status Exchange::Write() {
@@ -66,7 +68,7 @@ absl::Status Exchange::Write() {
     LabelledResult result;
     TENFOLD_RETURN_IF_ERROR(
         result.Start(static_cast<const v1::ComputeResponse&>(*first_reply_), query_));
-    for (const proto::Parcel& reply : std::exchange(blocks_, {})) {
+    for (const proto::Parcel& reply : blocks_) {
       TENFOLD_RETURN_IF_ERROR(result.Add(
           static_cast<const v1::ComputeResponse&>(*reply.message).block(), reply.payloads));
     }
@@ -75,6 +77,7 @@ absl::Status Exchange::Write() {
     body_ = DescriptionBody(*first_reply_);
   }
   first_reply_.reset();
+  blocks_.clear();
   body_.Seal();
   return absl::OkStatus();
 }

@@ -37,7 +37,8 @@ class Exchange {
   Stage stage_ = Stage::kRequest;
   std::unique_ptr<google::protobuf::Message> first_reply_;
   std::vector<proto::Parcel> blocks_;  // The handler has charged the call for them.
-  int64_t writing_bytes_ = 0;
+  int64_t body_bytes_ = 0;             // The most that writing the body takes.
+  int64_t owed_bytes_ = 0;             // What the next step must ask for, beside its own.
   Body body_;
 };
 

@@ -1,10 +1,6 @@
 #include "server/web/formats.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "absl/strings/str_cat.h"
 #include "server/web/cells.h"
@@ -18,10 +14,27 @@ namespace {
 using CheckStop = std::function<absl::Status()>;
 using LabelledAxes = std::vector<LabelledAxis>;
 
-constexpr int64_t kValuesBetweenChecks = 1 << 16;
 // JSON spells a byte with six at most, and a number of one byte with fewer.
 constexpr int64_t kJsonExpansion = 6;
-constexpr int64_t kBodyOverheadBytes = 16 << 10;
+constexpr int64_t kBodyOverheadBytes = 64 << 10;
+constexpr size_t kDraftBytes = 16 << 10;
+constexpr int64_t kBytesPerKeptLabel = 48;  // Beside its text.
+
+// Text on its way to a body. Cells are too small to be added one by one.
+struct Draft {
+  absl::Status HandOverIfFull() {
+    return text.size() < kDraftBytes ? absl::OkStatus() : HandOver();
+  }
+  absl::Status HandOver() {
+    body.Add(text);
+    text.clear();
+    return check_stop();
+  }
+
+  Body& body;
+  const CheckStop& check_stop;
+  std::string text;
+};
 
 // Writes `open`, each item with commas between, and `close`.
 template <typename Items, typename AddItem>
@@ -86,19 +99,19 @@ void AddCoordinates(Body& body, LabelledAxes axes) {
 }
 
 // The elements from `next` on, as lists within lists.
-absl::Status AddNested(Body& body, const LabelledResult::Variable& variable,
-                       std::span<const LabelledAxis> axes, int64_t& next,
-                       const CheckStop& check_stop) {
+absl::Status AddNested(Draft& draft, const LabelledResult::Variable& variable,
+                       std::span<const LabelledAxis> axes, int64_t& next) {
   if (axes.empty()) {
-    body.Add(ValueCell(variable, next++, Format::kJson));
-    return next % kValuesBetweenChecks == 0 ? check_stop() : absl::OkStatus();
+    AppendValue(draft.text, variable, next++, Format::kJson);
+    return absl::OkStatus();
   }
-  body.Add("[");
+  draft.text += '[';
   for (int64_t index = 0; index < axes[0].extent; ++index) {
-    if (index > 0) body.Add(",");
-    TENFOLD_RETURN_IF_ERROR(AddNested(body, variable, axes.subspan(1), next, check_stop));
+    if (index > 0) draft.text += ',';
+    TENFOLD_RETURN_IF_ERROR(AddNested(draft, variable, axes.subspan(1), next));
+    TENFOLD_RETURN_IF_ERROR(draft.HandOverIfFull());
   }
-  body.Add("]");
+  draft.text += ']';
   return absl::OkStatus();
 }
 
@@ -119,7 +132,9 @@ absl::StatusOr<Body> JsonBody(const LabelledResult& result, const CheckStop& che
     AddType(body, *variable.stat, shown);
     body.Add(R"(,"data":)");
     int64_t next = 0;
-    if (status.ok()) status = AddNested(body, variable, shown, next, check_stop);
+    Draft draft{body, check_stop};
+    if (status.ok()) status = AddNested(draft, variable, shown, next);
+    status.Update(draft.HandOver());
     body.Add("}");
   };
   AddEach(body, R"(,"data_vars":{)", result.variables, add_variable, "}}\n");
@@ -130,54 +145,98 @@ absl::StatusOr<Body> JsonBody(const LabelledResult& result, const CheckStop& che
 // A row for each element, with a column for each axis and then for each variable.
 absl::StatusOr<Body> CsvBody(const LabelledResult& result, const CheckStop& check_stop) {
   Body body("text/csv; charset=utf-8");
-  std::vector<std::string> row;
-  const auto add_row = [&] {
-    // A blank line would be no row at all.
-    if (row.size() == 1 && row[0].empty()) row[0] = "\"\"";
-    AddEach(
-        body, "", row, [&](const std::string& cell) { body.Add(cell); }, "\r\n");
+  Draft draft{body, check_stop};
+  std::string& text = draft.text;
+  const auto end_row = [&] {
+    text.back() = '\r';  // In place of the last comma.
+    text += '\n';
+    return draft.HandOverIfFull();
   };
-  for (const LabelledAxis& axis : result.axes) row.push_back(TextCell(axis.name, Format::kCsv));
-  for (const LabelledResult::Variable& variable : result.variables) row.push_back(variable.name);
-  add_row();
-  const size_t rank = result.axes.size();
-  for (int64_t element = 0; element < result.variables[0].values.size(); ++element) {
-    if (element % kValuesBetweenChecks == 0) TENFOLD_RETURN_IF_ERROR(check_stop());
-    // An axis has a new label only where all later ones start over.
-    int64_t rest = element;
-    for (size_t axis = rank; axis-- > 0; rest /= result.axes[axis].extent) {
-      const int64_t index = rest % result.axes[axis].extent;
-      row[axis] = LabelCell(result.axes[axis], index, Format::kCsv);
-      if (index != 0) break;
-    }
-    for (size_t column = rank; column < row.size(); ++column) {
-      row[column] = ValueCell(result.variables[column - rank], element, Format::kCsv);
-    }
-    add_row();
+  const LabelledAxes& axes = result.axes;
+  for (const LabelledAxis& axis : axes) text += TextCell(axis.name, Format::kCsv) + ',';
+  for (const LabelledResult::Variable& variable : result.variables) text += variable.name + ',';
+  TENFOLD_RETURN_IF_ERROR(end_row());
+
+  // Labels that are in several rows are spelt once.
+  const int64_t rows = result.variables[0].size();
+  std::vector<std::vector<std::string>> kept(axes.size());
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis].extent >= rows) continue;
+    kept[axis].reserve(axes[axis].extent);
+    for (int64_t index = 0; index < axes[axis].extent; ++index)
+      kept[axis].push_back(LabelCell(axes[axis], index, Format::kCsv));
   }
+  Dims place(axes.size(), 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    const size_t start = text.size();
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (kept[axis].empty()) {
+        text += LabelCell(axes[axis], place[axis], Format::kCsv);
+      } else {
+        text += kept[axis][place[axis]];
+      }
+      text += ',';
+    }
+    for (const LabelledResult::Variable& variable : result.variables) {
+      AppendValue(text, variable, row, Format::kCsv);
+      text += ',';
+    }
+    // A blank line would be no row at all.
+    if (text.size() == start + 1) text.insert(start, "\"\"");
+    TENFOLD_RETURN_IF_ERROR(end_row());
+    for (size_t axis = axes.size(); axis-- > 0 && ++place[axis] == axes[axis].extent;)
+      place[axis] = 0;
+  }
+  TENFOLD_RETURN_IF_ERROR(draft.HandOver());
   return body;
 }
 
+// The format has no bfloat16, and float32 holds that exactly.
+DType NpyDTypeFor(DType dtype) { return dtype == DType::kBfloat16 ? DType::kFloat32 : dtype; }
+
 absl::StatusOr<Body> NpyBody(const LabelledResult& result) {
   const LabelledResult::Variable& variable = result.variables[0];
-  if (variable.missing && IsInteger(variable.values.dtype())) {
-    return absl::InvalidArgumentError(
+  if (!variable.missing.empty() && IsInteger(variable.dtype)) {
+    return InvalidField(
+        "format",
         "some of these integers are missing, which a .npy file cannot mark; ask for JSON or CSV");
   }
   Dims shape;
   for (const LabelledAxis& axis : WithoutPoints(result.axes)) shape.push_back(axis.extent);
-  const Descriptor file(memfd_create("tenfold-npy", MFD_CLOEXEC));
-  TENFOLD_RETURN_IF_ERROR(WriteNpy(
-      file, {Layout::RowMajor(variable.values.dtype(), shape), variable.values.view().bytes},
-      LogicalTypeNamed(variable.stat->logical_type()).value_or(LogicalType())));
   Body body("application/octet-stream");
-  std::string piece(kBodyOverheadBytes, '\0');
-  while (true) {
-    const ssize_t count = pread(file.get(), piece.data(), piece.size(), body.size());
-    if (count < 0) return FileError(errno, "cannot read the result back");
-    if (count == 0) return body;
-    body.Add(std::string_view(piece).substr(0, count));
+  body.Add(NpyPreamble(NpyDTypeFor(variable.dtype), shape,
+                       LogicalTypeNamed(variable.stat->logical_type()).value_or(LogicalType())));
+  const std::string_view bytes(reinterpret_cast<const char*>(variable.values.data()),
+                               variable.values.size());
+  if (variable.dtype != DType::kBfloat16) {
+    body.Add(bytes);
+    return body;
   }
+  // Each is the upper half of its float32.
+  for (size_t at = 0; at < bytes.size(); at += 2)
+    body.Add(std::string{'\0', '\0', bytes[at], bytes[at + 1]});
+  return body;
+}
+
+// The most that JSON takes for the axis's labels.
+int64_t MostLabelBytes(const LabelledAxis& axis) {
+  if (axis.coordinate == nullptr) return 0;
+  const v1::Coordinate& coordinate = *axis.coordinate;
+  int64_t bytes = 5 * axis.extent + kJsonExpansion * std::ssize(coordinate.units());
+  for (const std::string& date : coordinate.dates()) bytes += std::ssize(date);
+  for (const std::string& text : coordinate.text()) bytes += kJsonExpansion * std::ssize(text);
+  if (coordinate.has_numbers() && coordinate.dates().empty())
+    bytes += axis.extent * MostCellBytes(static_cast<DType>(coordinate.numbers().dtype()));
+  return bytes;
+}
+
+// The most that CSV takes for one of them.
+int64_t WidestLabel(const LabelledAxis& axis) {
+  size_t widest = 0;
+  const int64_t first = axis.coordinate != nullptr ? 0 : axis.extent - 1;
+  for (int64_t index = first; index < axis.extent; ++index)
+    widest = std::max(widest, LabelCell(axis, index, Format::kCsv).size());
+  return static_cast<int64_t>(widest);
 }
 
 void AddListing(Body& body, const v1::ListResponse& listing) {
@@ -215,29 +274,30 @@ void AddFolder(Body& body, const v1::BrowseResponse& folder) {
 
 int64_t MostBodyBytes(const v1::ComputeResponse& first, Format format) {
   const LabelledAxes axes = AxesToShow(first.outputs(0));
-  int64_t each = 0;
+  const int64_t rows = ElementCount(proto::DecodeDims(first.outputs(0).shape()));
+  int64_t bytes = kBodyOverheadBytes;
+  const auto add = [&](int64_t count, int64_t each) {
+    bytes = SaturatingAdd(bytes, SaturatingMultiply(count, each));
+  };
   for (const v1::StatResponse& stat : first.outputs()) {
     const auto dtype = static_cast<DType>(stat.dtype());
-    // A .npy file is held twice, and bfloat16 is widened.
-    each +=
-        format == Format::kNpy ? 2 * std::max<int64_t>(SizeOf(dtype), 4) : MostCellBytes(dtype) + 3;
+    add(rows, format == Format::kNpy ? SizeOf(NpyDTypeFor(dtype)) : MostCellBytes(dtype) + 2);
+    add(1, std::ssize(stat.attrs_json()));
   }
-  int64_t rows = 1;
-  int64_t lists = 0;
+  int64_t lists = 1;
   for (const LabelledAxis& axis : axes) {
-    lists = SaturatingAdd(lists, rows);
-    rows = SaturatingMultiply(rows, axis.extent);
-    if (format != Format::kCsv || axis.extent == 0) continue;
-    size_t widest = LabelCell(axis, axis.extent - 1, format).size();
-    for (int64_t index = 0; axis.coordinate != nullptr && index < axis.extent; ++index) {
-      widest = std::max(widest, LabelCell(axis, index, format).size());
+    add(first.outputs_size() + 3, kJsonExpansion * std::ssize(axis.name));
+    if (format == Format::kJson) {
+      add(1, MostLabelBytes(axis));
+      add(lists, int64_t{3} * first.outputs_size());
+      lists = SaturatingMultiply(lists, axis.extent);
+    } else if (format == Format::kCsv) {
+      const int64_t widest = WidestLabel(axis);
+      add(rows, widest + 1);
+      if (axis.extent < rows) add(axis.extent, widest + kBytesPerKeptLabel);
     }
-    each += static_cast<int64_t>(widest) + 1;
   }
-  const int64_t brackets =
-      format == Format::kJson ? SaturatingMultiply(lists, int64_t{3} * first.outputs_size()) : 0;
-  return SaturatingAdd(SaturatingAdd(SaturatingMultiply(rows, each), brackets),
-                       MostBodyBytes(first));
+  return bytes;
 }
 
 absl::StatusOr<Body> ResultBody(const LabelledResult& result, Format format,

@@ -309,6 +309,7 @@ absl::Status InUrlTerms(const absl::Status& error) {
                                                                     {"spec.ax", "axis"},
                                                                     {"min_count", "min_count"},
                                                                     {"ddof", "ddof"},
+                                                                    {"format", "format"},
                                                                     {"spec", "op"},
                                                                     {"reduction.input", "name"},
                                                                     {"file", "path"},

@@ -3,32 +3,17 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "tenfold/core/tensor/saturating.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"
 
 namespace tenfold::web {
 namespace {
 
-// Copies a box into its place, in runs that lie together there.
-absl::Status CopyBox(const v1::Tensor& encoded, const proto::Payloads& payloads, const Dims& origin,
-                     Tensor& whole) {
-  TENFOLD_ASSIGN_OR_RETURN(const TensorView box, proto::DecodeTensor(encoded, &payloads, "block"));
-  const Dims& shape = box.layout.shape;
-  const Dims strides = Layout::RowMajor(whole.dtype(), whole.shape()).strides;
-  size_t outer = shape.size();
-  int64_t run = 1;
-  while (outer > 0 && run == strides[outer - 1]) run *= shape[--outer];
-  const int64_t size = SizeOf(whole.dtype());
-  for (int64_t first = 0; first < ElementCount(shape); first += run) {
-    int64_t place = 0;
-    int64_t rest = first;
-    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis])
-      place += (origin[axis] + rest % shape[axis]) * strides[axis];
-    TENFOLD_RETURN_IF_ERROR(
-        CopyElements(box, first, whole.mutable_bytes().subspan(place * size, run * size)));
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::span<const std::byte>> BytesOf(const v1::Tensor& encoded,
+                                                   const proto::Payloads& payloads) {
+  TENFOLD_ASSIGN_OR_RETURN(const TensorView view, proto::DecodeTensor(encoded, &payloads, "block"));
+  const int64_t size = view.bytes->size();
+  return std::span(view.bytes->InPlace(0, size), size);
 }
 
 }  // namespace
@@ -48,22 +33,11 @@ std::vector<LabelledAxis> AxesToShow(const v1::StatResponse& stat,
   return axes;
 }
 
-int64_t LabelledResult::BytesFor(const v1::ComputeResponse& first) {
-  int64_t bytes = 0;
-  for (const v1::StatResponse& stat : first.outputs()) {
-    const int64_t each = SizeOf(static_cast<DType>(stat.dtype())) + 1;
-    bytes = SaturatingAdd(bytes,
-                          SaturatingMultiply(ElementCount(proto::DecodeDims(stat.shape())), each));
-  }
-  return bytes;
-}
-
 absl::Status LabelledResult::Start(const v1::ComputeResponse& first, const Query& query) {
   axes = AxesToShow(first.outputs(0), query.point_axes);
   for (const v1::StatResponse& stat : first.outputs()) {
     TENFOLD_ASSIGN_OR_RETURN(const DType dtype, proto::DecodeDType(stat.dtype(), "dtype"));
-    variables.push_back(
-        {query.names[variables.size()], &stat, Tensor(dtype, proto::DecodeDims(stat.shape()))});
+    variables.push_back({query.names[variables.size()], &stat, dtype});
   }
   return absl::OkStatus();
 }
@@ -71,14 +45,11 @@ absl::Status LabelledResult::Start(const v1::ComputeResponse& first, const Query
 absl::Status LabelledResult::Add(const v1::ComputeResponse::Block& block,
                                  const proto::Payloads& payloads) {
   Variable& variable = variables[block.output()];
-  const Dims origin = proto::DecodeDims(block.origin());
-  TENFOLD_RETURN_IF_ERROR(CopyBox(block.values(), payloads, origin, variable.values));
-  if (!block.has_missing()) return absl::OkStatus();
-  if (!variable.missing) {
-    variable.missing.emplace(DType::kBool, variable.values.shape());
-    std::ranges::fill(variable.missing->mutable_bytes(), std::byte{0});
+  TENFOLD_ASSIGN_OR_RETURN(variable.values, BytesOf(block.values(), payloads));
+  if (block.has_missing()) {
+    TENFOLD_ASSIGN_OR_RETURN(variable.missing, BytesOf(block.missing(), payloads));
   }
-  return CopyBox(block.missing(), payloads, origin, *variable.missing);
+  return absl::OkStatus();
 }
 
 }  // namespace tenfold::web

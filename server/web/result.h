@@ -1,8 +1,8 @@
-// A Compute's replies, put together as arrays of one shape with named axes. For one thread at a
+// A Compute's replies, seen as arrays of one shape with named axes. For one thread at a
 // time.
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,23 +24,27 @@ struct LabelledAxis {
 std::vector<LabelledAxis> AxesToShow(const v1::StatResponse& stat,
                                      const std::vector<std::string>& point_axes = {});
 
+// It refers to the replies, which must outlive it.
 struct LabelledResult {
   struct Variable {
     [[nodiscard]] bool IsMissing(int64_t index) const {
-      return missing && missing->bytes()[index] != std::byte{0};
+      return !missing.empty() && missing[index] != std::byte{0};
+    }
+    [[nodiscard]] int64_t size() const { return std::ssize(values) / SizeOf(dtype); }
+    [[nodiscard]] Scalar At(int64_t index) const {
+      return LoadScalar(dtype, &values[index * SizeOf(dtype)]);
     }
 
     std::string name;
     const v1::StatResponse* stat;
-    Tensor values;
-    std::optional<Tensor> missing;
+    DType dtype;
+    std::span<const std::byte> values;
+    std::span<const std::byte> missing;  // Empty unless some element is.
   };
 
-  // What Start allocates.
-  static int64_t BytesFor(const v1::ComputeResponse& first);
-  // The first reply must outlive it. Precondition: that has an output for each of the query's
-  // names.
+  // Precondition: the reply has an output for each of the query's names.
   absl::Status Start(const v1::ComputeResponse& first, const Query& query);
+  // Precondition: the block is all of its output, in one piece of memory.
   absl::Status Add(const v1::ComputeResponse::Block& block, const proto::Payloads& payloads);
 
   std::vector<LabelledAxis> axes;

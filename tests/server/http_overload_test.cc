@@ -106,6 +106,16 @@ TEST_F(HttpOverload, TheQueueHasATimeoutAndARefusalHasAHint) {
                                HasSubstr(R"("code":"RESOURCE_EXHAUSTED")")));
 }
 
+TEST_F(HttpOverload, AReplyThatCouldNeverBeSentIsRefusedBeforeTheWork) {
+  options_.limits.max_result_bytes = 10 * server::kMiB;
+  Start();
+  root_.Write("zeros.zarr/.zarray",
+              R"({"zarr_format": 2, "shape": [4000000, 1000000], "chunks": [4, 1000000],
+      "dtype": "<f4", "compressor": null, "filters": null, "fill_value": 1, "order": "C"})");
+  EXPECT_THAT(ReadUntilClosed(Ask(absl::StrCat(kEndlessQuery, "&axis=0"))),
+              ::testing::AllOf(StartsWith("HTTP/1.1 400"), HasSubstr("the reply could take")));
+}
+
 TEST_F(HttpOverload, HangingUpStopsTheWorkOrTheWait) {
   Start();
   {

@@ -1,9 +1,11 @@
 """Who may query over HTTP: origins, hosts, TLS and tokens."""
 
+import itertools
 import shutil
 import ssl
 import subprocess
 
+import numpy as np
 import pytest
 
 from tests.support.queries import Port
@@ -68,6 +70,37 @@ def test_a_token_has_its_own_mounts(start_server, era, tmp_path):
     assert port.ask(QUERY, If_None_Match=answer.headers["ETag"], **bob).status == 403
     assert port.ask("/v1/browse/era", **bob).status == 403
     assert [entry["name"] for entry in port.json("/v1/browse", **bob)["entries"]] == ["b"]
+
+
+def test_two_callers_see_nothing_of_each_other_by_any_route(start_server, tmp_path):
+    lines = []
+    for name, value in (("ann", 1), ("bob", 2)):
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "x.npy", np.full(100_000, value))
+        lines.append(f"{name * 8} name={name} mounts={name}\n")
+    np.save(tmp_path / "ann/secret.npy", [1])
+    (tmp_path / "bob/link").symlink_to(tmp_path / "ann")
+    (tmp_path / "tokens").write_text("".join(lines))
+    mounts = f"ann={tmp_path / 'ann'},bob={tmp_path / 'bob'}"
+    flags = ("--mount", mounts, "--data-root", tmp_path, "--token-file", tmp_path / "tokens")
+    port = Port(start_server(*HTTP, *flags).http_address)
+    ann, bob = ({"Authorization": f"Bearer {name * 8}"} for name in ("ann", "bob"))
+    routes = ["browse/{}", "list/{}/x.npy", "stat/{}/x.npy", "read/{}/x.npy"]
+    routes += ["reduce/{}/x.npy?op=max", "reduce/{}/*.npy?op=max&concat=0"]
+    for route in routes[:-1]:  # Now her answers may be cached.
+        assert port.body("/v1/" + route.format("ann"), **ann)
+    folders = ["ann", "~/ann", "~/ann:", "bob/../ann", "bob/%2e%2e%2fann", "bob/link"]
+    for route, folder in itertools.product(routes, [*folders, f"bob/{tmp_path}/ann"]):
+        url = "/v1/" + route.format(folder)
+        for method in ("GET", "HEAD"):
+            answer = port.ask(url, method, If_None_Match="*", **bob)
+            assert answer.status in (403, 404), (url, answer.body)
+            assert b"secret" not in answer.body
+            assert "ETag" not in answer.headers
+    # A mount that is another's cannot be told from one that is not there.
+    theirs, absent = (port.ask(f"/v1/browse/{mount}", **bob) for mount in ("ann", "eve"))
+    assert (theirs.status, theirs.body.replace(b"ann", b"eve")) == (absent.status, absent.body)
+    assert port.json("/v1/reduce/bob/x.npy?op=max", **bob)["data_vars"]["max"]["data"] == 2
 
 
 def test_tls_has_the_servers_certificates_as_they_change(start_server, era, tmp_path):

@@ -73,6 +73,51 @@ def test_csv_and_npy_have_the_same_values(port, cube):
     np.testing.assert_array_equal(whole, cube)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "complex128"])
+def test_every_format_keeps_each_value(start_server, tmp_path, dtype):
+    random = np.random.default_rng(3)
+    x = np.frombuffer(random.bytes(3000 * np.dtype(dtype).itemsize), dtype).reshape(3, -1)
+    x = x.view("uint8") > 127 if dtype == "bool" else np.where(np.isfinite(x), x, x[0, 0])
+    np.save(tmp_path / "x.npy", x)
+    port = Port(start_server("--http-listen", "127.0.0.1:0", "--data-root", tmp_path).http_address)
+    url = "/v1/read/~/x.npy"
+    np.testing.assert_array_equal(
+        np.load(io.BytesIO(port.body(f"{url}?format=npy"))), x, strict=True
+    )
+    data = port.json(url)["data_vars"]["values"]["data"]
+    back = (
+        np.array(data, float).view(dtype)[..., 0] if x.dtype.kind == "c" else np.array(data, dtype)
+    )
+    np.testing.assert_array_equal(back, x)
+    _, *rows = csv.reader(io.StringIO(port.body(f"{url}?format=csv").decode()))
+    read = {"c": complex, "f": float}.get(x.dtype.kind, json.loads)
+    assert [(int(i), int(j)) for i, j, _ in rows] == list(np.ndindex(x.shape))
+    np.testing.assert_array_equal(np.array([read(row[2]) for row in rows], dtype), x.ravel())
+
+
+def test_missing_values_and_empty_results(port, era):
+    gap = f"{CUBE}&op=max&by=time.12h&sel=time=2000-01-01:2000-01-02"
+    first, nothing, last = port.json(gap)["data_vars"]["max"]["data"]
+    assert nothing is None
+    np.testing.assert_array_equal(
+        np.load(io.BytesIO(port.body(f"{gap}&format=npy"))), [first, np.nan, last]
+    )
+    assert port.body(f"{gap}&format=csv").split()[2] == b"2000-01-01T12:00:00,"
+    np.save(era / "years/empty.npy", np.zeros((2, 0)))
+    url = "/v1/read/era/years/empty.npy"
+    assert port.json(url)["data_vars"]["values"]["data"] == [[], []]
+    assert port.body(f"{url}?format=csv") == b"dim_0,dim_1,values\r\n"
+    assert np.load(io.BytesIO(port.body(f"{url}?format=npy"))).shape == (2, 0)
+    (era / "years/empty.npy").unlink()
+
+
+def test_a_region_may_cross_the_first_meridian(port, cube):
+    reply = port.json(f"{CUBE}&op=mean,max&axis=time,lat&sel=lon=-10:10")
+    assert reply["coords"]["lon"]["data"] == [350, 0, 0.1, 10]
+    expected = cube.isel(lon=[4, 0, 1, 2]).mean(("time", "lat"))
+    assert reply["data_vars"]["mean"]["data"] == expected.values.tolist()
+
+
 def test_axes_without_names_go_by_number(port):
     reply = port.json("/v1/reduce/era/plain.npy?op=sum&axis=0&sel=1=1:")
     assert reply["data_vars"]["sum"] == {
@@ -148,7 +193,7 @@ def test_an_etag_lasts_until_the_answer_changes(port, era):
         (f"{CUBE}&op=mean&by=time.month&by=time.year", 400, "by", "more than once"),
         (f"{CUBE}&op=prod&weights=coslat", 400, "weights", "prod"),
         (f"{CUBE}&op=min,max&format=npy", 400, "format", "one op"),
-        (f"{CUBE}&op=argmax&by=time.hourly&format=npy", 400, None, "cannot mark"),
+        (f"{CUBE}&op=argmax&by=time.hourly&format=npy", 400, "format", "cannot mark"),
         (f"{CUBE}%ff&op=mean", 400, "query", "not UTF-8"),
         (f"{CUBE}x&op=mean", 404, "name", "t2m"),
         ("/v1/list/era/none.nc", 404, "path", "none.nc"),
