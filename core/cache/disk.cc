@@ -100,7 +100,7 @@ void DiskTier::TakeOverFiles() {
        next.increment(error)) {
     const fs::path& path = next->path();
     const std::optional<Digest> name = DigestNamed(path.stem());
-    struct stat info {};
+    struct stat info{};
     if (!name || lstat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) continue;
     if (path.extension() == kDraftSuffix) unlink(path.c_str());
     if (path.extension() != kEntrySuffix) continue;

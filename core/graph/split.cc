@@ -18,9 +18,8 @@ Dims SplitShape(Dims shape, size_t axis, int64_t inner) {
 // Precondition: strides express it.
 NodePtr ReshapedInPlace(const NodePtr& array, const Dims& shape) {
   const View view = ReshapeView{shape};
-  return MapLayouts(array, shape, [&](const Layout& layout) {
-    return *ViewLayout(layout, {&view, 1});
-  });
+  return MapLayouts(array, shape,
+                    [&](const Layout& layout) { return *ViewLayout(layout, {&view, 1}); });
 }
 
 class Split final : public Transform, public Signed {

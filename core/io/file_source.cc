@@ -51,7 +51,7 @@ void OutwaitTick(const timespec& changed) {
 // disk to make that so.
 bool EnsureWritesChangeCtime(const RegularFile& file, bool may_sync) {
   const int descriptor = file.descriptor.get();
-  struct statfs system {};
+  struct statfs system{};
   fstatfs(descriptor, &system);
   const auto type = static_cast<uint32_t>(system.f_type);
   // These never write-protect a page.

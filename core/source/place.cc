@@ -30,7 +30,7 @@ bool IsUrl(const std::string& text) {
 std::string LocalRoot(const std::string& directory) {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), HOST_NAME_MAX);
-  struct stat info {};
+  struct stat info{};
   stat(directory.c_str(), &info);
   return absl::StrCat(host.data(), " ", info.st_dev, " ", info.st_ino);
 }

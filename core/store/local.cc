@@ -37,7 +37,7 @@ bool KeepsOurTime(const Descriptor& file, dev_t device) {
     constexpr auto kLocal =
         std::to_array<uint32_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
                                  F2FS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC});
-    struct statfs system {};
+    struct statfs system{};
     fstatfs(file.get(), &system);
     last = {device, std::ranges::count(kLocal, static_cast<uint32_t>(system.f_type)) != 0};
   }
@@ -93,7 +93,7 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
     const Descriptor top = OpenDirectory(directory);
     const size_t start = JoinKey(directory, ".").size() - 1;
     const auto has_changed = [&](std::string_view path) {
-      struct stat info {};
+      struct stat info{};
       if (fstatat(top.get(), std::string(path).c_str(), &info, AT_EMPTY_PATH) == 0) {
         return SecondsOf(info.st_ctim) >= since;
       }
@@ -119,7 +119,7 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
       path.pop_back();
       path.resize(path.rfind('/') + 1);
       const Descriptor directory = OpenDirectory(path);
-      struct stat info {};
+      struct stat info{};
       if (directory.get() >= 0 && fstat(directory.get(), &info) == 0)
         return TimesOf(directory, info);
     }
@@ -164,8 +164,8 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
 
   // The root is held open, so one that was removed, replaced or mounted over would only look empty.
   [[nodiscard]] absl::Status Check() const override {
-    struct stat named {};
-    struct stat held {};
+    struct stat named{};
+    struct stat held{};
     if (stat(location_.c_str(), &named) != 0 || access(location_.c_str(), X_OK) != 0 ||
         fstat(OpenDirectory("").get(), &held) != 0) {
       return FileError(errno, "cannot open the directory");
@@ -229,7 +229,7 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
   // The type of what `key` names, or 0.
   [[nodiscard]] mode_t TypeOf(const std::string& key, const std::string& name, int flags) const {
     const absl::StatusOr<DataRoot::Entry> found = Find(key);
-    struct stat info {};
+    struct stat info{};
     return found.ok() &&
                    fstatat(found->directory, JoinKey(found->name, name).c_str(), &info, flags) == 0
                ? info.st_mode & S_IFMT
@@ -277,7 +277,7 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
     const std::span<std::byte> bytes(buffer.get(), range.length);
     TENFOLD_RETURN_IF_ERROR(file->Read(range.offset, bytes));
     if (absl::Status written = file->CheckNotWritten(); !written.ok()) {
-      struct stat now {};
+      struct stat now{};
       fstat(file->descriptor.get(), &now);
       if (!HasSameBytes(info.version, FileVersion(now))) return written;
     }

@@ -76,8 +76,7 @@ void HttpGate::Enter(evhttp_request* request, HttpConnection& connection) {
   std::optional<web::Body> fixed =
       evhttp_request_get_command(request) == EVHTTP_REQ_OPTIONS ? web::Body() : web::FindAsset(url);
   if (verdict.ok() && !fixed)
-    verdict = reception_.Identify(
-        headers, [&] { return connection.has_certificate(); }, record);
+    verdict = reception_.Identify(headers, [&] { return connection.has_certificate(); }, record);
 
   const std::shared_ptr<HttpCall> call = NewCall(std::move(record));
   connection.Begin(request, call);

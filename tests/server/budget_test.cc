@@ -160,7 +160,7 @@ TEST_F(Budget, CallsOnManyThreadsAllEndAndGiveEverythingBack) {
     ++served;
   };
   std::vector<std::jthread> threads(8);
-  for (unsigned seed = 1; std::jthread & thread : threads) {
+  for (unsigned seed = 1; std::jthread& thread : threads) {
     thread = std::jthread([&, random = std::minstd_rand(seed++)]() mutable {
       for (int i = 0; i < 500; ++i) call(random);
     });

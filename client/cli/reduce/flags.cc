@@ -67,7 +67,7 @@ absl::StatusOr<int64_t> ParseBinCount(const std::string& text) {
 
 // Sets a member of an optional part, which is then present.
 template <typename Part, typename Member, typename Parse>
-Setter IntoPart(std::optional<Part>& part, Member Part::*member, Parse parse) {
+Setter IntoPart(std::optional<Part>& part, Member Part::* member, Parse parse) {
   return [&part, member, parse](const std::string& text) {
     return Into(Ensure(part).*member, parse)(text);
   };

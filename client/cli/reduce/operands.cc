@@ -20,8 +20,8 @@ namespace {
 // An operand beside the input.
 struct SideOperand {
   const char* flag;
-  std::string ReduceFlags::*argument;
-  std::optional<Source> Reduction::*source;
+  std::string ReduceFlags::* argument;
+  std::optional<Source> Reduction::* source;
 };
 
 constexpr std::array<SideOperand, 4> kSides = {
