@@ -8,21 +8,26 @@ target is missed.
 import concurrent.futures
 import contextlib
 import functools
+import json
+import math
 import multiprocessing
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import zarr
 
 import tenfold
 from tests.support import web
+from tests.support.queries import Port
 from tests.support.servers import Server
 
 ROUND_TRIP = 0.03
 DAYS, MAP, CHUNK = 3650, (180, 180), (30, 90, 90)
+REGION = "sel=lat=35:70&sel=lon=0:40&weights=coslat"
 
 
 def run_bucket(directory, pipe):
@@ -42,17 +47,50 @@ def days(count):
     return noise * np.float32(1 / 128) + np.float32(280)
 
 
-def climatology(client, t):
-    dates = np.datetime64("2010-01-01") + np.arange(len(t))
-    month = (dates.astype("M8[M]").astype(int) % 12)[:, None, None]
-    return lambda: client.mean(t, axis=0, by=month, groups=12)
+def write_cube(path):
+    group = zarr.create_group(path)
+    group.create_array("t2m", data=days(DAYS), chunks=CHUNK, dimension_names=("time", "lat", "lon"))
+    for name, values, units in (
+        ("time", np.arange(DAYS), "days since 2010-01-01"),
+        ("lat", np.arange(MAP[0]) - 89.5, "degrees_north"),
+        ("lon", np.arange(MAP[1]) * 2.0, "degrees_east"),
+    ):
+        group.create_array(name, data=values, dimension_names=(name,), attributes={"units": units})
+    return group
+
+
+def climatology(client, path):
+    t = client.open(path, "t2m")
+
+    def call():
+        with tenfold.record_calls() as calls:
+            client.mean(t, axis="time", by="time.month")
+        return calls[-1].total_ms, calls[-1].storage_requests, calls[-1].storage_bytes
+
+    return call
+
+
+def climatology_by_url(port, mount, more):
+    def call():
+        answer = port.ask(f"/v1/reduce/{mount}/t.zarr?name=t2m&op=mean&by=time.month&{more}")
+        assert answer.status == 200, answer.body
+        usage = json.loads(answer.headers["tenfold-usage"])
+        return usage["total_ms"], usage["storage_requests"], usage["storage_bytes"]
+
+    return call
+
+
+class Timing(NamedTuple):
+    milliseconds: float
+    in_server: float
+    requests: int
+    read: int
 
 
 def measured(call):
-    with tenfold.record_calls() as calls:
-        start = time.perf_counter()
-        call()
-        return (time.perf_counter() - start) * 1e3, calls[-1]
+    start = time.perf_counter()
+    usage = call()
+    return Timing((time.perf_counter() - start) * 1e3, *usage)
 
 
 @contextlib.contextmanager
@@ -60,72 +98,101 @@ def serving(url, directory, *flags):
     bucket = f"s3://b#endpoint={url}#anonymous"
     mounts = ("--mount", f"b={bucket}", "--mount", f"fixed={bucket}#immutable")
     limits = ("--threads", 2, "--memory-limit", "1GiB", "--data-root", directory)
+    flags = (*mounts, *limits, "--http-listen", "127.0.0.1:0", *flags)
     with (
-        Server(*mounts, *limits, *flags, environment={"no_proxy": "127.0.0.1"}) as server,
+        Server(*flags, environment={"no_proxy": "127.0.0.1"}) as server,
         tenfold.Client(server.address, timeout=120) as client,
     ):
-        yield client
+        yield client, Port(server.http_address)
 
 
-def main():
-    missed = []
+def beside_a_bucket(directory):
+    """Gives whether each target was met."""
+    met = []
 
-    def report(name, milliseconds, usage, holds=True):
+    def report(name, timing, holds=True):
         print(
-            f"{name:42}{milliseconds:7.1f} ms, {usage.total_ms:7.1f} in the server"
-            f"{usage.storage_requests:5} requests{usage.storage_bytes / 1e6:7.1f} MB"
+            f"{name:46}{timing.milliseconds:7.1f} ms, {timing.in_server:7.1f} in the server"
+            f"{timing.requests:5} requests{timing.read / 1e6:8.2f} MB"
             + ("" if holds else "  MISSED"),
             flush=True,
         )
-        missed.extend([] if holds else [name])
+        met.append(holds)
 
-    def best(call):
-        return min((measured(call) for _ in range(5)), key=lambda pair: pair[0])
+    def repeated(call):
+        return min(measured(call) for _ in range(6))
 
-    with tempfile.TemporaryDirectory(dir="build") as scratch:
-        directory = Path(scratch)
-        pipe, theirs = multiprocessing.Pipe()
-        multiprocessing.Process(target=run_bucket, args=(directory, theirs), daemon=True).start()
-        cube = zarr.create_array(directory / "t.zarr", data=days(DAYS), chunks=CHUNK)
+    pipe, theirs = multiprocessing.Pipe()
+    multiprocessing.Process(target=run_bucket, args=(directory, theirs), daemon=True).start()
+    cube = write_cube(directory / "t.zarr")
+    pipe.send(True)
+    url = pipe.recv()
+
+    for name, flags in (("no cache", ("--cache-size", 0)), ("first call", ())):
+        firsts = []
+        for _ in range(2):
+            with serving(url, directory, *flags) as (client, _):
+                firsts.append(measured(climatology(client, "b:t.zarr")))
+        report(name, min(firsts))
+    whole = firsts[0].read
+
+    with serving(url, directory) as (client, port):
+        query = climatology(client, "b:t.zarr")
+        start = time.perf_counter()
+        with concurrent.futures.ThreadPoolExecutor(20) as pool:
+            _, in_server, requests, read = zip(*pool.map(measured, [query] * 20), strict=True)
+        elapsed = (time.perf_counter() - start) * 1e3
+        timing = Timing(elapsed, max(in_server), sum(requests), sum(read))
+        report("twenty at once", timing, timing.read < 1.05 * whole)
+
+        for mount, kind, most in (("fixed", "immutable", 5), ("b", "mutable", 3e3 * ROUND_TRIP)):
+            for way, call in (
+                ("gRPC", climatology(client, f"{mount}:t.zarr")),
+                ("a map as .npy", climatology_by_url(port, mount, "axis=time&format=npy")),
+                ("a region as JSON", climatology_by_url(port, mount, REGION)),
+            ):
+                timing = repeated(call)
+                report(f"repeated, {kind}, {way}", timing, timing.in_server < most)
+        report("repeated, on disk", repeated(climatology(client, "t.zarr")))
+
+        cube["t2m"].append(days(1))
+        cube["time"].append(np.array([DAYS]))
         pipe.send(True)
-        url = pipe.recv()
+        pipe.recv()
+        timing = measured(climatology(client, "b:t.zarr"))
+        report("after a day is appended", timing, timing.read < whole / 20)
+    return met
 
-        for where, path in (("on disk", "t.zarr"), ("in the bucket", "b:t.zarr")):
-            for name, flags in (("no cache", ("--cache-size", 0)), ("first call", ())):
-                firsts = []
-                for _ in range(2):
-                    with serving(url, directory, *flags) as client:
-                        firsts.append(measured(climatology(client, client.open(path))))
-                report(f"{where}, {name}", *min(firsts, key=lambda pair: pair[0]))
-        whole = firsts[0][1].storage_bytes
 
-        with serving(url, directory) as client:
-            fixed = climatology(client, client.open("fixed:t.zarr"))
-            fixed()
-            milliseconds, usage = best(fixed)
-            report("repeated, immutable", milliseconds, usage, usage.total_ms < 5)
+def first_calls(directory):
+    """Embedded and from the page cache, where the cache's own work shows most."""
+    for count in (1, 30, 720):
+        np.save(directory / f"{count}.npy", days(count))
+    for count in (4, 120):
+        zarr.create_array(directory / f"{count}.zarr", data=days(count), chunks=(count // 4, *MAP))
+    tensors = [tenfold.open(directory / f"{count}.npy") for count in (1, 30, 720)]
+    tensors += [tenfold.open(directory / f"{count}.zarr") for count in (4, 120)]
+    tensors += [tenfold.open(directory / "t.zarr", "t2m")]
+    for t, kind in zip(tensors, [".npy"] * 3 + ["Zarr"] * 3, strict=True):
+        for name, axis in (("map", 0), ("series", (1, 2))):
+            best = {0: math.inf, 256 << 20: math.inf}
+            for size in [*best] * 2:
+                tenfold.set_cache_size(size)
+                for _ in range(max(min(2000 // len(t), 200), 1)):
+                    tenfold.clear_cache()
+                    start = time.perf_counter()
+                    tenfold.mean(t, axis=axis)
+                    best[size] = min(best[size], (time.perf_counter() - start) * 1e3)
+            off, on = best.values()
+            name = f"first {name} of {t.size * 4 / 1e6:.1f} MB, {kind}"
+            print(f"{name:46}{on:7.3f} ms, {off:7.3f} with no cache", flush=True)
 
-            query = climatology(client, client.open("b:t.zarr"))
-            start = time.perf_counter()
-            with concurrent.futures.ThreadPoolExecutor(20) as pool:
-                usages = [usage for _, usage in pool.map(measured, [query] * 20)]
-            milliseconds = (time.perf_counter() - start) * 1e3
-            copies = sum(usage.storage_bytes for usage in usages) / whole
-            print(f"{'twenty at once':42}{milliseconds:7.1f} ms, {copies:.2f} copies fetched")
-            missed.extend([] if copies < 1.05 else ["twenty at once"])
 
-            milliseconds, usage = best(query)
-            report("repeated", milliseconds, usage, usage.storage_requests <= 2)
-            on_disk = climatology(client, client.open("t.zarr"))
-            on_disk()
-            report("repeated, on disk", *best(on_disk))
-
-            cube.append(days(1))
-            pipe.send(True)
-            pipe.recv()
-            milliseconds, usage = measured(climatology(client, client.open("b:t.zarr")))
-            report("after a day is appended", milliseconds, usage, usage.storage_bytes < whole / 20)
-    return 1 if missed else 0
+def main():
+    with tempfile.TemporaryDirectory(dir="build") as scratch:
+        met = beside_a_bucket(Path(scratch))
+        first_calls(Path(scratch))
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ import tempfile
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +78,21 @@ class Server:
         load = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env={})
         self.loads = [*(other for other in self.loads if other.poll() is None), load]
         return load
+
+    def fill_cache(self, directory: Path, ops: Sequence[str]) -> None:
+        """Reads 768 MiB of Zarr arrays with each op. A local chunk is kept at its second reading."""
+        grid = {"shape": [192 * MIB], "chunks": [MIB], "dtype": "|u1", "order": "C"}
+        plain = {"zarr_format": 2, "compressor": None, "filters": None, "fill_value": None}
+        for name in "abcd":
+            if not (directory / name).exists():
+                (directory / name).mkdir()
+                (directory / name / ".zarray").write_text(json.dumps(grid | plain))
+                for chunk in range(192):
+                    with (directory / name / str(chunk)).open("wb") as file:
+                        file.truncate(MIB)
+            command = [str(self.binaries / "tenfold"), "reduce", "--server", self.ports["address"]]
+            for op in ops:
+                subprocess.run([*command, "--remote", op, name], capture_output=True, check=False)
 
     def kill_a_client_midway(self) -> None:
         label = 'dtype="int16"'  # No other load uses it.
@@ -180,6 +195,23 @@ def memory(bench: Bench) -> None:
             bench.expect(peak <= 1152, f"{name} connections: peak RSS {peak:.0f} MiB, of 1152")
 
 
+def cache(bench: Bench) -> None:
+    """The same with the cache full, and a caller that goes on filling it."""
+    for name, flags in (("fresh", "--fresh-connections"), ("used", "--connections 128")):
+        with (
+            tempfile.TemporaryDirectory(dir="build") as root,
+            serving(bench, f"--data-root={root}") as server,
+        ):
+            server.fill_cache(Path(root), ("sum", "min", "max"))
+            held = server.metric("tenfold_cache_bytes") / MIB
+            bench.expect(held > 500, f"the cache holds {held:.0f} MiB, of 512")
+            load = server.load(f"{LARGE} --concurrency 128 {flags}", bench.seconds)
+            server.fill_cache(Path(root), ("mean",))
+            expect_sound(bench, report_of(load))
+            peak = server.mebibytes("VmHWM")
+            bench.expect(peak <= 1152, f"{name} connections: peak RSS {peak:.0f} MiB, of 1152")
+
+
 def goodput(bench: Bench) -> None:
     """Completed work at ten times capacity, beside its peak."""
     with serving(bench) as server:
@@ -213,7 +245,7 @@ def mix(bench: Bench) -> None:
     with (
         tempfile.TemporaryDirectory() as root,
         on_cores(cores[:half]),
-        serving(bench, f"--data-root={root}") as server,
+        serving(bench, f"--data-root={root} --cache-size=0") as server,
         on_cores(cores[half:]),
     ):
 
@@ -318,7 +350,8 @@ def soak(bench: Bench) -> None:
 
 
 def main() -> int:
-    checks = {check.__name__: check for check in (memory, goodput, mix, latency, sigterm, soak)}
+    every = (memory, cache, goodput, mix, latency, sigterm, soak)
+    checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(checks)}; all by default")
     parser.add_argument(

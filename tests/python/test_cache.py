@@ -43,6 +43,10 @@ def in_a_graph(client, t):
     return client.compute(lazy)[0]
 
 
+def wettest_week(client, t):
+    return client.compute(t.rolling(7, axis=0).sum().max(axis=0, skip_nan=True))[0]
+
+
 def bits(result):
     if isinstance(result, dict):
         return [bits(each) for each in result.values()]
@@ -103,7 +107,7 @@ def vouches_for_chunks(directory):
     return kind.strip() in ("ext2/ext3", "xfs", "btrfs")
 
 
-@pytest.mark.parametrize("query", [climatology, series, in_a_graph])
+@pytest.mark.parametrize("query", [climatology, series, in_a_graph, wettest_week])
 def test_a_repeat_asks_for_the_metadata_and_one_listing(site, cube, query):
     t = tenfold.open("s3://b/x.zarr")
     first = query(tenfold, t)
@@ -151,6 +155,45 @@ def test_after_an_append_only_the_end_is_read(site, cube, serve, query):
             assert sorted(chunks_read(site)) == [f"/b/x.zarr/c/{chunk}/0/0" for chunk in chunks]
             assert bits(result) == bits(query(tenfold, tenfold.lazy(cube.array[:])))
         assert bits(query(client, earlier)) == bits(before)
+
+
+@pytest.mark.parametrize("axis", [0, (1, 2)])
+def test_after_a_rewrite_only_its_run_is_read(site, tmp_path, serve, axis):
+    """A run has 32 MiB, so these are three and a last chunk. Most chunks are absent."""
+    shape, chunks = (5000, 64, 64), (128, 64, 64)
+    array = zarr.create_array(tmp_path / "x.zarr", shape=shape, chunks=chunks, dtype="f4")
+    options = {"ops": ["mean", "max_with_index"], "axis": axis}
+    for day in (3, 2500, 4999):
+        array[day] = np.random.default_rng(day).random(shape[1:])
+    cached, plain = serve("--cache-size", "64MiB"), serve("--cache-size", 0)
+    with tenfold.Client(cached.address) as client, tenfold.Client(plain.address) as fresh:
+        for value, reads in [(0, range(40)), (7, [*range(17, 34), 39])]:
+            array[2600] = value
+            site.upload(tmp_path, "/b")
+            result = client.reduce(client.open("b:x.zarr"), **options)
+            assert {int(path.split("/")[4]) for path in chunks_read(site)} == set(reads)
+            assert bits(result) == bits(fresh.reduce(fresh.open("b:x.zarr"), **options))
+            chunks_read(site)
+
+
+def test_what_a_plan_needs_to_know_is_not_read_again(site, cube, serve, tmp_path):
+    """That is a histogram's range, and labels in a file. The cube's chunks do not fit."""
+    zarr.create_array(tmp_path / "months.zarr", data=months(725))
+    site.upload(tmp_path, "/b")
+    with tenfold.Client(serve("--cache-size", "600KiB").address) as client:
+        t, labels = client.open("b:x.zarr"), client.open("b:months.zarr")
+        for reads in (True, False):
+            client.histogram(t, bins=5), client.max(t, axis=0, by=labels)
+            assert bool(chunks_read(site)) == reads
+
+
+def test_a_chunk_is_not_taken_for_one_of_another_dtype(site, tmp_path):
+    values = np.full(8, -1, "i1")
+    zarr.create_array(tmp_path / "x", data=values, attributes={"_Unsigned": "true"})
+    site.upload(tmp_path, "/b")
+    for decode, largest in [(True, 255), (False, -1), (True, 255)]:
+        t = tenfold.open("s3://b/x", decode=decode)
+        assert tenfold.max(t) == t.compute().max() == largest
 
 
 def test_a_tensor_that_was_opened_earlier_follows_only_growth(client, folder):
@@ -380,6 +423,9 @@ QUERIES = [
     series,
     in_a_graph,
     in_a_batch,
+    wettest_week,
+    lambda c, t: c.compute(t.rolling(3, axis=0, center=True).mean()[20:60].min(axis=0)),
+    lambda c, t: c.compute(t.cumsum(axis=0)[-1]),
     lambda c, t: c.reduce(t, ["mean", "std", "min", "max_with_index"], axis=0, skip_nan=True),
     lambda c, t: c.reduce(t[:, 1:], ["prod", "logsumexp"], axis=0),
     lambda c, t: c.quantile(t, [0.1, 0.5], axis=(1, 2), skip_nan=True),
