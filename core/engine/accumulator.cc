@@ -1,5 +1,8 @@
 #include "tenfold/core/engine/accumulator.h"
 
+#include <forward_list>
+#include <functional>
+
 #include "tenfold/core/engine/executor.h"
 #include "tenfold/core/exec/tasks.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -37,11 +40,28 @@ struct Accumulator::Impl {
         "be accumulated from blocks; reduce the whole tensor, or use a histogram");
   }
 
+  // Takes the states of a block's groups.
+  using Merger = std::function<absl::Status(const engine::StateSet&, int64_t, const Walk&, Range)>;
+  Merger MergerOf(const Dims& block_shape, const Dims& origin) {
+    const Dims steps = engine::IndexSteps(plan);
+    Range span = {0, 1};
+    for (size_t axis = 0; axis < origin.size(); ++axis) {
+      span.first += origin[axis] * steps[axis];
+      if (plan.reduced[axis]) span.count *= block_shape[axis];
+    }
+    return [this, span](const engine::StateSet& block, int64_t first, const Walk& places,
+                        Range groups) {
+      states.Merge(block, first, places, groups, span);
+      return growth.status();
+    };
+  }
+
   const Plan plan;
   const Context context;
   const engine::Program program;
   ops::Growth growth;
   engine::StateSet states;
+  std::forward_list<Merger> lent_mergers;  // A Destination only refers to its sink.
 };
 
 int64_t Accumulator::MemoryFor(const Plan& plan) {
@@ -69,23 +89,14 @@ absl::Status Accumulator::Update(const Input& block, const Dims& origin) {
   TENFOLD_RETURN_IF_ERROR(impl_->CheckAccumulates());
   TENFOLD_ASSIGN_OR_RETURN(const engine::Operands operands,
                            engine::OperandsOf(impl_->program, block));
+  const Impl::Merger merge = impl_->MergerOf(operands.shape(), origin);
   return engine::Execute(planner::Reader::Reducing(impl_->program, operands),
-                         DestinationOf(operands.shape(), origin), impl_->context);
+                         {.sink = merge, .origin = origin}, impl_->context);
 }
 
 engine::Destination Accumulator::DestinationOf(const Dims& block_shape, const Dims& origin) {
-  const Dims steps = engine::IndexSteps(impl_->plan);
-  Range span = {0, 1};
-  for (size_t axis = 0; axis < origin.size(); ++axis) {
-    span.first += origin[axis] * steps[axis];
-    if (impl_->plan.reduced[axis]) span.count *= block_shape[axis];
-  }
-  const auto merge = [impl = impl_.get(), span](const engine::StateSet& states, int64_t first,
-                                                const Walk& places, Range groups) {
-    impl->states.Merge(states, first, places, groups, span);
-    return impl->growth.status();
-  };
-  return {.sink = merge, .origin = origin};
+  return {.sink = impl_->lent_mergers.emplace_front(impl_->MergerOf(block_shape, origin)),
+          .origin = origin};
 }
 
 absl::Status Accumulator::Merge(const Accumulator& other) {
