@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 MEMBERS, REGIONS = 50, 46
+UNITS = {"lat": "degrees_north", "lon": "degrees_east", "tas": "K", "t2m": "K", "pr": "mm/d"}
 
 
 def _grid(rows, columns):
@@ -18,10 +19,12 @@ def _field(rng, time, grid, mean, swing, noise):
 
 
 def _save(dataset, path, **encoding):
+    for name in dataset.variables.keys() & UNITS:
+        dataset[name].attrs["units"] = UNITS[name]
     for variable in dataset.data_vars.values():
         chunk = (*[1] * (variable.ndim - 2), *variable.shape[-2:])
         variable.encoding = {"zlib": True, "complevel": 1, "chunksizes": chunk, **encoding}
-    dataset.to_netcdf(path)
+    dataset.to_netcdf(path, unlimited_dims=["time"])
 
 
 def write(folder, years):

@@ -1,6 +1,7 @@
 """Climate jobs as plain xarray. Each is source text, whose last line is its result.
 
 `daily`, `hourly` and `ensemble` are Datasets, `regions` is a DataArray, and `out` is a path.
+The same jobs follow in xclim's words and in CDO's, where those have them.
 """
 
 JOBS = {
@@ -48,4 +49,52 @@ JOBS = {
         (abs(x - ensemble.observed).mean('member') - spread / 2).mean('time')
     """,
     "wind speed's mean": "np.hypot(daily.uas, daily.vas).mean('time')",
+}
+
+XCLIM = {
+    "monthly means": "xclim.indices.tg_mean(daily.tas, freq='MS')",
+    "yearly maximum of 31-day sums": "xclim.indices.max_n_day_precipitation_amount(daily.pr, 31)",
+    "days above a day-of-year percentile in a 5-day window": """
+        tas = daily.tas.chunk(time=-1, lat=8)
+        p90 = xclim.core.calendar.percentile_doy(tas, 5, 90, alpha=1, beta=1)
+        xclim.indices.tg90p(tas, p90.sel(percentiles=90))
+    """,
+    "longest dry spell of each year": "xclim.indices.maximum_consecutive_dry_days(daily.pr)",
+}
+
+# A name in braces stands for that variable of all its files.
+CDO = {
+    "time mean": "timmean {tas}",
+    "area-weighted series": "fldmean {tas}",
+    "monthly climatology": "ymonmean {tas}",
+    "monthly means": "monmean {tas}",
+    "day-of-year climatology": "ydaymean {tas}",
+    "hourly to daily, saved": "-b F64 daymean {t2m}",
+    "hourly to 3-hourly, saved": "-b F64 timselmean,3 {t2m}",
+    "95th percentile over time": "timpctl,95 {tas} -timmin {tas} -timmax {tas}",
+    "day-of-year percentile": "ydaypctl,90 {tas} -ydaymin {tas} -ydaymax {tas}",
+    "std of monthly anomalies": "timstd -ymonsub {tas} -ymonmean {tas}",
+    "daily anomalies": "ydaysub {tas} -ydaymean {tas}",
+    "yearly maximum of 31-day sums": "--timestat_date last yearmax -runsum,31 {pr}",
+    "longest dry spell of each year": "yearmax -consecsum -ltc,1 {pr}",
+    "linear trend": "divc,86400e9 -regres {tas}",
+    "mean of t - 273.15": "-b F64 timmean -subc,273.15 {t2m}",
+    "wind speed's mean": "timmean -expr,speed=hypot(uas,vas) {wind}",
+}
+CDO_INPUTS = {
+    "tas": "-select,name=tas [ daily/*.nc ]",
+    "pr": "-select,name=pr [ daily/*.nc ]",
+    "wind": "-select,name=uas,vas [ daily/*.nc ]",
+    "t2m": "-select,name=t2m [ hourly/*.nc ]",
+}
+
+# These peers do the same work by another definition: days go by date and not by number, a
+# percentile is read off a histogram, or a spell carries on into the next year.
+NEARLY_THE_SAME = {
+    ("CDO", "day-of-year climatology"),
+    ("CDO", "95th percentile over time"),
+    ("CDO", "day-of-year percentile"),
+    ("CDO", "daily anomalies"),
+    ("CDO", "longest dry spell of each year"),
+    ("xclim", "days above a day-of-year percentile in a 5-day window"),
 }

@@ -1,4 +1,5 @@
-"""Runs the climate jobs from one source text under Dask with flox, and under Tenfold.
+"""Runs the climate jobs from one source text under Tenfold and under Dask with flox, beside
+xclim and CDO.
 
 It prints a JSON row for each job. A time includes opening the files, and each side has two threads
 and a process of its own. The results must agree.
@@ -12,6 +13,7 @@ import json
 import multiprocessing
 import re
 import shutil
+import subprocess
 import tempfile
 import textwrap
 import time
@@ -21,20 +23,28 @@ from pathlib import Path
 import data
 import numpy as np
 import xarray as xr
-from jobs import JOBS
+from jobs import CDO, CDO_INPUTS, JOBS, NEARLY_THE_SAME, XCLIM
 
 THREADS = 2
+ROUNDS = 3
+SECONDS_EACH = 2  # A side that has had this long gets no more turns.
+OURS = ("tenfold", "avx2")
+JOBS_OF = {"tenfold": JOBS, "avx2": JOBS, "xarray": JOBS, "xclim": XCLIM, "CDO": CDO}
 # Some tens of MiB each, and whole files of the daily data.
 DASK_CHUNKS = {"daily": {"time": -1}, "hourly": {"time": 72}, "ensemble": {"time": 1, "member": -1}}
 
 
 def start(side):
     warnings.simplefilter("ignore")
-    if side == "tenfold":
+    if side in OURS:
         import tenfold.xarray
 
         tenfold.set_threads(THREADS)
         tenfold.xarray.enable()
+        if side == "avx2":
+            from tests.bench.core import bridge
+
+            bridge.limit_to("AVX2")
     else:
         import dask
 
@@ -43,7 +53,7 @@ def start(side):
 
 def opened(side, folder, name):
     """The only lines that differ."""
-    if side == "tenfold":
+    if side in OURS:
         return xr.open_mfdataset(f"{folder}/{name}/*.nc", engine="tenfold")
     return xr.open_mfdataset(f"{folder}/{name}/*.nc", chunks=DASK_CHUNKS[name])
 
@@ -52,15 +62,38 @@ def _kibibytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def _keep(result, answer):
+    np.save(answer, result.squeeze().transpose(..., "lat", "lon", missing_dims="ignore").values)
+
+
+def run_cdo(folder, job, answer):
+    """It writes an uncompressed file, which is its quickest way to give a result."""
+    out = folder / "out.nc"
+    command = f"cdo -s -P {THREADS} -f nc2 {CDO[job].format(**CDO_INPUTS)}".split()
+    began = time.perf_counter()
+    subprocess.run([*command, out], cwd=folder, check=True)
+    seconds = time.perf_counter() - began
+    (result,) = (x for x in xr.load_dataset(out).data_vars.values() if "lat" in x.dims)
+    out.unlink()
+    _keep(result, answer)
+    return seconds, None
+
+
 def run(side, folder, job, answer):
     """Its seconds, and how far the memory rose. The result goes to the file `answer`."""
-    source, out = textwrap.dedent(JOBS[job]).strip(), folder / "out.zarr"
+    if side == "CDO":
+        return run_cdo(folder, job, answer)
+    source, out = textwrap.dedent(JOBS_OF[side][job]).strip(), folder / "out.zarr"
     names = {"np": np, "out": out, "regions": data.regions()}
     *steps, last = source.splitlines()
-    if side == "tenfold":
+    if side in OURS:
         import tenfold
 
         tenfold.clear_cache()
+    elif side == "xclim":
+        import xclim
+
+        names["xclim"] = xclim
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # It resets the peak.
@@ -73,20 +106,52 @@ def run(side, folder, job, answer):
     if result is None:
         result = xr.load_dataarray(out, engine="zarr", consolidated=False)
         shutil.rmtree(out)
-    np.save(answer, result.transpose(*sorted(result.dims)).values)
+    _keep(result.transpose(*sorted(result.dims)), answer)
     return seconds, peak / 1024
 
 
-def check(job, ours, theirs):
-    """xarray's sums are only near, and a count may be off where it rounds a bound."""
+def check(side, job, ours, theirs):
+    """A peer's sums are only near, and a count may be off where it rounds a bound."""
     ours, theirs = np.load(ours, mmap_mode="r"), np.load(theirs, mmap_mode="r")
-    assert ours.shape == theirs.shape, job
-    if ours.dtype.kind == "i":
-        assert np.mean(ours != theirs) < 1e-3, job
-        return
-    tolerance = 2e-4 * np.nanmax(abs(theirs))
-    for row in range(len(ours)):
-        assert np.allclose(ours[row], theirs[row], 0, tolerance, equal_nan=True), job
+    assert ours.shape == theirs.shape, (side, job)
+    if side in OURS:
+        assert ours.tobytes() == theirs.tobytes(), (side, job)
+    elif (side, job) in NEARLY_THE_SAME:
+        assert np.isclose(np.nanmean(abs(ours)), np.nanmean(abs(theirs)), 0.02), (side, job)
+    elif ours.dtype.kind == "i":
+        assert np.mean(ours != theirs) < 1e-3, (side, job)
+    else:
+        tolerance = 2e-4 * np.nanmax(abs(theirs))
+        for row in range(len(ours)):
+            assert np.allclose(ours[row], theirs[row], 0, tolerance, equal_nan=True), (side, job)
+
+
+def best_of(worker, side, folders, job, answer):
+    """A first run on one year takes imports and Numba's compiling out of the times."""
+    small, large = folders
+    worker.submit(run, side, small, job, answer).result()
+    turns = []
+    while len(turns) < ROUNDS and sum(seconds for seconds, _ in turns) < SECONDS_EACH:
+        turns.append(worker.submit(run, side, large, job, answer).result())
+    return min(turns)
+
+
+def measure(job, workers, folders, scratch):
+    row = {"job": job}
+    for side, worker in workers.items():
+        if job not in JOBS_OF[side]:
+            continue
+        seconds, peak = best_of(worker, side, folders, job, scratch / f"{side}.npy")
+        row[f"{side}_seconds"] = round(seconds, 3)
+        if side in ("tenfold", "xarray"):
+            row[f"{side}_mib"] = round(peak)
+        if side != "tenfold":
+            check(side, job, scratch / "tenfold.npy", scratch / f"{side}.npy")
+    peers = {x: row[f"{x}_seconds"] for x in JOBS_OF.keys() - OURS if f"{x}_seconds" in row}
+    if peers:
+        row["peer"] = min(peers, key=peers.get)
+        row["ratio"] = round(peers[row["peer"]] / row["tenfold_seconds"], 2)
+    return row
 
 
 def main():
@@ -96,28 +161,18 @@ def main():
     parser.add_argument("--data", type=Path, help="a directory that keeps the files between runs")
     parser.add_argument("--no-peers", action="store_true", help="time Tenfold alone")
     arguments = parser.parse_args()
-    sides = ["tenfold"] if arguments.no_peers else ["tenfold", "dask"]
+    sides = ["tenfold"] if arguments.no_peers else JOBS_OF
     spawn = multiprocessing.get_context("spawn")
     workers = {x: concurrent.futures.ProcessPoolExecutor(1, spawn, start, (x,)) for x in sides}
     with tempfile.TemporaryDirectory() as scratch:
-        # A first run on one year takes imports and Numba's compiling out of the times.
-        folders = {n: (arguments.data or Path(scratch)) / str(n) for n in (1, arguments.years)}
-        for years, folder in folders.items():
+        sizes = (1, arguments.years)
+        folders = [(arguments.data or Path(scratch)) / str(years) for years in sizes]
+        for years, folder in zip(sizes, folders, strict=True):
             if not (folder / "ensemble/0.nc").exists():
                 data.write(folder, years)
-        answers = {side: Path(scratch) / f"{side}.npy" for side in sides}
         for job in JOBS:
-            if not any(part in job for part in arguments.jobs or [""]):
-                continue
-            row = {"job": job}
-            for side, worker in workers.items():
-                for folder in folders.values():
-                    seconds, peak = worker.submit(run, side, folder, job, answers[side]).result()
-                row |= {f"{side}_seconds": round(seconds, 2), f"{side}_mib": round(peak)}
-            if not arguments.no_peers:
-                check(job, *answers.values())
-                row["ratio"] = round(row["dask_seconds"] / row["tenfold_seconds"], 1)
-            print(json.dumps(row), flush=True)
+            if any(part in job for part in arguments.jobs or [""]):
+                print(json.dumps(measure(job, workers, folders, Path(scratch))), flush=True)
 
 
 if __name__ == "__main__":

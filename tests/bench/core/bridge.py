@@ -21,14 +21,18 @@ TARGET = _library.Target().decode()
 tenfold.set_threads(THREADS)
 
 
-@contextlib.contextmanager
-def using(*, threads=THREADS, target=TARGET):
+def limit_to(target):
     if not _library.UseTarget(target.encode()):
         raise SystemExit(f"this processor cannot run {target}")
+
+
+@contextlib.contextmanager
+def using(*, threads=THREADS, target=TARGET):
+    limit_to(target)
     if threads != THREADS:
         tenfold.set_threads(threads)
     yield
-    _library.UseTarget(TARGET.encode())
+    limit_to(TARGET)
     if threads != THREADS:
         tenfold.set_threads(THREADS)
 
