@@ -207,13 +207,17 @@ class TwiceReadFile final : public ByteSource {
       out = out.subspan(length);
       offset += length;
     }
+    ++reads_;
     return absl::OkStatus();
   }
 
   [[nodiscard]] int64_t cheap_gap_bytes() const override { return 2 * block_bytes_; }
   [[nodiscard]] bool may_block() const override { return true; }
 
+  // Each tensor of a checkpoint asks, and one answer serves until more is read.
   [[nodiscard]] absl::Status CheckUnchanged() const override {
+    const int64_t reads = reads_;
+    if (reads == checked_reads_) return file_.CheckNotWritten();
     std::vector<std::byte> blocks;
     for (int64_t first = 0; first < std::ssize(hashes_); ++first) {
       int64_t count = 0;
@@ -225,6 +229,7 @@ class TwiceReadFile final : public ByteSource {
       TENFOLD_RETURN_IF_ERROR(ReadBlocks(first, count, blocks));
       first += count - 1;
     }
+    checked_reads_ = reads;
     return file_.CheckNotWritten();
   }
 
@@ -248,6 +253,8 @@ class TwiceReadFile final : public ByteSource {
 
   FileHandle file_;
   int64_t block_bytes_;
+  mutable std::atomic<int64_t> reads_ = 0;
+  mutable std::atomic<int64_t> checked_reads_ = 0;
   // 0 for a block that has not been read.
   mutable std::vector<std::atomic<size_t>> hashes_ =
       std::vector<std::atomic<size_t>>(file_.size() / block_bytes_ + 1);
