@@ -170,6 +170,17 @@ absl::StatusOr<std::vector<Elements>> Client::Compute(std::span<const Source> ou
   return internal::Compute({*connection_, options}, outputs);
 }
 
+absl::StatusOr<StatsReport> Client::Summarize(const ServerFile& file, const StatsOptions& wanted,
+                                              const CallOptions& options) const {
+  return internal::Summarize({*connection_, options}, file, wanted);
+}
+
+absl::StatusOr<DiffReport> Client::Compare(const ServerFile& a, const ServerFile& b,
+                                           const DiffOptions& wanted,
+                                           const CallOptions& options) const {
+  return internal::Compare({*connection_, options}, a, b, wanted);
+}
+
 absl::StatusOr<Saved> Client::Save(const SaveSpec& spec, const CallOptions& options) const {
   return internal::Save({*connection_, options}, spec);
 }

@@ -16,6 +16,7 @@
 #include "tenfold/client/request.h"
 #include "tenfold/client/save.h"
 #include "tenfold/core/plan/explanation.h"
+#include "tenfold/core/plan/inspection.h"
 
 namespace tenfold {
 
@@ -89,6 +90,13 @@ class Client {
   absl::StatusOr<FolderContents> Browse(const std::string& path = "",
                                         const CallOptions& options = {}) const;
   absl::StatusOr<FileContents> List(const ServerFile& file, const CallOptions& options = {}) const;
+  // The statistics of every array in a file, a store or a checkpoint, the suspects first.
+  absl::StatusOr<StatsReport> Summarize(const ServerFile& file, const StatsOptions& wanted = {},
+                                        const CallOptions& options = {}) const;
+  // How the arrays of two of those differ. Errors and tolerances are relative to `b`.
+  absl::StatusOr<DiffReport> Compare(const ServerFile& a, const ServerFile& b,
+                                     const DiffOptions& wanted = {},
+                                     const CallOptions& options = {}) const;
   absl::StatusOr<Elements> Read(const Source& source, const CallOptions& options = {}) const;
   // The distinct integers that are not missing, in rising order.
   absl::StatusOr<Tensor> Distinct(const Source& source, const CallOptions& options = {}) const;

@@ -265,7 +265,7 @@ class StageRunner {
       const int64_t elements = ElementCount(share.box.shape) / (reader.output ? 1 : 2);
       if (inner_.on_progress) inner_.on_progress(elements);
       if (task.destination.is_filled) return absl::OkStatus();
-      return reader.sink->Write(share.box, (*arrays)[0], reader.wrap);
+      return reader.sink->WriteAll(share.box, *arrays, reader.wrap);
     }
     if (task.scan.kind == Scan::Kind::kBlocks && !task.scan.is_contraction) {
       TENFOLD_ASSIGN_OR_RETURN(arrays, planner::Aligned(*arrays));

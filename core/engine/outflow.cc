@@ -14,14 +14,6 @@
 namespace tenfold::engine {
 namespace {
 
-// The shape of even, row-major runs of a box, of at most `most` elements.
-Dims RunShape(Dims shape, int64_t most) {
-  for (size_t axis = shape.size(); axis-- > 0; most /= shape[axis]) {
-    shape[axis] = simd::CeilDiv(shape[axis], simd::CeilDiv(shape[axis], most));
-  }
-  return shape;
-}
-
 void Repeat(const Element& element, int64_t size, std::span<std::byte> out) {
   std::memcpy(out.data(), element.data(), size);
   for (size_t done = size; done < out.size(); done *= 2) {
@@ -129,6 +121,13 @@ absl::Status Outflow::Run(std::function<void()> await_room) && {
     TENFOLD_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();
+}
+
+Dims RunShape(Dims shape, int64_t most) {
+  for (size_t axis = shape.size(); axis-- > 0; most /= shape[axis]) {
+    shape[axis] = simd::CeilDiv(shape[axis], simd::CeilDiv(shape[axis], most));
+  }
+  return shape;
 }
 
 Array WithPlaceholders(const Array& array) {

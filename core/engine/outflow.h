@@ -51,6 +51,9 @@ class Outflow {
   planner::Schedule schedule_;
 };
 
+// The shape of even, row-major runs of a box, of at most `most` elements.
+Dims RunShape(Dims shape, int64_t most);
+
 // The same array, whose missing elements hold NaN or 0.
 Array WithPlaceholders(const Array& array);
 

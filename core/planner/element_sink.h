@@ -13,6 +13,11 @@ class ElementSink {
 
   // Called from many threads, for boxes that do not overlap. `block` has no windows.
   virtual absl::Status Write(const graph::Box& box, const graph::NodePtr& block, bool wrap) = 0;
+  // For a sink whose reader has several arrays: the same box of each.
+  virtual absl::Status WriteAll(const graph::Box& box, std::span<const graph::NodePtr> blocks,
+                                bool wrap) {
+    return Write(box, blocks[0], wrap);
+  }
 
   // The memory that a box goes to, if it has any. It names no source.
   virtual graph::Destination DestinationOf(const graph::Box& /*box*/) { return {}; }

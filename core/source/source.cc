@@ -28,12 +28,6 @@ absl::Status Under(std::string_view field, const absl::Status& error) {
                     CauseOf(error));
 }
 
-// Such an error says nothing about the array.
-bool IsPassing(const absl::Status& status) {
-  return absl::IsUnavailable(status) || absl::IsAborted(status) || absl::IsCancelled(status) ||
-         absl::IsDeadlineExceeded(status) || absl::IsResourceExhausted(status);
-}
-
 std::vector<std::string> NamesIn(const format::Listing& listing, bool with_coordinates) {
   std::vector<std::string> names;
   for (const format::Listing::Entry& entry : listing.entries) {

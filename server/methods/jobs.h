@@ -38,6 +38,8 @@ std::unique_ptr<Handler> MakeSaveHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeMergeHandler(CallScope& scope);
 std::unique_ptr<Handler> MakePutHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeListHandler(CallScope& scope);
+std::unique_ptr<Handler> MakeSummarizeHandler(CallScope& scope);
+std::unique_ptr<Handler> MakeCompareHandler(CallScope& scope);
 std::unique_ptr<Handler> MakeBatchHandler(CallScope& scope);
 
 }  // namespace tenfold::server

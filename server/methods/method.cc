@@ -44,6 +44,8 @@ constexpr Method kMethods[] = {
     {"/tenfold.v1.TenfoldService/Put", "Put", kUpload, true, true, MakePutHandler},
     {"/tenfold.v1.TenfoldService/Stat", "Stat", kUnary, false, true, MakeJobHandler<v1::StatRequest>},
     {"/tenfold.v1.TenfoldService/List", "List", kUnary, false, true, MakeListHandler},
+    {"/tenfold.v1.TenfoldService/Summarize", "Summarize", kUnary, false, true, MakeSummarizeHandler},
+    {"/tenfold.v1.TenfoldService/Compare", "Compare", kUnary, false, true, MakeCompareHandler},
     {"/tenfold.v1.TenfoldService/Browse", "Browse", kUnary, false, true, MakeJobHandler<v1::BrowseRequest>},
     {"/tenfold.v1.TenfoldService/Read", "Read", kUnary, false, true, MakeJobHandler<v1::ReadRequest>},
     {"/tenfold.v1.TenfoldService/Batch", "Batch", kUnary, true, true, MakeBatchHandler},

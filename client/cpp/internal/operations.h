@@ -9,6 +9,7 @@
 #include "tenfold/client/request.h"
 #include "tenfold/client/save.h"
 #include "tenfold/core/plan/explanation.h"
+#include "tenfold/core/plan/inspection.h"
 #include "tenfold/core/tensor/retry.h"
 #include "tenfold/proto/result.h"
 
@@ -30,6 +31,10 @@ void Discard(const Call& call, const Handle& handle);
 absl::StatusOr<ServerInfo> Describe(const Call& call);
 absl::StatusOr<FolderContents> Browse(const Call& call, const std::string& path);
 absl::StatusOr<FileContents> List(const Call& call, const ServerFile& file);
+absl::StatusOr<StatsReport> Summarize(const Call& call, const ServerFile& file,
+                                      const StatsOptions& options);
+absl::StatusOr<DiffReport> Compare(const Call& call, const ServerFile& a, const ServerFile& b,
+                                   const DiffOptions& options);
 absl::StatusOr<Elements> Read(const Call& call, const Source& source, bool distinct);
 absl::StatusOr<std::vector<Elements>> Compute(const Call& call, std::span<const Source> outputs);
 absl::StatusOr<Explanation> Explain(const Call& call, std::span<const Source> outputs);
