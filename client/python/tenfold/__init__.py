@@ -74,6 +74,7 @@ from tenfold._functions import (
 )
 from tenfold._functions import round as round
 from tenfold._inference import Inferred, Node, TensorType
+from tenfold._inspection import ArrayDiff, ArrayStats, DiffReport, StatsReport
 from tenfold._lazy_methods import Windows
 from tenfold._methods import Limits, ServerInfo
 from tenfold._numpy import FallbackWarning, LazyArray
@@ -96,10 +97,13 @@ __all__ = [
     "AccessError",
     "Accumulator",
     "AlreadyExistsError",
+    "ArrayDiff",
+    "ArrayStats",
     "AxisError",
     "Batch",
     "Client",
     "DeadlineError",
+    "DiffReport",
     "Draft",
     "Entry",
     "Error",
@@ -122,6 +126,7 @@ __all__ = [
     "Result",
     "Saved",
     "ServerInfo",
+    "StatsReport",
     "TensorType",
     "Tensors",
     "UnavailableError",

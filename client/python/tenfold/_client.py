@@ -14,9 +14,11 @@ from tenfold._compute import Compute
 from tenfold._embedded import Embedded
 from tenfold._explain import Explain, Explanation
 from tenfold._groups import factorized, is_text
-from tenfold._methods import Methods
+from tenfold._inspection import DiffReport, Inspect, Renames, StatsReport, rename_rules, texts
+from tenfold._methods import Concat, Methods, Overlap, Paths
+from tenfold._proto import pb
 from tenfold._save import Draft, Saved, SaveOptions, saved, saving
-from tenfold._spec import AllOptions, Axes, Ops
+from tenfold._spec import AllOptions, Axes, Ops, integer
 from tenfold._tensor import lazy
 from tenfold._transport import Transport
 from tenfold._untraced import untraced
@@ -160,6 +162,80 @@ class Client(Methods):
     def browse(self, path: str | os.PathLike[str] = "", *, timeout: float | None = None) -> Folder:
         """The mounts that this caller may read, or with a `path` what lies in that folder."""
         return browse(self._transport, os.fspath(path), timeout)
+
+    def summarize(
+        self,
+        path: Paths,
+        names: str | Sequence[str] = (),
+        *,
+        bins: int = 0,
+        sort: str = "rank",
+        reverse: bool = False,
+        concat: Concat | None = None,
+        overlap: Overlap | None = None,
+        decode: bool | None = None,
+        timeout: float | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> StatsReport:
+        """The statistics of every array in a file, a store or a checkpoint, the suspects first.
+
+        Args:
+            names: Only the arrays that match one of these, such as "*.weight".
+            bins: Of each array's histogram, which takes a second read. Up to 256.
+            sort: "rank", "name", or with the largest first "size", "min", "max", "peak", "mean",
+                "std", "outlier", "nan", "inf", "zero" or "missing".
+            concat, overlap, decode: As for `open`.
+        """
+        request = pb.SummarizeRequest(
+            file=self._file(path, concat, overlap, decode),
+            patterns=texts(names),
+            bins=integer("bins", bins),
+            sort=sort,
+            reverse=bool(reverse),
+        )
+        report: StatsReport = self._call(Inspect, "Summarize", request, timeout, progress)
+        return report
+
+    def compare(
+        self,
+        a: Paths,
+        b: Paths,
+        names: str | Sequence[str] = (),
+        *,
+        strip: str | Sequence[str] = (),
+        rename: Renames = (),
+        atol: float = 0,
+        rtol: float = 0,
+        sort: str = "name",
+        reverse: bool = False,
+        concat: Concat | None = None,
+        overlap: Overlap | None = None,
+        decode: bool | None = None,
+        timeout: float | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> DiffReport:
+        """How the arrays of two files, stores or checkpoints differ. Errors are relative to `b`.
+
+        Args:
+            names: Only the arrays that match one of these, such as "*.weight".
+            strip: Prefixes to take off the names of both sides, such as "module.".
+            rename: Then, new names by pattern, in which * is any text: {"net.*": "model.*"}.
+            atol, rtol: Elements agree if |a - b| <= atol + rtol * |b|.
+            sort: "name", or with the largest first "differing", "largest", "rmse" or "relative".
+            concat, overlap, decode: As for `open`.
+        """
+        request = pb.CompareRequest(
+            a=self._file(a, concat, overlap, decode),
+            b=self._file(b, concat, overlap, decode),
+            patterns=texts(names),
+            renames=rename_rules(strip, rename),
+            atol=atol,
+            rtol=rtol,
+            sort=sort,
+            reverse=bool(reverse),
+        )
+        report: DiffReport = self._call(Inspect, "Compare", request, timeout, progress)
+        return report
 
     def reduce_many(
         self,

@@ -15,6 +15,7 @@ from tenfold._cancellation import CANCELLATION
 from tenfold._compute import Compute
 from tenfold._dtypes import Array, is_big_endian
 from tenfold._errors import CODES, Error, make_error
+from tenfold._inspection import Inspect
 from tenfold._payload import Payload, tensor_header
 from tenfold._proto import field, pb
 from tenfold._results import Fetch, Outline
@@ -191,6 +192,9 @@ class Embedded(Transport):
         if isinstance(call, Compute):
             return _compute(call, requests, seconds)
         replies = _call_engine(call.method, requests, seconds, call.progress)
+        if isinstance(call, Inspect):
+            parse = getattr(pb, f"{call.method}Response").FromString
+            return call.receive((parse(reply), blocks) for reply, blocks in replies)
         reply, blocks = replies[0]
         if type(call) is Reduce:
             return call.finish(_outline(reply), functools.partial(_wrap, blocks))

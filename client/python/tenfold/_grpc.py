@@ -22,6 +22,7 @@ from tenfold._connection import Connection, Settings, Upload
 from tenfold._dtypes import Array, is_big_endian
 from tenfold._embedded import Embedded
 from tenfold._errors import Error, InvalidArgumentError
+from tenfold._inspection import Inspect
 from tenfold._payload import Payload, raw_bytes, tensor_header
 from tenfold._proto import Message, field, serialize
 from tenfold._reductions import Reductions
@@ -146,7 +147,7 @@ class Grpc(Transport):
     def run(self, call: Call) -> Any:
         if isinstance(call, Reduce):
             return self._reduce_at_any_size(call)
-        if isinstance(call, (Compute, Save)):
+        if isinstance(call, (Compute, Save, Inspect)):
             return self._compute(call)
         if isinstance(call, Read) and self._is_over_result_limit(call):
             return self._compute(Compute([call.tensor], timeout=call.timeout))[0]
@@ -199,7 +200,7 @@ class Grpc(Transport):
         stream = _reduce_upload(job, pack, piece_bytes)
         return self._receive("ReduceStream", job, pack.ahead_of(stream, piece_bytes), pack)
 
-    def _compute(self, call: Compute | Save) -> Any:
+    def _compute(self, call: Compute | Save | Inspect) -> Any:
         def read(replies: Iterator[Message]) -> Any:
             return call.receive((reply, fetch_borrowed) for reply in _past_progress(call, replies))
 
