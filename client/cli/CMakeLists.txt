@@ -1,6 +1,7 @@
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 
@@ -13,8 +14,8 @@ add_library(tenfold_cli STATIC ${sources})
 target_include_directories(tenfold_cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tenfold_cli
   PUBLIC tenfold::embedded_client
-  PRIVATE tenfold::axes tenfold::format tenfold::io absl::cleanup absl::synchronization absl::time nlohmann_json::nlohmann_json
-          PkgConfig::libzip)
+  PRIVATE tenfold::axes tenfold::format tenfold::inspect tenfold::io absl::cleanup absl::synchronization absl::time nlohmann_json::nlohmann_json
+          OpenSSL::Crypto PkgConfig::libzip)
 
 add_executable(tenfold main.cc parser.cc)
 # Flags are read once, and optimizing CLI11 takes longer than the rest of the CLI.

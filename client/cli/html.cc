@@ -1,5 +1,8 @@
 #include "client/cli/html.h"
 
+#include <openssl/sha.h>
+
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/terminal.h"
@@ -10,7 +13,7 @@ namespace {
 constexpr char kPageStart[] = R"(<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'%s">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>%s</title>
 <style>
@@ -28,6 +31,14 @@ svg text { font-size: 12px; fill: currentColor; }
 <h1>%s</h1>
 )";
 
+std::string PolicyAllowing(std::string_view script) {
+  if (script.empty()) return "";
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(script.data()), script.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return "; script-src 'sha256-" + absl::Base64Escape(digest) + "'";
+}
+
 }  // namespace
 
 std::string Escaped(std::string_view text) {
@@ -35,8 +46,8 @@ std::string Escaped(std::string_view text) {
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
-std::string PageStart(std::string_view title, const char* style) {
-  return absl::StrFormat(kPageStart, Escaped(title), style, Escaped(title));
+std::string PageStart(std::string_view title, const char* style, std::string_view script) {
+  return absl::StrFormat(kPageStart, PolicyAllowing(script), Escaped(title), style, Escaped(title));
 }
 
 }  // namespace tenfold::cli

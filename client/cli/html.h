@@ -1,4 +1,4 @@
-// What the CLI's pages share. They have no scripts, and load nothing else.
+// What the CLI's pages share. They load nothing else.
 #pragma once
 
 #include <string>
@@ -10,6 +10,7 @@ namespace tenfold::cli {
 std::string Escaped(std::string_view text);
 
 // A page up to the end of its heading. `style` is trusted, and adds to the common style sheet.
-std::string PageStart(std::string_view title, const char* style);
+// The page may go on to have `script`, and the browser will run no other.
+std::string PageStart(std::string_view title, const char* style, std::string_view script = "");
 
 }  // namespace tenfold::cli

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/inspect/report_text.h"
 #include "client/cli/number_text.h"
 #include "client/cli/terminal.h"
 #include "client/cli/time_text.h"
@@ -25,14 +26,17 @@ Json FromReal(double value) {
   return value;
 }
 
-Json FromElement(const Tensor& tensor, int64_t index) {
-  const Scalar value = tensor.ScalarAt(index);
-  if (tensor.dtype() == DType::kBool) return ToDouble(value) != 0;
+Json FromScalar(const Scalar& value, bool is_bool = false) {
+  if (is_bool) return ToDouble(value) != 0;
   if (const auto* integer = std::get_if<int64_t>(&value)) return *integer;
   if (const auto* integer = std::get_if<uint64_t>(&value)) return *integer;
+  if (const auto* real = std::get_if<double>(&value)) return FromReal(*real);
   const std::complex<double> number = AsComplex(value);
-  if (!IsComplex(tensor.dtype())) return FromReal(number.real());
   return Json::array({FromReal(number.real()), FromReal(number.imag())});
+}
+
+Json FromElement(const Tensor& tensor, int64_t index) {
+  return FromScalar(tensor.ScalarAt(index), tensor.dtype() == DType::kBool);
 }
 
 // The nested lists for the axes from `axis` on. `outer` is the row-major index in those before it.
@@ -101,6 +105,78 @@ Json FromType(const TensorInfo& info) {
   return {{"dtype", info.type_name()}, {"shape", FromDims(info.shape)}};
 }
 
+Json FromType(const ArrayType& type) {
+  return {{"dtype", std::string(NameOf(type.dtype))},
+          {"stored_dtype", type.stored_dtype},
+          {"shape", FromDims(type.shape)}};
+}
+
+template <typename Number>
+Json FromOptional(const std::optional<Number>& value) {
+  return value ? FromScalar(*value) : Json();
+}
+
+Json FromRow(const ArrayStats& array) {
+  Json entry = {{"name", array.name}, {"rank", array.rank}, {"finding", nullptr}};
+  if (array.finding != ArrayStats::Finding::kNone) entry["finding"] = NameOf(array.finding);
+  if (!array.was_read()) {
+    entry["error"] = array.error;
+    return entry;
+  }
+  entry.update(FromType(*array.type));
+  const auto& figures = array.figures;
+  const bool is_bool = array.type->dtype == DType::kBool;
+  entry["min"] = figures ? FromScalar(figures->min, is_bool) : Json();
+  entry["max"] = figures ? FromScalar(figures->max, is_bool) : Json();
+  entry["mean"] = figures ? FromScalar(figures->mean) : Json();
+  entry["std"] = figures ? FromReal(figures->deviation) : Json();
+  entry["peak"] = figures ? FromOptional(figures->peak) : Json();
+  entry["outlier"] = figures ? FromOptional(figures->outlier) : Json();
+  entry["nan"] = array.nan;
+  entry["inf"] = FromOptional(array.infinite);
+  entry["zero"] = FromOptional(array.zero);
+  entry["missing"] = array.missing;
+  Json& histogram = entry["histogram"];
+  if (const auto& bins = array.histogram) {
+    histogram = {{"counts", bins->counts},
+                 {"edges", bins->edges},
+                 {"wide_first", bins->wide_first},
+                 {"wide_last", bins->wide_last}};
+  }
+  return entry;
+}
+
+Json FromRow(const ArrayDiff& diff) {
+  Json entry = {{"name", diff.name}, {"verdict", NameOf(diff.verdict)}};
+  if (!diff.name_a.empty()) entry["name_a"] = diff.name_a;
+  if (!diff.name_b.empty()) entry["name_b"] = diff.name_b;
+  if (!diff.error.empty()) entry["error"] = diff.error;
+  if (!diff.error.empty() || !diff.a || !diff.b) return entry;
+  entry["a"] = FromType(*diff.a);
+  entry["b"] = FromType(*diff.b);
+  if (diff.was_compared()) entry["differing"] = diff.differing;
+  if (const auto& figures = diff.figures) {
+    entry["largest"] = FromScalar(figures->largest);
+    entry["at"] = FromDims(figures->at);
+    entry["rmse"] = FromReal(figures->rmse);
+    entry["relative"] = FromReal(figures->relative);
+    entry["cosine"] = FromReal(figures->cosine);
+  }
+  return entry;
+}
+
+// One row is a tree at a time, since a tree takes many times its text.
+template <typename Row>
+std::string DumpRows(std::span<const Row> rows) {
+  std::string text = "[";
+  for (const Row& row : rows) {
+    text += Dump(FromRow(row), -1);
+    text.back() = ',';
+  }
+  if (!rows.empty()) text.pop_back();
+  return text + "]\n";
+}
+
 Json FromAttribute(const format::Json& value) {
   if (value.is_number_float()) return FromReal(value.get<double>());
   if (!value.is_structured()) return value;
@@ -137,50 +213,36 @@ std::string ContentsJson(const FileContents& contents) {
   return Dump(json, 2);
 }
 
-std::string StatsJson(std::span<const ArrayStats> arrays) {
-  Json json = Json::array();
-  for (const ArrayStats& array : arrays) {
-    Json& entry = json.emplace_back(Json{{"name", array.name}});
-    if (!array.error.ok()) {
-      entry["error"] = CauseOf(array.error);
-      continue;
-    }
-    entry.update(FromType(*array.info));
-    const auto& figures = array.figures;
-    entry["min"] = figures ? FromElement(figures->min, 0) : Json();
-    entry["max"] = figures ? FromElement(figures->max, 0) : Json();
-    entry["mean"] = figures ? FromElement(figures->mean, 0) : Json();
-    entry["std"] = figures ? FromElement(figures->deviation, 0) : Json();
-    entry["nan"] = array.nan;
-    entry["inf"] = array.infinite;
-    entry["zero"] = array.zero;
-    if (IsComplex(array.info->dtype)) entry["inf"] = entry["zero"] = nullptr;
-    entry["missing"] = array.missing;
-    Json& histogram = entry["histogram"];
-    if (!array.histogram) continue;
-    histogram["counts"] = FromTensor(array.histogram->values, std::nullopt);
-    histogram["edges"] = FromTensor(array.histogram->edges.value_or(Tensor()), std::nullopt);
-  }
-  return Dump(json, -1);
+std::string StatsJson(std::span<const ArrayStats> arrays) { return DumpRows(arrays); }
+
+std::string DiffJson(std::span<const ArrayDiff> diffs) { return DumpRows(diffs); }
+
+std::string SummaryJson(const StatsSummary& summary) {
+  return Dump({{"arrays", summary.arrays},
+               {"elements", summary.elements},
+               {"nonfinite", summary.nonfinite},
+               {"outliers", summary.outliers},
+               {"unread", summary.unread},
+               {"damaged", summary.damaged},
+               {"outlier_threshold", FromReal(summary.outlier_threshold)},
+               {"suspects", summary.suspects}},
+              -1);
 }
 
-std::string DiffJson(std::span<const ArrayDiff> diffs) {
-  Json json = Json::array();
-  for (const ArrayDiff& diff : diffs) {
-    Json& entry = json.emplace_back(Json{{"name", diff.name}, {"verdict", diff.Verdict()}});
-    if (!diff.error.ok()) entry["error"] = CauseOf(diff.error);
-    if (!diff.error.ok() || !diff.a || !diff.b) continue;
-    entry["a"] = FromType(*diff.a);
-    entry["b"] = FromType(*diff.b);
-    if (diff.a->shape == diff.b->shape) entry["differing"] = diff.differing;
-    if (const auto& figures = diff.figures) {
-      entry["largest"] = FromElement(figures->largest, 0);
-      entry["at"] = FromDims(figures->place);
-      entry["rmse"] = FromElement(figures->rmse, 0);
-      entry["cosine"] = FromElement(figures->cosine, 0);
-    }
-  }
-  return Dump(json, -1);
+std::string SummaryJson(const DiffSummary& summary) {
+  return Dump({{"arrays", summary.arrays},
+               {"same", summary.same},
+               {"close", summary.close},
+               {"differs", summary.differs},
+               {"shape", summary.shape},
+               {"only_a", summary.only_a},
+               {"only_b", summary.only_b},
+               {"errors", summary.errors},
+               {"elements", summary.elements},
+               {"differing", summary.differing},
+               {"worst", summary.worst},
+               {"worst_relative", FromReal(summary.worst_relative)}},
+              -1);
 }
 
 std::string ResultJson(const Result& result, std::span<const NamedOutput> outputs,

@@ -1,147 +1,186 @@
-// The page that `tenfold stats --html` writes.
+#include "client/cli/inspect/stats_page.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/html.h"
-#include "client/cli/inspect/stats.h"
-#include "client/cli/inspect/table.h"
+#include "client/cli/inspect/report_text.h"
+#include "client/cli/inspect/scale_chart.h"
 
 namespace tenfold::cli {
 namespace {
 
 constexpr char kStatsStyle[] = R"(
-body { max-width: 1280px; } h1 { margin-bottom: .6em; }
-td { font-variant-numeric: tabular-nums; } td.text { min-width: 9em; overflow-wrap: anywhere; }
+body { max-width: 1400px; } h1 { margin-bottom: .6em; font-size: 1.6em; }
+td { font-variant-numeric: tabular-nums; } td.text { min-width: 9em; overflow-wrap: anywhere; } .dtype { text-align: left; }
 th { position: sticky; top: 0; background: Canvas; }
-tr { scroll-margin-top: 3em; } tr:target { background: #2f7bd930; }
+th button { all: unset; cursor: pointer; } th button:focus-visible { outline: 2px solid var(--blue); }
+th[aria-sort=ascending] button::after { content: " \25B4"; }
+th[aria-sort=descending] button::after { content: " \25BE"; }
+tr { scroll-margin-top: 3em; } tr.suspect { background: #d9453d14; } tr:target { background: #2f7bd930; }
 td svg { display: block; width: 160px; height: 30px; margin-left: auto; }
-.bad { color: var(--red); font-weight: bold; } .none { opacity: .45; }
-a { color: inherit; } .spread { fill: var(--blue); } .peak { fill: var(--amber); }
+.bad { color: var(--red); font-weight: bold; } .none, .note { opacity: .6; }
+a { color: inherit; } .spread { fill: var(--blue); } .peak { fill: #8a8f98; } .wide { fill: var(--amber); }
+.outlier { fill: var(--amber); stroke: var(--amber); } .broken { fill: var(--red); stroke: var(--red); }
+.stem { opacity: .45; } svg .rank { fill: #fff; font-weight: bold; text-anchor: middle; }
+#chart .hidden { opacity: .12; pointer-events: none; }
+#suspects { margin: 0; overflow-wrap: anywhere; } #suspects a { font-weight: bold; }
+#controls { display: flex; flex-wrap: wrap; gap: 1.2em; align-items: center; margin-bottom: .5em; }
+#filter { font: inherit; padding: .3em .5em; width: 22em; max-width: 90%; }
 )";
 
-bool HasNonFinite(const ArrayStats& array) { return array.nan + array.infinite > 0; }
+// It only moves and hides rows, and takes names as text.
+constexpr char kStatsScript[] = R"(
+const body = document.querySelector("tbody");
+const rows = [...body.rows];
+const headers = [...document.querySelectorAll("th")];
+const filter = document.getElementById("filter");
+const onlySuspects = document.getElementById("only-suspects");
+const marks = new Map([...document.querySelectorAll("#chart a")].map(a => [a.getAttribute("href"), a]));
+const collator = new Intl.Collator("en", {numeric: true});
 
-std::string Totals(std::span<const ArrayStats> arrays) {
-  double elements = 0;
-  for (const ArrayStats& array : arrays)
-    elements += array.info ? static_cast<double>(ElementCount(array.info->shape)) : 0;
+function show() {
+  const words = filter.value.toLowerCase().split(" ").filter(word => word);
+  for (const row of rows) {
+    const text = (row.cells[1].textContent + " " + (row.cells[3]?.textContent ?? "")).toLowerCase();
+    row.hidden = !words.every(word => text.includes(word)) ||
+                 (onlySuspects.checked && !row.classList.contains("suspect"));
+    marks.get("#" + row.id)?.classList.toggle("hidden", row.hidden);
+  }
+  document.getElementById("shown").textContent =
+      `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
+}
+
+// Rows without a figure come last, either way.
+function sortBy(header) {
+  const isText = header.classList.contains("text");
+  const was = header.getAttribute("aria-sort");
+  const ascends = was ? was === "descending" : isText || header.cellIndex === 0;
+  const keyed = rows.map(row => {
+    const cell = row.cells[header.cellIndex];
+    if (!cell || cell.colSpan > 1) return {row, isAbsent: true};
+    const key = isText ? cell.textContent : parseFloat(cell.dataset.key ?? cell.textContent.replace("inf", "Infinity"));
+    return {row, key, isAbsent: Number.isNaN(key)};
+  });
+  const compare = isText ? collator.compare : (a, b) => (a > b) - (a < b);
+  keyed.sort((a, b) => a.isAbsent || b.isAbsent ? a.isAbsent - b.isAbsent
+                                                : compare(a.key, b.key) * (ascends ? 1 : -1));
+  body.replaceChildren();
+  for (const {row} of keyed) body.append(row);
+  for (const other of headers) other.removeAttribute("aria-sort");
+  header.setAttribute("aria-sort", ascends ? "ascending" : "descending");
+}
+
+for (const header of headers) header.firstElementChild?.addEventListener("click", () => sortBy(header));
+filter.addEventListener("input", show);
+onlySuspects.addEventListener("change", show);
+document.getElementById("suspects")?.addEventListener("click", () => { filter.value = ""; show(); });
+show();
+)";
+
+constexpr char kStatsTableStart[] = R"(<h2>Arrays</h2>
+<div id="controls"><input id="filter" type="search" placeholder="Filter by name or dtype" aria-label="Filter">
+<label><input id="only-suspects" type="checkbox"> Only suspects</label><span id="shown" class="note"></span></div>
+<table><thead><tr><th><button>Rank</button><th class="text"><button>Name</button><th><button>Shape</button>
+<th class="text"><button>Dtype</button><th><button>Outlier</button><th><button>Min</button><th><button>Max</button>
+<th><button>Mean</button><th><button>Std</button><th><button>NaN</button><th><button>Inf</button>
+<th><button>Zero</button><th><button>Missing</button><th>Histogram<tbody>
+)";
+
+constexpr char kStatsNote[] =
+    R"(<p class="note">Figures are those of the finite elements that are not
+missing. <i>Outlier</i> is the largest magnitude over the root mean square of the other nonzero elements,
+and counts from %.3g here. A histogram's amber end holds all that lies far from the bulk.</p>
+)";
+
+std::string Totals(const StatsSummary& all) {
   const auto alert = [](int64_t count) {
     return absl::StrCat(count > 0 ? R"(<b class="bad">)" : "<b>", count, "</b>");
   };
-  const auto is_unread = [](const ArrayStats& array) { return !array.error.ok(); };
   return absl::StrFormat(
-      R"(<div class="figures"><div><b>%d</b>arrays</div><div><b>%.0f</b>elements</div>)"
-      "<div>%swith NaN or infinity</div><div>%sunread</div></div>\n",
-      arrays.size(), elements, alert(std::ranges::count_if(arrays, HasNonFinite)),
-      alert(std::ranges::count_if(arrays, is_unread)));
+      R"(<div class="figures"><div><b>%d</b>arrays</div><div><b>%d</b>elements</div>)"
+      "<div>%swith NaN or infinity</div><div>%swith an outlier</div><div>%sunread</div></div>\n",
+      all.arrays, all.elements, alert(all.nonfinite), alert(all.outliers),
+      alert(all.unread + all.damaged));
 }
 
-struct Dot {
-  size_t row;
-  const char* css_class;
-  double decades;
-};
-
-std::vector<Dot> DotsOf(std::span<const ArrayStats> arrays) {
-  std::vector<Dot> dots;
-  for (size_t row = 0; row < arrays.size(); ++row) {
-    const auto& figures = arrays[row].figures;
-    if (!figures || IsComplex(figures->min.dtype())) continue;
-    const double peak = std::max(-figures->min.DoubleAt(0), figures->max.DoubleAt(0));
-    dots.push_back({row, "peak", std::log10(peak)});
-    dots.push_back({row, "spread", std::log10(figures->deviation.DoubleAt(0))});
+std::string SuspectList(const StatsReport& report) {
+  std::string items;
+  for (const ArrayStats* array : NamedSuspects(report)) {
+    absl::StrAppendFormat(&items, "<li><a href=\"#row%d\">%s</a> %s\n",
+                          array - report.arrays.data(), Escaped(array->name), WhatIsWrong(*array));
   }
-  std::erase_if(dots, [](const Dot& dot) { return !std::isfinite(dot.decades); });
-  return dots;
-}
-
-// Arrays that are out of scale with the others stand out here. Each dot leads to its row.
-std::string ScaleChart(std::span<const ArrayStats> arrays) {
-  constexpr double kLeft = 60;
-  constexpr double kWidth = 1210;
-  constexpr double kBottom = 225;
-  constexpr double kHeight = 190;
-  const std::vector<Dot> dots = DotsOf(arrays);
-  if (dots.empty() || arrays.size() < 2) return "";
-  const auto [least, greatest] = std::ranges::minmax(dots, {}, &Dot::decades);
-  const int low = static_cast<int>(std::floor(least.decades));
-  const int high = static_cast<int>(std::floor(greatest.decades)) + 1;
-  const auto height = [&](double decades) {
-    return kBottom - kHeight * (decades - low) / (high - low);
-  };
-
-  std::string svg = R"(<h2>Scale of each array, in the table's order</h2>
-<svg viewBox="0 0 1280 240" role="img" aria-label="Scale of each array">
-<circle class="peak" cx="66" cy="12" r="4"/><text x="76" y="16">largest magnitude</text>
-<circle class="spread" cx="216" cy="12" r="4"/><text x="226" y="16">standard deviation</text>)";
-  for (int decade = low; decade <= high; decade += (high - low) / 8 + 1) {
-    absl::StrAppendFormat(
-        &svg,
-        R"(<path class="grid" d="M%g %.1fh%g"/>)"
-        R"(<text x="%g" y="%.1f" text-anchor="end">%s</text>)",
-        kLeft, height(decade), kWidth, kLeft - 8, height(decade) + 4,
-        std::abs(decade) < 4 ? absl::StrCat(std::pow(10.0, decade)) : absl::StrCat("1e", decade));
-  }
-  for (const auto& [row, css_class, decades] : dots) {
-    const double across = (static_cast<double>(row) + 0.5) / static_cast<double>(arrays.size());
-    absl::StrAppendFormat(
-        &svg,
-        "\n"
-        R"(<a href="#row%d"><circle class="%s" cx="%.1f" cy="%.1f" r="%d"/><title>%s</title></a>)",
-        row, css_class, kLeft + kWidth * across, height(decades), arrays.size() > 200 ? 2 : 4,
-        Escaped(arrays[row].name));
-  }
-  return svg + "</svg>\n";
+  return items.empty() ? "" : "<h2>Suspects</h2>\n<ol id=\"suspects\">" + items + "</ol>\n";
 }
 
 // A bin with anything in it is never too low to see.
-std::string HistogramPlot(const Tensor& histogram) {
-  const std::span<const int64_t> counts = histogram.values<int64_t>();
+std::string HistogramPlot(const ArrayStats::Histogram& histogram) {
+  const std::span<const int64_t> counts = histogram.counts;
   const auto tallest = static_cast<double>(std::max<int64_t>(1, std::ranges::max(counts)));
-  std::string path = "M0 30";
-  for (const int64_t count : counts)
-    absl::StrAppend(&path, "V", 30 - std::ceil(30 * static_cast<double>(count) / tallest), "h1");
+  std::string bars = "M0 30";
+  std::string wide_bars;
+  for (size_t bin = 0; bin < counts.size(); ++bin) {
+    const double height = std::ceil(30 * static_cast<double>(counts[bin]) / tallest);
+    const bool is_wide =
+        (bin == 0 && histogram.wide_first) || (bin + 1 == counts.size() && histogram.wide_last);
+    absl::StrAppend(&bars, "V", is_wide ? 30 : 30 - height, "h1");
+    if (is_wide) absl::StrAppend(&wide_bars, "M", bin, " 30v-", std::max(height, 6.0), "h1V30z");
+  }
   return absl::StrFormat(
-      R"(<svg viewBox="0 0 %d 30" preserveAspectRatio="none"><path class="bar" d="%sV30z"/></svg>)",
-      counts.size(), path);
+      R"(<svg viewBox="0 0 %d 30" preserveAspectRatio="none"><title>%s to %s</title>)"
+      R"(<path class="bar" d="%sV30z"/><path class="wide" d="%s"/></svg>)",
+      counts.size(), Brief(histogram.edges[histogram.wide_first ? 1 : 0]),
+      Brief(histogram.edges[counts.size() - (histogram.wide_last ? 1 : 0)]), bars, wide_bars);
 }
 
 std::string TableRow(const ArrayStats& array, size_t row) {
-  std::string html =
-      absl::StrFormat(R"(<tr id="row%d"><td class="text">%s)", row, Escaped(array.name));
-  if (!array.error.ok()) {
-    return absl::StrCat(html, R"(<td class="text bad" colspan="11">cannot be read: )",
-                        Escaped(CauseOf(array.error)), "\n");
+  std::string html = absl::StrFormat(R"(<tr id="row%d"%s><td class="none">%d<td class="text">%s)",
+                                     row, array.is_suspect() ? R"( class="suspect")" : "",
+                                     array.rank, Escaped(array.name));
+  if (!array.was_read()) {
+    return absl::StrCat(html, R"(<td class="text bad" colspan="12">cannot be read: )",
+                        Escaped(array.error));
   }
-  absl::StrAppend(&html, "<td>", FormatShape(array.info->shape), "<td>",
-                  std::string(NameOf(array.info->dtype)));
+  absl::StrAppendFormat(&html, R"(<td data-key="%d">%s<td class="dtype">%s)",
+                        ElementCount(array.type->shape), FormatShape(array.type->shape),
+                        Escaped(array.type->stored_dtype));
+  constexpr size_t kNanCell = 5;
   const Row cells = FigureCells(array);
   for (size_t i = 0; i < cells.size(); ++i) {
-    const bool is_none = i >= 4 && (cells[i] == "0" || cells[i] == "-");
-    const bool is_bad = !is_none && (i == 4 || i == 5);  // NaN and infinity.
+    const bool is_none = cells[i] == "-" || (i >= kNanCell && cells[i] == "0");
+    const bool is_bad = i == 0 ? array.finding == ArrayStats::Finding::kOutlier
+                               : i == kNanCell || i == kNanCell + 1;
     absl::StrAppend(&html,
                     is_none  ? R"(<td class="none">)"
                     : is_bad ? R"(<td class="bad">)"
                              : "<td>",
                     cells[i]);
   }
-  return absl::StrCat(html, "<td>", array.histogram ? HistogramPlot(array.histogram->values) : "-",
-                      "\n");
+  return absl::StrCat(html, "<td>", array.histogram ? HistogramPlot(*array.histogram) : "-");
+}
+
+std::string SkippedList(std::span<const SkippedObject> skipped) {
+  std::string items;
+  for (const auto& [name, type] : skipped) {
+    absl::StrAppend(&items, "<li>", Escaped(name), ": ", Escaped(type), "\n");
+  }
+  return items.empty() ? "" : "<h2>Objects that were skipped</h2>\n<ul>" + items + "</ul>\n";
 }
 
 }  // namespace
 
-std::string StatsPage(const std::string& path, std::span<const ArrayStats> arrays) {
+std::string StatsPage(const std::string& path, const StatsReport& report) {
   std::string html = absl::StrCat(
-      PageStart(path, kStatsStyle), Totals(arrays), ScaleChart(arrays),
-      "<h2>Arrays</h2>\n<p>The figures and the histogram, which runs from min to max, are those of "
-      "the finite elements that are not missing.</p>\n"
-      R"(<table><tr><th class="text">Name<th>Shape<th>Dtype<th>Min<th>Max<th>Mean<th>Std)"
-      "<th>NaN<th>Inf<th>Zero<th>Missing<th>Histogram\n");
-  for (size_t row = 0; row < arrays.size(); ++row) html += TableRow(arrays[row], row);
-  return html + "</table>\n</html>\n";
+      PageStart(path, kStatsStyle, kStatsScript), Totals(report.summary), SuspectList(report),
+      ScaleChart(report.arrays, std::ssize(report.summary.suspects)), kStatsTableStart);
+  for (size_t row = 0; row < report.arrays.size(); ++row) {
+    absl::StrAppend(&html, TableRow(report.arrays[row], row), "\n");
+  }
+  return absl::StrCat(
+      html, "</table>\n", absl::StrFormat(kStatsNote, report.summary.outlier_threshold),
+      SkippedList(report.skipped), "<script>", kStatsScript, "</script>\n</html>\n");
 }
 
 }  // namespace tenfold::cli

@@ -1,35 +1,12 @@
 #include "client/cli/inspect/survey.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
-#include <cstring>
-#include <filesystem>
 
-#include "client/cli/progress.h"
+#include "absl/strings/str_cat.h"
 #include "client/cli/table_hint.h"
-#include "tenfold/core/io/shown_path.h"
+#include "client/cli/values.h"
 
 namespace tenfold::cli {
-namespace {
-
-// A server admits a batch as a whole, and progress shows between batches.
-constexpr size_t kArraysPerBatch = 64;
-constexpr double kBytesPerBatch = 0x1p29;
-
-double BytesOf(const TensorInfo& info) {
-  return static_cast<double>(ElementCount(info.shape)) * static_cast<double>(SizeOf(info.dtype));
-}
-
-absl::StatusOr<std::vector<Result>> AllOf(std::span<absl::StatusOr<Result>> replies) {
-  std::vector<Result> results;
-  for (absl::StatusOr<Result>& reply : replies) {
-    TENFOLD_ASSIGN_OR_RETURN(results.emplace_back(), std::move(reply));
-  }
-  return results;
-}
-
-}  // namespace
 
 void SurveyFlags::AddTo(Command& command) {
   command
@@ -42,71 +19,39 @@ void SurveyFlags::AddTo(Command& command) {
   connection.AddPlaceFlags(command);
 }
 
-absl::StatusOr<FileContents> SurveyFlags::List(const Client& client, const ServerFile& file) const {
-  TENFOLD_ASSIGN_OR_RETURN(FileContents contents, client.List(file, connection.call_options()));
-  std::erase_if(contents.entries, [&](const FileContents::Entry& entry) {
-    return !patterns.empty() && std::ranges::none_of(patterns, [&](const std::string& pattern) {
-      return pattern == entry.name || fnmatch(pattern.c_str(), entry.name.c_str(), 0) == 0;
-    });
-  });
-  std::ranges::stable_sort(contents.entries, [](const auto& a, const auto& b) {
-    return strverscmp(a.name.c_str(), b.name.c_str()) < 0;
-  });
-  return contents;
+CallOptions SurveyFlags::OptionsShowing(Progress& progress) const {
+  CallOptions options = connection.call_options();
+  if (!Progress::IsShown()) return options;
+  options.work_progress = [&progress](double done, double elements) {
+    if (elements > 0) progress.ReportShare(done / elements);
+  };
+  return options;
 }
 
 ExitCode SurveyFlags::Fail(const absl::Status& status, ExitCode code) const {
+  if (absl::IsNotFound(status) && FieldOf(status) == "patterns") {
+    return connection.Fail(
+        absl::NotFoundError("no array matches --name; `tenfold ls` shows their names"));
+  }
   const auto explains = [](const std::string& path) { return ExplainTableFile(path); };
   return std::ranges::any_of(files.paths, explains) ? code : connection.Fail(status);
 }
 
-Source ArrayOf(ServerFile file, const std::string& name, const TensorInfo& info,
-               std::vector<View> views) {
-  file.name = name;
-  file.version = info.version;
-  return Viewed(std::move(file), std::move(views));
+void ReportFlags::AddOrderTo(Command& command, std::span<const std::string_view> sort_keys) {
+  const auto chosen = std::make_shared<size_t>();
+  Flag& flag = AddChoice(command, "--sort", "The order of the rows, with the largest figure first",
+                         {sort_keys.begin(), sort_keys.end()}, *chosen);
+  flag.set = [this, chosen, check = flag.set](const std::string& key) { return check(sort = key); };
+  command.AddSwitch("--reverse", "The opposite order", reverse);
+  command.AddSwitch("--summary", "Print only the summary", only_summary);
 }
 
-std::string ShownName(const std::string& name, const std::string& path) {
-  if (!name.empty()) return name;
-  const std::filesystem::path file(PathAsShown(path));
-  return (file.has_filename() ? file : file.parent_path()).filename();
+Row SkippedRow(const std::string& name, const std::string& type) {
+  return {name, "skipped: " + Quoted(type)};
 }
 
-absl::StatusOr<std::vector<absl::StatusOr<std::vector<Result>>>> Ask(
-    const Client& client, CallOptions options, std::span<const Questions> arrays) {
-  double total = 0;
-  for (const Questions& array : arrays) total += BytesOf(array.info);
-  double done = 0;
-  double bytes = 0;
-  Progress progress;
-  options.work_progress = [&](double elements_done, double elements) {
-    if (elements > 0) progress.Report(done + bytes * elements_done / elements, total);
-  };
-  if (!Progress::IsShown()) options.work_progress = nullptr;
-
-  std::vector<absl::StatusOr<std::vector<Result>>> answers;
-  while (!arrays.empty()) {
-    std::vector<Reduction> batch;
-    size_t count = 0;
-    for (bytes = 0; count < std::min(arrays.size(), kArraysPerBatch) && bytes < kBytesPerBatch;
-         ++count) {
-      batch.insert(batch.end(), arrays[count].reductions.begin(), arrays[count].reductions.end());
-      bytes += BytesOf(arrays[count].info);
-    }
-    TENFOLD_ASSIGN_OR_RETURN(auto replies, client.ReduceMany(batch, options));
-    std::span rest(replies);
-    for (const Questions& array : arrays.first(count)) {
-      answers.push_back(AllOf(rest.first(array.reductions.size())));
-      rest = rest.subspan(array.reductions.size());
-    }
-    arrays = arrays.subspan(count);
-    done += bytes;
-    progress.Report(done, total);
-  }
-  return answers;
+std::string Counted(int64_t count, const std::string& noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
-
-int64_t IntegerOf(const Tensor& scalar) { return scalar.values<int64_t>()[0]; }
 
 }  // namespace tenfold::cli

@@ -3,10 +3,13 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/cli/connection.h"
 #include "client/cli/files.h"
+#include "client/cli/inspect/table.h"
+#include "client/cli/progress.h"
 
 namespace tenfold::cli {
 
@@ -18,29 +21,24 @@ struct SurveyFlags {
 
   void AddTo(Command& command);
 
-  // The arrays whose names match, with numbers in the names in numeric order.
-  absl::StatusOr<FileContents> List(const Client& client, const ServerFile& file) const;
+  // Those of the connection, for a call whose work shows on `progress`.
+  [[nodiscard]] CallOptions OptionsShowing(Progress& progress) const;
   // As Connection::Fail, unless one of the paths is a table.
   [[nodiscard]] ExitCode Fail(const absl::Status& status, ExitCode code) const;
 };
 
-// One array of `file`, as it was when it was listed. Copies of it are read once.
-Source ArrayOf(ServerFile file, const std::string& name, const TensorInfo& info,
-               std::vector<View> views = {});
+// What `stats` and `diff` share beside those.
+struct ReportFlags : SurveyFlags {
+  std::string sort;  // Empty unless it is given.
+  bool reverse = false;
+  bool only_summary = false;
 
-// An array without a name goes by that of its file.
-std::string ShownName(const std::string& name, const std::string& path);
-
-// Reductions of one array, which share a read of it.
-struct Questions {
-  std::vector<Reduction> reductions;
-  TensorInfo info;
+  void AddOrderTo(Command& command, std::span<const std::string_view> sort_keys);
 };
 
-// For each array its results in order, or the first error. Shows progress meanwhile.
-absl::StatusOr<std::vector<absl::StatusOr<std::vector<Result>>>> Ask(
-    const Client& client, CallOptions options, std::span<const Questions> arrays);
+Row SkippedRow(const std::string& name, const std::string& type);
 
-int64_t IntegerOf(const Tensor& scalar);
+// "1 array", "2 arrays".
+std::string Counted(int64_t count, const std::string& noun);
 
 }  // namespace tenfold::cli

@@ -5,7 +5,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/number_text.h"
 #include "client/cli/terminal.h"
 
 namespace tenfold::cli {
@@ -39,12 +38,12 @@ std::string FormatTable(std::span<const Row> rows, std::string_view alignment) {
   return text;
 }
 
-std::string Brief(const Tensor& scalar) {
-  const Scalar value = scalar.ScalarAt(0);
-  if (IsInteger(scalar.dtype())) return FormatNumber(value, scalar.dtype());
-  const std::complex<double> number = AsComplex(value);
-  return IsComplex(scalar.dtype()) ? absl::StrFormat("%.6g%+.6gj", number.real(), number.imag())
-                                   : absl::StrFormat("%.6g", number.real());
+std::string Brief(const Scalar& value) {
+  if (const auto* real = std::get_if<double>(&value)) return absl::StrFormat("%.6g", *real);
+  if (const auto* number = std::get_if<std::complex<double>>(&value)) {
+    return absl::StrFormat("%.6g%+.6gj", number->real(), number->imag());
+  }
+  return FormatScalar(value);
 }
 
 std::string NamedShape(const TensorInfo& info) {
