@@ -143,6 +143,26 @@ SharedCoordinate Splice(std::span<const SharedCoordinate> all,
     return spliced;
   }
 
+  int64_t count = 0;
+  for (const CoordinateRun& run : runs) count += run.count;
+  for (const SharedCoordinate& one : all)
+    spliced->epsilon = std::max(spliced->epsilon, one->epsilon);
+  const DType dtype = all[0]->numbers.dtype();
+  const auto is_stored_like_first = [&](const SharedCoordinate& one) {
+    return one->numbers.dtype() == dtype && one->units == all[0]->units;
+  };
+  if (std::ranges::all_of(all, is_stored_like_first)) {
+    spliced->units = all[0]->units;
+    spliced->numbers = Tensor(dtype, {count});
+    auto out = spliced->numbers.mutable_bytes().begin();
+    const int64_t size = SizeOf(dtype);
+    for (const CoordinateRun& run : runs) {
+      const std::span<const std::byte> bytes = all[run.which]->numbers.bytes();
+      out = std::ranges::copy(bytes.subspan(run.first * size, run.count * size), out).out;
+    }
+    return spliced;
+  }
+
   std::vector<Units> units;
   for (const SharedCoordinate& one : all) units.push_back(one->units);
   spliced->units = CommonUnits(units);
@@ -151,15 +171,12 @@ SharedCoordinate Splice(std::span<const SharedCoordinate> all,
   for (const SharedCoordinate& one : all) {
     const TimeShift& shift =
         shifts.emplace_back(ShiftBetween(one->units, spliced->units).value_or(TimeShift{}));
-    spliced->epsilon = std::max(spliced->epsilon, one->epsilon);
     for (int64_t index = 0; index < one->size() && are_whole; ++index) {
       const long double value = shift.Apply(one->NumberAt(index));
       are_whole = std::abs(value) < 0x1p63L && value == static_cast<int64_t>(value);
     }
   }
   if (!are_whole) spliced->epsilon = std::max(spliced->epsilon, EpsilonOf(DType::kFloat64));
-  int64_t count = 0;
-  for (const CoordinateRun& run : runs) count += run.count;
   Tensor& numbers = spliced->numbers = Tensor(are_whole ? DType::kInt64 : DType::kFloat64, {count});
   int64_t next = 0;
   for (const CoordinateRun& run : runs) {
