@@ -1,7 +1,7 @@
 // Browses the mounts, and turns a form into a query. The address's fragment is the page's whole
 // state: a path as the API's URLs have it, and then a query's parameters. Names come from files, so
 // they are only ever set as text.
-import { draw, shownLabels } from "./plot.js";
+import { coordinateOf, draw, shownLabels } from "./plot.js";
 
 const $ = (id) => document.getElementById(id);
 const GROUPINGS = {
@@ -51,6 +51,7 @@ const getJson = async (verb, path, pairs) => (await get(`v1/${verb}/${joined(pat
 function report(error) {
   if (error.name === "AbortError") return;
   Object.assign($("error"), { hidden: false, textContent: error.message });
+  $("result").hidden ||= $("result").ariaBusy === "true";  // It answers an earlier query.
 }
 
 function showCrumbs(path) {
@@ -124,7 +125,7 @@ function axisRow(axis, parameters, isFresh) {
 
 function showForm(array, stat, parameters) {
   axes = stat.dims.map((name, axis) => ({
-    name, extent: stat.shape[axis], coordinate: stat.coords[name],
+    name, extent: stat.shape[axis], coordinate: coordinateOf(stat.coords, name),
     // A number serves where a query could not spell the name.
     key: /^dim_\d+$|^[-+\d]|[,=]/.test(name) ? String(axis) : name,
   }));
@@ -132,7 +133,9 @@ function showForm(array, stat, parameters) {
   const about = [stat.attrs.long_name, stat.attrs.units].filter((text) => typeof text === "string").join(", ");
   $("title").replaceChildren(array.name || "The array", element("small", {}, about));
   $("axes").replaceChildren(...axes.map((axis) => axisRow(axis, parameters, isFresh)));
-  $("op").value = parameters.get("op") ?? "mean";
+  const op = parameters.get("op") ?? "mean";
+  if (![...$("op").options].some(({ value }) => value === op)) $("op").append(element("option", {}, op));
+  $("op").value = op;
   $("skip-nan").checked = isFresh ? stat.dtype.includes("float") : parameters.has("skip_nan");
   updateForm();
   // It stays on unless the query could have had weights, and had none.

@@ -21,6 +21,9 @@ const clamped = (index, extent) => Math.max(0, Math.min(extent - 1, index));
 // A complex number is drawn as its magnitude.
 const numberOf = (value) => value === null ? NaN : Array.isArray(value) ? Math.hypot(...value) : Number(value);
 
+// An axis may have a name that every object has, such as "constructor".
+export const coordinateOf = (all, name) => Object.hasOwn(all, name) ? all[name] : undefined;
+
 // Gives a function from an index to its label. Dates lose a time of day that is always midnight.
 export function shownLabels(coordinate, extent) {
   if (!coordinate || !extent) return String;
@@ -160,8 +163,10 @@ function slider(axis, onMove) {
 }
 
 export function draw({ dims, shape, data }, coordinates, { plot, sliders, readout }) {
-  const axes = dims.map((name, axis) =>
-    ({ name, extent: shape[axis], coordinate: coordinates[name], label: shownLabels(coordinates[name], shape[axis]) }));
+  const axes = dims.map((name, axis) => {
+    const coordinate = coordinateOf(coordinates, name);
+    return { name, extent: shape[axis], coordinate, label: shownLabels(coordinate, shape[axis]) };
+  });
   const width = Math.max(320, plot.clientWidth);
   readout.textContent = "";
   sliders.replaceChildren();
