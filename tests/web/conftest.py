@@ -24,8 +24,9 @@ def era(tmp_path_factory, cube):
     labels = [HOSTILE, "=1+1", "-x", 'a,"b"\nc', "Tromsø"]
     values = ("@station", [1, -2.5, np.nan, np.inf, 0.1], {"units": HOSTILE, "long_name": HOSTILE})
     xr.Dataset({f"v{HOSTILE}": values}, {"@station": labels}).to_zarr(
-        root / f"{HOSTILE} #?%.zarr", consolidated=False
+        root / "x", consolidated=False
     )
+    (root / "x").rename(root / f"{HOSTILE} #?%.zarr")
     np.save(root / "plain.npy", np.arange(6, dtype="int16").reshape(2, 3))
     return root
 

@@ -50,7 +50,8 @@ def choose(browser, axis, action):
 def compute(browser, part_of_url):
     """Gives the path and the query of the URL that the page shows."""
     browser.click("//button[@id='run']")
-    return "/" + browser.text(f"//code[contains(., '{part_of_url}')]").split("/", 3)[3]
+    shown = f"//section[@aria-busy='false']//code[contains(., '{part_of_url}')]"
+    return "/" + browser.text(shown).split("/", 3)[3]
 
 
 def test_a_map_for_each_month_of_the_sample(browser, port):

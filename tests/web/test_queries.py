@@ -191,7 +191,7 @@ def test_an_etag_lasts_until_the_answer_changes(port, era):
         (f"{CUBE}&op=mean&sel=lat=0&sel=1=10", 400, "sel", "selected twice"),
         (f"{CUBE}&op=mean&by=time.week", 400, "by", "neither a field"),
         (f"{CUBE}&op=mean&by=time.month&by=time.year", 400, "by", "more than once"),
-        (f"{CUBE}&op=prod&weights=coslat", 400, "weights", "prod"),
+        (f"{CUBE}&op=prod&weights=coslat", 400, "op", "no weighted form"),
         (f"{CUBE}&op=min,max&format=npy", 400, "format", "one op"),
         (f"{CUBE}&op=argmax&by=time.hourly&format=npy", 400, "format", "cannot mark"),
         (f"{CUBE}%ff&op=mean", 400, "query", "not UTF-8"),
