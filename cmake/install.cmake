@@ -26,7 +26,7 @@ if(TENFOLD_BUILD_SERVER)
   tenfold_install_component(source tenfold_source tenfold_format tenfold_codec tenfold_store
                             tenfold_cache tenfold_reuse)
   tenfold_install_component(embedded tenfold_embedded_client tenfold_embedded tenfold_methods
-                            tenfold_tensor_store tenfold_save tenfold_axes)
+                            tenfold_tensor_store tenfold_save tenfold_axes tenfold_inspect)
   # The package config finds that program from its own folder.
   file(RELATIVE_PATH reader ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/tenfold
        ${CMAKE_INSTALL_FULL_BINDIR}/tenfold-hdf5)
