@@ -71,8 +71,9 @@ def run_cdo(folder, job, answer):
     out = folder / "out.nc"
     command = f"cdo -s -P {THREADS} -f nc2 {CDO[job].format(**CDO_INPUTS)}".split()
     began = time.perf_counter()
-    subprocess.run([*command, out], cwd=folder, check=True)
+    done = subprocess.run([*command, out], cwd=folder, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - began
+    assert done.returncode == 0, done.stderr
     (result,) = (x for x in xr.load_dataset(out).data_vars.values() if "lat" in x.dims)
     out.unlink()
     _keep(result, answer)
@@ -157,7 +158,7 @@ def measure(job, workers, folders, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help="parts of the names of the jobs to run")
-    parser.add_argument("--years", type=int, default=30, help="the size of the data; 30 by default")
+    parser.add_argument("--years", type=int, default=30, help="the size: a multiple of 3, or 30")
     parser.add_argument("--data", type=Path, help="a directory that keeps the files between runs")
     parser.add_argument("--no-peers", action="store_true", help="time Tenfold alone")
     arguments = parser.parse_args()
