@@ -6,6 +6,7 @@
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/simd/convert.h"
 #include "tenfold/core/simd/lookahead.h"
+#include "tenfold/core/simd/repeated.h"
 #include "tenfold/core/simd/transpose.h"
 #include "tenfold/core/tensor/saturating.h"
 #include "tenfold/core/tensor/storage_meter.h"
@@ -37,22 +38,56 @@ bool GatherByVectors(const std::byte* memory, const ElementMatrix& matrix, std::
   return true;
 }
 
+// Where a tile's elements lie in one tensor.
+struct Matrix {
+  Matrix(const Addressing& addressing, const TileRequest& request)
+      : lines(request.by_rows ? addressing.groups : addressing.positions),
+        columns(request.by_rows ? addressing.positions : addressing.groups),
+        line_range(request.by_rows ? request.groups : request.positions),
+        column_range(request.by_rows ? request.positions : request.groups) {}
+
+  const Walk& lines;
+  const Walk& columns;
+  Range line_range;
+  Range column_range;
+};
+
+Tile ShapeOf(const TileRequest& request) {
+  return {.lines = (request.by_rows ? request.groups : request.positions).count / request.fold,
+          .length = (request.by_rows ? request.positions : request.groups).count * request.fold,
+          .by_rows = request.by_rows};
+}
+
+// The first element of each of `count` lines, side by side.
+absl::StatusOr<Tile> ReadFirstColumn(const TensorView& tensor, const Matrix& matrix, int64_t count,
+                                     Gatherer& gatherer, simd::Buffer& buffer) {
+  const int64_t size = SizeOf(tensor.layout.dtype);
+  const StagedTile staged({nullptr, 0, 1, count}, size, buffer);
+  const int64_t first =
+      matrix.lines.At(matrix.line_range.first) + matrix.columns.At(matrix.column_range.first);
+  const bool is_one =
+      count == 1 || (matrix.lines.step() == 0 && matrix.lines.IsOneRun(matrix.line_range));
+  if (const std::byte* element = is_one ? tensor.bytes->InPlace(first * size, size) : nullptr) {
+    simd::Repeat(element, size, staged);
+  } else {
+    TENFOLD_RETURN_IF_ERROR(gatherer.Copy(
+        *tensor.bytes, size, matrix.columns, {matrix.column_range.first, 1}, matrix.lines,
+        {matrix.line_range.first, count}, staged.data, staged.tile.pitch));
+  }
+  return staged.tile;
+}
+
 // In place where the layout and the source allow. Lines that are all alike are read once.
-absl::StatusOr<Tile> ReadTile(const TensorView& tensor, const Addressing& addressing,
+absl::StatusOr<Tile> ReadTile(const TensorView& tensor, const Matrix& matrix,
                               const TileRequest& request, Gatherer& gatherer,
                               simd::Buffer& buffer) {
   const int64_t size = SizeOf(tensor.layout.dtype);
-  const Walk& lines = request.by_rows ? addressing.groups : addressing.positions;
-  const Walk& columns = request.by_rows ? addressing.positions : addressing.groups;
-  const Range line_range = request.by_rows ? request.groups : request.positions;
-  const Range column_range = request.by_rows ? request.positions : request.groups;
+  const auto& [lines, columns, line_range, column_range] = matrix;
   const int64_t line_bytes = column_range.count * size;
   const int64_t step = lines.step() * size;
   const bool is_even = lines.IsOneRun(line_range);
-  Tile tile = {.pitch = step * request.fold,
-               .lines = line_range.count / request.fold,
-               .length = column_range.count * request.fold,
-               .by_rows = request.by_rows};
+  Tile tile = ShapeOf(request);
+  tile.pitch = step * request.fold;
   if (is_even && columns.IsOneRun(column_range) && columns.step() == 1 &&
       tile.length * size >= simd::kVectorBytes && (request.fold == 1 || step == line_bytes)) {
     const int64_t first = (lines.At(line_range.first) + columns.At(column_range.first)) * size;
@@ -142,7 +177,10 @@ Evaluator::Evaluator(std::span<const NodePtr> roots, bool wrap) : wrap_(wrap) {
     widest_size_ = std::max(widest_size_, SizeOf(node->dtype));
     slots_.push_back(std::move(slot));
   });
-  for (const NodePtr& root : roots) roots_.push_back(root != nullptr ? use(root, -1) : -1);
+  for (const NodePtr& root : roots) {
+    roots_.push_back(root != nullptr ? use(root, -1) : -1);
+    if (root != nullptr) slots_[roots_.back()].is_root = true;
+  }
   absl::InlinedVector<int, 8> spare;
   for (int index = 0; index < std::ssize(slots_); ++index) {
     if (spare.empty()) spare.push_back(buffer_count_++);
@@ -159,48 +197,90 @@ Evaluator::Evaluator(std::span<const NodePtr> roots, bool wrap) : wrap_(wrap) {
 absl::Status Evaluator::Run(std::span<const Addressing> addressing, const TileRequest& request,
                             Scratch& scratch) const {
   if (std::ssize(scratch.buffers_) < buffer_count_) scratch.buffers_.resize(buffer_count_);
-  scratch.tiles_.clear();
-  size_t next_tensor = 0;
+  scratch.values_.clear();
+  const Tile shape = ShapeOf(request);
+  const Addressing* next = addressing.data();
   for (const Slot& slot : slots_) {
     const TensorView* tensor = slot.node->tensor();
-    TENFOLD_ASSIGN_OR_RETURN(const Tile tile,
-                             tensor != nullptr
-                                 ? ReadTile(*tensor, addressing[next_tensor++], request,
-                                            scratch.gatherer_, scratch.buffers_[slot.buffer])
-                                 : RunStep(slot, scratch));
-    scratch.tiles_.push_back(tile);
+    if (tensor == nullptr) {
+      TENFOLD_ASSIGN_OR_RETURN(const Value value, RunStep(slot, shape, scratch));
+      scratch.values_.push_back(value);
+      continue;
+    }
+    const Matrix matrix(*next++, request);
+    const bool is_same_by_line =
+        matrix.lines.step() == 0 && matrix.lines.IsOneRun(matrix.line_range);
+    const bool is_flat = !slot.is_root && matrix.columns.step() == 0 &&
+                         matrix.columns.IsOneRun(matrix.column_range) &&
+                         (request.fold == 1 || is_same_by_line);
+    simd::Buffer& buffer = scratch.buffers_[slot.buffer];
+    TENFOLD_ASSIGN_OR_RETURN(
+        const Tile tile,
+        is_flat ? ReadFirstColumn(*tensor, matrix, shape.lines, scratch.gatherer_, buffer)
+                : ReadTile(*tensor, matrix, request, scratch.gatherer_, buffer));
+    scratch.values_.push_back({tile, !is_flat          ? Varies::kByElement
+                                     : is_same_by_line ? Varies::kNowhere
+                                                       : Varies::kByLine});
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tile> Evaluator::RunStep(const Slot& slot, Scratch& scratch) const {
+Tile Evaluator::Repeated(const Value& value, int64_t size, Tile shape, simd::Buffer& buffer) {
+  if (value.varies == Varies::kByElement) return value.tile;
+  const bool is_constant = value.varies == Varies::kNowhere;
+  const StagedTile staged({nullptr, 0, is_constant ? 1 : shape.lines, shape.length}, size, buffer);
+  simd::Repeat(value.tile.data, size, staged);
+  shape.data = staged.data;
+  shape.pitch = is_constant ? 0 : staged.tile.pitch;
+  return shape;
+}
+
+absl::StatusOr<Evaluator::Value> Evaluator::RunStep(const Slot& slot, const Tile& shape,
+                                                    Scratch& scratch) const {
   const Node& node = *slot.node;
   const Step& step = *node.step();
   const DType from = step.inputs.back()->dtype;
-  std::array<Tile, 3> tiles;
+  // A root, and a step that may have to run again, get each input in full.
+  Varies most = Varies::kNowhere;
+  for (const int input : slot.inputs) most = std::max(most, scratch.values_[input].varies);
+  const bool is_in_full =
+      step.may_wrap_where != nullptr || (slot.is_root && most != Varies::kByElement);
+  const Varies varies = is_in_full ? Varies::kByElement : most;
+  std::array<Tile, 4> tiles;
+  bool repeats = true;
+  for (size_t i = 0; i < slot.inputs.size(); ++i) {
+    const Value& input = scratch.values_[slot.inputs[i]];
+    tiles[i] = input.tile;
+    if (input.varies != Varies::kByElement && varies == Varies::kByElement) {
+      const int64_t size = SizeOf(slots_[slot.inputs[i]].node->dtype);
+      Tile part = shape;
+      if (!is_in_full) part.length = std::min(shape.length, simd::kRepeatedBytes / size);
+      tiles[i] = Repeated(input, size, part, scratch.repeat_buffers_[i]);
+    }
+    repeats = repeats && tiles[i].pitch == 0;
+  }
   const std::span inputs = std::span(tiles).first(step.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = scratch.tiles_[slot.inputs[i]];
-  const int64_t lines = inputs[0].lines;
-  const bool repeats =
-      std::ranges::all_of(slot.inputs, [&](int input) { return scratch.tiles_[input].pitch == 0; });
-  for (Tile& input : inputs) input.lines = repeats ? 1 : lines;
-  const auto finished = [&](Tile tile) {
-    return Tile{tile.data, repeats ? 0 : tile.pitch, lines, tile.length, tile.by_rows};
+  const Tile whole = varies == Varies::kByElement ? shape : inputs[0];
+  const int64_t lines = repeats ? 1 : whole.lines;
+  for (Tile& input : inputs) input.lines = lines;
+  const auto finished = [&](const Tile& tile) {
+    return Value{{tile.data, repeats ? 0 : tile.pitch, whole.lines, whole.length, shape.by_rows},
+                 varies};
   };
   simd::Buffer& buffer = scratch.buffers_[slot.buffer];
   if (step.kind == Step::Kind::kCast && IsFloat(from) && SizeOf(from) == 2) {
     return finished(simd::Convert(inputs[0], from, node.dtype, buffer));
   }
-  const StagedTile out(inputs[0], SizeOf(node.dtype), buffer);
+  const StagedTile out({nullptr, 0, lines, whole.length, shape.by_rows}, SizeOf(node.dtype),
+                       buffer);
   const bool is_exponent = step.function == simd::Function::kAsExponent;
   bool fits = RunKernel(node, inputs, out) || (wrap_ && IsInteger(from) && !is_exponent);
   if (!fits && step.may_wrap_where != nullptr) {
     // Zeros fit every step, so it runs again with those in place of the missing elements.
     int64_t* counts = scratch.wrap_buffers_[3].Reserve<int64_t>(inputs[0].groups());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i] =
-          simd::FillMissing(inputs[i], SizeOf(from), {{}, &scratch.tiles_[slot.inputs.back()]}, 0,
-                            scratch.wrap_buffers_[i], scratch.wrap_buffers_[2], counts);
+      inputs[i] = simd::FillMissing(inputs[i], SizeOf(from), {{}, &tiles[inputs.size()]}, 0,
+                                    scratch.wrap_buffers_[i], scratch.wrap_buffers_[2], counts);
     }
     fits = RunKernel(node, inputs, out);
   }
@@ -242,7 +322,9 @@ Dims AxesByStride(const Layout& layout) {
 absl::Status Evaluate(const NodePtr& array, bool wrap, const Dims& strides, std::byte* values,
                       std::byte* missing) {
   constexpr int64_t kLeastLine = 64;
-  constexpr int64_t kTileElements = 4096;
+  static const int64_t kTileElements = getenv("TE") ? atoi(getenv("TE")) : 4096;
+  static const int64_t kWidth = getenv("TW") ? atoi(getenv("TW")) : 4096;
+  static const int64_t kPre = getenv("TP") ? atoi(getenv("TP")) : 0;
   constexpr int64_t kCrossedTileBytes = 128 << 10;
   const Dims& shape = array->shape;
   if (ElementCount(shape) == 0) return absl::OkStatus();
@@ -279,15 +361,35 @@ absl::Status Evaluate(const NodePtr& array, bool wrap, const Dims& strides, std:
 
   thread_local Evaluator::Scratch scratch;
   const int64_t lines = ElementCount(shape) / length;
-  const int64_t width =
-      simd::CeilDiv(length, simd::CeilDiv(length, is_crossed && lines > 8 ? 128 : kTileElements));
+  const int64_t width = simd::CeilDiv(
+      length, simd::CeilDiv(length, is_crossed && lines > 8               ? 128
+                                    : lines >= 8 && evaluator.has_steps() ? kWidth
+                                                                          : kTileElements));
   const int64_t height =
       (is_crossed ? kCrossedTileBytes / evaluator.widest_size() : kTileElements) / width;
   for (int64_t line = 0; line < lines; line += height) {
     for (int64_t column = 0; column < length; column += width) {
       const TileRequest request = {
           {line, std::min(height, lines - line)}, {column, std::min(width, length - column)}, true};
-      simd::Lookahead::OfThisThread().StartTile({}, {}, false);
+      // The steps fetch the next tile of the lead tensor, and its place in the destination.
+      const bool ends_line = column + width >= length;
+      const int64_t next_line = ends_line ? line + height : line;
+      const int64_t next_column = ends_line ? 0 : column + width;
+      simd::Lookahead::Next source, target;
+      if (kPre > 0 && next_line < lines && evaluator.has_steps() && !is_crossed) {
+        const Range next_lines = {next_line, std::min(height, lines - next_line)};
+        const Range next_columns = {next_column, std::min(width, length - next_column)};
+        const TensorView& tensor = *evaluator.tensors()[lead];
+        source = {MemoryOf(tensor, addressing[lead], next_lines, next_columns),
+                  SizeOf(tensor.layout.dtype)};
+        const int64_t size = SizeOf(array->dtype);
+        if (kPre > 1 && to.positions.step() == 1) {
+          target = {{values + (to.groups.At(next_line) + to.positions.At(next_column)) * size,
+                     to.groups.step() * size, next_lines.count, next_columns.count},
+                    size};
+        }
+      }
+      simd::Lookahead::OfThisThread().StartTile(source, target, false);
       TENFOLD_RETURN_IF_ERROR(evaluator.Run(addressing, request, scratch));
       for (size_t root = 0; root < roots.size() && roots[root] != nullptr; ++root) {
         const Tile tile = evaluator.TileOf(root, scratch);

@@ -1,5 +1,8 @@
 // Evaluates graphs a tile at a time: it reads one tile of each tensor of some graphs, and runs
 // their steps on those. An Evaluator is immutable, and each thread brings its own scratch.
+//
+// A value that is constant along the tile's lines, such as a number or a row's mean, is kept as one
+// element for each line. Steps on such values alone cost next to nothing.
 #pragma once
 
 #include "tenfold/core/graph/node.h"
@@ -26,6 +29,13 @@ simd::Tile MemoryOf(const TensorView& tensor, const Addressing& addressing, Rang
                     Range positions);
 
 class Evaluator {
+  enum class Varies : uint8_t { kNowhere, kByLine, kByElement };
+  // Unless it varies by element, its tile is a single line, with an element for each real line.
+  struct Value {
+    simd::Tile tile;
+    Varies varies = Varies::kByElement;
+  };
+
  public:
   class Scratch {
    public:
@@ -35,8 +45,9 @@ class Evaluator {
     friend class Evaluator;
 
     Gatherer gatherer_;
-    std::vector<simd::Tile> tiles_;
+    std::vector<Value> values_;
     std::vector<simd::Buffer> buffers_;
+    std::array<simd::Buffer, 4> repeat_buffers_;
     std::array<simd::Buffer, 4> wrap_buffers_;
   };
 
@@ -53,7 +64,7 @@ class Evaluator {
                    Scratch& scratch) const;
   // The root's tile from the last Run with that scratch, or one without data for a null root.
   [[nodiscard]] simd::Tile TileOf(size_t root, const Scratch& scratch) const {
-    return roots_[root] < 0 ? simd::Tile() : scratch.tiles_[roots_[root]];
+    return roots_[root] < 0 ? simd::Tile() : scratch.values_[roots_[root]].tile;
   }
 
  private:
@@ -62,9 +73,12 @@ class Evaluator {
     absl::InlinedVector<int, 4> inputs;  // Earlier slots, with that of `may_wrap_where` last.
     int last_use = 0;
     int buffer = 0;
+    bool is_root = false;
   };
 
-  absl::StatusOr<simd::Tile> RunStep(const Slot& slot, Scratch& scratch) const;
+  static simd::Tile Repeated(const Value& value, int64_t size, simd::Tile shape,
+                             simd::Buffer& buffer);
+  absl::StatusOr<Value> RunStep(const Slot& slot, const simd::Tile& shape, Scratch& scratch) const;
 
   bool wrap_;
   absl::InlinedVector<Slot, 2> slots_;

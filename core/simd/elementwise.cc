@@ -141,14 +141,25 @@ bool ApplyToFloats(Function function, const Tile& a, const Tile& b, const Staged
 template <typename T, int kParts = 1>
 HWY_NOINLINE void Choose(const Tile conditions, const Tile yes, const Tile no,
                          const StagedTile& out) {
-  const int64_t length = out.tile.length * kParts;
+  constexpr int64_t kSize = kParts * sizeof(T);
+  constexpr int64_t kStretch = kRepeatedBytes / kSize;
+  const int64_t length = out.tile.length;
+  const int64_t condition_step = ColumnStep(conditions, out);
+  const int64_t yes_step = ColumnStep(yes, out) * kSize;
+  const int64_t no_step = ColumnStep(no, out) * kSize;
   for (int64_t line = 0; line < out.tile.lines; ++line) {
-    T* __restrict results = out.Line<T>(line);
+    for (int64_t column = 0; column < length; column += kStretch) {
+      const std::byte* truths = conditions.data + line * conditions.pitch + column * condition_step;
+      const std::byte* first = yes.data + line * yes.pitch + column * yes_step;
+      const std::byte* second = no.data + line * no.pitch + column * no_step;
+      T* __restrict results = out.Line<T>(line) + column * kParts;
+      const int64_t count = std::min(kStretch, length - column) * kParts;
 #pragma GCC ivdep
-    for (int64_t i = 0; i < length; ++i) {
-      const T if_true = yes.Cell<T>(line, i);
-      const T if_false = no.Cell<T>(line, i);
-      results[i] = conditions.Cell<uint8_t>(line, i / kParts) != 0 ? if_true : if_false;
+      for (int64_t i = 0; i < count; ++i) {
+        const T if_true = LoadElement<T>(first, i);
+        const T if_false = LoadElement<T>(second, i);
+        results[i] = LoadElement<uint8_t>(truths, i / kParts) != 0 ? if_true : if_false;
+      }
     }
   }
 }

@@ -10,6 +10,7 @@
 #include "hwy/highway.h"
 #include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/simd/math-inl.h"
+#include "tenfold/core/simd/repeated.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::simd::HWY_NAMESPACE {
@@ -30,20 +31,22 @@ HWY_NOINLINE bool MapElements(const Tile a, const Tile b, const StagedTile& out)
   using Lost = hwy::UnsignedFromSize<sizeof(In)>;
   Lost lost = 0;
   using Out = decltype(Kernel::Of(In(), In(), lost));
-  constexpr int64_t kStretch = 512 / sizeof(In);
+  constexpr int64_t kStretch = kRepeatedBytes / sizeof(In);
   const int64_t length = out.tile.length;
   Lookahead& lookahead = Lookahead::OfThisThread();
-  const Prefetcher start = lookahead.StartPass(a, sizeof(In));
+  const int64_t a_step = ColumnStep(a, out) * int64_t{sizeof(In)};
+  const int64_t b_step = ColumnStep(b, out) * int64_t{sizeof(In)};
+  const Prefetcher start = lookahead.StartPass(a_step != 0 ? a : b, sizeof(In));
   Prefetcher prefetcher = start;
   for (int64_t line = 0; line < out.tile.lines; ++line) {
-    const std::byte* first = a.data + line * a.pitch;
-    const std::byte* second = b.data + line * b.pitch;
-    Out* __restrict results = out.Line<Out>(line);
     for (int64_t column = 0; column < length; column += kStretch) {
       prefetcher.Advance<kStretch * sizeof(In)>();
-      const int64_t end = std::min(column + kStretch, length);
+      const std::byte* first = a.data + line * a.pitch + column * a_step;
+      const std::byte* second = b.data + line * b.pitch + column * b_step;
+      Out* __restrict results = out.Line<Out>(line) + column;
+      const int64_t count = std::min(kStretch, length - column);
 #pragma GCC ivdep
-      for (int64_t i = column; i < end; ++i) {
+      for (int64_t i = 0; i < count; ++i) {
         results[i] = Kernel::Of(LoadElement<In>(first, i), LoadElement<In>(second, i), lost);
       }
     }
@@ -69,14 +72,16 @@ HWY_NOINLINE void MapDoubles(const Tile a, const Tile b, const StagedTile& out) 
   constexpr int64_t kLanes = hn::MaxLanes(Doubles());
   const hn::Rebind<In, Doubles> d_in;
   const int64_t length = out.tile.length;
+  const int64_t a_step = ColumnStep(a, out);
+  const int64_t b_step = ColumnStep(b, out);
   for (int64_t line = 0; line < out.tile.lines; ++line) {
     const auto* first = reinterpret_cast<const In*>(a.data + line * a.pitch);
     const auto* second = reinterpret_cast<const In*>(b.data + line * b.pitch);
     Out* results = out.Line<Out>(line);
     for (int64_t slot = 0; slot < length; slot += kLanes) {
       const int64_t i = std::min(slot, std::max<int64_t>(length - kLanes, 0));
-      hn::StoreU(kOf(Widen(Doubles(), hn::LoadU(d_in, first + i)),
-                     Widen(Doubles(), hn::LoadU(d_in, second + i))),
+      hn::StoreU(kOf(Widen(Doubles(), hn::LoadU(d_in, first + i * a_step)),
+                     Widen(Doubles(), hn::LoadU(d_in, second + i * b_step))),
                  hn::Rebind<Out, Doubles>(), results + i);
     }
   }
