@@ -24,7 +24,7 @@ if(TENFOLD_BUILD_SERVER)
   tenfold_install_component(core tenfold_core tenfold_window tenfold_planner tenfold_tile tenfold_ops tenfold_aggregate
                             tenfold_graph tenfold_exec tenfold_simd tenfold_numeric tenfold_io)
   tenfold_install_component(source tenfold_source tenfold_format tenfold_codec tenfold_store
-                            tenfold_cache tenfold_reuse)
+                            tenfold_cache tenfold_image tenfold_reuse)
   tenfold_install_component(embedded tenfold_embedded_client tenfold_embedded tenfold_methods
                             tenfold_tensor_store tenfold_save tenfold_axes tenfold_inspect)
   # The package config finds that program from its own folder.

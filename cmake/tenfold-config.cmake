@@ -40,6 +40,7 @@ foreach(_tenfold_component IN LISTS _tenfold_components)
     find_dependency(BZip2)
     find_dependency(CURL)
     find_dependency(pugixml CONFIG)
+    find_dependency(TIFF)
     find_dependency(PkgConfig)
     pkg_check_modules(codecs REQUIRED QUIET IMPORTED_TARGET
                       blosc libdeflate libisal liblz4 liblzf libzstd)

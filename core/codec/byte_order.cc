@@ -34,6 +34,15 @@ void SwapKernel(const uint8_t* in, int64_t size, int64_t word_bytes, uint8_t* ou
   if (word_bytes == 8) SwapWords<uint64_t>(in, size / 8, out);
 }
 
+// `pattern` repeats every eight bytes.
+void XorKernel(uint8_t* bytes, int64_t size, uint64_t pattern) {
+  using Unaligned __attribute__((aligned(1), may_alias)) = uint64_t;
+  auto* words = reinterpret_cast<Unaligned*>(bytes);
+#pragma omp simd
+  for (int64_t i = 0; i < size / 8; ++i) words[i] ^= pattern;
+  for (int64_t at = size / 8 * 8; at < size; ++at) bytes[at] ^= pattern >> at % 8 * 8 & 0xff;
+}
+
 // Returns how many of the `count` elements it has done.
 int64_t UnshuffleKernel(const uint8_t* in, int64_t count, int64_t element_bytes, uint8_t* out) {
   const hn::ScalableTag<uint8_t> d8;
@@ -76,12 +85,20 @@ HWY_AFTER_NAMESPACE();
 namespace tenfold::codec {
 
 HWY_EXPORT(SwapKernel);
+HWY_EXPORT(XorKernel);
 HWY_EXPORT(UnshuffleKernel);
 
 void SwapBytes(std::span<const std::byte> in, int64_t word_bytes, std::byte* out) {
   if (word_bytes == 1 && in.data() != out) std::ranges::copy(in, out);
   HWY_DYNAMIC_DISPATCH(SwapKernel)(reinterpret_cast<const uint8_t*>(in.data()), std::ssize(in),
                                    word_bytes, reinterpret_cast<uint8_t*>(out));
+}
+
+void FlipSigns(std::span<std::byte> words, int64_t word_bytes) {
+  uint64_t signs = 0;
+  for (int64_t end = word_bytes; end <= 8; end += word_bytes) signs |= uint64_t{1} << (8 * end - 1);
+  auto* bytes = reinterpret_cast<uint8_t*>(words.data());
+  HWY_DYNAMIC_DISPATCH(XorKernel)(bytes, std::ssize(words), signs);
 }
 
 void Unshuffle(std::span<const std::byte> in, int64_t element_bytes, std::byte* out) {

@@ -79,7 +79,7 @@ class ContiguousChunks final : public StoredChunks {
     const Layout layout = Layout::RowMajor(dtype(), CutShape(position));
     const int64_t records = where_.record_stride == 0 ? 1 : layout.shape[0];
     const int64_t word = where_.type.swapped_word();
-    if (records == 1 && word == 1) {
+    if (records == 1 && word == 1 && !where_.flips_sign) {
       return TensorView{layout, MemorySource(stored.bytes, std::move(stored.owner))};
     }
     const int64_t bytes = ElementCount(layout.shape) * SizeOf(dtype());
@@ -89,6 +89,7 @@ class ContiguousChunks final : public StoredChunks {
       codec::SwapBytes(stored.bytes.subspan(record * where_.record_stride, run), word,
                        buffer.get() + record * run);
     }
+    if (where_.flips_sign) codec::FlipSigns(std::span(buffer.get(), bytes), SizeOf(dtype()));
     return TensorView{layout, MemorySource(std::span(buffer.get(), bytes), buffer)};
   }
 
@@ -124,7 +125,7 @@ absl::StatusOr<Array> ContiguousArray(const StoredFile& file, std::string_view n
                         file.object.info.size, end));
   }
   const bool remote = file.store->is_remote();
-  if (!remote && where.type.swapped_word() == 1 && where.record_stride == 0) {
+  if (!remote && where.type.swapped_word() == 1 && where.record_stride == 0 && !where.flips_sign) {
     TENFOLD_ASSIGN_OR_RETURN(TensorView view,
                              ParseRaw(file.object.bytes, {dtype, where.shape, where.offset}));
     return Array(std::move(view));

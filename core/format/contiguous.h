@@ -12,6 +12,7 @@ struct Contiguous {
   Dims shape;  // It passes CheckShape.
   int64_t offset = 0;
   int64_t record_stride = 0;  // In bytes, along the first axis. 0 if there are no gaps.
+  bool flips_sign = false;    // Each integer is stored with its top bit inverted.
 };
 
 // DATA_LOSS if the file is too short.

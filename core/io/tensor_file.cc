@@ -48,6 +48,10 @@ FileFormat FormatOfStart(std::string_view start) {
       return FileFormat::kSafetensors;
     }
   }
+  for (const char* magic : {"II*\0", "MM\0*", "II+\0", "MM\0+"}) {
+    if (start.starts_with(std::string_view(magic, 4))) return FileFormat::kTiff;
+  }
+  if (start.starts_with("SIMPLE  =")) return FileFormat::kFits;
   if (start.starts_with(kHdf5Magic)) return FileFormat::kHdf5;
   if (start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5")) {
     return FileFormat::kNetcdf3;
@@ -105,6 +109,8 @@ absl::Status CheckRawStart(const ByteSource& file, const RawFormat& format) {
   const FileFormat found = FormatOfStart(start);
   const char* name = nullptr;
   if (start.starts_with(kNpyMagic)) name = ".npy";
+  if (found == FileFormat::kTiff) name = "TIFF";
+  if (found == FileFormat::kFits) name = "FITS";
   if (found == FileFormat::kHdf5) name = "NetCDF-4 or HDF5";
   if (found == FileFormat::kNetcdf3) name = "NetCDF";
   if (found == FileFormat::kZip) name = ".npz or zip";

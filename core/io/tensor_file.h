@@ -23,6 +23,8 @@ enum class FileFormat : uint8_t {
   kZip,
   kNetcdf3,
   kHdf5,
+  kTiff,
+  kFits,
 };
 
 // By the content, never the name.

@@ -3,6 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/hdf5.h"
 #include "tenfold/core/format/netcdf3.h"
+#include "tenfold/core/image/fits.h"
+#include "tenfold/core/image/tiff.h"
 #include "tenfold/core/io/npy.h"
 #include "tenfold/core/io/tensor_file.h"
 #include "tenfold/core/source/cached_storage.h"
@@ -23,6 +25,8 @@ constexpr int64_t kMaxKeptVariableBytes = 128 << 10;
 absl::StatusOr<format::SharedContainer> OpenContainer(FileFormat format, const Place& place,
                                                       const Store::Object& object) {
   const format::StoredFile file{place.store, place.key, object};
+  if (format == FileFormat::kTiff) return image::OpenTiff(file);
+  if (format == FileFormat::kFits) return image::OpenFits(file);
   return format == FileFormat::kHdf5 ? format::OpenHdf5(file) : format::OpenNetcdf3(file);
 }
 
@@ -63,7 +67,8 @@ absl::Status ReadContent(const Place& place, Store::Object object, const MemoryM
           "as .npz or .safetensors");
     }
     header.content = std::move(members);
-  } else if (format == FileFormat::kHdf5 || format == FileFormat::kNetcdf3) {
+  } else if (format == FileFormat::kHdf5 || format == FileFormat::kNetcdf3 ||
+             format == FileFormat::kTiff || format == FileFormat::kFits) {
     if (object.version_tells && !place.store->is_remote()) {
       object.bytes = ObjectSource(place.store, place.key, object.info);
     }

@@ -29,8 +29,10 @@ absl::Status CheckAuxiliary(const JoinedVariable& joined, const std::string& aux
                            joined.files.FindInEach(joined.name, auxiliary, charge));
   const auto some = std::ranges::find_if(all, [](const auto& one) { return one.has_value(); });
   if (some == all.end()) return absl::OkStatus();
-  // A scalar may tell one member from another, or when each file's forecast began.
-  if ((*some)->array.shape().empty() && (joined.gains_axes || ParseTimeUnits(UnitsOf(**some)))) {
+  // A scalar may tell one member from another, or when each file's forecast began. But the
+  // same x and y in another map projection are other places.
+  if ((*some)->array.shape().empty() && auxiliary != "epsg" &&
+      (joined.gains_axes || ParseTimeUnits(UnitsOf(**some)))) {
     return absl::OkStatus();
   }
   std::vector<JoinedDimension> own;
