@@ -5,7 +5,6 @@
 #include "absl/strings/str_format.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/simd/convert.h"
-#include "tenfold/core/simd/lookahead.h"
 #include "tenfold/core/simd/repeated.h"
 #include "tenfold/core/simd/transpose.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -315,96 +314,6 @@ Dims AxesByStride(const Layout& layout) {
     return moves ? std::abs(layout.strides[axis]) : kSaturated;
   });
   return order;
-}
-
-// A tile's lines run along the destination's innermost axes, and follow one another in the lead
-// tensor's order. Where the two orders differ, tiles are nearly square and read by transposing.
-absl::Status Evaluate(const NodePtr& array, bool wrap, const Dims& strides, std::byte* values,
-                      std::byte* missing) {
-  constexpr int64_t kLeastLine = 64;
-  static const int64_t kTileElements = getenv("TE") ? atoi(getenv("TE")) : 4096;
-  static const int64_t kWidth = getenv("TW") ? atoi(getenv("TW")) : 4096;
-  static const int64_t kPre = getenv("TP") ? atoi(getenv("TP")) : 0;
-  constexpr int64_t kCrossedTileBytes = 128 << 10;
-  const Dims& shape = array->shape;
-  if (ElementCount(shape) == 0) return absl::OkStatus();
-  NodePtr mask = missing != nullptr ? MissingOf(array) : nullptr;
-  if (missing != nullptr && mask == nullptr) mask = Filled(int64_t{0}, DType::kBool, shape);
-  const std::array roots = {ValuesOf(array), mask};
-  const Evaluator evaluator(roots, wrap);
-  const Layout destination{array->dtype, shape, strides};
-  const size_t lead = LeadOf(evaluator.tensors());
-
-  Dims along = AxesByStride(destination);
-  Dims across = AxesByStride(evaluator.tensors()[lead]->layout);
-  const bool is_crossed = !along.empty() && along.back() != across.back() &&
-                          evaluator.tensors()[lead]->layout.strides[along.back()] != 0;
-  int64_t length = 1;
-  auto inner = along.end();
-  while (inner != along.begin() && length < kLeastLine) length *= shape[*--inner];
-  along.erase(along.begin(), inner);
-  across.erase(std::ranges::remove_if(
-                   across, [&](int64_t axis) { return std::ranges::count(along, axis) != 0; })
-                   .begin(),
-               across.end());
-  const auto addressing_of = [&](const Layout& layout) {
-    Addressing addressing{Walk(layout.offset)};
-    for (const int64_t axis : across) addressing.groups.AddAxis(shape[axis], layout.strides[axis]);
-    for (const int64_t axis : along)
-      addressing.positions.AddAxis(shape[axis], layout.strides[axis]);
-    return addressing;
-  };
-  std::vector<Addressing> addressing;
-  for (const TensorView* tensor : evaluator.tensors())
-    addressing.push_back(addressing_of(tensor->layout));
-  const Addressing to = addressing_of(destination);
-
-  thread_local Evaluator::Scratch scratch;
-  const int64_t lines = ElementCount(shape) / length;
-  const int64_t width = simd::CeilDiv(
-      length, simd::CeilDiv(length, is_crossed && lines > 8               ? 128
-                                    : lines >= 8 && evaluator.has_steps() ? kWidth
-                                                                          : kTileElements));
-  const int64_t height =
-      (is_crossed ? kCrossedTileBytes / evaluator.widest_size() : kTileElements) / width;
-  for (int64_t line = 0; line < lines; line += height) {
-    for (int64_t column = 0; column < length; column += width) {
-      const TileRequest request = {
-          {line, std::min(height, lines - line)}, {column, std::min(width, length - column)}, true};
-      // The steps fetch the next tile of the lead tensor, and its place in the destination.
-      const bool ends_line = column + width >= length;
-      const int64_t next_line = ends_line ? line + height : line;
-      const int64_t next_column = ends_line ? 0 : column + width;
-      simd::Lookahead::Next source, target;
-      if (kPre > 0 && next_line < lines && evaluator.has_steps() && !is_crossed) {
-        const Range next_lines = {next_line, std::min(height, lines - next_line)};
-        const Range next_columns = {next_column, std::min(width, length - next_column)};
-        const TensorView& tensor = *evaluator.tensors()[lead];
-        source = {MemoryOf(tensor, addressing[lead], next_lines, next_columns),
-                  SizeOf(tensor.layout.dtype)};
-        const int64_t size = SizeOf(array->dtype);
-        if (kPre > 1 && to.positions.step() == 1) {
-          target = {{values + (to.groups.At(next_line) + to.positions.At(next_column)) * size,
-                     to.groups.step() * size, next_lines.count, next_columns.count},
-                    size};
-        }
-      }
-      simd::Lookahead::OfThisThread().StartTile(source, target, false);
-      TENFOLD_RETURN_IF_ERROR(evaluator.Run(addressing, request, scratch));
-      for (size_t root = 0; root < roots.size() && roots[root] != nullptr; ++root) {
-        const Tile tile = evaluator.TileOf(root, scratch);
-        const int64_t size = SizeOf(roots[root]->dtype);
-        for (int64_t i = 0; i < tile.lines; ++i) {
-          std::byte* out = (root == 0 ? values : missing) + to.groups.At(line + i) * size;
-          to.positions.ForEachRun(request.positions, [&](Range run, int64_t start) {
-            Scatter(tile.data + i * tile.pitch + run.first * size, run.count, size,
-                    out + start * size, to.positions.step());
-          });
-        }
-      }
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace tenfold::graph
