@@ -17,11 +17,16 @@ target_link_libraries(tenfold_cli
   PRIVATE tenfold::axes tenfold::format tenfold::inspect tenfold::io absl::cleanup absl::synchronization absl::time nlohmann_json::nlohmann_json
           OpenSSL::Crypto PkgConfig::libzip)
 
-add_executable(tenfold main.cc parser.cc)
 # Flags are read once, and optimizing CLI11 takes longer than the rest of the CLI.
-target_compile_options(tenfold PRIVATE -O0)
+add_library(tenfold_cli_parser STATIC parser.cc)
+target_compile_options(tenfold_cli_parser PRIVATE -O0)
+target_link_libraries(tenfold_cli_parser PRIVATE tenfold_cli CLI11::CLI11)
+
+add_executable(tenfold main.cc)
 set_source_files_properties(main.cc parser.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(tenfold PRIVATE tenfold_cli CLI11::CLI11)
+# The linker keeps the first copy of each template. The parser comes last, or its unoptimized copies of
+# std::string's members would serve the whole program.
+target_link_libraries(tenfold PRIVATE tenfold_cli tenfold_cli_parser)
 tenfold_use_allocator(tenfold)
 
 # The shell asks the installed program for its completions, so the two cannot drift apart.
