@@ -100,11 +100,12 @@ std::string WhatIsWrong(const ArrayStats& array) {
   return "holds " + (kinds.empty() ? "infinity" : absl::StrJoin(kinds, " and "));
 }
 
-Row FigureCells(const ArrayStats& array) {
+Row FigureCells(const ArrayStats& array, int digits) {
   Row cells(5, "-");
   if (const auto& figures = array.figures) {
-    cells = {figures->outlier ? BriefRatio(*figures->outlier) : "-", Brief(figures->min),
-             Brief(figures->max), Brief(figures->mean), Brief(figures->deviation)};
+    cells = {figures->outlier ? BriefRatio(*figures->outlier) : "-", Brief(figures->min, digits),
+             Brief(figures->max, digits), Brief(figures->mean, digits),
+             Brief(figures->deviation, digits)};
   }
   for (const std::optional<int64_t> count :
        {std::optional(array.nan), array.infinite, array.zero, std::optional(array.missing)}) {
@@ -122,7 +123,7 @@ std::string TableText(const StatsReport& report) {
       continue;
     }
     Row row = {array.name, FormatShape(array.type->shape), array.type->stored_dtype};
-    std::ranges::move(FigureCells(array), std::back_inserter(row));
+    std::ranges::move(FigureCells(array, /*digits=*/6), std::back_inserter(row));
     row.push_back(array.histogram ? Sparkline(array.histogram->counts) : "-");
     rows.push_back(std::move(row));
   }

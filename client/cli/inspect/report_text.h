@@ -19,7 +19,7 @@ std::vector<const ArrayStats*> NamedSuspects(const StatsReport& report);
 std::string WhatIsWrong(const ArrayStats& array);
 
 // The cells from "outlier" to "missing". Precondition: the array was read.
-Row FigureCells(const ArrayStats& array);
+Row FigureCells(const ArrayStats& array, int digits);
 
 // These end in a newline.
 std::string TableText(const StatsReport& report);

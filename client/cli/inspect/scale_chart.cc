@@ -44,17 +44,20 @@ class LogScale {
   explicit LogScale(std::span<const ArrayStats> arrays) {
     constexpr double kReach = 3;
     double least = HUGE_VAL;
-    double greatest = -HUGE_VAL;
     double greatest_sound = -HUGE_VAL;
+    std::vector<double> peaks;
     for (const ArrayStats& array : arrays) {
       const Magnitudes found(array);
       if (!std::isfinite(found.peak)) continue;
       least = std::min(least, std::isfinite(found.spread) ? found.spread : found.peak);
-      greatest = std::max(greatest, found.peak);
+      peaks.push_back(found.peak);
       if (!array.is_suspect()) greatest_sound = std::max(greatest_sound, found.peak);
     }
-    if (least > greatest) return;
-    if (std::isfinite(greatest_sound)) greatest = std::min(greatest, greatest_sound + kReach);
+    if (peaks.empty()) return;
+    if (std::isfinite(greatest_sound)) {
+      std::erase_if(peaks, [&](double peak) { return peak > greatest_sound + kReach; });
+    }
+    const double greatest = std::ranges::max(peaks);
     low_ = static_cast<int>(std::floor(least));
     high_ = static_cast<int>(std::floor(greatest)) + 1;
   }

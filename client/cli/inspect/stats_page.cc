@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "client/cli/html.h"
 #include "client/cli/inspect/report_text.h"
 #include "client/cli/inspect/scale_chart.h"
@@ -20,7 +21,7 @@ th button { all: unset; cursor: pointer; } th button:focus-visible { outline: 2p
 th[aria-sort=ascending] button::after { content: " \25B4"; }
 th[aria-sort=descending] button::after { content: " \25BE"; }
 tr { scroll-margin-top: 3em; } tr.suspect { background: #d9453d14; } tr:target { background: #2f7bd930; }
-td svg { display: block; width: 160px; height: 30px; margin-left: auto; }
+td svg { display: block; width: 140px; height: 28px; margin-left: auto; }
 .bad { color: var(--red); font-weight: bold; } .none, .note { opacity: .6; }
 a { color: inherit; } .spread { fill: var(--blue); } .peak { fill: #8a8f98; } .wide { fill: var(--amber); }
 .outlier { fill: var(--amber); stroke: var(--amber); } .broken { fill: var(--red); stroke: var(--red); }
@@ -95,14 +96,25 @@ missing. <i>Outlier</i> is the largest magnitude over the root mean square of th
 and counts from %.3g here. A histogram's amber end holds all that lies far from the bulk.</p>
 )";
 
+// A long one wraps after its dots.
+std::string BreakableName(const std::string& name) {
+  return absl::StrReplaceAll(Escaped(name), {{".", ".<wbr>"}});
+}
+
+std::string WithCommas(int64_t count) {
+  std::string digits = std::to_string(count);
+  for (int64_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
 std::string Totals(const StatsSummary& all) {
   const auto alert = [](int64_t count) {
     return absl::StrCat(count > 0 ? R"(<b class="bad">)" : "<b>", count, "</b>");
   };
   return absl::StrFormat(
-      R"(<div class="figures"><div><b>%d</b>arrays</div><div><b>%d</b>elements</div>)"
+      R"(<div class="figures"><div><b>%s</b>arrays</div><div><b>%s</b>elements</div>)"
       "<div>%swith NaN or infinity</div><div>%swith an outlier</div><div>%sunread</div></div>\n",
-      all.arrays, all.elements, alert(all.nonfinite), alert(all.outliers),
+      WithCommas(all.arrays), WithCommas(all.elements), alert(all.nonfinite), alert(all.outliers),
       alert(all.unread + all.damaged));
 }
 
@@ -138,7 +150,7 @@ std::string HistogramPlot(const ArrayStats::Histogram& histogram) {
 std::string TableRow(const ArrayStats& array, size_t row) {
   std::string html = absl::StrFormat(R"(<tr id="row%d"%s><td class="none">%d<td class="text">%s)",
                                      row, array.is_suspect() ? R"( class="suspect")" : "",
-                                     array.rank, Escaped(array.name));
+                                     array.rank, BreakableName(array.name));
   if (!array.was_read()) {
     return absl::StrCat(html, R"(<td class="text bad" colspan="12">cannot be read: )",
                         Escaped(array.error));
@@ -147,7 +159,7 @@ std::string TableRow(const ArrayStats& array, size_t row) {
                         ElementCount(array.type->shape), FormatShape(array.type->shape),
                         Escaped(array.type->stored_dtype));
   constexpr size_t kNanCell = 5;
-  const Row cells = FigureCells(array);
+  const Row cells = FigureCells(array, /*digits=*/4);
   for (size_t i = 0; i < cells.size(); ++i) {
     const bool is_none = cells[i] == "-" || (i >= kNanCell && cells[i] == "0");
     const bool is_bad = i == 0 ? array.finding == ArrayStats::Finding::kOutlier

@@ -38,10 +38,10 @@ std::string FormatTable(std::span<const Row> rows, std::string_view alignment) {
   return text;
 }
 
-std::string Brief(const Scalar& value) {
-  if (const auto* real = std::get_if<double>(&value)) return absl::StrFormat("%.6g", *real);
+std::string Brief(const Scalar& value, int digits) {
+  if (const auto* real = std::get_if<double>(&value)) return absl::StrFormat("%.*g", digits, *real);
   if (const auto* number = std::get_if<std::complex<double>>(&value)) {
-    return absl::StrFormat("%.6g%+.6gj", number->real(), number->imag());
+    return absl::StrFormat("%.*g%+.*gj", digits, number->real(), digits, number->imag());
   }
   return FormatScalar(value);
 }

@@ -15,8 +15,8 @@ using Row = std::vector<std::string>;
 // runs on over the other columns. Cells are made printable.
 std::string FormatTable(std::span<const Row> rows, std::string_view alignment);
 
-// An integer in full, and a float to six digits.
-std::string Brief(const Scalar& value);
+// An integer in full, and a float to so many digits.
+std::string Brief(const Scalar& value, int digits = 6);
 
 // "(time: 365, lat: 180)" or "(365, 180)".
 std::string NamedShape(const TensorInfo& info);
