@@ -205,6 +205,7 @@ def write(results, versions):
         "whole": _jobs(results["whole"]),
         "climate": _climate(results["climate"]),
         "labels": _jobs(results["labels"]),
+        "models": _jobs(results["models"]),
         "stats": _jobs(results["stats"])
         + f"\n\nThe geometric mean is {_mean_ratio(results['stats']):.1f}, and its target 6.",
         "interfaces": _jobs(results["interfaces"])

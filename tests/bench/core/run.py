@@ -34,6 +34,7 @@ PROGRAMS = {
     "climate": _script("tests/bench/climate/run.py"),
     "stats": _script("tests/bench/jobs/run.py", "stats"),
     "labels": _script("tests/bench/jobs/run.py", "labels"),
+    "models": _script("tests/bench/jobs/run.py", "models"),
     "interfaces": _script("tests/bench/jobs/run.py", "interfaces"),
     "cubes": _script("tests/bench/cubes.py"),
     "plans": lambda _: _rows_of(sys.executable, "tests/bench/plans.py"),

@@ -2,13 +2,12 @@
 
 import dataclasses
 import json
-import operator
 
 import dask
 import numpy as np
 import torch
 import xarray as xr
-from job import Job, command, normal
+from job import Job, normal
 from safetensors import safe_open
 from safetensors.torch import save_file
 from stats import MONTHS, regions
@@ -36,11 +35,6 @@ def _another_way(job, way, run):
     return dataclasses.replace(
         job, name=f"the same, {way}", target=0, tenfold=run, is_embedded=False
     )
-
-
-def _columns(rows, *keys):
-    rows = sorted(rows, key=operator.itemgetter("name"))
-    return [[row[key] for row in rows] for key in keys]
 
 
 def _climate_with_tenfold(path, client=tenfold):
@@ -204,10 +198,6 @@ def _checkpoints(directory):
         {"PyTorch": lambda: _survey_with_torch(first, torch.float32)},
     )
     yield survey
-    keys = ("min", "max", "mean", "std", "nan", "inf")
-    yield _another_way(
-        survey, "by tenfold stats", lambda: _columns(command("stats", first, "--bins=0"), *keys)
-    )
     comparison = Job(
         "comparison of two checkpoints",
         4,
@@ -216,11 +206,6 @@ def _checkpoints(directory):
         {"PyTorch": lambda: _difference_with_torch(first, second, torch.float32)},
     )
     yield comparison
-    yield _another_way(
-        comparison,
-        "by tenfold diff, which finds more",
-        lambda: _columns(command("diff", first, second), "largest", "cosine"),
-    )
 
 
 def jobs(directory):
