@@ -61,12 +61,17 @@ def test_stats_are_exact(anywhere, dtype):
     row = stats(anywhere, "m.safetensors")["x"]
     finite = x[np.isfinite(x)].tolist()
     histogram = row.pop("histogram")
+    assert row.pop("outlier") >= 1
     assert row == {
         "name": "x",
+        "rank": 1,
+        "finding": "nonfinite" if x.dtype.kind == "f" else None,
         "dtype": dtype,
+        "stored_dtype": dtype,
         "shape": [30, 7],
         "min": min(finite),
         "max": max(finite),
+        "peak": max(finite),
         "mean": float(statistics.mean(map(Fraction, finite))),
         "std": statistics.pstdev(map(Fraction, finite)),
         "nan": np.isnan(x).sum(),
@@ -94,7 +99,7 @@ def test_stats_of_missing_empty_constant_and_complex_arrays(anywhere, dataset):
     assert (rows["huge"]["mean"], rows["huge"]["std"]) == (0, 1e308)
     assert (rows["z"]["mean"], rows["z"]["nan"], rows["z"]["zero"]) == ([0, 2], 1, None)
     assert "complex arrays are not compared" in anywhere.run("diff", "e.npz", "e.npz").stdout
-    assert len(anywhere("stats", "e.npz").splitlines()) == 6
+    assert len(anywhere("stats", "e.npz").split("\n\n")[0].splitlines()) == 6
 
 
 def test_stats_filters_and_sorts(local):
@@ -107,12 +112,37 @@ def test_stats_filters_and_sorts(local):
     assert "no array matches" in local.error("stats", "m.safetensors", "--name", "bias")
 
 
+def test_stats_names_its_suspects_and_can_fail_on_them(anywhere):
+    tensors = {name: np.float32([1, -1, 1, -1, 1]) for name in ("a", "far", "nan", "z")}
+    tensors["far"][1], tensors["nan"][0] = -38, NAN
+    save_file(tensors, "m.safetensors")
+    table, summary = anywhere("stats", "m.safetensors").split("\n\n")
+    assert [line.split()[0] for line in table.splitlines()] == ["name", "nan", "far", "a", "z"]
+    assert summary.splitlines() == [
+        "4 arrays, 20 elements: 1 with NaN or infinity, 1 with an outlier",
+        "  nan  holds 1 NaN",
+        "  far  holds -38, 38 times the rest",
+    ]
+    assert anywhere("stats", "m.safetensors", "--summary") == summary
+    printed = json.loads(anywhere("stats", "m.safetensors", "--summary", "--json"))
+    assert (printed["suspects"], printed["outlier_threshold"]) == (["nan", "far"], 10)
+    for names, level, message in [
+        ("*", "nonfinite", "tenfold: 'nan' holds NaN or infinity\n"),
+        ("[!n]*", "nonfinite", ""),
+        ("[!n]*", "outlier", "tenfold: 'far' holds an outlier\n"),
+        ("?", "outlier", ""),
+    ]:
+        done = anywhere.run("stats", "m.safetensors", "--name", names, "--fail-on", level)
+        assert (done.returncode, done.stderr) == (bool(message), message)
+    assert "matches --name" in anywhere.error("stats", "m.safetensors", "--name", "bias")
+
+
 def test_a_damaged_array_fails_stats_and_the_others_still_show(local):
     zarr.save_group("g.zarr", bad=np.arange(9), good=np.arange(3))
     Path("g.zarr/bad/c/0").write_bytes(b"torn")
     done = local.run("stats", "g.zarr")
     assert done.returncode == 1
-    assert re.search(r"\nbad +cannot be read: .*\ngood +\(3,\) +int64 +0 +2 +1 ", done.stdout)
+    assert re.search(r"\nbad +cannot be read: .*\ngood +\(3,\) +int64 +- +0 +2 +1 ", done.stdout)
 
 
 def test_stats_fails_on_a_checkpoint_that_is_cut_short(anywhere):
@@ -120,7 +150,7 @@ def test_stats_fails_on_a_checkpoint_that_is_cut_short(anywhere):
     Path("m.safetensors").write_bytes(Path("m.safetensors").read_bytes()[:-1])
     done = anywhere.run("stats", "m.safetensors")
     assert done.returncode == 1
-    assert re.search(r"\na +\(4,\) .*\nb +cannot be read: .*truncated", done.stdout)
+    assert re.search(r"\nb +cannot be read: .*truncated.*\na +\(4,\) ", done.stdout)
 
 
 def test_stats_fails_if_it_can_read_no_array(local, dataset):
@@ -149,11 +179,12 @@ def test_names_stay_text_on_the_page_and_on_the_terminal(local):
     assert local("stats", "<b>.safetensors", "--html", "page.html") == ""
     page = Page("page.html")
     assert {*names[:2], "<b>.safetensors"} <= set(page.texts)
-    assert not {"script", "img", "link"} & set(page.tags)
+    assert not {"img", "link"} & set(page.tags)
+    assert page.tags.count("script") == 1
     assert page.tags.count("svg") == 4
     assert all(value[0] == "#" for name, value in page.attributes if name in ("href", "src"))
     for command in ("ls", "stats"):
-        lines = local(command, "<b>.safetensors").split("\n")
+        lines = local(command, "<b>.safetensors").split("\n\n")[0].split("\n")
         assert (len(lines), all(map(str.isprintable, lines))) == (4, True)
     assert "is an input" in local.error("stats", "<b>.safetensors", "--html", "<b>.safetensors")
 
@@ -182,6 +213,26 @@ def test_diff(anywhere):
     assert figures == [1, 12, [1, 2], math.sqrt(24), 5 / 13]
     assert anywhere.run("diff", "a.npz", "a.npz").returncode == 0
     assert "absent.npz" in anywhere.error("diff", "a.npz", "absent.npz", code=2)
+
+
+def test_diff_maps_names_and_ends_with_a_summary(anywhere):
+    np.savez("a.npz", **{"module.net.0": [3.0, 5.0], "module.bias": [1.0]})
+    np.savez("b.npz", **{"layer.0": [3.0, 4.0], "bias": [1.0]})
+    assert anywhere.run("diff", "a.npz", "b.npz").stdout.endswith("--rename map them\n")
+    mapped = ("a.npz", "b.npz", "--strip", "module.", "--rename", "net.*=layer.*")
+    assert anywhere.run("diff", *mapped).stdout.split("\n\n")[1].splitlines() == [
+        "2 arrays: 1 same, 1 different",
+        "1 of 3 elements differs",
+        "largest relative error: 0.2, in layer.0",
+    ]
+    rows = diff(anywhere, *mapped, "--sort", "relative")[1]
+    assert [(name, row["name_a"], row["relative"]) for name, row in rows.items()] == [
+        ("layer.0", "module.net.0", 0.2),
+        ("bias", "module.bias", 0),
+    ]
+    summary = json.loads(anywhere("diff", *mapped, "--atol", 1, "--summary", "--json"))
+    assert (summary["same"], summary["close"], summary["worst"]) == (1, 1, "layer.0")
+    assert "OLD=NEW" in anywhere.error("diff", "a.npz", "b.npz", "--rename", "net", code=2)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,10 @@ def requests_about(operand):
     yield "Batch", {"items": [{"stat": {"operand": operand}}]}
     yield "Explain", {"reductions": [reduce]}
     if "file" in operand:
-        yield "List", {"file": {key: operand["file"][key] for key in ("path", "concat")}}
+        file = {key: operand["file"][key] for key in ("path", "concat")}
+        yield "List", {"file": file}
+        yield "Summarize", {"file": file}
+        yield "Compare", {"a": file, "b": file}
     else:
         yield "Delete", operand
 
