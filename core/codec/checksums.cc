@@ -66,6 +66,11 @@ uint32_t ComputeFletcher32(Covered bytes) {
 
 }  // namespace
 
+uint32_t Crc32Of(std::span<const std::byte> bytes, uint32_t so_far) {
+  if (bytes.empty()) return so_far;
+  return crc32_gzip_refl(so_far, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+}
+
 Codec Crc32(bool at_start) {
   return Checksum("crc32", at_start,
                   [](Covered bytes) { return libdeflate_crc32(0, bytes.data(), bytes.size()); });

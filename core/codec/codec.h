@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "tenfold/core/tensor/dtype.h"
+#include "tenfold/core/tensor/scalar.h"
 #include "tenfold/core/tensor/status.h"
 
 namespace tenfold::codec {
@@ -36,7 +37,8 @@ Codec Zstd();
 Codec Blosc();
 Codec Gzip();
 Codec Zlib();
-Codec Lz4();  // One block, after its decoded length.
+Codec Deflate();  // Bare, as in a zip archive.
+Codec Lz4();      // One block, after its decoded length.
 Codec Bz2();
 Codec Lzf();
 struct SzipOptions {
@@ -52,6 +54,8 @@ Codec Crc32(bool at_start);
 Codec Crc32c(bool at_start);
 Codec Adler32(bool at_start);
 Codec Fletcher32();
+// That of gzip and zip. `so_far` is that of the bytes before these.
+uint32_t Crc32Of(std::span<const std::byte> bytes, uint32_t so_far = 0);
 
 // A type, as it is stored.
 struct StoredType {
@@ -65,5 +69,15 @@ struct StoredType {
 Codec Shuffle(int64_t element_bytes);
 // Each `encoded` element is the step from the element before.
 Codec Delta(StoredType decoded, StoredType encoded);
+
+// These three take integers or real floats. The first only changes their type.
+Codec Quantize(StoredType decoded, StoredType encoded);
+// An element is `encoded / scale + offset`: in the encoded type if that is a float, else in
+// float64.
+Codec FixedScaleOffset(StoredType decoded, StoredType encoded, double scale, double offset);
+// The same in the one dtype that both types have. Integers must divide exactly.
+// Precondition: the scale has a bit set.
+Codec ScaleOffset(StoredType decoded, StoredType encoded, const Element& scale,
+                  const Element& offset);
 
 }  // namespace tenfold::codec

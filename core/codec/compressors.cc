@@ -166,6 +166,7 @@ Codec Zstd() { return Compressor("zstd", ExpandZstd, 256 << 10); }
 Codec Blosc() { return Compressor("blosc", ExpandBlosc, 3 << 20, 2 * kMaxBloscBlockBytes); }
 Codec Gzip() { return Compressor("gzip", ExpandDeflate<libdeflate_gzip_decompress_ex>); }
 Codec Zlib() { return Compressor("zlib", ExpandDeflate<libdeflate_zlib_decompress_ex>); }
+Codec Deflate() { return Compressor("deflate", ExpandDeflate<libdeflate_deflate_decompress_ex>); }
 Codec Lz4() { return Compressor("lz4", ExpandLz4); }
 Codec Bz2() { return Compressor("bz2", ExpandBz2, 4 << 20); }
 Codec Lzf() { return Compressor("lzf", ExpandLzf); }

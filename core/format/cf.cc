@@ -132,6 +132,7 @@ std::vector<Scalar> FillValues(const StoredVariable& stored, DType meant) {
     fills.insert(fills.end(), numbers.begin(), numbers.end());
   }
   if (stored.zarr_fill) fills.push_back(*stored.zarr_fill);
+  if (stored.nodata) fills.push_back(*stored.nodata);
   if (const std::optional<double> known = WellKnownFill(stored)) fills.emplace_back(*known);
   // With the other sign, the default fill would lie in the middle of the range.
   if (stored.is_netcdf && !stored.attrs.contains("_FillValue") && SizeOf(stored.dtype) > 1 &&

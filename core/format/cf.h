@@ -19,6 +19,7 @@ struct StoredVariable {
 
   bool is_netcdf = false;            // It has a default fill.
   std::optional<Scalar> zarr_fill;   // Zarr 2's fill_value, where xarray made it mean missing.
+  std::optional<Scalar> nodata;      // Zarr's attribute of that name, which means missing.
   LogicalType logical_type;          // Times and text are never decoded.
   std::string name;                  // Its path, by which a coordinate variable is known.
   bool fill_has_six_digits = false;  // netCDF-C rounds `zarr_fill` so, but not the stored values.

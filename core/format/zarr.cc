@@ -1,13 +1,16 @@
 #include "tenfold/core/format/zarr.h"
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/cf.h"
 #include "tenfold/core/format/zarr_chunks.h"
 #include "tenfold/core/format/zarr_text.h"
+#include "tenfold/core/format/zarr_types.h"
 
 namespace tenfold::format {
 namespace {
@@ -101,6 +104,22 @@ std::vector<std::string> DimensionNames(const ZarrNode& node) {
   if (!names.is_array() || names.size() != Member(node.metadata, "shape").size()) return dims;
   for (const Json& name : names) dims.push_back(TextOf(name));
   return dims;
+}
+
+// OME-Zarr names the axes of an image's levels in the attributes of the group that holds them.
+// Nothing unless it lists the array at `path`.
+std::vector<std::string> OmeAxisNames(const Json& group_attrs, std::string_view path, size_t rank) {
+  const Json& ome = Member(group_attrs, "ome");
+  for (const Json& image : Member(ome.is_null() ? group_attrs : ome, "multiscales")) {
+    const auto is_it = [&](const Json& level) { return TextOf(Member(level, "path")) == path; };
+    const Json& levels = Member(image, "datasets");
+    const Json& axes = Member(image, "axes");
+    if (axes.size() != rank || std::none_of(levels.begin(), levels.end(), is_it)) continue;
+    std::vector<std::string> names;
+    for (const Json& axis : axes) names.push_back(ExtensionName(axis));
+    return names;
+  }
+  return {};
 }
 
 // xarray writes a float's _FillValue, or each part of a complex one, as base64 of a float64.
@@ -229,6 +248,24 @@ class Zarr final : public ZarrContainer {
     return absl::OkStatus();
   }
 
+  // Asking the group costs requests, so it is done only for what could be a level, such as "0".
+  [[nodiscard]] absl::StatusOr<std::vector<std::string>> AxisNamesInGroup(std::string_view name,
+                                                                          size_t rank) const {
+    const std::string directory = Directory(name);
+    if (rank < 2 || rank > 5 || directory.empty() || !absl::ascii_isdigit(directory.back())) {
+      return std::vector<std::string>();
+    }
+    const absl::StatusOr<ZarrNode> group =
+        NodeReader(*store_, std::string(ParentName(directory)), ZarrVersion::kUnknown).Wait();
+    if (group.ok()) return OmeAxisNames(group->attrs, BaseName(directory), rank);
+    // What lies above the store may be anything.
+    const bool is_absent = absl::IsNotFound(group.status()) ||
+                           absl::IsPermissionDenied(group.status()) ||
+                           (name.empty() && absl::IsDataLoss(group.status()));
+    if (is_absent) return std::vector<std::string>();
+    return About("its group", group.status());
+  }
+
   absl::StatusOr<Variable> OpenNode(std::string_view name, ZarrNode& node,
                                     std::optional<bool> decode) const {
     TENFOLD_ASSIGN_OR_RETURN(const ZarrArray array, node.is_version3
@@ -242,6 +279,10 @@ class Zarr final : public ZarrContainer {
     StoredVariable stored{array.chain.type.dtype, DimensionNames(node), std::move(node.attrs),
                           array.chunk().shape,
                           [&](DType dtype) { return ZarrChunkedArray(place, array, dtype); }};
+    if (stored.dims.empty()) {
+      TENFOLD_ASSIGN_OR_RETURN(stored.dims, AxisNamesInGroup(name, array.shape.size()));
+    }
+    stored.nodata = NumberOf(Member(stored.attrs, "nodata"));
     stored.logical_type = array.logical_type;
     stored.name = Directory(name);
     stored.fill_has_six_digits = node.is_from_netcdf;

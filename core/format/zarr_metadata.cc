@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/names.h"
+#include "tenfold/core/format/zarr_filters.h"
 #include "tenfold/core/format/zarr_types.h"
 #include "tenfold/core/tensor/saturating.h"
 
@@ -13,7 +14,7 @@ namespace tenfold::format {
 namespace {
 
 using codec::Chain;
-using codec::StoredType;
+using ZarrFilters = std::vector<ZarrFilter>;
 
 constexpr int kMaxShardDepth = 4;
 
@@ -40,28 +41,14 @@ absl::StatusOr<Dims> ParseChunkShape(const Json& object, const char* name, const
   return chunk;
 }
 
-struct DeltaTypes {
-  StoredType decoded;
-  StoredType encoded;
-};
-
-absl::StatusOr<DeltaTypes> ParseDelta(const Json& options, StoredType given) {
-  DeltaTypes types{given};
-  if (const Json& dtype = Member(options, "dtype"); !dtype.is_null()) {
-    TENFOLD_ASSIGN_OR_RETURN(types.decoded, ParseType(dtype));
-  }
-  types.encoded = types.decoded;
-  if (const Json& astype = Member(options, "astype"); !astype.is_null()) {
-    TENFOLD_ASSIGN_OR_RETURN(types.encoded, ParseType(astype));
-  }
-  return types;
+std::string_view WithoutNumcodecs(std::string_view name) {
+  return name.substr(name.starts_with("numcodecs.") ? 10 : 0);
 }
 
 // Those from bytes to bytes. UNIMPLEMENTED only if the name is unknown.
 absl::StatusOr<codec::Codec> ParseByteCodec(const std::string& name, const Json& options,
                                             int64_t item_bytes) {
-  const std::string_view id =
-      std::string_view(name).substr(name.starts_with("numcodecs.") ? 10 : 0);
+  const std::string_view id = WithoutNumcodecs(name);
   for (const auto make : {codec::Zstd, codec::Blosc, codec::Gzip, codec::Zlib, codec::Lz4,
                           codec::Bz2, codec::Fletcher32}) {
     if (codec::Codec made = make(); made.name == id) return made;
@@ -85,9 +72,9 @@ absl::Status AddZarr2Codec(const Json& options, ZarrArray& array) {
   Chain& chain = array.chain;
   const std::string id = TextOf(Member(options, "id"));
   if (VariableTextType(id) && array.logical_type.is_text()) return absl::OkStatus();
-  if (id == "delta" && !array.logical_type.is_text()) {
-    TENFOLD_ASSIGN_OR_RETURN(const DeltaTypes types, ParseDelta(options, chain.type));
-    chain.codecs.push_back(codec::Delta(types.decoded, types.encoded));
+  if (IsZarrFilter(id) && !array.logical_type.is_text()) {
+    TENFOLD_ASSIGN_OR_RETURN(const auto filter, ParseZarrFilter(id, options, chain.type));
+    if (filter) chain.codecs.push_back(filter->make(filter->decoded, filter->encoded));
   } else {
     const int64_t item_bytes =
         array.fixed_text ? array.fixed_text->item_bytes() : SizeOf(chain.type.dtype);
@@ -127,9 +114,12 @@ absl::Status AddTranspose(const Json& options, Chain& chain) {
   return absl::OkStatus();
 }
 
-absl::Status AddZarr3Codecs(const Json& list, int depth, bool is_variable_text, Chain& chain);
+// `filters` come before the list: those of a shard are applied to each of its chunks.
+absl::Status AddZarr3Codecs(const Json& list, int depth, bool is_variable_text, Chain& chain,
+                            ZarrFilters filters = {});
 
-absl::Status AddSharding(const Json& options, int depth, bool is_variable_text, Chain& chain) {
+absl::Status AddSharding(const Json& options, int depth, bool is_variable_text, Chain& chain,
+                         const ZarrFilters& filters) {
   if (depth == kMaxShardDepth) return Unsupported("the codec 'sharding_indexed', nested so deep,");
   TENFOLD_ASSIGN_OR_RETURN(const Dims stored, ParseChunkShape(options, "chunk_shape", chain.shape));
   const auto sharding = std::make_shared<codec::Sharding>();
@@ -141,8 +131,8 @@ absl::Status AddSharding(const Json& options, int depth, bool is_variable_text, 
     sharding->inner.shape[chain.order[at]] = stored[at];
     sharding->index.shape.push_back(extent / stored[at]);
   }
-  TENFOLD_RETURN_IF_ERROR(
-      AddZarr3Codecs(Member(options, "codecs"), depth + 1, is_variable_text, sharding->inner));
+  TENFOLD_RETURN_IF_ERROR(AddZarr3Codecs(Member(options, "codecs"), depth + 1, is_variable_text,
+                                         sharding->inner, filters));
 
   Chain& index = sharding->index;
   index.type.dtype = DType::kUint64;
@@ -164,25 +154,30 @@ absl::Status AddSharding(const Json& options, int depth, bool is_variable_text, 
 }
 
 // Codecs of arrays come first, then one that makes bytes, then those of bytes.
-absl::Status AddZarr3Codecs(const Json& list, int depth, bool is_variable_text, Chain& chain) {
+absl::Status AddZarr3Codecs(const Json& list, int depth, bool is_variable_text, Chain& chain,
+                            ZarrFilters filters) {
   if (!list.is_array()) return BadMember("list of codecs", list);
-  std::optional<DeltaTypes> delta;
   bool is_bytes = false;
   for (const Json& entry : list) {
     const std::string name = ExtensionName(entry);
     const Json& options = Member(entry, "configuration");
-    const bool takes_array = name == "transpose" || name == "numcodecs.delta" || name == "bytes" ||
-                             name == "sharding_indexed";
-    if (takes_array && is_bytes) return BadMember("list of codecs", list);
-    if (takes_array && delta && name != "bytes") {
+    const bool is_filter = IsZarrFilter(WithoutNumcodecs(name));
+    const bool rearranges = name == "transpose" || name == "sharding_indexed";
+    if ((is_filter || rearranges || name == "bytes") && is_bytes) {
+      return BadMember("list of codecs", list);
+    }
+    if (rearranges && !std::ranges::all_of(filters, &ZarrFilter::is_elementwise)) {
       return Unsupported("the codec " + Quoted(name) + " after 'numcodecs.delta'");
     }
     if (name == "transpose") {
       TENFOLD_RETURN_IF_ERROR(AddTranspose(options, chain));
-    } else if (name == "numcodecs.delta") {
-      TENFOLD_ASSIGN_OR_RETURN(delta, ParseDelta(options, chain.type));
+    } else if (is_filter) {
+      const codec::StoredType given = filters.empty() ? chain.type : filters.back().encoded;
+      TENFOLD_ASSIGN_OR_RETURN(auto filter,
+                               ParseZarrFilter(WithoutNumcodecs(name), options, given));
+      if (filter) filters.push_back(*std::move(filter));
     } else if (name == "sharding_indexed") {
-      TENFOLD_RETURN_IF_ERROR(AddSharding(options, depth, is_variable_text, chain));
+      TENFOLD_RETURN_IF_ERROR(AddSharding(options, depth, is_variable_text, chain, filters));
       is_bytes = true;
     } else if (is_variable_text && !is_bytes && VariableTextType(name)) {
       is_bytes = true;
@@ -192,8 +187,10 @@ absl::Status AddZarr3Codecs(const Json& list, int depth, bool is_variable_text, 
       if (!endian.is_null() && endian != "little" && endian != "big") {
         return BadMember("endian", endian);
       }
-      (delta ? delta->encoded : chain.type).big_endian = endian == "big";
-      if (delta) chain.codecs.push_back(codec::Delta(delta->decoded, delta->encoded));
+      (filters.empty() ? chain.type : filters.back().encoded).big_endian = endian == "big";
+      for (const ZarrFilter& filter : filters) {
+        chain.codecs.push_back(filter.make(filter.decoded, filter.encoded));
+      }
       is_bytes = true;
     } else {
       absl::StatusOr<codec::Codec> made = ParseByteCodec(name, options, SizeOf(chain.type.dtype));

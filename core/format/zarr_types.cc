@@ -22,17 +22,6 @@ std::optional<Element> ParseRealFill(const Json& value, DType dtype) {
   return number ? ToElement(*number, dtype) : std::nullopt;
 }
 
-absl::StatusOr<Element> ParseFill(const Json& value, DType dtype) {
-  if (value.is_null()) return Element{};
-  const DType part = RealPartOf(dtype);
-  const bool is_pair = IsComplex(dtype) && value.is_array() && value.size() == 2;
-  std::optional<Element> fill = ParseRealFill(is_pair ? value[0] : value, part);
-  const std::optional<Element> imaginary = is_pair ? ParseRealFill(value[1], part) : Element{};
-  if (!fill || !imaginary) return BadMember("fill_value", value);
-  std::memcpy(fill->data() + SizeOf(part), imaginary->data(), SizeOf(part));
-  return *fill;
-}
-
 void SetFixedText(const FixedText& text, ZarrArray& array) {
   array.fixed_text = text;
   array.logical_type = text.type();
@@ -115,6 +104,17 @@ absl::Status ParseZarr3Type(const Json& type, ZarrArray& array) {
     return Unsupported("the type " + Quoted(name));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Element> ParseFill(const Json& value, DType dtype) {
+  if (value.is_null()) return Element{};
+  const DType part = RealPartOf(dtype);
+  const bool is_pair = IsComplex(dtype) && value.is_array() && value.size() == 2;
+  std::optional<Element> fill = ParseRealFill(is_pair ? value[0] : value, part);
+  const std::optional<Element> imaginary = is_pair ? ParseRealFill(value[1], part) : Element{};
+  if (!fill || !imaginary) return BadMember("fill_value", value);
+  std::memcpy(fill->data() + SizeOf(part), imaginary->data(), SizeOf(part));
+  return *fill;
 }
 
 absl::Status ParseArrayFill(const Json& value, ZarrArray& array) {

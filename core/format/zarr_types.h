@@ -18,6 +18,8 @@ std::optional<LogicalType> VariableTextType(const std::string& codec);
 // These set the array's type, from a whole .zarray and from a `data_type`.
 absl::Status ParseZarr2Type(const Json& metadata, ZarrArray& array);
 absl::Status ParseZarr3Type(const Json& type, ZarrArray& array);
+// Null is 0.
+absl::StatusOr<Element> ParseFill(const Json& value, DType dtype);
 // Precondition: the array's type is set.
 absl::Status ParseArrayFill(const Json& value, ZarrArray& array);
 

@@ -16,7 +16,7 @@ constexpr size_t kMaxNameBytes = 255;
 // Those that say how the stored values are decoded.
 constexpr auto kDecodingAttributes =
     std::to_array<std::string_view>({"_FillValue", "missing_value", "valid_min", "valid_max",
-                                     "valid_range", "scale_factor", "add_offset"});
+                                     "valid_range", "scale_factor", "add_offset", "nodata"});
 constexpr auto kNetcdfOwnAttributes =
     std::to_array<std::string_view>({"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST",
                                      "_NCProperties", "_Netcdf4Dimid", "_Netcdf4Coordinates"});
