@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/io/dequantized.h"
 #include "tenfold/core/tensor/saturating.h"
 
 namespace tenfold {
@@ -101,16 +102,35 @@ std::optional<Float8> Float8Named(std::string_view name) {
   return static_cast<Float8>(found - kFloat8Names.begin());
 }
 
+int64_t StoredTensor::BytesOf(int64_t elements) const {
+  return blocks != nullptr ? SaturatingMultiply(elements / blocks->values, blocks->bytes)
+                           : SaturatingMultiply(elements, SizeOf(raw.dtype));
+}
+
+int64_t StoredTensor::spanned_bytes() const {
+  const int64_t count = ElementCount(raw.shape);
+  if (strides.empty() || count == 0) return BytesOf(count);
+  int64_t spanned = 1;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    spanned = SaturatingAdd(spanned, SaturatingMultiply(raw.shape[axis] - 1, strides[axis]));
+  }
+  return BytesOf(spanned);
+}
+
 absl::StatusOr<TensorView> ViewOf(const SharedBytes& file, const StoredTensor& stored) {
-  absl::StatusOr<TensorView> tensor = ParseRaw(file, stored.raw);
+  RawFormat raw = stored.raw;
+  if (!stored.strides.empty() || stored.blocks != nullptr) {
+    raw.shape = {stored.spanned_bytes() / SizeOf(raw.dtype)};
+  }
+  absl::StatusOr<TensorView> tensor = ParseRaw(file, raw);
   if (!tensor.ok()) {
     return absl::InvalidArgumentError("the file is truncated: " + CauseOf(tensor.status()));
   }
+  tensor->layout = Layout::RowMajor(stored.dtype(), stored.raw.shape);
   if (stored.fortran_order) MakeColumnMajor(tensor->layout);
-  if (stored.float8) {
-    tensor->layout.dtype = stored.dtype();
-    tensor->bytes = std::make_shared<WidenedFloat8>(tensor->bytes, *stored.float8);
-  }
+  if (!stored.strides.empty()) tensor->layout.strides = stored.strides;
+  if (stored.float8) tensor->bytes = std::make_shared<WidenedFloat8>(tensor->bytes, *stored.float8);
+  if (stored.blocks != nullptr) tensor->bytes = Dequantized(tensor->bytes, *stored.blocks);
   return tensor;
 }
 

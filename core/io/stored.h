@@ -8,6 +8,7 @@
 
 #include "tenfold/core/io/raw.h"
 #include "tenfold/core/io/text.h"
+#include "tenfold/core/tensor/block_format.h"
 
 namespace tenfold {
 
@@ -23,12 +24,21 @@ struct StoredTensor {
   std::optional<Float8> float8;  // Then `raw` is of uint8, and the values widen exactly to float32.
   LogicalType logical_type;      // Without its texts.
   std::optional<FixedText> text;  // Then `raw` has only its shape and offset.
+  Dims strides;  // In elements, and not negative. Empty if its elements lie one after another.
+  // Then `raw` is of uint8, it is row-major, and each row is whole blocks.
+  const BlockFormat* blocks = nullptr;
 
-  [[nodiscard]] DType dtype() const { return float8 ? DType::kFloat32 : raw.dtype; }
+  [[nodiscard]] DType dtype() const {
+    return float8 || blocks != nullptr ? DType::kFloat32 : raw.dtype;
+  }
+  // What so many elements take in the file.
+  [[nodiscard]] int64_t BytesOf(int64_t elements) const;
+  // From its first element's start to its last one's end.
+  [[nodiscard]] int64_t spanned_bytes() const;
 };
 
-// The view's buffer is exactly the tensor's elements, little-endian. If they do not fit in the
-// file, the file is at fault.
+// The view's buffer runs from the tensor's first element to its last, little-endian. If they do not
+// fit in the file, the file is at fault.
 absl::StatusOr<TensorView> ViewOf(const SharedBytes& file, const StoredTensor& stored);
 
 // The same for text: the view is of positions in the list, which reads the file when it is asked

@@ -20,6 +20,7 @@ enum class FileFormat : uint8_t {
   kPickle,
   kNpy,
   kSafetensors,
+  kGguf,
   kZip,
   kNetcdf3,
   kHdf5,
@@ -33,6 +34,8 @@ absl::StatusOr<FileFormat> DetectFormat(const ByteSource& file);
 // The refusals of a format, and of a name for a file that has none.
 absl::Status UnreadFormat(FileFormat format, const ByteSource& file);
 absl::Status UnusedName(std::string_view name);
+// That of PyTorch's DCP, which shows in a file, in its name or in its folder.
+absl::Status DistributedCheckpoint();
 
 // Refuses a raw tensor that starts with the header of a known format.
 absl::Status CheckRawStart(const ByteSource& file, const RawFormat& format);

@@ -26,13 +26,13 @@ absl::Status NotJson(std::string_view text, size_t read) {
 }  // namespace
 
 absl::StatusOr<CheckpointIndex> ReadCheckpointIndex(const ByteSource& file) {
-  constexpr int64_t kMaxBytes = 32 << 20;
   constexpr size_t kMaxTensors = 200'000;
-  if (file.size() > kMaxBytes) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the checkpoint's index has %d bytes; the limit is %d", file.size(), kMaxBytes));
+  if (file.size() > kMaxCheckpointIndexBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the checkpoint's index has %d bytes; the limit is %d", file.size(),
+                        kMaxCheckpointIndexBytes));
   }
-  TENFOLD_ASSIGN_OR_RETURN(const std::string text, ReadText(file, 0, kMaxBytes));
+  TENFOLD_ASSIGN_OR_RETURN(const std::string text, ReadText(file, 0, kMaxCheckpointIndexBytes));
 
   // Nothing is kept as a tree, which could take many times the file's size.
   using Json = nlohmann::json;

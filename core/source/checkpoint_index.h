@@ -9,6 +9,8 @@
 
 namespace tenfold::source {
 
+inline constexpr int64_t kMaxCheckpointIndexBytes = 32 << 20;
+
 // Each tensor's file, relative to the index's directory.
 using CheckpointIndex = std::map<std::string, std::string, std::less<>>;
 

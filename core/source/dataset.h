@@ -8,13 +8,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "tenfold/core/format/container.h"
-#include "tenfold/core/io/safetensors.h"
+#include "tenfold/core/source/archive.h"
 #include "tenfold/core/source/checkpoint_index.h"
 #include "tenfold/core/source/coordinate.h"
 #include "tenfold/core/source/memory_charge.h"
 #include "tenfold/core/source/snapshot.h"
 #include "tenfold/core/source/version.h"
-#include "tenfold/core/source/zip.h"
 #include "tenfold/core/store/lru_cache.h"
 
 namespace tenfold::source {
@@ -63,8 +62,8 @@ using SharedDataset = std::shared_ptr<const Dataset>;
 struct FileHeader {
   std::string object_version;
   Version version;
-  std::variant<StoredTensor, SafetensorsHeader, ZipDirectory, CheckpointIndex,
-               format::SharedContainer, absl::StatusOr<format::Variable>>
+  std::variant<StoredTensor, SharedArchive, CheckpointIndex, format::SharedContainer,
+               absl::StatusOr<format::Variable>>
       content;
   int64_t weight = 0;  // About the bytes that it takes.
 };
@@ -75,12 +74,10 @@ using HeaderCache = LruCache<FileHeader>;
 // there is no such file.
 absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache,
                                               const MemoryMeter& meter);
+// The same for just that file: it follows no index, and seeks no other files of a split model.
+absl::StatusOr<SharedDataset> OpenShardDataset(const Place& place, HeaderCache& cache,
+                                               const MemoryMeter& meter);
 absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat& raw);
-
-// Tensors in files of one directory.
-SharedDataset CheckpointDataset(const Place& directory,
-                                std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache,
-                                const MemoryMeter& meter);
 
 // A file, a Zarr store, or a directory that holds a checkpoint. The spec says what is likely to be
 // read of it.

@@ -1,20 +1,15 @@
 // The formats that are a directory: Zarr, and checkpoints in shards.
-#include <algorithm>
 #include <array>
 
-#include "absl/strings/match.h"
 #include "tenfold/core/format/zarr.h"
 #include "tenfold/core/source/cached_storage.h"
+#include "tenfold/core/source/checkpoint.h"
 #include "tenfold/core/source/dataset.h"
 #include "tenfold/core/source/kept_coordinates.h"
 #include "tenfold/core/store/local.h"
-#include "tenfold/core/tensor/mutex.h"
-#include "tenfold/core/tensor/retry.h"
 
 namespace tenfold::source {
 namespace {
-
-constexpr size_t kMaxShardsWithoutIndex = 1000;
 
 class ZarrDataset final : public Dataset {
  public:
@@ -104,99 +99,6 @@ absl::StatusOr<SharedDataset> OpenKnownZarrStore(const Place& place, const Sourc
   return nullptr;
 }
 
-absl::Status InShard(const std::string& shard, const absl::Status& error) {
-  if (RetryDelayOf(error)) return error;
-  // The tensor is not absent: the checkpoint is incomplete.
-  return {absl::IsNotFound(error) ? absl::StatusCode::kDataLoss : error.code(),
-          "shard " + Quoted(shard) + ": " + CauseOf(error)};
-}
-
-class Checkpoint final : public Dataset {
- public:
-  Checkpoint(Place directory, std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache,
-             MemoryMeter meter)
-      : directory_(std::move(directory)),
-        index_(std::move(index)),
-        cache_(cache),
-        meter_(std::move(meter)) {}
-
-  [[nodiscard]] absl::StatusOr<format::Listing> List() const override {
-    format::Listing listing;
-    for (const auto& entry : *index_) listing.entries.push_back({entry.first});
-    return listing;
-  }
-
-  [[nodiscard]] absl::StatusOr<Found> Open(const std::string& name,
-                                           std::optional<bool> decode) const override {
-    const auto entry = index_->find(name);
-    if (entry == index_->end()) return absl::NotFoundError("it has no such tensor");
-    const absl::StatusOr<SharedDataset> shard = Shard(entry->second);
-    absl::StatusOr<Found> found = shard.ok() ? (*shard)->Open(name, decode) : shard.status();
-    return found.ok() ? found : InShard(entry->second, found.status());
-  }
-
-  [[nodiscard]] absl::Status CheckNotReplaced() const override {
-    const Lock lock(mutex_);
-    for (const auto& [name, shard] : shards_) {
-      if (shard.ok()) TENFOLD_RETURN_IF_ERROR((*shard)->CheckNotReplaced());
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  [[nodiscard]] absl::StatusOr<SharedDataset> Shard(const std::string& name) const {
-    const Lock lock(mutex_);
-    const auto [shard, is_new] = shards_.try_emplace(name);
-    if (is_new) shard->second = OpenFileDataset(directory_.Child(name), cache_, meter_);
-    if (shard->second.ok() && dynamic_cast<const Checkpoint*>(shard->second->get()) != nullptr) {
-      return absl::InvalidArgumentError("it is another index");
-    }
-    return shard->second;
-  }
-
-  Place directory_;
-  std::shared_ptr<const CheckpointIndex> index_;
-  HeaderCache& cache_;
-  MemoryMeter meter_;
-  mutable Mutex mutex_;
-  mutable std::map<std::string, absl::StatusOr<SharedDataset>> shards_ ABSL_GUARDED_BY(mutex_);
-};
-
-// By its one index of any name, or else by all its .safetensors files. Null if it has neither.
-absl::StatusOr<SharedDataset> OpenListedCheckpoint(const Place& directory, HeaderCache& cache,
-                                                   const MemoryMeter& meter) {
-  const auto entries = directory.store->List(directory.key);
-  if (absl::IsUnimplemented(entries.status())) return nullptr;
-  TENFOLD_RETURN_IF_ERROR(entries.status());
-  std::vector<std::string> indexes;
-  std::vector<std::string> shards;
-  for (const StoreEntry& entry : *entries) {
-    if (absl::EndsWithIgnoreCase(entry.name, ".safetensors.index.json"))
-      indexes.push_back(entry.name);
-    if (absl::EndsWithIgnoreCase(entry.name, ".safetensors")) shards.push_back(entry.name);
-  }
-  if (indexes.size() == 1) return OpenFileDataset(directory.Child(indexes[0]), cache, meter);
-  if (shards.empty()) return nullptr;
-  if (!indexes.empty() || shards.size() > kMaxShardsWithoutIndex) {
-    return absl::InvalidArgumentError("it holds several checkpoints; give the path of one index");
-  }
-  auto index = std::make_shared<CheckpointIndex>();
-  for (const std::string& shard : shards) {
-    const absl::StatusOr<SharedDataset> file =
-        OpenFileDataset(directory.Child(shard), cache, meter);
-    const absl::StatusOr<format::Listing> listing = file.ok() ? (*file)->List() : file.status();
-    if (!listing.ok()) return InShard(shard, listing.status());
-    for (const format::Listing::Entry& entry : listing->entries) {
-      const auto [other, is_new] = index->emplace(entry.name, shard);
-      if (is_new) continue;
-      return absl::InvalidArgumentError("it has no index, and both " + Quoted(other->second) +
-                                        " and " + Quoted(shard) + " hold " + Quoted(entry.name) +
-                                        "; give the path of one file");
-    }
-  }
-  return CheckpointDataset(directory, std::move(index), cache, meter);
-}
-
 // Null if it is of no known format.
 absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, const std::string& wanted,
                                             HeaderCache& cache, const MemoryMeter& meter) {
@@ -220,16 +122,10 @@ absl::StatusOr<SharedDataset> OpenDirectory(const Place& place, const std::strin
     if (!absl::IsNotFound(status)) failure.Update(status);
   }
   TENFOLD_RETURN_IF_ERROR(failure);
-  return OpenListedCheckpoint(place, cache, meter);
+  return OpenCheckpointFolder(place, cache, meter);
 }
 
 }  // namespace
-
-SharedDataset CheckpointDataset(const Place& directory,
-                                std::shared_ptr<const CheckpointIndex> index, HeaderCache& cache,
-                                const MemoryMeter& meter) {
-  return std::make_shared<Checkpoint>(directory, std::move(index), cache, meter);
-}
 
 absl::StatusOr<SharedDataset> OpenDataset(const Place& place, const SourceSpec& spec,
                                           HeaderCache& cache, const MemoryMeter& meter) {

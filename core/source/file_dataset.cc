@@ -1,4 +1,7 @@
 // The formats that are one file.
+#include <algorithm>
+#include <array>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/hdf5.h"
@@ -8,10 +11,10 @@
 #include "tenfold/core/io/npy.h"
 #include "tenfold/core/io/tensor_file.h"
 #include "tenfold/core/source/cached_storage.h"
+#include "tenfold/core/source/checkpoint.h"
 #include "tenfold/core/source/dataset.h"
 #include "tenfold/core/source/first_block.h"
 #include "tenfold/core/source/kept_coordinates.h"
-#include "tenfold/core/source/slabs.h"
 #include "tenfold/core/store/local.h"
 #include "tenfold/core/store/object_source.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -19,62 +22,61 @@
 namespace tenfold::source {
 namespace {
 
-constexpr std::string_view kMemberSuffix = ".npy";
 constexpr int64_t kMaxKeptVariableBytes = 128 << 10;
+
+// A format of named arrays has one of the two functions. A container keeps a way to read its file,
+// and an archive is only a header.
+struct RegisteredFormat {
+  FileFormat format;
+  absl::StatusOr<format::SharedContainer> (*open_container)(format::StoredFile) = nullptr;
+  absl::StatusOr<SharedArchive> (*parse_archive)(const format::StoredFile&,
+                                                 MemoryCharge&) = nullptr;
+};
+
+constexpr auto kFormatRegistry = std::to_array<RegisteredFormat>({
+    {FileFormat::kHdf5, format::OpenHdf5},
+    {FileFormat::kNetcdf3, format::OpenNetcdf3},
+    {FileFormat::kTiff, image::OpenTiff},
+    {FileFormat::kFits, image::OpenFits},
+    {FileFormat::kSafetensors, nullptr, ParseSafetensorsArchive},
+    {FileFormat::kGguf, nullptr, ParseGgufArchive},
+    {FileFormat::kZip, nullptr, ParseZipArchive},
+});
+
+// Without functions if the format is not there.
+RegisteredFormat Registered(FileFormat format) {
+  const auto* found = std::ranges::find(kFormatRegistry, format, &RegisteredFormat::format);
+  return found != kFormatRegistry.end() ? *found : RegisteredFormat{format};
+}
 
 absl::StatusOr<format::SharedContainer> OpenContainer(FileFormat format, const Place& place,
                                                       const Store::Object& object) {
-  const format::StoredFile file{place.store, place.key, object};
-  if (format == FileFormat::kTiff) return image::OpenTiff(file);
-  if (format == FileFormat::kFits) return image::OpenFits(file);
-  return format == FileFormat::kHdf5 ? format::OpenHdf5(file) : format::OpenNetcdf3(file);
-}
-
-// What it takes to parse the list of tensors in a safetensors file or in an index. Their readers
-// refuse one that is over their limit before they take anything.
-absl::StatusOr<int64_t> ParsingBytes(FileFormat format, const ByteSource& file) {
-  constexpr int64_t kBytesPerByte = 6;
-  int64_t listed = 0;
-  if (format == FileFormat::kSafetensors && file.size() >= 8) {
-    TENFOLD_RETURN_IF_ERROR(file.CopyTo(0, std::as_writable_bytes(std::span(&listed, 1))));
-    if (listed < 0 || listed > std::min<int64_t>(file.size(), 8 << 20)) return 0;
-  } else if (format == FileFormat::kUnknown && file.size() <= 32 << 20) {
-    listed = file.size();
-  }
-  return kBytesPerByte * listed;
+  const auto open = Registered(format).open_container;
+  if (open == nullptr) return ChangedWhileRead();
+  return open({place.store, place.key, object});
 }
 
 absl::Status ReadContent(const Place& place, Store::Object object, const MemoryMeter& meter,
                          FileHeader& header) {
   const ByteSource& file = *object.bytes;
   TENFOLD_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(file));
+  const RegisteredFormat registered = Registered(format);
   MemoryCharge parsing(meter);
-  const auto charge_for_parsing = [&]() -> absl::Status {
-    TENFOLD_ASSIGN_OR_RETURN(const int64_t bytes, ParsingBytes(format, file));
-    return parsing.Add(bytes);
-  };
-  if (format == FileFormat::kNpy) {
-    TENFOLD_ASSIGN_OR_RETURN(header.content, DescribeNpy(file));
-  } else if (format == FileFormat::kSafetensors) {
-    TENFOLD_RETURN_IF_ERROR(charge_for_parsing());
-    TENFOLD_ASSIGN_OR_RETURN(header.content, DescribeSafetensors(file));
-  } else if (format == FileFormat::kZip) {
-    TENFOLD_ASSIGN_OR_RETURN(ZipDirectory members, ReadZipDirectory(file));
-    std::erase_if(members, [](const auto& entry) { return !entry.first.ends_with(kMemberSuffix); });
-    if (members.empty()) {
-      return absl::InvalidArgumentError(
-          "it is a zip archive without .npy files, such as a PyTorch checkpoint; save the tensors "
-          "as .npz or .safetensors");
-    }
-    header.content = std::move(members);
-  } else if (format == FileFormat::kHdf5 || format == FileFormat::kNetcdf3 ||
-             format == FileFormat::kTiff || format == FileFormat::kFits) {
+  if (registered.parse_archive != nullptr) {
+    TENFOLD_ASSIGN_OR_RETURN(header.content,
+                             registered.parse_archive({place.store, place.key, object}, parsing));
+  } else if (registered.open_container != nullptr) {
     if (object.version_tells && !place.store->is_remote()) {
       object.bytes = ObjectSource(place.store, place.key, object.info);
     }
     TENFOLD_ASSIGN_OR_RETURN(header.content, OpenContainer(format, place, object));
+  } else if (format == FileFormat::kNpy) {
+    TENFOLD_ASSIGN_OR_RETURN(header.content, DescribeNpy(file));
   } else if (format == FileFormat::kUnknown && absl::EndsWithIgnoreCase(place.key, ".json")) {
-    TENFOLD_RETURN_IF_ERROR(charge_for_parsing());
+    // One that is over the limit is refused before it takes anything.
+    if (file.size() <= kMaxCheckpointIndexBytes) {
+      TENFOLD_RETURN_IF_ERROR(parsing.Add(kParsingBytesPerJsonByte * file.size()));
+    }
     TENFOLD_ASSIGN_OR_RETURN(header.content, ReadCheckpointIndex(file));
   } else {
     return UnreadFormat(format, file);
@@ -96,11 +98,8 @@ int64_t WeightOf(const format::Variable& variable) {
 
 int64_t WeightOf(const FileHeader& header) {
   int64_t weight = sizeof(header);
-  if (const auto* tensors = std::get_if<SafetensorsHeader>(&header.content)) {
-    weight += std::ssize(tensors->metadata_json);
-    for (const auto& entry : tensors->tensors) weight += std::ssize(entry.first) + 200;
-  } else if (const auto* members = std::get_if<ZipDirectory>(&header.content)) {
-    for (const auto& entry : *members) weight += std::ssize(entry.first) + 200;
+  if (const auto* archive = std::get_if<SharedArchive>(&header.content)) {
+    weight += (*archive)->held_bytes();
   } else if (const auto* index = std::get_if<CheckpointIndex>(&header.content)) {
     for (const auto& [name, shard] : *index) weight += std::ssize(name) + std::ssize(shard) + 112;
   } else if (const auto* container = std::get_if<format::SharedContainer>(&header.content)) {
@@ -127,19 +126,8 @@ class FileDataset final : public Dataset {
 
   [[nodiscard]] absl::StatusOr<format::Listing> List() const override {
     if (const auto* container = If<format::SharedContainer>()) return (*container)->List();
-    format::Listing listing;
-    if (const auto* header = If<SafetensorsHeader>()) {
-      for (const auto& entry : header->tensors) listing.entries.push_back({entry.first});
-      listing.attrs_json = header->metadata_json;
-    } else if (const auto* members = If<ZipDirectory>()) {
-      for (const auto& [name, entry] : *members) {
-        listing.entries.push_back({name.substr(0, name.size() - kMemberSuffix.size())});
-      }
-      std::ranges::sort(listing.entries, {}, &format::Listing::Entry::name);
-    } else {
-      listing.entries.emplace_back();
-    }
-    return listing;
+    if (const auto* archive = If<SharedArchive>()) return (*archive)->List(file());
+    return format::Listing{.entries = {{}}};
   }
 
   [[nodiscard]] absl::StatusOr<Found> Open(const std::string& name,
@@ -148,7 +136,7 @@ class FileDataset final : public Dataset {
     if (const auto* container = If<format::SharedContainer>()) {
       TENFOLD_ASSIGN_OR_RETURN(found.variable, OpenVariable(**container, name, decode));
     } else {
-      TENFOLD_ASSIGN_OR_RETURN(found.variable, OpenTensor(name));
+      TENFOLD_ASSIGN_OR_RETURN(found.variable, OpenTensor(name, decode));
     }
     if (IsCacheable()) {
       found.variable.array = WithCache(found.variable.array, place_, ContentOf(name, decode));
@@ -227,60 +215,13 @@ class FileDataset final : public Dataset {
     return mapped->Open(name, decode);
   }
 
-  [[nodiscard]] absl::StatusOr<format::Variable> OpenTensor(const std::string& name) const {
-    if (const auto* stored = If<StoredTensor>()) {
-      return name.empty() ? VariableAt(*stored, object_.bytes, 0) : UnusedName(name);
-    }
-    if (const auto* header = If<SafetensorsHeader>()) {
-      const auto tensor = header->tensors.find(name);
-      if (tensor == header->tensors.end()) return absl::NotFoundError("it has no such tensor");
-      TENFOLD_RETURN_IF_ERROR(tensor->second.status());
-      return VariableAt(*tensor->second, object_.bytes, 0);
-    }
-    const auto& members = std::get<ZipDirectory>(header_->content);
-    const auto member = members.find(name + std::string(kMemberSuffix));
-    if (member == members.end()) return absl::NotFoundError("it has no such tensor");
-    const ZipEntry& entry = member->second;
-    TENFOLD_ASSIGN_OR_RETURN(const int64_t start, ZipDataOffset(*object_.bytes, entry));
-    const SharedBytes bytes = ZipMember(object_.bytes, entry, start);
-    TENFOLD_ASSIGN_OR_RETURN(const StoredTensor stored, DescribeNpy(*bytes));
-    if (entry.is_stored() || stored.text) return VariableAt(stored, bytes, start);
-    format::Variable variable{.logical_type = stored.logical_type};
-    const int64_t scratch_bytes = std::min(kZipScratchBytes, 2 * entry.size + (64 << 10));
-    TENFOLD_ASSIGN_OR_RETURN(variable.array, SlabsOf(stored, {bytes, {}, scratch_bytes}));
-    return variable;
-  }
+  [[nodiscard]] format::StoredFile file() const { return {place_.store, place_.key, object_}; }
 
-  // `bytes` are those of the object from `start` on.
-  [[nodiscard]] absl::StatusOr<format::Variable> VariableAt(const StoredTensor& stored,
-                                                            const SharedBytes& bytes,
-                                                            int64_t start) const {
-    format::Variable variable{.logical_type = stored.logical_type};
-    if (stored.float8) variable.stored_dtype = Float8Name(*stored.float8);
-    if (stored.text) {
-      TENFOLD_ASSIGN_OR_RETURN(std::tie(variable.array, variable.logical_type),
-                               TextViewOf(bytes, stored));
-    } else {
-      TENFOLD_ASSIGN_OR_RETURN(variable.array, ArrayAt(stored, bytes, start));
-    }
-    return variable;
-  }
-
-  [[nodiscard]] absl::StatusOr<Array> ArrayAt(const StoredTensor& stored, const SharedBytes& bytes,
-                                              int64_t start) const {
-    if (!place_.store->is_remote()) {
-      TENFOLD_ASSIGN_OR_RETURN(TensorView tensor, ViewOf(bytes, stored));
-      return Array(std::move(tensor));
-    }
-    const auto fetch = [store = place_.store, key = place_.key, version = object_.info.version,
-                        start](std::span<const ByteRange> ranges) {
-      std::vector<ObjectRead> reads;
-      for (const ByteRange& range : ranges) {
-        reads.push_back({key, ByteRange::Exact(start + range.offset, range.length), version});
-      }
-      return store->Start(reads);
-    };
-    return SlabsOf(stored, {bytes, fetch});
+  [[nodiscard]] absl::StatusOr<format::Variable> OpenTensor(const std::string& name,
+                                                            std::optional<bool> decode) const {
+    if (const auto* archive = If<SharedArchive>()) return (*archive)->Open(file(), name, decode);
+    if (!name.empty()) return UnusedName(name);
+    return VariableAt(file(), std::get<StoredTensor>(header_->content), object_.bytes, 0);
   }
 
   Place place_;
@@ -293,10 +234,8 @@ class FileDataset final : public Dataset {
   mutable KeptCoordinates coordinates_{place_, object_.info.version};
 };
 
-}  // namespace
-
-absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache,
-                                              const MemoryMeter& meter) {
+absl::StatusOr<SharedDataset> OpenFileOrShard(const Place& place, HeaderCache& cache,
+                                              const MemoryMeter& meter, bool is_shard) {
   TENFOLD_ASSIGN_OR_RETURN(Store::Object object, OpenObjectAt(place));
   const std::string id = CacheKeyOf(place);
   std::shared_ptr<const FileHeader> header = object.version_tells ? cache.Find(id) : nullptr;
@@ -309,12 +248,29 @@ absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& c
     if (object.version_tells) cache.Put(id, header, header->weight);
   }
   if (const auto* index = std::get_if<CheckpointIndex>(&header->content)) {
+    if (is_shard) return absl::InvalidArgumentError("it is another index");
     Place directory = place;
     directory.key.resize(place.key.rfind('/') + 1);
-    return CheckpointDataset(directory, {header, index}, cache, meter);
+    return IndexedCheckpoint(directory, {header, index}, cache, meter);
   }
   HeaderCache* variables = object.version_tells ? &cache : nullptr;
-  return std::make_shared<FileDataset>(place, std::move(object), std::move(header), variables);
+  const auto* archive = std::get_if<SharedArchive>(&header->content);
+  const int64_t files = archive != nullptr && !is_shard ? (*archive)->split_count() : 1;
+  SharedDataset dataset =
+      std::make_shared<FileDataset>(place, std::move(object), std::move(header), variables);
+  return files > 1 ? OpenSplitCheckpoint(place, std::move(dataset), files, cache, meter) : dataset;
+}
+
+}  // namespace
+
+absl::StatusOr<SharedDataset> OpenFileDataset(const Place& place, HeaderCache& cache,
+                                              const MemoryMeter& meter) {
+  return OpenFileOrShard(place, cache, meter, /*is_shard=*/false);
+}
+
+absl::StatusOr<SharedDataset> OpenShardDataset(const Place& place, HeaderCache& cache,
+                                               const MemoryMeter& meter) {
+  return OpenFileOrShard(place, cache, meter, /*is_shard=*/true);
 }
 
 absl::StatusOr<SharedDataset> OpenRawDataset(const Place& place, const RawFormat& raw) {

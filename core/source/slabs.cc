@@ -1,6 +1,7 @@
 #include "tenfold/core/source/slabs.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/strings/str_format.h"
 #include "tenfold/core/tensor/buffer_pool.h"
@@ -10,14 +11,20 @@ namespace {
 
 constexpr int64_t kSlabBytes = 2 << 20;
 
-// Whole along the axes that vary fastest, part of the next, and 1 along the rest.
-Dims SlabShape(const StoredTensor& stored) {
+// Whole along the axes that vary fastest, part of the next, and 1 along the rest. Both its elements
+// and the gaps between them must fit.
+Dims SlabShape(const StoredTensor& stored, const Dims& strides) {
   Dims slab = stored.raw.shape;
+  Dims axes(slab.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::sort(axes, {}, [&](int64_t axis) { return strides[axis]; });
   int64_t room = kSlabBytes / SizeOf(stored.raw.dtype);
-  for (size_t step = 0; step < slab.size(); ++step) {
-    int64_t& extent = slab[stored.fortran_order ? step : slab.size() - 1 - step];
-    extent = std::min(extent, room);
+  int64_t reach = room - 1;
+  for (const int64_t axis : axes) {
+    int64_t& extent = slab[axis];
+    extent = std::min({extent, room, strides[axis] == 0 ? room : reach / strides[axis] + 1});
     room /= extent;
+    reach -= (extent - 1) * strides[axis];
   }
   return slab;
 }
@@ -25,6 +32,10 @@ Dims SlabShape(const StoredTensor& stored) {
 absl::StatusOr<TensorView> DecodeSlab(const Blob& blob, const StoredTensor& slab) {
   TENFOLD_ASSIGN_OR_RETURN(TensorView view, ViewOf(MemorySource(blob.bytes, blob.owner), slab));
   const int64_t size = view.bytes->size();
+  if (size > ElementCount(view.layout.shape) * SizeOf(view.layout.dtype)) {
+    TENFOLD_ASSIGN_OR_RETURN(const Tensor without_gaps, Tensor::CopyOf(view));
+    return without_gaps.view();
+  }
   if (view.bytes->InPlace(0, size) != nullptr) return view;
   const std::shared_ptr<std::byte> buffer = PooledBuffer(size);
   const std::span<std::byte> converted(buffer.get(), size);
@@ -35,13 +46,12 @@ absl::StatusOr<TensorView> DecodeSlab(const Blob& blob, const StoredTensor& slab
 class Slabs final : public ChunkedArray {
  public:
   Slabs(const StoredTensor& stored, Dims strides, SlabSource source)
-      : ChunkedArray(stored.dtype(), stored.raw.shape, SlabShape(stored)),
+      : ChunkedArray(stored.dtype(), stored.raw.shape, SlabShape(stored, strides)),
         stored_(stored),
         strides_(std::move(strides)),
         source_(std::move(source)) {}
 
   [[nodiscard]] std::vector<PendingChunk> Fetch(std::span<const Dims> positions) const override {
-    const int64_t size = SizeOf(stored_.raw.dtype);
     std::vector<StoredTensor> slabs(positions.size(), stored_);
     std::vector<ByteRange> ranges;
     for (size_t index = 0; index < positions.size(); ++index) {
@@ -50,9 +60,9 @@ class Slabs final : public ChunkedArray {
       for (size_t axis = 0; axis < shape().size(); ++axis) {
         const int64_t first = positions[index][axis] * chunk_shape()[axis];
         slab.shape[axis] = std::min(chunk_shape()[axis], shape()[axis] - first);
-        offset += first * strides_[axis] * size;
+        offset += stored_.BytesOf(first * strides_[axis]);
       }
-      ranges.push_back(ByteRange::Exact(offset, ElementCount(slab.shape) * size));
+      ranges.push_back(ByteRange::Exact(offset, slabs[index].spanned_bytes()));
     }
     std::vector<PendingRead> reads(ranges.size());
     if (source_.start) reads = source_.start(ranges);
@@ -80,7 +90,9 @@ class Slabs final : public ChunkedArray {
   }
 
   [[nodiscard]] int64_t decoding_bytes() const override {
-    return ElementCount(chunk_shape()) * SizeOf(stored_.raw.dtype) + source_.scratch_bytes;
+    StoredTensor slab = stored_;
+    slab.raw.shape = chunk_shape();
+    return slab.spanned_bytes() + source_.scratch_bytes;
   }
   [[nodiscard]] bool is_remote() const override { return source_.start != nullptr; }
   [[nodiscard]] absl::Status CheckUnchanged() const override {

@@ -1,10 +1,13 @@
-// The members of a zip archive, as .npz files hold them. The archive is untrusted. Thread-safe.
+// The members of a zip archive, as .npz and PyTorch files hold them. The archive is untrusted.
+// Thread-safe.
 #pragma once
 
 #include <atomic>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "tenfold/core/tensor/byte_source.h"
 #include "tenfold/core/tensor/status.h"
@@ -20,15 +23,25 @@ struct ZipEntry {
   int64_t packed_size = 0;
   int64_t size = 0;
   int64_t header_offset = 0;
-  // Set once its checksum has been found right, so that a cached entry is checked only once.
-  std::shared_ptr<std::atomic<bool>> verified = std::make_shared<std::atomic<bool>>();
+
+  // What reading has shown, so that a cached entry is read for it only once.
+  struct Findings {
+    std::atomic<int64_t> data_offset = 0;
+    std::atomic<bool> is_verified = false;  // Whether its checksum is right.
+  };
+  std::shared_ptr<Findings> findings = std::make_shared<Findings>();
 };
 
 using ZipDirectory = std::map<std::string, ZipEntry, std::less<>>;
 absl::StatusOr<ZipDirectory> ReadZipDirectory(const ByteSource& archive);
 
-// Where the member's packed bytes start. Refuses one that is neither stored nor deflated.
-absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry& entry);
+// Where the member's packed bytes start. Refuses one that is neither stored nor deflated. The
+// archive's bytes from the member's header on may be given, if they are at hand.
+absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry& entry,
+                                      std::string_view header = {});
+
+// Checks that these are all of its unpacked bytes.
+absl::Status VerifyZipMember(const ZipEntry& entry, std::span<const std::byte> bytes);
 
 // The most that reading a member takes, however large it is.
 inline constexpr int64_t kZipScratchBytes = 10 << 20;

@@ -1,6 +1,7 @@
 // The records and their offsets are those of PKWARE's APPNOTE.
 #include "absl/strings/str_format.h"
 #include "tenfold/core/io/header.h"
+#include "tenfold/core/io/tensor_file.h"
 #include "tenfold/core/source/zip.h"
 
 namespace tenfold::source {
@@ -21,6 +22,7 @@ int64_t ZipField(std::string_view record, size_t offset, size_t width) {
 
 absl::StatusOr<std::string> ReadCentralDirectory(const ByteSource& archive) {
   constexpr int64_t kEndBytes = 22;
+  constexpr int64_t kWideEndBytes = 56;
   constexpr size_t kLocatorBytes = 20;
   constexpr int64_t kTailBytes = kLocatorBytes + kEndBytes + 0xffff;
   TENFOLD_ASSIGN_OR_RETURN(
@@ -31,8 +33,16 @@ absl::StatusOr<std::string> ReadCentralDirectory(const ByteSource& archive) {
   int64_t size = ZipField(tail, end + 12, 4);
   int64_t offset = ZipField(tail, end + 16, 4);
   if (end >= kLocatorBytes && tail.compare(end - kLocatorBytes, 4, "PK\6\7") == 0) {
-    TENFOLD_ASSIGN_OR_RETURN(const std::string wide,
-                             ReadText(archive, ZipField(tail, end - kLocatorBytes + 8, 8), 56));
+    const int64_t said = ZipField(tail, end - kLocatorBytes + 8, 8);
+    // DCP writes PyTorch's archives end to end, and the last one's offsets count from its own
+    // start.
+    const int64_t locator =
+        archive.size() - std::ssize(tail) + static_cast<int64_t>(end - kLocatorBytes);
+    if (const int64_t shift = locator - kWideEndBytes - said; shift > 0) {
+      TENFOLD_ASSIGN_OR_RETURN(const std::string magic, ReadText(archive, shift, 4));
+      if (magic == "PK\3\4") return DistributedCheckpoint();
+    }
+    TENFOLD_ASSIGN_OR_RETURN(const std::string wide, ReadText(archive, said, kWideEndBytes));
     if (!wide.starts_with("PK\6\6")) return DamagedZip("its end");
     size = ZipField(wide, 40, 8);
     offset = ZipField(wide, 48, 8);
@@ -82,9 +92,11 @@ absl::StatusOr<ZipDirectory> ReadZipDirectory(const ByteSource& archive) {
   return directory;
 }
 
-absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry& entry) {
+absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry& entry,
+                                      std::string_view header) {
   constexpr int64_t kFixedBytes = 30;
   constexpr int64_t kMostDeflateGains = 1032;
+  if (const int64_t known = entry.findings->data_offset; known > 0) return known;
   if ((entry.flags & 1) != 0) return absl::UnimplementedError("the zip member is encrypted");
   if (!entry.is_stored() && entry.method != 8) {
     const std::map<int, const char*> names = {{12, " (bzip2)"}, {14, " (LZMA)"}, {93, " (zstd)"}};
@@ -92,8 +104,11 @@ absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry&
         absl::StrFormat("zip compression method %d%s is not supported; stored and deflate are",
                         entry.method, names.contains(entry.method) ? names.at(entry.method) : ""));
   }
-  TENFOLD_ASSIGN_OR_RETURN(const std::string header,
-                           ReadText(archive, entry.header_offset, kFixedBytes));
+  std::string read;
+  if (header.empty()) {
+    TENFOLD_ASSIGN_OR_RETURN(read, ReadText(archive, entry.header_offset, kFixedBytes));
+    header = read;
+  }
   const int64_t offset =
       entry.header_offset + kFixedBytes + ZipField(header, 26, 2) + ZipField(header, 28, 2);
   const bool sizes_agree = entry.is_stored() ? entry.size == entry.packed_size
@@ -102,7 +117,7 @@ absl::StatusOr<int64_t> ZipDataOffset(const ByteSource& archive, const ZipEntry&
       !sizes_agree) {
     return DamagedZip("a member's header");
   }
-  return offset;
+  return entry.findings->data_offset = offset;
 }
 
 }  // namespace tenfold::source

@@ -4,6 +4,7 @@
 #include <deque>
 #include <vector>
 
+#include "tenfold/core/codec/codec.h"
 #include "tenfold/core/source/zip.h"
 #include "tenfold/core/tensor/mutex.h"
 
@@ -12,9 +13,9 @@ namespace {
 
 constexpr int64_t kZipPieceBytes = 2 << 20;
 
-absl::Status Verify(const ZipEntry& entry, uLong crc) {
+absl::Status Verify(const ZipEntry& entry, uint32_t crc) {
   if (crc != entry.crc) return absl::DataLossError("the zip member fails its CRC-32 checksum");
-  *entry.verified = true;
+  entry.findings->is_verified = true;
   return absl::OkStatus();
 }
 
@@ -27,7 +28,7 @@ class Member : public ByteSource {
   [[nodiscard]] bool may_block() const final { return true; }
 
   [[nodiscard]] absl::Status CheckUnchanged() const final {
-    absl::Status sound = *entry_.verified ? absl::OkStatus() : ReadAndVerify();
+    absl::Status sound = entry_.findings->is_verified ? absl::OkStatus() : ReadAndVerify();
     TENFOLD_RETURN_IF_ERROR(archive_->CheckUnchanged());
     return sound;
   }
@@ -54,12 +55,17 @@ class StoredMember final : public Member {
 
  private:
   [[nodiscard]] absl::Status ReadAndVerify() const override {
-    std::vector<Bytef> piece;
-    uLong crc = 0;
+    std::vector<std::byte> copy;
+    uint32_t crc = 0;
     for (int64_t offset = 0; offset < size(); offset += kZipPieceBytes) {
-      piece.resize(std::min(kZipPieceBytes, size() - offset));
-      TENFOLD_RETURN_IF_ERROR(CopyTo(offset, std::as_writable_bytes(std::span(piece))));
-      crc = crc32_z(crc, piece.data(), piece.size());
+      const int64_t length = std::min(kZipPieceBytes, size() - offset);
+      const std::byte* piece = InPlace(offset, length);
+      if (piece == nullptr) {
+        copy.resize(length);
+        TENFOLD_RETURN_IF_ERROR(CopyTo(offset, copy));
+        piece = copy.data();
+      }
+      crc = codec::Crc32Of({piece, static_cast<size_t>(length)}, crc);
     }
     return Verify(entry_, crc);
   }
@@ -77,7 +83,7 @@ struct InflateCursor {
   [[nodiscard]] int64_t position() const { return static_cast<int64_t>(stream.total_out); }
 
   z_stream stream{};
-  uLong crc = 0;
+  uint32_t crc = 0;
 };
 
 // A stream can only be inflated in order. To go back, it keeps cursors spread over all that it has
@@ -138,7 +144,7 @@ class DeflatedMember final : public Member {
         return absl::DataLossError("the zip member's deflated data is damaged");
       }
     }
-    cursor.crc = crc32_z(cursor.crc, reinterpret_cast<const Bytef*>(out.data()), out.size());
+    cursor.crc = codec::Crc32Of(out, cursor.crc);
     if (cursor.position() == size()) return Verify(entry_, cursor.crc);
     Keep(cursor);
     return absl::OkStatus();
@@ -165,6 +171,11 @@ class DeflatedMember final : public Member {
 };
 
 }  // namespace
+
+absl::Status VerifyZipMember(const ZipEntry& entry, std::span<const std::byte> bytes) {
+  if (std::ssize(bytes) != entry.size) return absl::DataLossError("the zip member is cut short");
+  return entry.findings->is_verified ? absl::OkStatus() : Verify(entry, codec::Crc32Of(bytes));
+}
 
 SharedBytes ZipMember(SharedBytes archive, const ZipEntry& entry, int64_t data_offset) {
   if (entry.is_stored()) {

@@ -19,7 +19,7 @@ absl::Status ReadArchive(const SharedBytes& archive) {
     Check(CheckLayout(tensor.layout, tensor.bytes->size(), "tensor").ok());
     const Layout flat = Layout::RowMajor(tensor.layout.dtype, {ElementCount(tensor.layout.shape)});
     TENFOLD_RETURN_IF_ERROR(Tensor::CopyOf({flat, tensor.bytes}).status());
-    Check(*entry.verified);
+    Check(entry.findings->is_verified);
   }
   return absl::OkStatus();
 }
