@@ -22,6 +22,10 @@ INTERFACES = {"embedded": 12, "server": 3, "xarray": 3, "dask": 1}
 OPS = {"sum": 4, "mean": 6, "var": 1, "std": 3, "min": 1, "max": 2, "argmax": 1, "count": 1}
 OPS |= {"l2": 1, "logsumexp": 1, "median": 3, "quantile": 2, "histogram": 1, "topk": 1}
 OPS |= {"summary": 1, "dot": 1, "corr": 2, "distance": 1}
+# What comes before the op, as stages.py has it. After a stage, the op "values" reduces nothing.
+STAGES = {"rolling sum": 1, "rolling mean": 2, "rolling std": 1, "rolling max": 1}
+STAGES |= {"rolling median": 1, "cumsum": 1, "difference": 1}
+STAGES |= {"anomaly": 2, "z-score": 1, "periodic anomaly": 2}
 PAIR_OPS = ("dot", "corr", "distance")
 WEIGHTED_OPS = ("sum", "mean", "var", "std")
 QUANTILES = [0.05, 0.5, 0.95]
@@ -52,6 +56,9 @@ class Call:
     missing: str
     growing_axis: int
     seed: int
+    stage: str = "none"
+    stage_axis: int = 0  # Of the view.
+    stage_width: int = 1  # Of a window, or of a period.
 
     def viewed(self, array):
         """The view of an array of NumPy, Tenfold or xarray."""
@@ -94,6 +101,8 @@ class Call:
         if self.view != "whole":
             along = "" if self.view in ("split", "transposed") else f" along {self.view_axis}"
             words.append(self.view + along)
+        if self.stage != "none":
+            words.append(f"after {self.stage} of {self.stage_width} along {self.stage_axis}")
         if self.labels != "none":
             count = f"groups={self.groups}" if self.groups_given else self.groups
             words.append(f"{count} {self.labels} {self.label_dtype} labels along {self.label_axes}")
@@ -140,6 +149,20 @@ def _with_labels(rng, call):
         groups=round(math.exp(rng.uniform(math.log(2), math.log(most)))),
         groups_given=call.interface != "xarray" and (labels == "sparse" or rng.random() < 0.5),
     )
+
+
+def _with_stage(rng, call):
+    """For half of the calls on floats of 32 bits or more, with one input and nothing missing."""
+    is_suited = call.packed or call.dtype in ("float32", "float64")
+    is_suited &= call.missing == "none" and call.op not in PAIR_OPS and call.interface != "xarray"
+    if not is_suited or rng.random() < 0.5:
+        return call
+    axis = rng.choice([0, 0, len(call.view_shape) - 1])
+    width = min(rng.choice([3, 5, 12, 31, 365]), call.view_shape[axis])
+    call = dataclasses.replace(call, stage=_pick(rng, STAGES), stage_axis=axis, stage_width=width)
+    if call.interface == "dask" or rng.random() < 0.7:
+        return call
+    return dataclasses.replace(call, op="values", axes=(), labels="none", weight_axes=())
 
 
 def draw(seed):
@@ -189,4 +212,4 @@ def draw(seed):
     call = _with_labels(rng, dataclasses.replace(call, axes=axes))
     if op in WEIGHTED_OPS and rng.random() < 0.3:
         call = dataclasses.replace(call, weight_axes=rng.choice([axes[:1], axes]))
-    return call
+    return _with_stage(rng, call)

@@ -2,6 +2,7 @@
 
 import dask
 import numpy as np
+import stages
 import xarray as xr
 from draw import BINS, PAIR_OPS, QUANTILES, SUMMARY, TOP
 from inputs import DIMS, FILL
@@ -32,6 +33,10 @@ def _open(call, client, path):
 
 def _through_client(call, inputs, client, paths, timeout):
     x, *rest = map(call.viewed, inputs.arrays or [_open(call, client, path) for path in paths])
+    if call.stage != "none":
+        x = stages.ours(call, tenfold.lazy(x))
+    if call.op == "values":
+        return client.compute(x, timeout=timeout)[0]
     op, options = _op_and_options(call)
     if call.op == "distance":
         x = abs(tenfold.lazy(x).astype(np.promote_types(x.dtype, np.float32)) - rest[0])

@@ -11,6 +11,7 @@ import netCDF4
 import numbagg
 import numpy as np
 import pandas as pd
+import stages
 import zarr
 from draw import BINS, QUANTILES, SUMMARY, TOP
 from inputs import FILL
@@ -126,6 +127,10 @@ def _weighted(groups, op, x, weights, has_nan):
 def compute(call, inputs, arrays, least_float=np.float32):
     """The call's results, as a list. Sums of products and of missing values take floats."""
     x, *rest = (call.viewed(array) for array in arrays)
+    if call.stage != "none":
+        x = stages.rival(call, x, least_float)
+    if call.op == "values":
+        return [x]
     as_float = functools.partial(np.asarray, dtype=np.promote_types(x.dtype, least_float))
     if x.dtype.kind == "f" or call.missing != "none":
         x = as_float(x)

@@ -35,7 +35,7 @@ import rival  # noqa: E402
 import tenfold  # noqa: E402
 from tests.support.servers import Server  # noqa: E402
 
-LEAST_RATIO = 0.7
+LEAST_RATIO = 0.9
 MOST_GROWTH = 1.5  # Over what the size explains. Noise reaches about 1.3.
 TIMEOUT = 2  # Seconds for a call at the first size, and twice that at the second.
 SLOW_RIVAL = 0.12  # In a search, one that takes more seconds is not run at the second size.
@@ -157,7 +157,7 @@ class Places:
 def _compile_rival(call):
     """Has numbagg compile its functions before they are timed."""
     shape = (24, *(4 for _ in call.shape[1:]))
-    small = dataclasses.replace(call, source="memory", shape=shape, groups=2)
+    small = dataclasses.replace(call, source="memory", shape=shape, groups=2, stage_width=1)
     made = making.make(small, None, 0)
     rival.compute(small, made, [a * making.SCALE if call.packed else a for a in made.arrays])
 
@@ -244,6 +244,7 @@ def main():
     parser.add_argument("--draws", type=int, help="how many; 60, or 1 with --seed")
     parser.add_argument("--seed", type=int, help="the first seed; a fresh one by default")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no draw after this")
+    parser.add_argument("--containing", default="", help="skip draws whose text lacks this")
     arguments = parser.parse_args()
     first = random.randrange(10**6) if arguments.seed is None else arguments.seed
     draws = arguments.draws or (60 if arguments.seed is None else 1)
@@ -253,6 +254,8 @@ def main():
             if time.monotonic() - start > arguments.seconds:
                 break
             call = draw.draw(seed)
+            if arguments.containing not in str(call):
+                continue
             try:
                 measured = _measure(call, places, thorough=draws == 1)
             except (tenfold.Error, ValueError, TypeError) as error:

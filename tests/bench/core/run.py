@@ -52,6 +52,7 @@ CLIFF_OPTIONS = {
     "draws": "how many calls to draw; 60, or 1 with --seed",
     "seed": "the first call's seed; a fresh one by default",
     "seconds": "start no draw after this many seconds",
+    "containing": "make only the calls whose description has this text",
 }
 
 
