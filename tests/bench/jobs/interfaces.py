@@ -40,8 +40,7 @@ def _embedded(x):
     )
 
 
-def _derivatives(x):
-    part = x[:2047]
+def _derivatives(part):
     cotangent = normal(len(part), seed=1)
 
     def backward(op, dtype):
@@ -52,7 +51,7 @@ def _derivatives(x):
 
     for op in ("logsumexp", "max", "std"):
         yield Job(
-            f"VJP of {op}, 32 MiB",
+            f"VJP of {op}, {part.nbytes / 2**20:.0f} MiB",
             2,
             functools.partial(tenfold.vjp, part, op, cotangent, axis=1),
             functools.partial(backward, op, torch.float64),
@@ -175,7 +174,9 @@ def _dask(directory):
 def jobs(directory):
     x = normal(8191, 4099)
     yield from _embedded(x)
-    yield from _derivatives(x)
+    # From 32 MiB on, glibc maps each of PyTorch's temporaries afresh, which flatters Tenfold.
+    for part in (x[:256], x[:1920], np.concatenate([x, x])):
+        yield from _derivatives(part)
     yield from _files(x, directory)
     yield from _orders(x)
     yield from (dataclasses.replace(job, is_embedded=False) for job in _remote(x))
