@@ -8,7 +8,6 @@ target is missed.
 import concurrent.futures
 import contextlib
 import functools
-import json
 import math
 import multiprocessing
 import sys
@@ -74,8 +73,8 @@ def climatology_by_url(port, mount, more):
     def call():
         answer = port.ask(f"/v1/reduce/{mount}/t.zarr?name=t2m&op=mean&by=time.month&{more}")
         assert answer.status == 200, answer.body
-        usage = json.loads(answer.headers["tenfold-usage"])
-        return usage["total_ms"], usage["storage_requests"], usage["storage_bytes"]
+        usage = dict(pair.split("=") for pair in answer.headers["tenfold-usage"].split(","))
+        return float(usage["total_ms"]), int(usage["storage_requests"]), int(usage["storage_bytes"])
 
     return call
 

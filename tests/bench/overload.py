@@ -80,7 +80,7 @@ class Server:
         return load
 
     def fill_cache(self, directory: Path, ops: Sequence[str]) -> None:
-        """Reads 768 MiB of Zarr arrays with each op. A local chunk is kept at its second reading."""
+        """Reads 768 MiB of arrays with each op. A local chunk is kept at its second reading."""
         grid = {"shape": [192 * MIB], "chunks": [MIB], "dtype": "|u1", "order": "C"}
         plain = {"zarr_format": 2, "compressor": None, "filters": None, "fill_value": None}
         for name in "abcd":

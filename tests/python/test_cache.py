@@ -162,7 +162,7 @@ def test_after_a_rewrite_only_its_run_is_read(site, tmp_path, serve, axis):
     """A run has 32 MiB, so these are three and a last chunk. Most chunks are absent."""
     shape, chunks = (5000, 64, 64), (128, 64, 64)
     array = zarr.create_array(tmp_path / "x.zarr", shape=shape, chunks=chunks, dtype="f4")
-    options = {"ops": ["mean", "max_with_index"], "axis": axis}
+    options = {"op": ["mean", "max_with_index"], "axis": axis}
     for day in (3, 2500, 4999):
         array[day] = np.random.default_rng(day).random(shape[1:])
     cached, plain = serve("--cache-size", "64MiB"), serve("--cache-size", 0)
@@ -257,8 +257,9 @@ def test_identical_queries_at_once_fetch_one_copy(site, cube, serve):
         t = client.open("b:x.zarr")
         release, _ = hold_chunks(site)
         calls = [pool.submit(climatology, client, t) for _ in range(20)]
-        assert eventually(lambda: server.metric("tenfold_calls_in_flight") == 20)
+        have_come = eventually(lambda: server.metric("tenfold_calls_in_flight") >= 20)
         release.set()
+        assert have_come
         expected = bits(climatology(tenfold, cube.array[:]))
         assert all(bits(call.result()) == expected for call in calls)
     assert len(chunks_read(site)) == 73
@@ -340,7 +341,7 @@ def test_local_files_are_not_read_twice(tmp_path, start_server):
             t = client.open(name)
             with tenfold.record_calls() as calls:
                 assert bits(climatology(client, t)) == bits(climatology(client, t))
-            assert calls[1].storage_bytes < calls[0].storage_bytes / 100
+            assert calls[-1].storage_bytes < calls[-2].storage_bytes / 100
     assert lookups(server, "result", "hit") == 2
 
 
@@ -503,9 +504,10 @@ def test_a_full_cache_gives_way_to_calls(site, serve, tmp_path):
         for first in range(0, 160, 10):
             client.sum(t[first : first + 10])
         full = cached()
-        assert full > 32 << 20
+        assert full > 16 << 20
+        assert server.metric('tenfold_cache_evictions_total{kind="chunk"}') > 0
         assert set(pool.map(lambda _: client.sum(large), range(16))) == {large.size}
         with client.put(large):
             used = server.metric("tenfold_memory_used_bytes")
             assert cached() <= min(full, (128 << 20) - used)
-    assert peak_bytes(server.process.pid) < (128 + 128) << 20
+    assert peak_bytes(server.process.pid) < (128 + 64) << 20

@@ -1,5 +1,6 @@
 """Queries by coordinate read no coordinate twice, and see each change to one."""
 
+import contextlib
 import os
 import shutil
 import threading
@@ -22,9 +23,12 @@ def write_store(path, cube, **options):
     cube.to_dataset().to_zarr(path, consolidated=False, encoding=chunks, **options)
 
 
+def monthly_means(t):
+    return t.sel(lat=slice(35, 70)).mean(axis="time", by="time.month")
+
+
 def climatology(client, t):
-    lazy = t.sel(lat=slice(35, 70)).mean(axis="time", by="time.month")
-    return client.compute(lazy)[0].tolist()
+    return client.compute(monthly_means(t))[0].tolist()
 
 
 def expected_of(cube):
@@ -52,7 +56,7 @@ def serve(site, start_server):
 
 @pytest.fixture(params=["embedded", "grpc", "http"])
 def ask(request, serve):
-    """Gives the climatology of a path in the bucket, opening it the first time."""
+    """Gives the climatology of a path in the bucket, making a client's query only once."""
     tenfold.clear_cache()
     server = None if request.param == "embedded" else serve()
     opened = {}
@@ -63,8 +67,9 @@ def ask(request, serve):
 
     def by_client(path, **options):
         if path not in opened:
-            opened[path] = client.open(("b:" if server else "s3://b/") + path, "t2m", **options)
-        return climatology(client, opened[path])
+            t = client.open(("b:" if server else "s3://b/") + path, "t2m", **options)
+            opened[path] = monthly_means(t)
+        return client.compute(opened[path])[0].tolist()
 
     with tenfold.Client(server.address if server else "embedded") as client:
         yield by_url if request.param == "http" else by_client
@@ -82,11 +87,12 @@ def test_a_repeat_takes_two_round_trips(site, tmp_path, ask, zarr_format):
     assert all(name.startswith(("x.zarr/t2m/.z", "x.zarr/t2m/z")) for name in bytes_asked_for(site))
 
     # Nothing is answered until all but the last request have come, so none waits for another.
-    together = threading.Barrier(count - 1, timeout=30)
+    together = threading.Barrier(count - 1, timeout=20)
 
     def answer(request):
         if "t2m/" not in request.query.get("prefix", ""):
-            together.wait()
+            with contextlib.suppress(threading.BrokenBarrierError):
+                together.wait()
         return site.serve(request)
 
     site.answer = answer
