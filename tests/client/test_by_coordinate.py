@@ -59,7 +59,9 @@ def test_what_is_printed_has_its_labels(anywhere, cube):
 def test_mistakes_are_explained(local, cube):
     source = ("reduce", "mean", "era5/2000.nc::t2m")
     assert "is not AXIS=START:STOP" in local.error(*source, "--sel", "lat", code=2)
-    assert "nothing in that range" in local.error(*source, "--sel", "time=2010:")
+    outside = local.error(*source, "--sel", "time=2010:")
+    assert "tenfold: --sel: axis 'time': it has nothing in that range" in outside
+    assert "tenfold: file.path: " in local.error("reduce", "mean", "none.nc", "-o", "x.nc")
     assert "input" in local.error(*source, "-o", "era5/2000.nc")
 
 

@@ -83,6 +83,18 @@ absl::Status Deliver(const ReduceFlags& flags, const Answer& answer) {
   return absl::OkStatus();
 }
 
+// Selecting and saving make a graph, whose nodes the user never wrote.
+absl::Status WithoutNodes(const absl::Status& error) {
+  const std::string field = FieldOf(error).value_or("");
+  const size_t node = field.rfind("nodes[");
+  const size_t kind = field.find("].", node);
+  if (kind == std::string::npos) return error;
+  const std::string inside = field.substr(kind + 2);
+  return FieldError(error.code(),
+                    inside.starts_with("select") ? "--sel" : inside.substr(inside.find('.') + 1),
+                    CauseOf(error));
+}
+
 ExitCode RunReduce(ReduceFlags& flags) {
   if (const absl::Status settled = flags.Settle(); !settled.ok()) {
     Tell(std::string(settled.message()) + " (see --help)");
@@ -94,7 +106,7 @@ ExitCode RunReduce(ReduceFlags& flags) {
   if (!piped.ok()) return connection.Fail(piped.status());
   const absl::StatusOr<Answer> result = Compute(flags, *piped);
   if (!result.ok())
-    return ExplainsInput(flags, *piped) ? kFailure : connection.Fail(result.status());
+    return ExplainsInput(flags, *piped) ? kFailure : connection.Fail(WithoutNodes(result.status()));
   const absl::Status delivered = Deliver(flags, *result);
   return delivered.ok() ? kSuccess : connection.Fail(delivered);
 }
