@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 
@@ -76,9 +77,26 @@ std::optional<Dates> DatesOf(const source::Coordinate& coordinate) {
 std::string FormatDate(const source::Calendar& calendar, const Instant& instant) {
   const source::Date date = calendar.DateOf(instant.day());
   const int64_t second = instant.second_of_day();
-  std::string text = absl::StrFormat("%s%04d-%02d-%02dT%02d:%02d:%02d", date.year < 0 ? "-" : "",
-                                     std::abs(date.year), date.month, date.day, second / 3600,
-                                     second / 60 % 60, second % 60);
+  std::string text;
+  text.reserve(sizeof "2020-01-31T06:00:00");
+  if (date.year < 0) text += '-';
+  const int64_t year = std::abs(date.year);
+  if (year >= 10'000) text += std::to_string(year / 10'000);
+  // StrFormat would take several times as long, and an axis may have a million dates.
+  const auto add_two_digits = [&text](int64_t number) {
+    text += static_cast<char>('0' + number / 10 % 10);
+    text += static_cast<char>('0' + number % 10);
+  };
+  add_two_digits(year / 100);
+  add_two_digits(year);
+  for (const auto& [separator, field] : {std::pair<char, int64_t>('-', date.month),
+                                         {'-', date.day},
+                                         {'T', second / 3600},
+                                         {':', second / 60 % 60},
+                                         {':', second % 60}}) {
+    text += separator;
+    add_two_digits(field);
+  }
   if (instant.nanosecond == 0) return text;
   absl::StrAppendFormat(&text, ".%09d", instant.nanosecond);
   while (text.ends_with("000")) text.resize(text.size() - 3);

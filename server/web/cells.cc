@@ -84,9 +84,11 @@ std::string LabelCell(const LabelledAxis& axis, int64_t index, Format format) {
   if (axis.coordinate == nullptr) return absl::StrCat(index);
   const v1::Coordinate& coordinate = *axis.coordinate;
   const auto at = static_cast<int>(index);
-  if (!coordinate.dates().empty())
-    return coordinate.dates(at).empty() ? EmptyCell(format)
-                                        : TextCell(coordinate.dates(at), format);
+  if (!coordinate.dates().empty()) {
+    const std::string& date = coordinate.dates(at);
+    if (date.empty()) return EmptyCell(format);
+    return format == Format::kJson ? absl::StrCat("\"", date, "\"") : TextCell(date, format);
+  }
   if (!coordinate.has_numbers()) return TextCell(coordinate.text(at), format);
   std::string cell;
   AppendNumber(cell, ListedNumber(coordinate.numbers(), at),

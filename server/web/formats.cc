@@ -184,8 +184,10 @@ absl::StatusOr<Body> CsvBody(const LabelledResult& result, const CheckStop& chec
     // A blank line would be no row at all.
     if (text.size() == start + 1) text.insert(start, "\"\"");
     TENFOLD_RETURN_IF_ERROR(end_row());
-    for (size_t axis = axes.size(); axis-- > 0 && ++place[axis] == axes[axis].extent;)
+    for (size_t axis = axes.size(); axis-- > 0;) {
+      if (++place[axis] < axes[axis].extent) break;
       place[axis] = 0;
+    }
   }
   TENFOLD_RETURN_IF_ERROR(draft.HandOver());
   return body;
