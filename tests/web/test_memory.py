@@ -24,9 +24,10 @@ def test_large_replies_stay_inside_the_limit_with_a_full_cache(start_server, tmp
             environment={"no_proxy": "127.0.0.1"},
         )
         port, before = Port(server.http_address), peak_bytes(server.process.pid)
-        for first in range(0, 160, 10):
-            port.body(f"/v1/reduce/far/x.zarr?op=sum&sel=0={first}:{first + 10}")
-    assert server.metric('tenfold_cache_bytes{kind="chunk"}') > 64 * MIB
+        for first in range(0, 160, 2):
+            port.body(f"/v1/reduce/far/x.zarr?op=sum&sel=0={first}:{first + 2}")
+    assert server.metric('tenfold_cache_bytes{kind="chunk"}') > 32 * MIB
+    assert server.metric('tenfold_cache_evictions_total{kind="chunk"}') > 0
 
     def ask(number):
         query = ["format=npy", "format=json&sel=0=:500000", "format=csv&sel=0=:500000"][number % 3]
