@@ -160,6 +160,7 @@ def beside_a_bucket(directory):
         pipe.recv()
         timing = measured(climatology(client, "b:t.zarr"))
         report("after a day is appended", timing, timing.read < whole / 20)
+    pipe.send(False)
     return met
 
 
