@@ -32,6 +32,10 @@ class Storage {
     return absl::OkStatus();
   }
 
+  // What keeping and checking the versions of a box costs, as the bytes that could be read in that
+  // time. It is 0 where that does not count, as beside a network's round trips.
+  [[nodiscard]] virtual int64_t CheckingBytes(const Dims& /*shape*/) const { return 0; }
+
   // Asks for the versions that this call has yet to see of these objects.
   [[nodiscard]] virtual absl::Status Look(std::span<const std::string> /*names*/) const {
     return absl::OkStatus();

@@ -42,7 +42,7 @@ int64_t BytesOfArrays(std::span<const Array> arrays) {
 }
 
 bool IsWorthKeeping(const Description& description, int64_t bytes, const Context& context) {
-  if (description.cache() == nullptr) return false;
+  if (description.cache() == nullptr || !description.AreVersionsCheap()) return false;
   const int64_t ratio =
       description.is_remote() ? kRemoteBytesPerResultByte : kLocalBytesPerResultByte;
   return bytes <= std::min({description.cache()->largest_entry_bytes(), context.memory_bytes / 4,

@@ -24,6 +24,7 @@ constexpr size_t kMostDescribedKeys = 1 << 13;
 constexpr int64_t kFreeLocalBytes = 16 << 10;
 constexpr int64_t kFreeRemoteBytes = 4 << 20;
 constexpr int64_t kStoredPerOwnByte = 256;
+constexpr int64_t kStoredPerCheckingByte = 16;
 
 // The chunks that a use's box touches, and their size.
 std::pair<int64_t, int64_t> ChunksOfUse(const Description::Use& use) {
@@ -327,8 +328,16 @@ int64_t Description::chunks() const {
   return total;
 }
 
+bool Description::AreVersionsCheap() const {
+  int64_t checking = 0;
+  for (const auto& [storage, leaf, box] : uses_) {
+    if (box) checking = SaturatingAdd(checking, storage->CheckingBytes(box->shape));
+  }
+  return is_remote_ || checking <= stored_bytes() / kStoredPerCheckingByte;
+}
+
 absl::Status Description::Expect() const {
-  if (chunks() > cache::kMostDependencies) return absl::OkStatus();
+  if (chunks() > cache::kMostDependencies || !AreVersionsCheap()) return absl::OkStatus();
   const int64_t bytes = stored_bytes();
   return AskEach(uses_.size(), is_remote_, [&](size_t index) {
     const auto& [storage, leaf, box] = uses_[index];

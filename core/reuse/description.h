@@ -58,6 +58,8 @@ class Description {
   // What reading the storage decodes, and in how many chunks.
   [[nodiscard]] int64_t stored_bytes() const;
   [[nodiscard]] int64_t chunks() const;
+  // False if those are so quick to read that keeping their versions does not pay.
+  [[nodiscard]] bool AreVersionsCheap() const;
 
   // As in cache::Storage, for each use.
   [[nodiscard]] absl::Status Expect() const;

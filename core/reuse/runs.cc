@@ -12,7 +12,7 @@ namespace tenfold::reuse {
 namespace {
 
 constexpr int64_t kLeastChunksAlongAxis = 4;
-constexpr int64_t kLeastLocalBytes = 64 << 10;
+constexpr int64_t kLeastLocalBytes = 1 << 20;
 constexpr int64_t kLeastRunBytes = 32 << 20;
 // A run is this many times its states, so that saving those costs little beside reading it.
 constexpr int64_t kRunBytesPerStateByte = 64;

@@ -15,6 +15,11 @@
 namespace tenfold::source {
 namespace {
 
+// The version of a local object takes about 4 µs, which is as long as so many of its bytes do.
+constexpr int64_t kPlainBytesPerVersion = 32 << 10;
+constexpr int64_t kCompressedBytesPerVersion = 4 << 10;
+constexpr int64_t kFreeVersions = 16;
+
 // A local file's bytes. The page cache holds those, so it only lends them an identity.
 class IdentifiedBytes final : public ByteSource, public Prefetchable, public cache::Storage {
  public:
@@ -45,8 +50,9 @@ class IdentifiedBytes final : public ByteSource, public Prefetchable, public cac
 };
 
 // Chunks are kept only for a scan that fits half of the cache, so a larger one neither pushes out
-// what is there nor pays for copies that it would push out itself. Local chunks are kept at their
-// second reading, since a copy costs a good part of what reading one does.
+// what is there nor pays for copies that it would push out itself. Local chunks are kept only if
+// they are compressed, and at their second reading, since a copy costs a good part of what that
+// does.
 class CachedChunks final : public ChunkedArray, public cache::Storage {
  public:
   CachedChunks(std::shared_ptr<const ChunkedArray> stored, const Place& place,
@@ -61,6 +67,7 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
   [[nodiscard]] absl::Status CheckUnchanged() const override { return stored_->CheckUnchanged(); }
 
   [[nodiscard]] std::vector<PendingChunk> Fetch(std::span<const Dims> positions) const override {
+    if (!is_expected_) return stored_->Fetch(positions);
     std::vector<PendingChunk> pending(positions.size());
     std::vector<Dims> missed;
     std::vector<cache::Digest> keys;
@@ -105,6 +112,8 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
     const int64_t count = ElementCount(counts);
     keeps_ = scan_bytes <= cache().capacity() / 2;
     if (ledger_ != nullptr) ledger_->Open();
+    if (!is_remote() && is_plain()) return absl::OkStatus();
+    is_expected_ = true;
     // What is on the disk is brought in now, since Fetch may not wait.
     const bool loads = keeps_ && is_remote() && cache().disk() != nullptr;
     if (!loads && (ledger_ == nullptr || cache().counts(cache::Kind::kChunk).bytes == 0)) {
@@ -130,6 +139,17 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
     return Look(names);
   }
 
+  [[nodiscard]] int64_t CheckingBytes(const Dims& extents) const override {
+    if (ledger_ == nullptr || is_remote()) return 0;
+    int64_t objects = 1;
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      objects *= (extents[axis] - 1) / ledger_->grid().object_shape[axis] + 1;
+    }
+    if (objects <= kFreeVersions) return 0;
+    return SaturatingMultiply(objects,
+                              is_plain() ? kPlainBytesPerVersion : kCompressedBytesPerVersion);
+  }
+
   [[nodiscard]] absl::Status Look(std::span<const std::string> names) const override {
     return ledger_ != nullptr && !names.empty() ? ledger_->Look(names) : absl::OkStatus();
   }
@@ -149,6 +169,11 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
   }
 
  private:
+  // A codec needs room for more than the chunk.
+  [[nodiscard]] bool is_plain() const {
+    return decoding_bytes() / SizeOf(dtype()) <= ElementCount(chunk_shape());
+  }
+
   [[nodiscard]] cache::Digest KeyOf(const Dims& position) const {
     return cache::DigestOf(cache::Kind::kChunk, identity(), position);
   }
@@ -169,6 +194,8 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
 
   std::shared_ptr<const ChunkedArray> stored_;
   std::shared_ptr<VersionLedger> ledger_;  // Null if the identity proves every chunk.
+  // Until then, chunks pass the cache by.
+  mutable std::atomic<bool> is_expected_ = ledger_ == nullptr && stored_->is_remote();
   mutable std::atomic<bool> keeps_ = false;
 };
 

@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -82,14 +83,14 @@ class Server:
     def fill_cache(self, directory: Path, ops: Sequence[str]) -> None:
         """Reads 768 MiB of arrays with each op. A local chunk is kept at its second reading."""
         grid = {"shape": [192 * MIB], "chunks": [MIB], "dtype": "|u1", "order": "C"}
-        plain = {"zarr_format": 2, "compressor": None, "filters": None, "fill_value": None}
+        rest = {"zarr_format": 2, "compressor": {"id": "zlib"}, "filters": None, "fill_value": None}
+        zeros = zlib.compress(bytes(MIB))
         for name in "abcd":
             if not (directory / name).exists():
                 (directory / name).mkdir()
-                (directory / name / ".zarray").write_text(json.dumps(grid | plain))
+                (directory / name / ".zarray").write_text(json.dumps(grid | rest))
                 for chunk in range(192):
-                    with (directory / name / str(chunk)).open("wb") as file:
-                        file.truncate(MIB)
+                    (directory / name / str(chunk)).write_bytes(zeros)
             command = [str(self.binaries / "tenfold"), "reduce", "--server", self.ports["address"]]
             for op in ops:
                 subprocess.run([*command, "--remote", op, name], capture_output=True, check=False)

@@ -334,7 +334,7 @@ def test_local_files_are_not_read_twice(tmp_path, start_server):
     if not vouches_for_chunks(tmp_path):
         pytest.skip("times do not show every write on this file system")
     np.save(tmp_path / "x.npy", field(2000))
-    zarr.create_array(tmp_path / "x.zarr", data=field(2000), chunks=(100, *MAP))
+    zarr.create_array(tmp_path / "x.zarr", data=field(2000), chunks=(200, *MAP))
     server = start_server("--data-root", tmp_path)
     with tenfold.Client(server.address) as client:
         for name in ("x.npy", "x.zarr"):
