@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "tenfold/core/engine/reduce.h"
+#include "tenfold/core/inspect/element_bits.h"
 #include "tenfold/core/inspect/histogram.h"
 #include "tenfold/core/inspect/moments.h"
 #include "tenfold/core/simd/extremes.h"
@@ -47,7 +48,6 @@ struct ElementCounts {
 };
 
 KeyRange KeysOf(DType dtype, const simd::Tile& row) {
-  if (row.length == 0) return {};
   thread_local simd::Buffer buffer;
   return VisitBits(dtype, [&]<typename Key>(Key) {
     const simd::Summary<Key> keys(row, simd::kExtremesFields, buffer);
@@ -65,12 +65,11 @@ Scalar ElementOfKey(DType dtype, int64_t key) {
 
 template <typename Bits>
 TENFOLD_VECTORIZED int64_t CountZeros(const simd::Tile row, Bits value_bits) {
-  // Counting in lanes as wide as the elements saves widening them.
-  std::make_unsigned_t<std::conditional_t<sizeof(Bits) == 1, int16_t, Bits>> zeros = 0;
+  TileCount<Bits> zeros = 0;
   for (int64_t i = 0; i < row.length; ++i) {
     zeros += static_cast<Bits>(row.Cell<Bits>(0, i) & value_bits) == 0 ? 1 : 0;
   }
-  return static_cast<int64_t>(zeros);
+  return zeros;
 }
 
 int64_t ZerosIn(DType dtype, const simd::Tile& row) {
@@ -79,27 +78,54 @@ int64_t ZerosIn(DType dtype, const simd::Tile& row) {
   });
 }
 
-// The finite elements that are not missing, which last until the thread's next call. It counts the
-// others. `missing` may be null.
-simd::Tile Sift(DType dtype, const simd::Tile row, const uint8_t* missing, ElementCounts& counts) {
+// A row with zeros in place of the elements that are missing or not finite.
+struct Sifted {
+  simd::Tile row;
+  KeyRange keys;         // Of the others.
+  ElementCounts counts;  // Without the zeros.
+};
+
+template <typename Bits>
+TENFOLD_VECTORIZED Sifted SiftAs(DType dtype, const simd::Tile row,
+                                 const uint8_t* __restrict missing, Bits* __restrict out) {
+  constexpr Bits kLeast = std::numeric_limits<Bits>::min();
+  constexpr Bits kGreatest = std::numeric_limits<Bits>::max();
+  const Bits magnitude_bits = IsFloat(dtype) ? kGreatest : 0;
+  const auto infinity = static_cast<Bits>(IsFloat(dtype) ? InfinityBits(dtype) : 1);
+  // The bits that differ between an element and its key, by the element's sign.
+  const Bits positive_toggle = simd::ToggleKey<Bits>(KindOf(dtype), 0);
+  const auto negative_toggle = static_cast<Bits>(~simd::ToggleKey<Bits>(KindOf(dtype), -1));
+  Bits least = kGreatest;
+  Bits greatest = kLeast;
+  TileCount<Bits> finite = 0;
+  TileCount<Bits> nan = 0;
+  TileCount<Bits> present = 0;
+  for (int64_t i = 0; i < row.length; ++i) {
+    const auto bits = row.Cell<Bits>(0, i);
+    const auto magnitude = static_cast<Bits>(bits & magnitude_bits);
+    const auto key = static_cast<Bits>(bits ^ (bits < 0 ? negative_toggle : positive_toggle));
+    const Bits is_present = MaskIf<Bits>(missing[i] == 0);
+    const auto is_kept = static_cast<Bits>(is_present & MaskIf<Bits>(magnitude < infinity));
+    out[i] = static_cast<Bits>(bits & is_kept);
+    least = std::min(least, static_cast<Bits>((key & is_kept) | (kGreatest & ~is_kept)));
+    greatest = std::max(greatest, static_cast<Bits>((key & is_kept) | (kLeast & ~is_kept)));
+    finite += is_kept & 1;
+    nan += is_present & MaskIf<Bits>(magnitude > infinity) & 1;
+    present += is_present & 1;
+  }
+  return {.keys = finite > 0 ? KeyRange{least, greatest} : KeyRange(),
+          .counts = {.finite = finite, .nan = nan, .missing = row.length - present}};
+}
+
+// The row lasts until the thread's next call. `missing` may be null.
+Sifted Sift(DType dtype, const simd::Tile& row, const uint8_t* missing) {
   thread_local simd::Buffer buffer;
-  simd::StagedTile out(row, SizeOf(dtype), buffer);
-  VisitBits(dtype, [&]<typename Bits>(Bits) {
-    const int64_t magnitude_bits = IsFloat(dtype) ? std::numeric_limits<Bits>::max() : 0;
-    const int64_t infinity = InfinityBits(dtype);
-    Bits* __restrict kept = out.Line<Bits>(0);
-    ElementCounts found;
-    for (int64_t i = 0; i < row.length; ++i) {
-      const int64_t magnitude = (kept[found.finite] = row.Cell<Bits>(0, i)) & magnitude_bits;
-      const bool is_present = missing == nullptr || missing[i] == 0;
-      found.finite += is_present & (magnitude < infinity);
-      found.nan += is_present & (magnitude > infinity);
-      found.missing += !is_present;
-    }
-    out.tile.length = std::exchange(found.finite, 0);
-    counts.Add(found);
+  const simd::StagedTile out(row, SizeOf(dtype), buffer);
+  Sifted sifted = VisitBits(dtype, [&]<typename Bits>(Bits) {
+    return SiftAs(dtype, row, MarksOrNone(missing), out.Line<Bits>(0));
   });
-  return out.tile;
+  sifted.row = out.tile;
+  return sifted;
 }
 
 class StatsExamination final : public Examination {
@@ -135,17 +161,15 @@ class StatsExamination final : public Examination {
     KeyRange keys;
     ElementCounts counts;
     piece.ForEachTile([&](Range range) {
-      simd::Tile tile = piece.TileOf(0, range);
+      Sifted tile{.row = piece.TileOf(0, range), .counts = {.finite = range.count}};
       const uint8_t* missing = piece.MissingIn(0, range);
-      KeyRange found = missing == nullptr ? KeysOf(dtype_, tile) : KeyRange();
-      if (missing != nullptr || !found.IsFinite(dtype_)) {
-        tile = Sift(dtype_, tile, missing, counts);
-        found = KeysOf(dtype_, tile);
-      }
-      const int64_t zeros = ZerosIn(dtype_, tile);
-      if (zeros < tile.length) moments.Add(tile);
-      keys.Include(found);
-      counts.Add({.finite = tile.length, .zero = zeros});
+      if (missing == nullptr) tile.keys = KeysOf(dtype_, tile.row);
+      if (missing != nullptr || !tile.keys.IsFinite(dtype_)) tile = Sift(dtype_, tile.row, missing);
+      const int64_t zeros = ZerosIn(dtype_, tile.row);
+      if (zeros < range.count) moments.Add(tile.row);
+      tile.counts.zero = zeros - (range.count - tile.counts.finite);
+      keys.Include(tile.keys);
+      counts.Add(tile.counts);
     });
     const Lock lock(mutex_);
     moments.AddTo(totals_);
@@ -157,11 +181,12 @@ class StatsExamination final : public Examination {
     const bool is_all_finite = row_.nan == 0 && row_.infinite == 0;
     std::vector<int64_t> counts(bins_);
     piece.ForEachTile([&](Range range) {
-      simd::Tile tile = piece.TileOf(0, range);
+      const simd::Tile row = piece.TileOf(0, range);
       const uint8_t* missing = piece.MissingIn(0, range);
-      ElementCounts unused;
-      if (missing != nullptr || !is_all_finite) tile = Sift(dtype_, tile, missing, unused);
-      if (tile.length > 0) binning_->Count(tile, counts);
+      if (missing == nullptr && is_all_finite) return binning_->Count(row, counts);
+      const Sifted sifted = Sift(dtype_, row, missing);
+      binning_->Count(sifted.row, counts);
+      counts[binning_->BinOfZero()] -= range.count - sifted.counts.finite;
     });
     const Lock lock(mutex_);
     for (int bin = 0; bin < bins_; ++bin) row_.histogram->counts[bin] += counts[bin];

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "tenfold/core/inspect/moments.h"
+#include "tenfold/core/inspect/element_bits.h"
 
 namespace tenfold::inspect {
 namespace {
@@ -33,34 +33,53 @@ TENFOLD_VECTORIZED Distances MeasureAs(const simd::Tile a, const simd::Tile b,
   return {std::bit_cast<double>(largest), differing};
 }
 
+// What becomes of one pair of elements. Each member is a mask.
 template <typename Bits>
-Screening ScreenAs(RowPair& rows, const uint8_t* a_missing, const uint8_t* b_missing) {
-  thread_local std::array<simd::Buffer, 2> buffers;
-  const simd::StagedTile a_out(rows.a, sizeof(Bits), buffers[0]);
-  const simd::StagedTile b_out(rows.b, sizeof(Bits), buffers[1]);
-  const simd::Tile a = std::exchange(rows.a, a_out.tile);
-  const simd::Tile b = std::exchange(rows.b, b_out.tile);
-  const int64_t infinity = InfinityBits(rows.dtype);
-  Screening screening;
-  for (int64_t i = 0; i < a.length; ++i) {
-    const auto x = a.Cell<Bits>(0, i);
-    const auto y = b.Cell<Bits>(0, i);
-    const auto [lesser, greater] = std::minmax<int64_t>(
-        {x & std::numeric_limits<Bits>::max(), y & std::numeric_limits<Bits>::max()});
-    const bool misses_a = a_missing != nullptr && a_missing[i] != 0;
-    const bool misses_b = b_missing != nullptr && b_missing[i] != 0;
-    const bool is_kept = !misses_a && !misses_b && greater < infinity;
-    a_out.Line<Bits>(0)[i] = is_kept ? x : 0;
-    b_out.Line<Bits>(0)[i] = is_kept ? y : 0;
-    if (is_kept) continue;
-    ++screening.dropped;
-    if (misses_a || misses_b) {
-      screening.differing += misses_a != misses_b ? 1 : 0;
-    } else if (x != y && lesser <= infinity) {
-      ++screening.differing;
-      auto& first = greater > infinity ? screening.lone_nan : screening.lone_infinity;
-      if (!first) first = i;
-    }
+struct PairKind {
+  PairKind(Bits x, Bits y, uint8_t x_missing, uint8_t y_missing, Bits infinity) {
+    const auto x_size = static_cast<Bits>(x & std::numeric_limits<Bits>::max());
+    const auto y_size = static_cast<Bits>(y & std::numeric_limits<Bits>::max());
+    const Bits has_x = MaskIf<Bits>(x_missing == 0);
+    const Bits has_y = MaskIf<Bits>(y_missing == 0);
+    const Bits are_finite = MaskIf<Bits>(std::max(x_size, y_size) < infinity);
+    const Bits x_is_nan = MaskIf<Bits>(x_size > infinity);
+    const Bits y_is_nan = MaskIf<Bits>(y_size > infinity);
+    is_kept = has_x & has_y & are_finite;
+    misses_one = has_x ^ has_y;
+    has_lone_nan = has_x & has_y & (x_is_nan ^ y_is_nan);
+    has_lone_infinity = has_x & has_y & ~(are_finite | x_is_nan | y_is_nan) & MaskIf<Bits>(x != y);
+  }
+
+  Bits is_kept;
+  Bits misses_one;
+  Bits has_lone_nan;
+  Bits has_lone_infinity;
+};
+
+template <typename Bits>
+TENFOLD_VECTORIZED Screening ScreenAs(const RowPair rows, const uint8_t* __restrict a_missing,
+                                      const uint8_t* __restrict b_missing, Bits* __restrict a_out,
+                                      Bits* __restrict b_out) {
+  const auto infinity = static_cast<Bits>(InfinityBits(rows.dtype));
+  const auto kind_at = [&](int64_t i) {
+    return PairKind<Bits>(rows.a.Cell<Bits>(0, i), rows.b.Cell<Bits>(0, i), a_missing[i],
+                          b_missing[i], infinity);
+  };
+  TileCount<Bits> kept = 0;
+  TileCount<Bits> half_missing = 0;
+  TileCount<Bits> lone = 0;
+  for (int64_t i = 0; i < rows.a.length; ++i) {
+    const PairKind<Bits> kind = kind_at(i);
+    a_out[i] = rows.a.Cell<Bits>(0, i) & kind.is_kept;
+    b_out[i] = rows.b.Cell<Bits>(0, i) & kind.is_kept;
+    kept += kind.is_kept & 1;
+    half_missing += kind.misses_one & 1;
+    lone += (kind.has_lone_nan | kind.has_lone_infinity) & 1;
+  }
+  Screening screening{.dropped = rows.a.length - kept, .differing = half_missing + lone};
+  for (int64_t i = 0; lone > 0 && i < rows.a.length && !screening.lone_nan; ++i) {
+    if (kind_at(i).has_lone_nan != 0) screening.lone_nan = i;
+    if (kind_at(i).has_lone_infinity != 0 && !screening.lone_infinity) screening.lone_infinity = i;
   }
   return screening;
 }
@@ -90,8 +109,14 @@ int64_t FindDistance(const RowPair& rows, double distance) {
 }
 
 Screening Screen(RowPair& rows, const uint8_t* a_missing, const uint8_t* b_missing) {
-  return VisitFloatBits(
-      rows.dtype, [&]<typename Bits>(Bits) { return ScreenAs<Bits>(rows, a_missing, b_missing); });
+  thread_local std::array<simd::Buffer, 2> buffers;
+  const simd::StagedTile a(rows.a, SizeOf(rows.dtype), buffers[0]);
+  const simd::StagedTile b(rows.b, SizeOf(rows.dtype), buffers[1]);
+  const RowPair given = std::exchange(rows, {rows.dtype, a.tile, b.tile});
+  return VisitFloatBits(rows.dtype, [&]<typename Bits>(Bits) {
+    return ScreenAs(given, MarksOrNone(a_missing), MarksOrNone(b_missing), a.Line<Bits>(0),
+                    b.Line<Bits>(0));
+  });
 }
 
 }  // namespace tenfold::inspect

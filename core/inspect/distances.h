@@ -29,7 +29,7 @@ int64_t FindDistance(const RowPair& rows, double distance);
 struct Screening {
   int64_t dropped = 0;
   int64_t differing = 0;  // Of those. Two NaNs, equal infinities and two that are missing agree.
-  // The first positions of a NaN, and of an infinity, that the other side does not match.
+  // The position of the first NaN that the other side lacks, and of the first such infinity before.
   std::optional<int64_t> lone_nan;
   std::optional<int64_t> lone_infinity;
 };

@@ -108,6 +108,11 @@ std::optional<Binning> Binning::For(DType dtype, int bins, const Scalar& min, co
   return binning;
 }
 
+size_t Binning::BinOfZero() const {
+  const std::span inner_edges = std::span(empty_.edges).subspan(1, empty_.counts.size() - 1);
+  return std::ranges::upper_bound(inner_edges, 0.0) - inner_edges.begin();
+}
+
 void Binning::Count(const simd::Tile& row, std::span<int64_t> counts) const {
   thread_local std::array<simd::Buffer, 2> buffers;
   const auto* cells =

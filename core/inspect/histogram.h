@@ -43,6 +43,9 @@ class Binning {
   // With its edges, and counts of 0.
   [[nodiscard]] const ArrayStats::Histogram& empty() const { return empty_; }
 
+  // The first or the last, if the bins do not reach so far.
+  [[nodiscard]] size_t BinOfZero() const;
+
   // Adds a row of finite elements to the counts.
   void Count(const simd::Tile& row, std::span<int64_t> counts) const;
 

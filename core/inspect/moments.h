@@ -1,5 +1,6 @@
 // The exact sums of one array's elements and their squares, or of two arrays' squares and products.
-// They are kept by the state that var and cosine use. One thread at a time may use it.
+// They come from the kernels and the state that var and cosine use. One thread at a time may use
+// it.
 #pragma once
 
 #include <optional>
@@ -29,6 +30,9 @@ class Moments {
   ops::TileFormat format_;
   ops::Growth growth_;
   ops::ProductSums sums_;
+  // In place of those, for one array of integers of up to 32 bits.
+  Uint128 integer_sum_ = 0;
+  Uint128 integer_squares_ = 0;
 };
 
 // Precondition: it is real and finite.
@@ -40,23 +44,6 @@ inline double RoundedQuotient(const Real& dividend, const Real& divisor) {
 }
 inline double RoundedRoot(const Real& dividend, const Real& divisor) {
   return Real::RootOfQuotient(dividend, divisor, /*to_units=*/false).ToDouble();
-}
-
-// The bits of a float dtype's infinity. An element's magnitude has fewer if it is finite, and more
-// if it is NaN.
-constexpr int64_t InfinityBits(DType dtype) {
-  if (dtype == DType::kFloat16) return 0x7C00;
-  if (dtype == DType::kBfloat16) return 0x7F80;
-  return dtype == DType::kFloat32 ? 0x7F800000 : int64_t{0x7FF} << 52;
-}
-
-// Calls `visit(T{})` with the signed integer type of a real dtype's size.
-template <typename Visitor>
-decltype(auto) VisitBits(DType dtype, const Visitor& visit) {
-  if (SizeOf(dtype) == 1) return visit(int8_t{});
-  if (SizeOf(dtype) == 2) return visit(int16_t{});
-  if (SizeOf(dtype) == 4) return visit(int32_t{});
-  return visit(int64_t{});
 }
 
 }  // namespace tenfold::inspect

@@ -75,6 +75,14 @@ def test_layout_and_chunks_change_nothing(client, folder):
     assert [row[5:] for row in rows] == [rows[0][5:]] * 6
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u8"])
+def test_missing_integers_are_left_out(embedded, tmp_path, dtype):
+    x = draw(np.random.default_rng(0), np.dtype(dtype), 9000, is_wild=True)
+    variable = ("x", x, {"missing_value": x[0]})
+    xr.Dataset({"t": variable}).to_netcdf(tmp_path / "d.nc")
+    check(embedded.summarize(tmp_path / "d.nc", bins=5)["t"], x[x != x[0]], (x == x[0]).sum())
+
+
 def test_missing_elements_are_left_out(client, folder):
     x = np.random.default_rng(0).integers(-9, 99, (3, 40_000)) / 4
     x[x < 0] = x[1] = NAN

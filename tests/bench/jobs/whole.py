@@ -190,22 +190,20 @@ def _checkpoints(directory):
     first, second = directory / "first", directory / "second"
     _save_checkpoint(first, 0)
     _save_checkpoint(second, 0.05)
-    survey = Job(
+    yield Job(
         "survey of a checkpoint",
         4,
         lambda: _survey_with_tenfold(first),
         lambda: _survey_with_torch(first, torch.float64),
         {"PyTorch": lambda: _survey_with_torch(first, torch.float32)},
     )
-    yield survey
-    comparison = Job(
+    yield Job(
         "comparison of two checkpoints",
         4,
         lambda: _difference_with_tenfold(first, second),
         lambda: _difference_with_torch(first, second, torch.float64),
         {"PyTorch": lambda: _difference_with_torch(first, second, torch.float32)},
     )
-    yield comparison
 
 
 def jobs(directory):
