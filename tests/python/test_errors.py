@@ -123,7 +123,7 @@ def test_what_is_no_path_or_list_of_states_is_named(client):
     with pytest.raises(TypeError, match="path must be a path or a list of paths, not a BytesIO"):
         client.open(io.BytesIO(b"acts.npy"))
     with pytest.raises(TypeError, match="name must be"):
-        client.open("acts.npz", 0)
+        client.open("acts.npz", 0.5)
     with pytest.raises(TypeError, match="pass a list"):
         client.merge(client.partial([1], "sum", full_shape=1, origin=0))
 

@@ -11,7 +11,9 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 import pytest
+import tifffile
 import zarr
+from astropy.io import fits
 
 import tenfold
 from tests.python.test_damaged_hdf5 import descendants
@@ -34,6 +36,8 @@ def stored(tmp_path_factory):
     with netCDF4.Dataset(directory / "ours.nc", "w", format="NETCDF4") as file:
         file.createDimension("n", len(VALUES))
         file.createVariable("x", "f8", ["n"], zlib=True)[:] = VALUES
+    tifffile.imwrite(directory / "ours.tif", np.full((16, 16), 128, "u1"), compression="jpeg")
+    fits.CompImageHDU(np.full((4, 4), 3, "u2"), name="x").writeto(directory / "ours.fits")
     return directory
 
 
@@ -58,15 +62,15 @@ def run_the_readmes_example(installation, server):
     installation.run("python", "-c", example.replace("127.0.0.1:50051", server.address))
 
 
-def sums_of(name, installation, server, stored):
+def sums_of(name, installation, server, stored, array="x"):
     """From Python and from the CLI, each in its own process and on the server."""
     code = """if True:
         import sys, tenfold
         for c in (tenfold, tenfold.Client(sys.argv[1])):
-            print(c.sum(c.open(sys.argv[2], "x")))
+            print(c.sum(c.open(sys.argv[2], sys.argv[3])))
     """
-    cli = ("tenfold", "reduce", "sum", name, "--name", "x")
-    output = installation.run("python", "-c", code, server.address, name, cwd=stored)
+    cli = ("tenfold", "reduce", "sum", name, "--name", array)
+    output = installation.run("python", "-c", code, server.address, name, array, cwd=stored)
     output += installation.run(*cli, cwd=stored)
     output += installation.run(*cli, "--remote", "--server", server.address)
     return list(map(float, output.split()))
@@ -121,6 +125,12 @@ def test_only_the_c_library_comes_from_outside_the_wheel(installed, installed_se
     served = mapped_libraries(Path(f"/proc/{installed_server.process.pid}/maps").read_text())
     assert any("jemalloc" in library.name for library in served)
     assert not foreign(served, installed)
+
+
+def test_the_wheel_reads_images(installed, installed_server, stored):
+    assert sums_of("ours.tif", installed, installed_server, stored, "image") == [128 * 256] * 4
+    assert sums_of("ours.fits", installed, installed_server, stored) == [3 * 16] * 4
+    assert list(installed.directory.glob("lib/*/site-packages/tenfold_engine/licenses/libtiff-*"))
 
 
 def test_the_wheel_runs_its_own_hdf5_reader(installed, installed_server, stored):

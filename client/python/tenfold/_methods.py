@@ -125,7 +125,7 @@ class Methods(OpMethods):
     def open(
         self,
         path: Paths,
-        name: str | None = None,
+        name: str | int | None = None,
         *,
         concat: Concat | None = None,
         overlap: Overlap | None = None,
@@ -135,7 +135,7 @@ class Methods(OpMethods):
         offset: int = 0,
         timeout: float | None = None,
     ) -> Any:
-        """A RemoteTensor for the array `name` in a file or a store.
+        """A RemoteTensor for the array `name` in a file or a store, or a FITS HDU by number.
 
         With `concat`, a dimension's name or number, `path` is a pattern or a list of paths, whose
         arrays are joined. A name that they lack is a new first axis, and several dimensions join
@@ -148,10 +148,11 @@ class Methods(OpMethods):
         """
 
         def stat() -> Call:
-            if not isinstance(name, str | None):
+            text = str(name) if type(name) is int else name
+            if not isinstance(text, str | None):
                 raise TypeError(f"name must be an array's name, not {name!r}")
             file = self._file(
-                path, concat, overlap, decode, name=name, raw=_raw(dtype, shape, offset)
+                path, concat, overlap, decode, name=text, raw=_raw(dtype, shape, offset)
             )
             return _calls.Stat(self._transport, timeout, file=file)
 

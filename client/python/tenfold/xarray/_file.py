@@ -141,13 +141,15 @@ class Reader:
         return self._decodes_times and (is_span or " since " in str(attrs.get("units")))
 
     def _needs_nan(self, path: str, name: str, tensor: RemoteTensor) -> bool:
-        """Whether integers declare a fill, or else hold NetCDF's default one.
+        """Whether integers declare a fill or a TIFF's mask, or else hold NetCDF's default one.
 
         Nearly every integer in NetCDF could be unwritten, and nearly none is. So a small variable
         is searched, and of a large one the last element, which writers reach last.
         """
         if not tensor.may_miss or self._decode or tensor.attrs.keys() & {*FILLS, *RANGES}:
             return tensor.may_miss
+        if str(tensor.attrs.get("mask")) == "per_dataset":
+            return True
         if self._is_zarr(path, name):  # Zarr 2 keeps its fill outside the attributes.
             return True
         searched = tensor if tensor.size <= _MOST_SEARCHED else tensor[(-1,) * tensor.ndim]
