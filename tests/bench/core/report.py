@@ -204,6 +204,7 @@ def write(results, versions):
         "(geometric means, on two threads).",
         "whole": _jobs(results["whole"]),
         "climate": _climate(results["climate"]),
+        "images": _jobs(results["images"]),
         "labels": _jobs(results["labels"]),
         "models": _jobs(results["models"]),
         "stats": _jobs(results["stats"])

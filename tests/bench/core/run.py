@@ -35,6 +35,7 @@ PROGRAMS = {
     "stats": _script("tests/bench/jobs/run.py", "stats"),
     "labels": _script("tests/bench/jobs/run.py", "labels"),
     "models": _script("tests/bench/jobs/run.py", "models"),
+    "images": _script("tests/bench/jobs/run.py", "images"),
     "interfaces": _script("tests/bench/jobs/run.py", "interfaces"),
     "cubes": _script("tests/bench/cubes.py"),
     "plans": lambda _: _rows_of(sys.executable, "tests/bench/plans.py"),

@@ -17,7 +17,9 @@ THREADS = 2
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["interfaces", "labels", "models", "stats", "whole"])
+    parser.add_argument(
+        "table", choices=["images", "interfaces", "labels", "models", "stats", "whole"]
+    )
     parser.add_argument("--only", default="", help="a pattern that a job's name must have")
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
