@@ -79,6 +79,7 @@ FileFormat FormatOfStart(std::string_view start) {
     if (start.starts_with(std::string_view(magic, 4))) return FileFormat::kTiff;
   }
   if (start.starts_with("SIMPLE  =")) return FileFormat::kFits;
+  if (start.starts_with("\x1f\x8b\x08")) return FileFormat::kGzip;
   if (start.starts_with(kHdf5Magic)) return FileFormat::kHdf5;
   if (start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5")) {
     return FileFormat::kNetcdf3;

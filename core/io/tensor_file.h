@@ -26,6 +26,7 @@ enum class FileFormat : uint8_t {
   kHdf5,
   kTiff,
   kFits,
+  kGzip,
 };
 
 // By the content, never the name.

@@ -38,6 +38,9 @@ absl::StatusOr<SharedArchive> ParseSafetensorsArchive(const format::StoredFile& 
                                                       MemoryCharge& parsing);
 absl::StatusOr<SharedArchive> ParseGgufArchive(const format::StoredFile& file,
                                                MemoryCharge& parsing);
+// Refuses any other gzipped file. What it holds stays charged.
+absl::StatusOr<SharedArchive> ParseGzippedFits(const format::StoredFile& file,
+                                               MemoryCharge& parsing);
 // A .npz file, a PyTorch file or a Zarr store.
 absl::StatusOr<SharedArchive> ParseZipArchive(const format::StoredFile& file,
                                               MemoryCharge& parsing);

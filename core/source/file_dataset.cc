@@ -38,6 +38,7 @@ constexpr auto kFormatRegistry = std::to_array<RegisteredFormat>({
     {FileFormat::kNetcdf3, format::OpenNetcdf3},
     {FileFormat::kTiff, image::OpenTiff},
     {FileFormat::kFits, image::OpenFits},
+    {FileFormat::kGzip, nullptr, ParseGzippedFits},
     {FileFormat::kSafetensors, nullptr, ParseSafetensorsArchive},
     {FileFormat::kGguf, nullptr, ParseGgufArchive},
     {FileFormat::kZip, nullptr, ParseZipArchive},

@@ -12,6 +12,7 @@ from astropy.io import fits
 import tenfold
 from tenfold_xarray_backend import TenfoldBackend
 from tests.support.images import assert_pixels, pick, random_pixels
+from tests.support.servers import Server
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # In astropy.
 
@@ -149,6 +150,32 @@ def test_frames_are_stacked(client, folder):
     assert_pixels(t, frames)
 
 
+def test_a_file_that_is_gzipped_as_a_whole(client, site, folder, path):
+    x = np.random.default_rng(0).integers(0, 2**16, (700, 900), "u2")
+    write(path, fits.ImageHDU(x.astype("u1")), fits.CompImageHDU(x), primary=fits.PrimaryHDU(x))
+    packed = gzip.compress((folder / "a.fits").read_bytes(), 1)
+    (folder / "a.fits.gz").write_bytes(packed)
+    for number, expected in enumerate([x, x.astype("u1"), x]):
+        assert_pixels(client.open(f"{path}.gz", number), expected)
+    site.put("/bucket/a.fits.gz", packed)
+    assert_pixels(tenfold.open("s3://bucket/a.fits.gz", 0), x)
+    (folder / "cut.fits.gz").write_bytes(packed[:-3])
+    with pytest.raises(tenfold.Error, match=r"cut\.fits\.gz.*cut short"):
+        client.open(f"{folder.name}/cut.fits.gz", 0)
+
+
+def test_a_server_is_charged_for_what_it_inflates(tmp_path):
+    header = fits.Header({"SIMPLE": True, "BITPIX": 8, "NAXIS": 1, "NAXIS1": 400 << 20})
+    packed = gzip.compress(header.tostring().encode()) + gzip.compress(bytes(1 << 20)) * 400
+    (tmp_path / "a.fits.gz").write_bytes(packed)
+    with (
+        Server("--data-root", tmp_path, "--memory-limit", "256MiB") as server,
+        tenfold.Client(server.address) as client,
+        pytest.raises(tenfold.ResourceExhaustedError),
+    ):
+        client.open("a.fits.gz")
+
+
 def test_what_is_not_read_is_named(client, folder):
     def refusal(name):
         with pytest.raises(tenfold.Error, match=name) as caught:
@@ -161,8 +188,6 @@ def test_what_is_not_read_is_named(client, folder):
     data = (folder / "rice.fits").read_bytes()
     (folder / "other.fits").write_bytes(data.replace(b"RICE_1", b"RICE_9"))
     assert "compression 'RICE_9' is not supported" in refusal("other.fits")
-    (folder / "a.fits.gz").write_bytes(gzip.compress(data))
-    assert "gzip" in refusal("a.fits.gz")
     with pytest.raises(ValueError, match="FITS"):
         client.open(f"{folder.name}/rice.fits", dtype=">i2", shape=(2, 2))
 
@@ -192,7 +217,8 @@ def test_a_tile_that_is_cut_short_is_named(client, folder, path, method):
 @pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyWarning")
 def test_the_images_in_the_package_of_astropy():
     compared = 0
-    for path in sorted(Path(astropy.__file__).parent.rglob("*.fits")):
+    package = Path(astropy.__file__).parent
+    for path in sorted([*package.rglob("*.fits"), *package.rglob("*.fits.gz")]):
         if path.name == "idcompspec.fits":  # It is a text file.
             continue
         with fits.open(path, memmap=False) as file:
