@@ -9,7 +9,7 @@ namespace tenfold::image {
 namespace {
 
 // One Rice code: the high part in unary, as zeros and then a one, and `split` low bits.
-uint32_t ReadRiceCode(BitReader& bits, int split) {
+[[gnu::always_inline]] inline uint32_t ReadRiceCode(BitReader& bits, int split) {
   uint32_t high = 0;
   uint64_t word = bits.Peek();
   while (word >> 32 == 0) [[unlikely]] {
@@ -23,6 +23,29 @@ uint32_t ReadRiceCode(BitReader& bits, int split) {
   const int length = zeros + 1 + split;
   bits.Skip(length);
   return ((high + zeros - 1) << split) + static_cast<uint32_t>(word >> (64 - length));
+}
+
+// Each code's place depends on the one before, so it pays to take two from one Peek if they fit.
+template <typename ToPixel>
+void ReadRiceCodes(BitReader& bits, int split, std::span<int32_t> pixels, const ToPixel& to_pixel) {
+  const auto code = [split](uint64_t word, int zeros) {
+    return (static_cast<uint32_t>(zeros - 1) << split) +
+           static_cast<uint32_t>(word >> (63 - zeros - split));
+  };
+  for (size_t i = 0; i < pixels.size();) {
+    const uint64_t word = bits.Peek();
+    const int zeros = std::countl_zero(word | 1);
+    const uint64_t rest = word << (split + 1) << zeros;
+    const int more_zeros = std::countl_zero(rest | 1);
+    const int length = zeros + more_zeros + 2 * (split + 1);
+    if (length <= BitReader::kPeekedBits && i + 1 < pixels.size()) [[likely]] {
+      bits.Skip(length);
+      pixels[i++] = to_pixel(code(word, zeros));
+      pixels[i++] = to_pixel(code(rest, more_zeros));
+    } else {
+      pixels[i++] = to_pixel(ReadRiceCode(bits, split));
+    }
+  }
 }
 
 // After the first pixel come the steps between pixels, with their signs in the lowest bit. Each
@@ -45,7 +68,7 @@ absl::Status ExpandRiceOf(std::span<const std::byte> in, size_t block, std::span
     } else if (header == kRaw) {
       for (int32_t& pixel : pixels) pixel = after(bits.Read(kPixelBits));
     } else if (header < kRaw) {
-      for (int32_t& pixel : pixels) pixel = after(ReadRiceCode(bits, static_cast<int>(header) - 1));
+      ReadRiceCodes(bits, static_cast<int>(header) - 1, pixels, after);
     }
     if (header > kRaw || bits.has_overrun()) return BadStream("Rice");
     out = out.subspan(pixels.size());

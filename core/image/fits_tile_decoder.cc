@@ -34,9 +34,13 @@ constexpr auto kDithers = [] {
 // Lossy compression can overshoot the type's range.
 template <typename T>
 void Saturate(std::span<const int32_t> integers, int32_t bias, std::byte* out) {
-  std::ranges::transform(integers, reinterpret_cast<T*>(out), [=](int64_t value) {
-    return static_cast<T>(std::clamp<int64_t>(value - bias, std::numeric_limits<T>::min(),
-                                              std::numeric_limits<T>::max()));
+  // Bounds of 32 bits let the loop run in vectors. Only 16-bit pixels have a bias.
+  const auto least =
+      static_cast<int32_t>(std::max<int64_t>(std::numeric_limits<T>::min(), INT32_MIN));
+  const auto most =
+      static_cast<int32_t>(std::min<int64_t>(std::numeric_limits<T>::max(), INT32_MAX));
+  std::ranges::transform(integers, reinterpret_cast<T*>(out), [=](int32_t value) {
+    return static_cast<T>(std::min(std::max(value, least + bias), most + bias) - bias);
   });
 }
 
