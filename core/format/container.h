@@ -60,6 +60,13 @@ class Container {
   [[nodiscard]] virtual absl::StatusOr<Variable> Open(std::string_view name,
                                                       std::optional<bool> decode) const = 0;
 
+  // The same container on another opening of its version of the file, if that is quicker than
+  // parsing its header again. Otherwise null.
+  [[nodiscard]] virtual std::shared_ptr<const Container> Reopened(
+      const Store::Object& /*object*/) const {
+    return nullptr;
+  }
+
   // About what it keeps of a parsed header, for a cache to weigh.
   [[nodiscard]] virtual int64_t held_bytes() const { return 0; }
 };

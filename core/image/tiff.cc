@@ -66,6 +66,12 @@ class TiffFile final : public format::Container {
     return format::About(format::DescribeArray(name, file_.key), OpenSeries(index, decode));
   }
 
+  [[nodiscard]] format::SharedContainer Reopened(const Store::Object& object) const override {
+    const auto copy = std::make_shared<TiffFile>(*this);
+    copy->file_.object = object;
+    return copy;
+  }
+
   [[nodiscard]] int64_t held_bytes() const override { return held_bytes_; }
 
  private:

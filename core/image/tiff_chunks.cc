@@ -206,13 +206,14 @@ absl::StatusOr<std::optional<int64_t>> StartOfOnePiece(const ByteSource& file,
       return std::nullopt;
     }
     const int64_t strips = form.tiles_down() * (form.is_planar ? form.samples : 1);
-    TENFOLD_ASSIGN_OR_RETURN(const auto offsets, page.offsets.Integers(file, 0, strips));
-    TENFOLD_ASSIGN_OR_RETURN(const auto lengths, page.byte_counts.Integers(file, 0, strips));
-    if (!start) start = end = offsets[0];
+    if (!start) start = end = page.offsets.HeldInteger(0);
     for (int64_t strip = 0; strip < strips; ++strip) {
       const int64_t top = strip % form.tiles_down() * form.tile_height;
       const uint64_t bytes = std::min(form.tile_height, form.height - top) * form.row_bytes();
-      if (offsets[strip] != end || end == 0 || lengths[strip] < bytes) return std::nullopt;
+      if (page.offsets.HeldInteger(strip) != end || end == 0 ||
+          page.byte_counts.HeldInteger(strip) < bytes) {
+        return std::nullopt;
+      }
       TENFOLD_RETURN_IF_ERROR(CheckInFile(file.size(), end, bytes));
       end += bytes;
     }

@@ -56,7 +56,12 @@ struct TiffField {
 
   [[nodiscard]] uint64_t count() const { return bytes.size / item_bytes; }
   [[nodiscard]] bool is_integer() const;
-  // Precondition: it holds those integers, and lies in the file.
+  // Precondition: it has that integer, and its bytes are held.
+  [[nodiscard]] uint64_t HeldInteger(uint64_t index) const {
+    return UnsignedOf(std::string_view(bytes.held).substr(index * item_bytes, item_bytes),
+                      big_endian);
+  }
+  // Precondition: it has those integers, and lies in the file.
   [[nodiscard]] absl::StatusOr<std::vector<uint64_t>> Integers(const ByteSource& file,
                                                                uint64_t first,
                                                                uint64_t count) const;

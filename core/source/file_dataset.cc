@@ -211,6 +211,7 @@ class FileDataset final : public Dataset {
       return variable;
     }
     // A large array in one piece gains more by being mapped than by its cached header.
+    if (const auto reopened = cached.Reopened(object_)) return reopened->Open(name, decode);
     TENFOLD_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(*object_.bytes));
     TENFOLD_ASSIGN_OR_RETURN(const auto mapped, OpenContainer(format, place_, object_));
     return mapped->Open(name, decode);
