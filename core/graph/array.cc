@@ -1,6 +1,7 @@
 #include "tenfold/core/graph/array.h"
 
 #include "absl/strings/str_format.h"
+#include "tenfold/core/graph/nan_mask.h"
 #include "tenfold/core/graph/source.h"
 #include "tenfold/core/graph/split.h"
 #include "tenfold/core/plan/missing.h"
@@ -188,12 +189,17 @@ absl::StatusOr<Array> Concatenate(std::span<const Array> parts, int64_t axis,
   }
   TENFOLD_RETURN_IF_ERROR(CheckShape(shape, field));
   if (parts.size() == 1) return parts[0];
+  const bool miss_only_nan = std::ranges::all_of(parts, [dtype](const Array& part) {
+    return part.dtype() == dtype && graph::NanRuleOf(part.node()) != nullptr;
+  });
   graph::Nodes nodes;
   for (const Array& part : parts) {
     nodes.push_back(graph::Masked(graph::Cast(graph::ValuesOf(part.node()), dtype),
-                                  graph::MissingOf(part.node())));
+                                  miss_only_nan ? nullptr : graph::MissingOf(part.node())));
   }
-  return Array(graph::Leaf(graph::Joined(std::move(nodes), joined, std::move(shape))));
+  const NodePtr whole = graph::Leaf(graph::Joined(std::move(nodes), joined, std::move(shape)));
+  if (!miss_only_nan) return Array(whole);
+  return Array(graph::Masked(whole, graph::Match(whole, graph::NanRuleOf(parts[0].node()))));
 }
 
 absl::StatusOr<Array> WithMask(const Array& array, const Array& mask, std::string_view field) {

@@ -1,4 +1,5 @@
 #include "tenfold/core/tile/operands.h"
+#include "tenfold/core/graph/nan_mask.h"
 
 #include "absl/strings/str_format.h"
 
@@ -74,7 +75,9 @@ absl::StatusOr<Operands> OperandsOf(const Program& program, const Input& input) 
   NodePtr& mask = operands.nodes[Operands::kMask];
   const auto add = [&](Operands::Index index, const Array& array) {
     const NodePtr& values = operands.nodes[index] = graph::ValuesOf(array.node());
-    mask = graph::Either(mask, graph::MissingOf(array.node()));
+    const bool is_implied =
+        plan.missing && plan.missing->nan && graph::NanRuleOf(array.node()) != nullptr;
+    if (!is_implied) mask = graph::Either(mask, graph::MissingOf(array.node()));
     if (!plan.missing || KernelsApplyRules(plan)) return;
     // Fill values and bounds describe the data, not its weights.
     const bool is_data = index != Operands::kWeights && values->dtype == plan.dtype;
