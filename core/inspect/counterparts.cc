@@ -50,15 +50,18 @@ void AlignDimensions(const ListedArray& a, ListedArray& b) {
   }
 }
 
-// Gives the checkpoint's arrays the names and the order of elements that the GGUF file has.
+// Gives the checkpoint's arrays the names and the order of elements that the GGUF file has. The
+// caller's renames may have given them those names already.
 void FollowConversion(const GgufConversion& conversion, const ArraysByName& gguf,
                       ArraysByName& checkpoint) {
-  for (auto next = checkpoint.begin(); next != checkpoint.end();) {
-    const auto [name, entry] = *next++;
-    const std::optional<std::string> converted = GgufConversion::NameOf(name);
-    if (!converted || gguf.contains(name) || !gguf.contains(*converted)) continue;
-    if (!checkpoint.emplace(*converted, entry).second) continue;
-    checkpoint.erase(name);
+  for (const auto& [name, entry] : ArraysByName(checkpoint)) {
+    const std::optional<std::string> converted =
+        GgufConversion::NameOf(gguf.contains(name) ? entry->name : name);
+    if (!converted || !gguf.contains(*converted)) continue;
+    if (*converted != name) {
+      if (gguf.contains(name) || !checkpoint.emplace(*converted, entry).second) continue;
+      checkpoint.erase(name);
+    }
     if (!entry->array.ok()) continue;
     if (absl::StatusOr<Array> array = conversion.Convert(entry->array->array, *converted);
         array.ok()) {

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from fractions import Fraction
 
+import gguf
 import numpy as np
 import pytest
 import xarray as xr
@@ -176,7 +177,6 @@ def hugging_face_checkpoint(rng):
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 def test_a_gguf_meets_the_checkpoint_that_it_came_from(client, folder, architecture):
-    gguf = pytest.importorskip("gguf")
     original = hugging_face_checkpoint(np.random.default_rng(0))
     save_file(original, folder / "m.safetensors")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, 12)
@@ -200,6 +200,8 @@ def test_a_gguf_meets_the_checkpoint_that_it_came_from(client, folder, architect
 
     paths = [f"{folder.name}/m.gguf", f"{folder.name}/m.safetensors"]
     report, reverse = client.compare(*paths), client.compare(*paths[::-1])
+    by_hand = {"model.layers.*.self_attn.q_proj.*": "blk.*.attn_q.*"}
+    assert client.compare(*paths, rename=by_hand) == report
     assert report.keys() == reverse.keys() == expected.keys()
     for converted, (name, quantized, x) in expected.items():
         row = report[converted]
