@@ -1,5 +1,6 @@
 """`tenfold ls`, `stats` and `diff`, embedded and through a server."""
 
+import argparse
 import json
 import math
 import os
@@ -135,6 +136,13 @@ def test_stats_names_its_suspects_and_can_fail_on_them(anywhere):
         done = anywhere.run("stats", "m.safetensors", "--name", names, "--fail-on", level)
         assert (done.returncode, done.stderr) == (bool(message), message)
     assert "matches --name" in anywhere.error("stats", "m.safetensors", "--name", "bias")
+
+
+def test_skipped_objects_are_named_and_fail_nothing(local):
+    torch = pytest.importorskip("torch")
+    torch.save({"w": torch.ones(2), "args": argparse.Namespace(lr=1)}, "m.pt")
+    for command in (["stats", "m.pt"], ["diff", "m.pt", "m.pt"]):
+        assert len(re.findall(r"\nargs +skipped: 'argparse.Namespace'\n", local(*command))) == 1
 
 
 def test_a_damaged_array_fails_stats_and_the_others_still_show(local):

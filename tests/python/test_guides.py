@@ -1,6 +1,5 @@
 """The guides, as a newcomer follows them: in an empty directory, with the installed wheels."""
 
-import re
 import shlex
 import subprocess
 
@@ -14,14 +13,11 @@ def follow(installed, guide, directory):
 
 def test_the_checkpoint_guide(installed, tmp_path):
     follow(installed, "checkpoints.md", tmp_path)
-    (commands,) = blocks("checkpoints.md", "console")
-    stats, diff = map(shlex.split, re.findall(r"^\$ (.*)", commands, re.MULTILINE))
-    header, *rows = map(str.split, installed.run(*stats, cwd=tmp_path).splitlines())
-    assert [row[0] for row in rows if row[0][0].isdigit()] == [
-        f"{layer}.{kind}" for layer in "01" for kind in ("bias", "weight")
-    ]
-    assert rows[2][header.index("nan")] == "1"
-    command = [installed.bin / diff[0], *diff[1:]]
-    compared = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert compared.returncode == 1
-    assert re.findall(r"^(\S+) +differs", compared.stdout, re.MULTILINE) == ["0.weight", "1.bias"]
+    examples = blocks("checkpoints.md", "console")
+    assert len(examples) == 3
+    for example in examples:
+        line, printed = example.split("\n", 1)
+        program, *words = shlex.split(line.removeprefix("$ "))
+        command = [installed.bin / program, *words]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        assert (done.returncode, done.stdout) == (words[0] == "diff", printed)
