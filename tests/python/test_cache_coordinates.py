@@ -144,6 +144,26 @@ def test_after_an_append_only_the_new_dates_and_values_are_read(site, tmp_path, 
         assert climatology(client, earlier) == expected_of(cube[:405])
 
 
+@pytest.mark.parametrize("chunks", [None, (100, 36, 40)])
+def test_after_a_file_is_added_the_others_are_not_read(site, tmp_path, serve, chunks):
+    """Their decoded chunks do not fit the cache, so this is the work of the runs."""
+    days = daily(start="2000-01-01", periods=2192)
+    cube = days.isel(lat=np.repeat(range(9), 4), lon=np.tile(range(5), 8)).astype("f4")
+    cube = cube.assign_coords(lat=np.arange(80.0, 8, -2), lon=np.arange(40.0))
+    port = Port(serve("--cache-size", "8MiB").http_address)
+    for years in (range(2000, 2005), [2005]):
+        for year in years:
+            encoding = {"t2m": {"chunksizes": chunks}}
+            cube.sel(time=str(year)).to_netcdf(tmp_path / f"{year}.nc", encoding=encoding)
+        site.upload(tmp_path, "/b")
+        reply = port.json("/v1/reduce/b/*.nc?concat=time&name=t2m&op=max&by=time.month")
+        expected = cube.sel(time=slice(None, str(year))).groupby("time.month").max(...)
+        assert reply["data_vars"]["max"]["data"] == expected.values.tolist()
+        read = set(bytes_asked_for(site))
+    # The last file's last chunk was not full.
+    assert "2005.nc" in read <= {"2004.nc", "2005.nc"}
+
+
 def test_callers_share_no_coordinate(site, tmp_path, serve):
     write_store(tmp_path / "b/x.zarr", daily(periods=400))
     site.upload(tmp_path / "b", "/b")
