@@ -10,7 +10,7 @@ from tenfold._op_table import ops_of
 FILLS = ("_FillValue", "missing_value")
 RANGES = ("valid_range", "valid_min", "valid_max")
 PACKING = ("scale_factor", "add_offset", "_Unsigned")
-OF_STORED_NUMBERS = (*FILLS, *RANGES, *PACKING, "actual_range")
+OF_STORED_NUMBERS = (*FILLS, *RANGES, *PACKING, "nodata", "actual_range")
 
 #: The ops whose values are on the input's own scale.
 ON_SCALE = ops_of("Mean", "Extreme", "ExtremeWithIndex", "Quantile", "Top", "End", "Mode")

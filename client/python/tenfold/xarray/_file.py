@@ -146,7 +146,8 @@ class Reader:
         Nearly every integer in NetCDF could be unwritten, and nearly none is. So a small variable
         is searched, and of a large one the last element, which writers reach last.
         """
-        if not tensor.may_miss or self._decode or tensor.attrs.keys() & {*FILLS, *RANGES}:
+        declares = tensor.attrs.keys() & {*FILLS, *RANGES, "nodata"}
+        if not tensor.may_miss or self._decode or declares:
             return tensor.may_miss
         if str(tensor.attrs.get("mask")) == "per_dataset":
             return True
