@@ -243,6 +243,19 @@ def write(results, versions):
             ["Call", "Seconds", "Note"],
             [[row["call"], row["seconds"], row["note"]] for row in results["saves"]],
         ),
+        "checkpoint_files": _table(
+            ["Call", "ms", "Beside", "ms", "Ratio"],
+            [
+                [
+                    row["call"],
+                    f"{row['seconds'] * 1e3:,.1f}",
+                    row["beside"],
+                    f"{row['beside_seconds'] * 1e3:,.1f}",
+                    f"{row['beside_seconds'] / row['seconds']:.2f}",
+                ]
+                for row in results["checkpoint_files"]
+            ],
+        ),
         "cubes": _cubes(results["cubes"]),
         "machine": _machine(versions),
         "datasets": _datasets(results["datasets"]),

@@ -42,6 +42,7 @@ PROGRAMS = {
     "products": lambda _: _rows_of(sys.executable, "tests/bench/products.py"),
     "windows": lambda _: _rows_of(sys.executable, "tests/bench/windows.py"),
     "saves": lambda _: _rows_of(sys.executable, "tests/bench/saves.py"),
+    "checkpoint_files": lambda _: _rows_of(sys.executable, "tests/bench/checkpoint_files.py"),
     "datasets": lambda _: _rows_of(sys.executable, "tests/bench/datasets.py"),
     "footprint": lambda _: _rows_of(sys.executable, "tests/bench/footprint.py"),
     "service": lambda _: _rows_of("build/tests/bin/service_bench"),
