@@ -54,6 +54,13 @@ class Checkpoint final : public Dataset {
     return absl::OkStatus();
   }
 
+  [[nodiscard]] bool may_be_shared() const override {
+    const Lock lock(mutex_);
+    return std::ranges::all_of(shards_, [](const auto& shard) {
+      return shard.second.ok() && (*shard.second)->may_be_shared();
+    });
+  }
+
  private:
   [[nodiscard]] absl::StatusOr<SharedDataset> Shard(const std::string& name) const {
     const Lock lock(mutex_);
@@ -121,6 +128,11 @@ class ShardSet final : public Dataset {
       TENFOLD_RETURN_IF_ERROR(shard.dataset->CheckNotReplaced());
     }
     return absl::OkStatus();
+  }
+
+  [[nodiscard]] bool may_be_shared() const override {
+    return std::ranges::all_of(
+        shards_, [](const NamedShard& shard) { return shard.dataset->may_be_shared(); });
   }
 
  private:

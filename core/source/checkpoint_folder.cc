@@ -2,8 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "tenfold/core/format/json.h"
 #include "tenfold/core/format/names.h"
 #include "tenfold/core/io/tensor_file.h"
@@ -106,6 +109,34 @@ absl::StatusOr<FolderEntries> EntriesOfFolder(const Place& directory) {
   return entries;
 }
 
+// Without an index, only names such as "model-00001-of-00003.gguf" show that a file is missing.
+absl::Status CheckNumberedShards(const std::vector<std::string>& names) {
+  constexpr size_t kDigits = 5;
+  constexpr std::string_view kOf = "-of-";
+  const std::set<std::string> held(names.begin(), names.end());
+  for (const std::string& name : names) {
+    const size_t at = name.rfind(kOf);
+    int number = 0;
+    int count = 0;
+    if (at == std::string::npos || at < kDigits ||
+        !absl::SimpleAtoi(name.substr(at - kDigits, kDigits), &number) ||
+        !absl::SimpleAtoi(name.substr(at + kOf.size(), kDigits), &count) || number < 1 ||
+        number > count) {
+      continue;
+    }
+    // If each has its successor, and the last has the first, all are there.
+    std::string next = name;
+    next.replace(at - kDigits, kDigits, absl::StrFormat("%05d", number % count + 1));
+    // Some writers count from 0.
+    std::string zeroth = name;
+    zeroth.replace(at - kDigits, kDigits, kDigits, '0');
+    if (!held.contains(next) && !held.contains(zeroth)) {
+      return absl::DataLossError("it has " + Quoted(name) + ", but lacks " + Quoted(next));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Null if none of the files themselves are weights.
 absl::StatusOr<SharedDataset> OpenWeightFiles(const Place& directory, const FolderEntries& entries,
                                               HeaderCache& cache, const MemoryMeter& meter) {
@@ -115,13 +146,8 @@ absl::StatusOr<SharedDataset> OpenWeightFiles(const Place& directory, const Fold
     if (kind.is_index && names.size() > 1) {
       return absl::InvalidArgumentError("it holds several checkpoints; give the path of one index");
     }
-    // As one file, the first of a split model finds the others, or says which is missing.
-    const bool is_split = names[0].find("-00001-of-") != std::string::npos &&
-                          names[0].ends_with(".gguf") &&
-                          std::ranges::all_of(names, [&](const std::string& name) {
-                            return name.starts_with(names[0].substr(0, names[0].rfind("00001-of")));
-                          });
-    if (kind.is_index || is_split) return OpenFileDataset(directory.Child(names[0]), cache, meter);
+    if (kind.is_index) return OpenFileDataset(directory.Child(names[0]), cache, meter);
+    TENFOLD_RETURN_IF_ERROR(CheckNumberedShards(names));
     // A distributed checkpoint may have a trainer's state beside it.
     if (kind.endings[0] == ".pt") TENFOLD_RETURN_IF_ERROR(RefuseOtherFolder(entries));
     return OpenShards(directory, std::move(names), cache, meter);
@@ -181,6 +207,14 @@ class NestedCheckpoint final : public Dataset {
       if (part.ok() && *part != nullptr) TENFOLD_RETURN_IF_ERROR((*part)->CheckNotReplaced());
     }
     return absl::OkStatus();
+  }
+
+  [[nodiscard]] bool may_be_shared() const override {
+    const Lock lock(mutex_);
+    return std::ranges::all_of(parts_, [](const auto& entry) {
+      const absl::StatusOr<SharedDataset>& part = entry.second;
+      return part.ok() && (*part == nullptr || (*part)->may_be_shared());
+    });
   }
 
  private:

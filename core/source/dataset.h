@@ -51,6 +51,9 @@ class Dataset {
 
   // Whether one array's version changes when the values of its coordinates do.
   [[nodiscard]] virtual bool version_covers_coordinates() const { return true; }
+  // Whether one call may open many arrays of it, as far as it has been opened. A file that is read
+  // twice may not: each array would check all that the others have read.
+  [[nodiscard]] virtual bool may_be_shared() const { return false; }
   // About what it keeps in memory.
   [[nodiscard]] virtual int64_t held_bytes() const { return 8 << 10; }
 };

@@ -160,6 +160,7 @@ class FileDataset final : public Dataset {
     return now.ok() && now->version == object_.info.version ? absl::OkStatus() : ChangedWhileRead();
   }
 
+  [[nodiscard]] bool may_be_shared() const override { return object_.version_tells; }
   [[nodiscard]] int64_t held_bytes() const override { return header_->weight + (2 << 10); }
 
  private:

@@ -9,6 +9,7 @@
 #include "tenfold/core/io/shown_path.h"
 #include "tenfold/core/source/growth.h"
 #include "tenfold/core/source/join.h"
+#include "tenfold/core/source/opened_files.h"
 #include "tenfold/core/tensor/retry.h"
 #include "tenfold/core/tensor/storage_meter.h"
 
@@ -181,10 +182,13 @@ struct Sources::State {
     return std::move(joined.opened);
   }
 
-  absl::StatusOr<OpenedArray> Open(const SourceSpec& spec, const MemoryMeter& meter) {
+  absl::StatusOr<OpenedArray> Open(const SourceSpec& spec, const MemoryMeter& meter,
+                                   source::OpenedFiles* files = nullptr) {
     MemoryCharge charge(meter);
     TENFOLD_ASSIGN_OR_RETURN(std::vector<Part> parts, FindParts(places, spec));
-    TENFOLD_RETURN_IF_ERROR(OpenParts(parts, spec, cache, charge));
+    if (spec.raw || !spec.concat.empty()) files = nullptr;
+    if (files != nullptr) parts[0].dataset = files->Find(spec.paths[0]);
+    if (parts[0].dataset == nullptr) TENFOLD_RETURN_IF_ERROR(OpenParts(parts, spec, cache, charge));
     TENFOLD_ASSIGN_OR_RETURN(const std::string name,
                              spec.name.empty() ? OnlyName(parts[0]) : spec.name);
     absl::StatusOr<OpenedArray> opened;
@@ -193,6 +197,11 @@ struct Sources::State {
     } else {
       source::Joiner joiner(parts, spec, meter);
       opened = OpenJoined(joiner, parts[0], spec, name, spec.name, charge);
+    }
+    if (files != nullptr && opened.ok() && parts[0].dataset->may_be_shared()) {
+      files->Keep(spec.paths[0], parts[0].dataset);
+    } else if (files != nullptr) {
+      files->Forget(spec.paths[0]);
     }
     if (absl::IsNotFound(opened.status())) return NoSuchName(parts, name, opened.status());
     TENFOLD_RETURN_IF_ERROR(opened.status());
@@ -324,9 +333,10 @@ bool Sources::IsRemote(const std::string& path) const {
 }
 
 absl::StatusOr<OpenedArray> Sources::Open(const SourceSpec& spec, std::string_view field,
-                                          const MemoryMeter& meter) const {
+                                          const MemoryMeter& meter,
+                                          source::OpenedFiles* files) const {
   NoteSources(spec);
-  absl::StatusOr<OpenedArray> opened = state_->Open(spec, meter);
+  absl::StatusOr<OpenedArray> opened = state_->Open(spec, meter, files);
   if (opened.ok()) return opened;
   const absl::Status& error = opened.status();
   // These were right when the version was given.

@@ -26,6 +26,7 @@ class Cache;
 namespace source {
 struct JoinPlan;
 struct Origin;
+class OpenedFiles;
 class Places;
 }  // namespace source
 
@@ -117,9 +118,10 @@ class Sources {
   [[nodiscard]] bool IsRemote(const std::string& path) const;
 
   // The array serves one call, which fails if a file changes meanwhile. Open it again for the next.
-  // What the result holds stays charged to the meter.
+  // What the result holds stays charged to the meter. `files` are those of the same call.
   [[nodiscard]] absl::StatusOr<OpenedArray> Open(const SourceSpec& spec, std::string_view field,
-                                                 const MemoryMeter& meter = {}) const;
+                                                 const MemoryMeter& meter = {},
+                                                 source::OpenedFiles* files = nullptr) const;
 
   // The plan of a join whose `version` was opened lately, or null. It touches no file.
   [[nodiscard]] std::shared_ptr<const source::JoinPlan> FindJoin(const SourceSpec& spec) const;

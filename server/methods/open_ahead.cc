@@ -49,7 +49,7 @@ void Opener::OpenAhead(std::span<const v1::FileTensor* const> named) {
   std::vector<std::optional<OpenedArray>> opened(files.size());
   const auto open = [&](size_t index) -> absl::Status {
     TENFOLD_ASSIGN_OR_RETURN(const SourceSpec spec, DecodeFile(*files[index].second, "file"));
-    TENFOLD_ASSIGN_OR_RETURN(OpenedArray array, sources.Open(spec, "file", meter()));
+    TENFOLD_ASSIGN_OR_RETURN(OpenedArray array, sources.Open(spec, "file", meter(), &files_));
     TENFOLD_RETURN_IF_ERROR(ChargeDescription(array));
     opened[index] = std::move(array);
     return absl::OkStatus();

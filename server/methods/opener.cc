@@ -182,7 +182,7 @@ absl::StatusOr<OpenedArray> Opener::FindOrOpenFile(const v1::FileTensor& file,
     TENFOLD_RETURN_IF_ERROR(scope_.check_stop());
     TENFOLD_ASSIGN_OR_RETURN(SourceSpec spec, DecodeFile(file, field));
     spec.expects_coordinates = expects_coordinates_;
-    return sources.Open(spec, field, meter());
+    return sources.Open(spec, field, meter(), &files_);
   };
   if (file.concat().empty() || file.version().empty()) return Shared(key, open_whole);
 

@@ -8,6 +8,7 @@
 
 #include "server/methods/handler.h"
 #include "server/methods/needed_indices.h"
+#include "tenfold/core/source/opened_files.h"
 #include "tenfold/core/source/snapshot.h"
 #include "tenfold/core/source/source.h"
 #include "tenfold/v1/tenfold.pb.h"
@@ -152,6 +153,7 @@ class Opener {
   CallScope& scope_;
   const proto::Payloads& payloads_;
   std::map<std::string, Source> sources_;
+  source::OpenedFiles files_;
   std::map<std::string, Array> concatenations_;  // Of files, by their messages.
   std::map<std::string, KnownJoin> joins_;
   bool is_describing_ = false;   // Whether what is being opened will not be read.

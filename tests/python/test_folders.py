@@ -58,6 +58,14 @@ def test_a_pipeline_names_tensors_by_their_folder(client, folder):
         client.open_all(folder.name)
 
 
+def test_numbered_shards_without_an_index_must_all_be_there(embedded, tmp_path):
+    for n in 1, 3:
+        path = tmp_path / f"model-0000{n}-of-00003.safetensors"
+        safetensors.numpy.save_file({str(n): np.ones(1)}, path)
+    with pytest.raises(tenfold.Error, match="lacks 'model-00002-of-00003"):
+        embedded.open_all(tmp_path)
+
+
 def test_a_pipeline_in_a_bucket_and_on_a_web_server(embedded, tmp_path, site):
     write_pipeline(tmp_path)
     site.upload(tmp_path, "/bucket/pipeline")

@@ -94,6 +94,16 @@ def test_views_in_a_bucket_and_stacked(embedded, tmp_path, site):
         assert_bits(stack.read(), torch.stack([large[:, :, 7], -large[:, :, 8]]).numpy())
 
 
+def test_a_batch_opens_a_file_once_for_its_tensors(embedded, tmp_path, site):
+    torch.save({f"w{n:03}": torch.full((3,), n) for n in range(200)}, tmp_path / "m.pt")
+    site.upload(tmp_path, "/bucket/batch")
+    for path in tmp_path / "m.pt", "s3://bucket/batch/m.pt":
+        tensors = list(embedded.open_all(path).values())
+        site.requests.clear()
+        assert embedded.reduce_many(tensors, "sum") == [3 * n for n in range(200)]
+    assert len(site.requests) < 300, "one for each tensor, and those that opened it side by side"
+
+
 class Tagged(torch.Tensor):
     pass
 

@@ -409,7 +409,7 @@ def _attributes(text: str) -> dict[str, Any]:
         word = members.get("$numberDouble") if len(members) == 1 else None
         return float(word) if word in ("NaN", "Infinity", "-Infinity") else members
 
-    attrs: dict[str, Any] = json.loads(text or "{}", object_hook=revive)
+    attrs: dict[str, Any] = json.loads(text, object_hook=revive) if text else {}
     return attrs
 
 
