@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tenfold/core/format/gguf.h"
+#include "tenfold/core/format/names.h"
 #include "tenfold/core/io/header.h"
 #include "tenfold/core/io/npy.h"
 #include "tenfold/core/io/safetensors.h"
@@ -76,7 +77,8 @@ class NpzArchive final : public Archive {
     if (member == members_.end()) return NoTensorInArchive();
     const ZipEntry& entry = member->second;
     TENFOLD_ASSIGN_OR_RETURN(const int64_t start, ZipDataOffset(*file.object.bytes, entry));
-    const SharedBytes bytes = ZipMember(file.object.bytes, entry, start);
+    const SharedBytes bytes =
+        ZipMember(file.object.bytes, entry, start, format::DescribeArray(name, file.key));
     TENFOLD_ASSIGN_OR_RETURN(const StoredTensor stored, DescribeNpy(*bytes));
     return VariableInMember(file, stored, entry, bytes, start);
   }

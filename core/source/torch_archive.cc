@@ -55,8 +55,9 @@ class TorchArchive final : public Archive {
     const bool verifies =
         !entry.findings->is_verified && !file.store->is_remote() && spanned >= entry.size / 2;
     if (verifies || !entry.is_stored()) {
-      return VariableInMember(file, stored, entry, ZipMember(file.object.bytes, entry, start),
-                              start);
+      const SharedBytes bytes =
+          ZipMember(file.object.bytes, entry, start, format::DescribeArray(name, file.key));
+      return VariableInMember(file, stored, entry, bytes, start);
     }
     stored.raw.byte_offset += start;
     return VariableAt(file, stored, file.object.bytes, 0);

@@ -47,6 +47,8 @@ absl::Status VerifyZipMember(const ZipEntry& entry, std::span<const std::byte> b
 inline constexpr int64_t kZipScratchBytes = 10 << 20;
 
 // The member's unpacked bytes. CheckUnchanged verifies its checksum, reading what it must for that.
-SharedBytes ZipMember(SharedBytes archive, const ZipEntry& entry, int64_t data_offset);
+// If there is a `subject`, errors about the member's own bytes begin with it.
+SharedBytes ZipMember(SharedBytes archive, const ZipEntry& entry, int64_t data_offset,
+                      std::string subject = "");
 
 }  // namespace tenfold::source

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tenfold/core/codec/codec.h"
+#include "tenfold/core/format/names.h"
 #include "tenfold/core/source/zip.h"
 #include "tenfold/core/tensor/mutex.h"
 
@@ -21,8 +22,11 @@ absl::Status Verify(const ZipEntry& entry, uint32_t crc) {
 
 class Member : public ByteSource {
  public:
-  Member(SharedBytes archive, ZipEntry entry, int64_t start)
-      : archive_(std::move(archive)), entry_(std::move(entry)), start_(start) {}
+  Member(SharedBytes archive, ZipEntry entry, int64_t start, std::string subject)
+      : archive_(std::move(archive)),
+        entry_(std::move(entry)),
+        start_(start),
+        subject_(std::move(subject)) {}
 
   [[nodiscard]] int64_t size() const final { return entry_.size; }
   [[nodiscard]] bool may_block() const final { return true; }
@@ -36,9 +40,14 @@ class Member : public ByteSource {
  protected:
   [[nodiscard]] virtual absl::Status ReadAndVerify() const = 0;
 
+  [[nodiscard]] absl::Status Named(const absl::Status& status) const {
+    return subject_.empty() ? status : format::About(subject_, status);
+  }
+
   SharedBytes archive_;
   ZipEntry entry_;
   int64_t start_;
+  std::string subject_;
 };
 
 class StoredMember final : public Member {
@@ -67,7 +76,7 @@ class StoredMember final : public Member {
       }
       crc = codec::Crc32Of({piece, static_cast<size_t>(length)}, crc);
     }
-    return Verify(entry_, crc);
+    return Named(Verify(entry_, crc));
   }
 };
 
@@ -141,11 +150,11 @@ class DeflatedMember final : public Member {
       stream.avail_in = input.size();
       const int code = inflate(&stream, Z_NO_FLUSH);
       if (code != Z_OK && (code != Z_STREAM_END || stream.avail_out > 0)) {
-        return absl::DataLossError("the zip member's deflated data is damaged");
+        return Named(absl::DataLossError("the zip member's deflated data is damaged"));
       }
     }
     cursor.crc = codec::Crc32Of(out, cursor.crc);
-    if (cursor.position() == size()) return Verify(entry_, cursor.crc);
+    if (cursor.position() == size()) return Named(Verify(entry_, cursor.crc));
     Keep(cursor);
     return absl::OkStatus();
   }
@@ -177,11 +186,14 @@ absl::Status VerifyZipMember(const ZipEntry& entry, std::span<const std::byte> b
   return entry.findings->is_verified ? absl::OkStatus() : Verify(entry, codec::Crc32Of(bytes));
 }
 
-SharedBytes ZipMember(SharedBytes archive, const ZipEntry& entry, int64_t data_offset) {
+SharedBytes ZipMember(SharedBytes archive, const ZipEntry& entry, int64_t data_offset,
+                      std::string subject) {
   if (entry.is_stored()) {
-    return std::make_shared<StoredMember>(std::move(archive), entry, data_offset);
+    return std::make_shared<StoredMember>(std::move(archive), entry, data_offset,
+                                          std::move(subject));
   }
-  return std::make_shared<DeflatedMember>(std::move(archive), entry, data_offset);
+  return std::make_shared<DeflatedMember>(std::move(archive), entry, data_offset,
+                                          std::move(subject));
 }
 
 }  // namespace tenfold::source
