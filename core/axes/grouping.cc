@@ -23,6 +23,13 @@ struct Field {
   bool is_of_day = true;  // Whether it is the same all day.
 };
 
+int64_t DayOfYear(const Calendar& calendar, Instant instant) {
+  source::Date date = calendar.DateOf(instant.day());
+  // As in cftime, the ten dates that the standard calendar skips in 1582 still count.
+  if (date.year == 1582) ++date.year;
+  return calendar.DayOf(date) - calendar.DayOf({date.year}) + 1;
+}
+
 constexpr auto kFields = std::to_array<Field>({
     {"year", [](const Calendar& c, Instant t) { return c.DateOf(t.day()).year; }},
     {"season",
@@ -30,8 +37,7 @@ constexpr auto kFields = std::to_array<Field>({
     {"quarter",
      [](const Calendar& c, Instant t) -> int64_t { return (c.DateOf(t.day()).month + 2) / 3; }},
     {"month", [](const Calendar& c, Instant t) -> int64_t { return c.DateOf(t.day()).month; }},
-    {"dayofyear",
-     [](const Calendar& c, Instant t) { return t.day() - c.DayOf({c.DateOf(t.day()).year}) + 1; }},
+    {"dayofyear", DayOfYear},
     {"day", [](const Calendar& c, Instant t) -> int64_t { return c.DateOf(t.day()).day; }},
     {"hour", [](const Calendar&, Instant t) { return t.second_of_day() / 3600; }, false},
     {"minute", [](const Calendar&, Instant t) { return t.second_of_day() / 60 % 60; }, false},

@@ -105,6 +105,13 @@ def test_every_calendar(saved, calendar):
         assert_same(t.sum(axis=0, by=f"time.{rule}"), x.resample(time=frequency).sum())
 
 
+@pytest.mark.filterwarnings("ignore::xarray.SerializationWarning")
+def test_the_year_of_the_gregorian_reform(saved):
+    t, x = saved(daily(start="1582-09-20", periods=60))
+    assert_same(t.max(axis="time", by="time.dayofyear"), x.groupby("time.dayofyear").max())
+    assert_same(t.sum(axis="time", by="time.monthly"), x.resample(time="MS").sum())
+
+
 def test_periods_of_any_length_have_no_gaps(saved):
     t, x = saved(daily(start="2000-02-27T05", periods=900, freq="5h").drop_isel(time=range(9, 40)))
     for rule in ["D", "5D", "36h", "2MS", "QS", "10YS"]:
