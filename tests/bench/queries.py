@@ -7,7 +7,6 @@ and everything is on loopback and in the page cache.
 import http.client
 import io
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -32,13 +31,14 @@ print(time.perf_counter() - start)
 """
 
 
-def milliseconds(call, repeats, pick=min):
+def milliseconds(call, repeats):
+    """The best time."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1e3 * pick(times)
+    return 1e3 * min(times)
 
 
 def small_queries(get, client):
@@ -48,10 +48,9 @@ def small_queries(get, client):
         "HTTP": lambda: json.loads(get(url)),
         "gRPC": lambda: client.mean(box, by="time.month", weights="coslat"),
     }.items():
-        median = milliseconds(call, 300, statistics.median)
-        print(f"a regional climatology of the sample, {name}: {median:.2f} ms")
-    median = milliseconds(lambda: get(url + "x" * 9000, 414), 100, statistics.median)
-    print(f"a URL that is too long: {median:.2f} ms")
+        print(f"a regional climatology of the sample, {name}: {milliseconds(call, 300):.2f} ms")
+    refusal = milliseconds(lambda: get(url + "x" * 9000, 414), 100)
+    print(f"a URL that is too long: {refusal:.2f} ms")
 
 
 def large_replies(get, client, x):
