@@ -37,6 +37,13 @@ const Demand& Demands::Of(const graph::Source& source) const {
   return demands_.at(IdentityOf(source));
 }
 
+int64_t Demands::planned_count() const {
+  return std::ranges::count_if(demands_, [](const auto& entry) {
+    const auto& source = entry.second.source;
+    return source == nullptr || source->grain().needs_planning;
+  });
+}
+
 void Demands::Add(std::span<const graph::NodePtr> arrays, std::span<const Use> uses) {
   const int64_t elements = ElementCount(arrays[0]->shape);
   if (elements == 0) return;

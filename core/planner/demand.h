@@ -42,6 +42,8 @@ class Demands {
   // The tensors of one reduction's result share theirs. Precondition: a window shows elements of
   // it, in a reader's arrays or in the inputs of what stands for a source that IsPlanned.
   [[nodiscard]] const Demand& Of(const graph::Source& source) const;
+  // How many of the sources have reductions or moving windows inside, or are those.
+  [[nodiscard]] int64_t planned_count() const;
 
  private:
   struct Use {

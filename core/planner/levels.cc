@@ -110,7 +110,8 @@ class Leveller {
         input = resolved[0];
       }
       SourcePtr made = demand.source->WithInputs(inputs);
-      if (demand.wraps != demand.checks) made = Uncrossed(made, demand.wraps, found.before);
+      if (demand.wraps != demand.checks)
+        made = Uncrossed(made, most_serial_bytes_, demand.wraps, found.before);
       if (SourcePtr cut = made->CutToFit(TaskBytes())) made = std::move(cut);
       found.array = graph::Leaf(made);
       if (graph::IsCheckpoint(source)) {
@@ -138,7 +139,7 @@ class Leveller {
       const auto reduction = std::make_shared<const BoundReduction>(
           BoundReduction{plan, graph::Reduced::WithNodes(input, nodes)});
       if (const SourcePtr streamed = StreamedIfBetter(reduction, tensor, demand.uses)) {
-        found.array = graph::Leaf(Uncrossed(streamed, plan.wrap, found.before));
+        found.array = graph::Leaf(Uncrossed(streamed, BlockBytes(), plan.wrap, found.before));
         if (demand.uses > 1) found.array = Copied(found.array, std::nullopt, false, found.before);
         return absl::OkStatus();
       }
@@ -182,8 +183,9 @@ class Leveller {
   [[nodiscard]] int64_t TaskBytes() const { return context_.memory_bytes / 4; }
 
   // The source on copies of its inputs' windows, if it has a crossed axis and there is room.
-  SourcePtr Uncrossed(const SourcePtr& source, bool wrap, Prerequisites& before) {
-    const std::optional<size_t> axis = source->CrossedAxis(BlockBytes(), TaskBytes());
+  SourcePtr Uncrossed(const SourcePtr& source, int64_t block_bytes, bool wrap,
+                      Prerequisites& before) {
+    const std::optional<size_t> axis = source->CrossedAxis(block_bytes, TaskBytes());
     if (!axis) return source;
     const Prerequisites of_inputs = before;
     Nodes inputs = source->inputs();
@@ -234,6 +236,10 @@ class Leveller {
 
   const Demands demands_;
   const Context& context_;
+  // The largest chunk of a source that has only a few. In a large graph, other sources keep the
+  // other threads busy.
+  const int64_t most_serial_bytes_ =
+      demands_.planned_count() < 8 ? std::min<int64_t>(8 << 20, BlockBytes()) : BlockBytes();
   int64_t room_;  // The memory that is left for holding.
   int64_t spilled_bytes_ = 0;
   size_t placed_ = 0;

@@ -22,8 +22,6 @@ using SourcePtr = std::shared_ptr<const graph::Source>;
 
 // Starting a block takes about as long as sliding over 100 KiB.
 constexpr int64_t kLeastMovingBytes = 1 << 20;
-// A chunk of up to this size is soon done, even if other threads have none.
-constexpr int64_t kMostSerialBytes = 8 << 20;
 // Beyond this many elements, a chunk saves memory rather than work.
 constexpr int64_t kAmpleElements = 1 << 21;
 
@@ -201,9 +199,7 @@ class Moving final : public graph::Source, public graph::Signed {
     const int64_t chunks = ElementCount(shape()) / ElementCount(grain().extents);
     // Few chunks would leave threads idle, and the more so if each waits for a long halo.
     const bool are_few = chunks < (2 * design_.halo > design_.chunk[design_.axis()] ? 8 : 4);
-    const bool is_poor =
-        ChunkBytes() >
-        (are_few ? std::min({kMostSerialBytes, block_bytes, task_bytes}) : task_bytes);
+    const bool is_poor = ChunkBytes() > (are_few ? std::min(block_bytes, task_bytes) : task_bytes);
     const bool gains = stored > 0 && design_.columns > 1 &&
                        SaturatingAdd(design_.chunk[design_.axis()], design_.halo) / 2 > stored;
     // A spilled copy is read in chunks that have all of the axis.

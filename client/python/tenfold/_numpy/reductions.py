@@ -322,5 +322,5 @@ def filled_forward(x: LazyArray, limit: int | None, axis: int) -> LazyArray:
     if x.dtype.kind != "f" or not x.size:
         return x.copy()
     if limit is None or limit + 1 >= x.shape[axis]:
-        return LazyArray(x.tensor._cumulative("last", axis, {"skip_nan": True}))
+        return LazyArray(x.tensor._cumulative("last", axis, {"skip_nan": True, "wrap": True}))
     return rolling("last", x, limit + 1, axis, True)
