@@ -159,7 +159,7 @@ void ExpandLevel(int level, const Area& tile, std::vector<int64_t>& values,
 }  // namespace
 
 absl::Status ExpandHcompress(std::span<const std::byte> in, bool smooths, std::span<int32_t> out) {
-  const absl::Status malformed = BadStream("HCOMPRESS");
+  absl::Status malformed = BadStream("HCOMPRESS");
   BitReader bits(in);
   if (bits.Read(16) != 0xdd99) return malformed;
   const Area tile{static_cast<int32_t>(bits.Read(32)), static_cast<int32_t>(bits.Read(32))};

@@ -34,13 +34,15 @@ format::Json ParseCardValue(std::string_view field) {
   if (field.starts_with('\'')) {
     std::string text;
     for (size_t at = 1; at < field.size(); ++at) {
-      // Two quotes stand for one.
-      if (field[at] == '\'' && !field.substr(++at).starts_with('\'')) break;
+      if (field[at] == '\'') {
+        if (!field.substr(at).starts_with("''")) break;
+        ++at;  // Two quotes stand for one.
+      }
       text += field[at];
     }
     return Printable(text.substr(0, text.find_last_not_of(' ') + 1));
   }
-  const std::string word = Printable(Trimmed(field.substr(0, field.find('/'))));
+  std::string word = Printable(Trimmed(field.substr(0, field.find('/'))));
   if (word.empty()) return nullptr;
   if (word == "T" || word == "F") return word == "T";
   if (int64_t integer = 0; absl::SimpleAtoi(word, &integer)) return integer;

@@ -48,7 +48,7 @@ enum class Tag : uint16_t {
 };
 
 struct TiffField {
-  Tag tag{};
+  Tag tag = Tag::kStripOffsets;
   uint16_t type = 0;
   uint8_t item_bytes = 1;
   bool big_endian = false;

@@ -76,9 +76,9 @@ class OmeReader {
         !HaveOneLayout(pages_, pages)) {
       return false;
     }
-    std::vector<TiffAxis> across;
+    std::vector<TiffAxis> across(used.size());
     for (size_t axis = 0; axis < used.size(); ++axis) {
-      across.push_back({std::string(1, absl::ascii_tolower(order_[axis])), std::ssize(used[axis])});
+      across[axis] = {std::string(1, absl::ascii_tolower(order_[axis])), std::ssize(used[axis])};
     }
     all.push_back(SeriesOf(pages_, std::move(pages), std::move(across)));
     all.back().attrs = AttributesOfImage(image, pixels);

@@ -34,9 +34,22 @@ int64_t ExtentOf(const Json& value) {
   return fits ? value.get<int64_t>() : 0;
 }
 
+// Whether other planes could follow the pixels of a file's only page. They do not if the file ends
+// there, or goes on with the page's directory.
+bool MayRunOn(const TiffPages& pages, const TiffPage& page, uint64_t file_bytes) {
+  if (page.format->compression != PageFormat::kUncompressed || !page.offsets.bytes.is_held() ||
+      !page.byte_counts.bytes.is_held()) {
+    return false;
+  }
+  const uint64_t last = std::min(page.offsets.count(), page.byte_counts.count()) - 1;
+  const uint64_t offset = page.offsets.HeldInteger(last);
+  return pages.first_data.offset < offset &&
+         offset + page.byte_counts.HeldInteger(last) != file_bytes;
+}
+
 // ImageJ writes lines of key=value. Past 4 GiB it writes only the first page's directory.
 std::optional<TiffSeries> ImageJSeries(const TiffPages& pages, const std::vector<uint32_t>& data,
-                                       const std::string& description) {
+                                       const std::string& description, uint64_t file_bytes) {
   if (!description.starts_with("ImageJ=") && !description.starts_with("SCIFIO=")) {
     return std::nullopt;
   }
@@ -69,7 +82,7 @@ std::optional<TiffSeries> ImageJSeries(const TiffPages& pages, const std::vector
     across = {{"page", planes}};
   }
   // A crop or a conversion by another program may keep a description that is no longer true.
-  const bool runs_on = data.size() == 1 && page.compression == PageFormat::kUncompressed;
+  const bool runs_on = data.size() == 1 && MayRunOn(pages, pages.all[data[0]], file_bytes);
   if ((planes != std::ssize(data) && !runs_on) || !HaveOneLayout(pages, data)) return std::nullopt;
   TiffSeries series = SeriesOf(pages, data, std::move(across));
   series.attrs = std::move(attrs);
@@ -217,7 +230,8 @@ absl::StatusOr<std::vector<TiffSeries>> FindSeries(HeaderReader& reader, const T
     return std::vector{SeriesOf(pages, data, {{"page", static_cast<int64_t>(planes->count())}})};
   }
   TENFOLD_ASSIGN_OR_RETURN(std::string description, first.Text(Tag::kImageDescription));
-  if (std::optional<TiffSeries> series = ImageJSeries(pages, data, description)) {
+  if (std::optional<TiffSeries> series =
+          ImageJSeries(pages, data, description, reader.file().size())) {
     return std::vector{*std::move(series)};
   }
   const bool may_be_shaped = description.starts_with('{');

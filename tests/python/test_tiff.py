@@ -121,6 +121,30 @@ def test_a_stack_with_one_directory(path, kind):
     assert_pixels(tenfold.open(path), STACK)
 
 
+def test_a_metamorph_stack(folder, path):
+    planes = STACK[0, 0]
+    tifffile.imwrite(path, planes[0], metadata=None, extratags=[(33629, 5, 4, [1] * 8, True)])
+    with (folder / "a.tif").open("ab") as file:
+        file.write(planes[1:].tobytes())
+    assert_pixels(tenfold.open(path), planes)
+
+
+def test_bits_that_fill_each_byte_from_the_lowest(folder, path):
+    x = STACK[0, 0, 0] % 3 == 0
+    tifffile.imwrite(path, x, metadata=None, extratags=[(265, 3, 1, 2, True)])
+    data = (folder / "a.tif").read_bytes()
+    other, fill_order = (struct.pack("<HHI", tag, 3, 1) for tag in (265, 266))
+    (folder / "a.tif").write_bytes(data.replace(other, fill_order))
+    assert (tifffile.imread(path) != x).any()
+    assert_pixels(tenfold.open(path), tifffile.imread(path))
+
+
+def test_a_frame_that_kept_the_description_of_its_stack(path):
+    description = "ImageJ=1.54f\nimages=3\nslices=3\n"
+    tifffile.imwrite(path, STACK[0, 0, 0], description=description, metadata=None)
+    assert_pixels(tenfold.open(path), STACK[0, 0, 0])
+
+
 def test_the_images_of_an_ome_file_without_their_pyramids(client, path):
     metadata = {"axes": "CYX", "Name": "well", "PhysicalSizeX": 0.25}
     metadata["Channel"] = {"Name": ["DAPI", "GFP"]}
