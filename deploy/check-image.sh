@@ -31,6 +31,17 @@ answer=$(buildah run --volume "$work/x.zarr:/x.zarr:ro" "$container" -- tenfold 
 [[ $answer == 6 ]] || fail "the sum of a Zarr array is $answer"
 echo "ok: it reduces a compressed array with no server"
 
+# libtiff decodes the first of these, and the second holds the bytes 1, 2 and 3.
+install -D -m 644 "$(dirname "${BASH_SOURCE[0]}")/../tests/fuzz/seeds/tiff/lzma" "$work/images/x.tif"
+printf '%-2880s\1\2\3' "$(printf '%-80s' 'SIMPLE  = T' 'BITPIX  = 8' 'NAXIS   = 1' 'NAXIS1  = 3' END)" \
+  >"$work/images/x.fits"
+chmod -R a+rX "$work/images"
+for pair in x.tif=317 x.fits=6; do
+  answer=$(buildah run --volume "$work/images:/images:ro" "$container" -- tenfold reduce sum "/images/${pair%=*}")
+  [[ $answer == "${pair#*=}" ]] || fail "the sum of ${pair%=*} is $answer"
+done
+echo "ok: it reads TIFF and FITS"
+
 # Only the HDF5 library, which runs in tenfold-hdf5, can say what is wrong with this.
 { printf '\211HDF\r\n\32\n\377' && head -c 999 /dev/zero; } >"$work/x.h5"
 chmod 644 "$work/x.h5"
