@@ -90,7 +90,7 @@ absl::StatusOr<Variable> NumberVariable(const std::shared_ptr<const File>& file,
                        .attrs = dataset.attrs,
                        .chunks = dataset.storage.chunk_shape,
                        .read_as = read_as,
-                       .is_netcdf = is_netcdf,
+                       .is_netcdf = is_netcdf && !dataset.lacks_default_fill,
                        .name = std::string(name)},
                       decode);
 }

@@ -114,9 +114,10 @@ struct Dataset {
   std::vector<Dimension> dimensions;
   Storage storage;
   bool has_netcdf_marks = false;  // On it, its dimensions or the file.
+  bool lacks_default_fill = false;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dataset, path, attrs, extent, dimensions, storage,
-                                   has_netcdf_marks)
+                                   has_netcdf_marks, lacks_default_fill)
 
 // How many chunks lie along each axis.
 inline Dims ChunkGrid(const Dims& shape, const Dims& chunk_shape) {

@@ -134,6 +134,22 @@ def test_every_dtype_keeps_its_values_and_its_missing_marks(desk, ending):
         assert ours[f"{name}m"].read().tolist() == marked[f"{name}m"].tolist()
 
 
+def test_netcdf_s_default_fill_is_saved_as_a_value(desk):
+    dtypes = [dtype for dtype in NUMBERS if dtype != "f2"]
+    plain = {dtype: np.array([1, netCDF4.default_fillvals[dtype]], dtype) for dtype in dtypes}
+    path = desk.save("a.nc", plain | {"scalar": np.uint16(65535)})
+    found = load(path)
+    for name, x in plain.items():
+        assert not desk.open("a.nc", name).may_miss
+        for values in (desk.open("a.nc", name).read(), found[name].values):
+            np.testing.assert_array_equal(values, x, strict=True)
+    assert desk.open("a.nc", "scalar").read() == 65535
+    # What another writer adds and leaves unwritten is still missing.
+    with netCDF4.Dataset(path, "a") as file:
+        file.createVariable("later", "u2", "dim_0")[0] = 7
+    assert desk.open("a.nc", "later").read().tolist() == [7, None]
+
+
 def test_an_element_is_never_taken_for_a_missing_one(desk):
     x = np.ma.array(np.array([0, 255, 7], "u1"), mask=[0, 0, 1])
     with pytest.raises(ValueError, match=r"'x': an element is 255.*give a fill_value"):

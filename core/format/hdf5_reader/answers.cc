@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "tenfold/core/format/cf.h"
 #include "tenfold/core/format/hdf5_reader/storage.h"
 #include "tenfold/core/format/hdf5_reader/text.h"
@@ -83,6 +84,14 @@ absl::StatusOr<Page> FindChunks(hid_t file, const Request& request) {
   return FindPage(dataset, extent.shape, storage.chunk_shape, request.page);
 }
 
+// A save writes every element, and declares a fill for each variable that may have missing ones.
+// NetCDF's library gives a fill to the variables that it adds later.
+bool IsSavedWithoutFill(hid_t file, const Storage& storage) {
+  if (storage.has_own_fill) return false;
+  const Json origin = ReadAttribute(file, "_NCProperties").value_or(Json());
+  return absl::StrContains(TextOf(origin), ",tenfold=");
+}
+
 template <typename T>
 absl::StatusOr<std::string> Packed(const absl::StatusOr<T>& answer) {
   TENFOLD_RETURN_IF_ERROR(answer.status());
@@ -106,6 +115,7 @@ absl::StatusOr<Dataset> OpenedFile::Describe(const std::string& path, bool with_
                              std::ranges::any_of(dataset.dimensions, &Dimension::is_netcdf) ||
                              H5Aexists(file_, "_NCProperties") > 0 ||
                              H5Aexists(file_, "_nc3_strict") > 0;
+  dataset.lacks_default_fill = IsSavedWithoutFill(file_, dataset.storage);
   RemoveBookkeeping(dataset.attrs);
   Storage& storage = dataset.storage;
   if (with_few_chunks && storage.kind == Storage::Kind::kChunked &&
