@@ -31,8 +31,11 @@ Dims ChunksAlongWhole(const NodePtr& array, std::optional<size_t> whole_axis, in
 // Works through a graph from its leaves up, and visits each source and each reduction once.
 class Leveller {
  public:
-  Leveller(std::span<const Reader> readers, const Context& context)
-      : demands_(readers), context_(context), room_(context.memory_bytes / 4 * 3) {}
+  Leveller(std::span<const Reader> readers, int64_t task_bytes, const Context& context)
+      : demands_(readers),
+        context_(context),
+        task_bytes_(task_bytes),
+        room_(context.memory_bytes / 4 * 3) {}
 
   absl::Status Add(Reader reader) {
     Prerequisites before;
@@ -112,7 +115,7 @@ class Leveller {
       SourcePtr made = demand.source->WithInputs(inputs);
       if (demand.wraps != demand.checks)
         made = Uncrossed(made, most_serial_bytes_, demand.wraps, found.before);
-      if (SourcePtr cut = made->CutToFit(TaskBytes())) made = std::move(cut);
+      if (SourcePtr cut = made->CutToFit(task_bytes_)) made = std::move(cut);
       found.array = graph::Leaf(made);
       if (graph::IsCheckpoint(source)) {
         if (demand.wraps != demand.checks)
@@ -173,19 +176,17 @@ class Leveller {
         graph::GrainOf(graph::Reduced::NodesOf(reduction->input), reduction->plan.shape);
     if (fits && input.needs_planning && input.overlaps && input.storage != nullptr) return nullptr;
     SourcePtr streamed = StreamedResult(reduction, tensor, context_);
-    return fits && streamed->CrossedAxis(BlockBytes() / 4, TaskBytes()) ? nullptr : streamed;
+    return fits && streamed->CrossedAxis(BlockBytes() / 4, task_bytes_) ? nullptr : streamed;
   }
 
   [[nodiscard]] int64_t BlockBytes() const {
     return std::clamp<int64_t>(context_.memory_bytes / 8, 1, context_.block_bytes);
   }
 
-  [[nodiscard]] int64_t TaskBytes() const { return context_.memory_bytes / 4; }
-
   // The source on copies of its inputs' windows, if it has a crossed axis and there is room.
   SourcePtr Uncrossed(const SourcePtr& source, int64_t block_bytes, bool wrap,
                       Prerequisites& before) {
-    const std::optional<size_t> axis = source->CrossedAxis(block_bytes, TaskBytes());
+    const std::optional<size_t> axis = source->CrossedAxis(block_bytes, task_bytes_);
     if (!axis) return source;
     const Prerequisites of_inputs = before;
     Nodes inputs = source->inputs();
@@ -236,6 +237,7 @@ class Leveller {
 
   const Demands demands_;
   const Context& context_;
+  const int64_t task_bytes_;
   // The largest chunk of a source that has only a few. In a large graph, other sources keep the
   // other threads busy.
   const int64_t most_serial_bytes_ =
@@ -251,17 +253,21 @@ class Leveller {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::vector<Reader>>> LevelsOf(std::vector<Reader> readers,
-                                                          const Context& context) {
-  const auto needs_planning = [](const Reader& reader) {
+bool NeedLevels(std::span<const Reader> readers) {
+  return std::ranges::any_of(readers, [](const Reader& reader) {
     return std::ranges::any_of(graph::WindowsOf(reader.arrays), [](const graph::Window* window) {
       return window->source->grain().needs_planning;
     });
-  };
-  if (std::ranges::none_of(readers, needs_planning)) {
+  });
+}
+
+absl::StatusOr<std::vector<std::vector<Reader>>> LevelsOf(std::vector<Reader> readers,
+                                                          int64_t task_bytes,
+                                                          const Context& context) {
+  if (!NeedLevels(readers)) {
     return std::vector<std::vector<Reader>>(readers.empty() ? 0 : 1, readers);
   }
-  Leveller leveller(readers, context);
+  Leveller leveller(readers, task_bytes, context);
   for (const Reader& reader : readers) TENFOLD_RETURN_IF_ERROR(leveller.Add(reader));
   return std::move(leveller).TakeLevels();
 }

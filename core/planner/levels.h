@@ -14,8 +14,13 @@
 
 namespace tenfold::planner {
 
-// Every reader is in the earliest level that comes after all that it needs.
+// Whether any of them reads a source that the planner must look inside.
+bool NeedLevels(std::span<const Reader> readers);
+
+// Every reader is in the earliest level that comes after all that it needs. A chunk of a moving
+// window is cut to take at most `task_bytes`.
 absl::StatusOr<std::vector<std::vector<Reader>>> LevelsOf(std::vector<Reader> readers,
+                                                          int64_t task_bytes,
                                                           const Context& context);
 
 }  // namespace tenfold::planner

@@ -171,31 +171,14 @@ void AddLevel(std::vector<Reader> readers, int threads, const Context& context,
   }
 }
 
-}  // namespace
-
-int64_t Stage::blocks() const {
-  int64_t count = 0;
-  for (const Scan& scan : scans) count += scan.grid->size();
-  return count;
-}
-
-int64_t Schedule::working_bytes() const {
-  int64_t most = 0;
-  for (const Stage& stage : stages) most = std::max(most, stage.memory_bytes);
-  return most;
-}
-
-int64_t ReadAheadBytes(const Context& context) {
-  return std::min(context.read_ahead_bytes, context.memory_bytes / 4);
-}
-
-Schedule MakeSchedule(std::vector<Reader> readers, int threads, const Context& context) {
+Schedule ScheduleWith(std::vector<Reader> readers, int64_t task_bytes, int threads,
+                      const Context& context) {
   Schedule schedule;
   for (Reader& reader : readers) {
     reader.output = schedule.inputs.size();
     schedule.inputs.push_back(reader.arrays);
   }
-  absl::StatusOr<std::vector<std::vector<Reader>>> levels = LevelsOf(readers, context);
+  absl::StatusOr<std::vector<std::vector<Reader>>> levels = LevelsOf(readers, task_bytes, context);
   if (!levels.ok()) {
     for (Reader& reader : readers)
       schedule.refusals.push_back({std::move(reader), levels.status()});
@@ -215,6 +198,37 @@ Schedule MakeSchedule(std::vector<Reader> readers, int threads, const Context& c
   }
   SettleMemory(schedule.stages, threads, label_room - label_room_left, context);
   return schedule;
+}
+
+}  // namespace
+
+int64_t Stage::blocks() const {
+  int64_t count = 0;
+  for (const Scan& scan : scans) count += scan.grid->size();
+  return count;
+}
+
+int64_t Schedule::working_bytes() const {
+  int64_t most = 0;
+  for (const Stage& stage : stages) most = std::max(most, stage.memory_bytes);
+  return most;
+}
+
+int64_t ReadAheadBytes(const Context& context) {
+  return std::min(context.read_ahead_bytes, context.memory_bytes / 4);
+}
+
+// Each moving window is cut to fit on its own, so a chain of them may not. Its plan is then made
+// again with smaller chunks. A stage is too large only on one thread, so `threads` has no say.
+Schedule MakeSchedule(std::vector<Reader> readers, int threads, const Context& context) {
+  const int64_t memory = context.memory_bytes;
+  if (!NeedLevels(readers)) return ScheduleWith(std::move(readers), memory / 4, threads, context);
+  Schedule first = ScheduleWith(readers, memory / 4, threads, context);
+  for (int64_t parts = 16; parts <= 256 && first.working_bytes() > memory; parts *= 4) {
+    Schedule finer = ScheduleWith(readers, memory / parts, threads, context);
+    if (finer.refusals.empty() && finer.working_bytes() <= memory) return finer;
+  }
+  return first;
 }
 
 }  // namespace tenfold::planner

@@ -276,10 +276,11 @@ void Opener::Hold(int64_t elements) {
 }
 
 // A matrix product uses each element once for each row or column: up to 1,024 times by default.
+// Steps on all pairs, such as those of an ensemble's members, cost more, and get a quarter of that.
 CostLimits Opener::CostLimitsFor(int64_t held_elements, bool multiplies) const {
   CostLimits limits = scope_.resources.limits.cost();
   int64_t& most = limits.max_expanded_elements;
-  if (multiplies) most = std::max(most, SaturatingMultiply(held_elements, most >> 20));
+  most = std::max(most, SaturatingMultiply(held_elements, most >> (multiplies ? 20 : 22)));
   return limits;
 }
 
