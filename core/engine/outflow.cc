@@ -145,8 +145,8 @@ Array WithPlaceholders(const Array& array) {
 }
 
 graph::Grain PlannedGrain(const Array& array, const Context& context) {
-  const auto levels =
-      planner::LevelsOf({planner::Reader::Copying(array.node(), false, nullptr)}, context);
+  const auto levels = planner::LevelsOf({planner::Reader::Copying(array.node(), false, nullptr)},
+                                        planner::UsualTaskBytes(context), context);
   // The reader that was given needs all the others, so it is the last.
   const graph::NodePtr& planned = levels.ok() ? levels->back().back().arrays[0] : array.node();
   return graph::GrainOf({&planned, 1}, array.shape());

@@ -17,6 +17,8 @@ namespace tenfold::planner {
 // Whether any of them reads a source that the planner must look inside.
 bool NeedLevels(std::span<const Reader> readers);
 
+inline int64_t UsualTaskBytes(const Context& context) { return context.memory_bytes / 4; }
+
 // Every reader is in the earliest level that comes after all that it needs. A chunk of a moving
 // window is cut to take at most `task_bytes`.
 absl::StatusOr<std::vector<std::vector<Reader>>> LevelsOf(std::vector<Reader> readers,

@@ -221,14 +221,15 @@ int64_t ReadAheadBytes(const Context& context) {
 // Each moving window is cut to fit on its own, so a chain of them may not. Its plan is then made
 // again with smaller chunks. A stage is too large only on one thread, so `threads` has no say.
 Schedule MakeSchedule(std::vector<Reader> readers, int threads, const Context& context) {
-  const int64_t memory = context.memory_bytes;
-  if (!NeedLevels(readers)) return ScheduleWith(std::move(readers), memory / 4, threads, context);
-  Schedule first = ScheduleWith(readers, memory / 4, threads, context);
-  for (int64_t parts = 16; parts <= 256 && first.working_bytes() > memory; parts *= 4) {
-    Schedule finer = ScheduleWith(readers, memory / parts, threads, context);
-    if (finer.refusals.empty() && finer.working_bytes() <= memory) return finer;
+  const int64_t usual = UsualTaskBytes(context);
+  if (!NeedLevels(readers)) return ScheduleWith(std::move(readers), usual, threads, context);
+  Schedule best = ScheduleWith(readers, usual, threads, context);
+  for (int64_t parts = 4; parts <= 64 && best.working_bytes() > context.memory_bytes; parts *= 4) {
+    Schedule finer = ScheduleWith(readers, usual / parts, threads, context);
+    const int64_t enough = std::max(context.memory_bytes, best.working_bytes() / 4 * 3);
+    if (finer.refusals.empty() && finer.working_bytes() <= enough) best = std::move(finer);
   }
-  return first;
+  return best;
 }
 
 }  // namespace tenfold::planner
