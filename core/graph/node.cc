@@ -104,7 +104,10 @@ NodePtr Cast(NodePtr values, DType dtype, const NodePtr& may_wrap_where) {
   const DType through = is_half && simd::ComputedIn(from) != from ? simd::ComputedIn(from)
                         : is_half                                 ? DType::kFloat64
                                                                   : simd::ComputedIn(from);
-  if (through != from && through != dtype) {
+  // Pixels are often narrow integers, so those become floats in one step.
+  const bool is_direct =
+      IsInteger(from) && from != DType::kBool && SizeOf(from) < 4 && IsFloat(dtype) && !is_half;
+  if (through != from && through != dtype && !is_direct) {
     return Cast(Cast(std::move(values), through), dtype, may_wrap_where);
   }
   const bool may_wrap = IsInteger(dtype) && dtype != DType::kBool && Promote(from, dtype) != dtype;

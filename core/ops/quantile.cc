@@ -36,10 +36,12 @@ void PutQuantiles(const Finished& groups, std::span<const Quantile> quantiles, W
   const size_t quantile = groups.op == Op::kMedian
                               ? 0
                               : quantiles.size() - groups.plan.quantiles->q.size() + groups.slot;
+  int64_t last_size = 0;  // Neighbours mostly have one size.
+  QuantilePosition position{};
   for (int64_t i = 0; i < groups.count; ++i) {
     const int64_t size = groups.SizeOfGroup(i);
     if (size == 0) continue;  // It is marked as missing.
-    const QuantilePosition position = PositionOf(quantiles[quantile], size);
+    if (std::exchange(last_size, size) != size) position = PositionOf(quantiles[quantile], size);
     const auto [low, high] = keys_of(i, quantile, position);
     PutAnswer(ValueBetween(order, low, high, position.fraction, out.dtype()), i, out);
   }
@@ -109,6 +111,7 @@ class WholeGroups final : public GroupwiseState<WholeGroups> {
       const bool needs_next = present != nullptr || usual.fraction > 0;
       std::fill_n(fields[0], simd::RoundUp(columns.length, simd::kVectorBytes), usual.rank);
       for (int64_t group = 0; present != nullptr && group < columns.length; ++group) {
+        if (present[group] == columns.lines) continue;
         fields[0][group] = static_cast<Key>(
             PositionOf(quantiles_[quantile], std::max<int64_t>(present[group], 1)).rank);
       }

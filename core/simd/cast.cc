@@ -73,6 +73,13 @@ bool CastFrom(const Tile& tile, DType to, const StagedTile& out) {
   });
 }
 
+template <typename From>
+bool CastFromNarrow(const Tile& tile, DType to, const StagedTile& out) {
+  if (to == DType::kFloat64) return MapElements<From, Converted<double>>(tile, tile, out);
+  if (to == DType::kFloat32) return MapElements<From, Converted<float>>(tile, tile, out);
+  return MapElements<From, Converted<int32_t>>(tile, tile, out);
+}
+
 bool CastKernel(const Tile& tile, DType from, DType to, const StagedTile& out) {
   using enum DType;
   if (to == kFloat16) MapDoubles<uint16_t, ToHalf<10>>(tile, tile, out);
@@ -81,10 +88,10 @@ bool CastKernel(const Tile& tile, DType from, DType to, const StagedTile& out) {
   // clang-format off
   switch (from) {
     case kBool: return MapElements<uint8_t, Converted<int32_t, true>>(tile, tile, out);
-    case kInt8: return MapElements<int8_t, Converted<int32_t>>(tile, tile, out);
-    case kUint8: return MapElements<uint8_t, Converted<int32_t>>(tile, tile, out);
-    case kInt16: return MapElements<int16_t, Converted<int32_t>>(tile, tile, out);
-    case kUint16: return MapElements<uint16_t, Converted<int32_t>>(tile, tile, out);
+    case kInt8: return CastFromNarrow<int8_t>(tile, to, out);
+    case kUint8: return CastFromNarrow<uint8_t>(tile, to, out);
+    case kInt16: return CastFromNarrow<int16_t>(tile, to, out);
+    case kUint16: return CastFromNarrow<uint16_t>(tile, to, out);
     case kUint32: return MapElements<uint32_t, Converted<int64_t>>(tile, tile, out);
     case kInt32: return CastFrom<int32_t>(tile, to, out);
     case kInt64: return CastFrom<int64_t>(tile, to, out);

@@ -1,5 +1,7 @@
 #include "tenfold/core/simd/convert.h"
 
+#include "tenfold/core/simd/elementwise.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd/convert.cc"
 #include "hwy/foreach_target.h"
@@ -63,8 +65,14 @@ HWY_EXPORT(HalvesKernel);
 
 Tile Convert(const Tile& tile, DType from, DType to, Buffer& buffer) {
   if (from == to) return tile;
+  const bool is_narrow = IsInteger(from) && from != DType::kBool && SizeOf(from) < 4;
+  if (is_narrow && (to == DType::kInt32 || to == DType::kFloat32 || to == DType::kFloat64)) {
+    const StagedTile out(tile, SizeOf(to), buffer);
+    Cast(tile, from, to, out);
+    return out.tile;
+  }
   return VisitDType(from, [&]<typename T>(std::type_identity<T>) {
-    if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
+    if constexpr (std::is_same_v<T, bool>) {
       if (to == DType::kInt32) {
         return MapTile<T, int32_t>(tile, buffer, [](T x, int64_t) { return int32_t{x}; });
       }

@@ -82,7 +82,8 @@ bool Apply(Function function, DType dtype, std::span<const Tile> operands, const
 
 // Converts as NumPy's astype does, with the canonical NaN. The result is false if an integer dtype
 // could not hold an element. Precondition: `from` is one that arithmetic is done in, and float64 if
-// `to` is a 16-bit float; or `to` is ComputedIn(from), and `from` is an integer dtype.
+// `to` is a 16-bit float; or `to` is ComputedIn(from), and `from` is an integer dtype; or `from`
+// is an integer of 8 or 16 bits, and `to` float32 or float64.
 bool Cast(const Tile& tile, DType from, DType to, const StagedTile& out);
 
 }  // namespace tenfold::simd
