@@ -26,8 +26,7 @@ def _clipped_mean(frames):
     outliers = None
     for _ in range(3):
         centre, sigma = frames.median(0, mask=outliers), frames.std(0, mask=outliers)
-        beyond = abs(frames - centre) > 3 * sigma
-        outliers = beyond if outliers is None else outliers | beyond
+        outliers = abs(frames - centre) > 3 * sigma
     return frames.mean(0, mask=outliers).compute()
 
 
