@@ -33,7 +33,7 @@ def report(call, path, ours, beside, theirs, is_first=True):
         for function, times in seconds.items():
             if is_first:
                 os.utime(path)
-                time.sleep(0.02)
+            time.sleep(0.1)  # PyTorch's idle threads spin for a while.
             tenfold.clear_cache()
             start = time.perf_counter()
             found.append(function(path))
@@ -67,7 +67,7 @@ def large_tensors(directory):
         path = directory / f"{dtype}.pt"
         weight = torch.randn(SHAPE).to(getattr(torch, dtype))
         torch.save({f"w{n}": weight + n for n in range(4)}, path)
-        for op in "mean", "std":
+        for op in "std", "mean":
             beside_torch(f"`{op}` of 4 {dtype} tensors in a `.pt`, first call", path, op)
         beside_torch("The same `mean`, later calls", path, "mean", is_first=False)
 
@@ -76,6 +76,12 @@ def tiny_tensors(directory):
     path = directory / "tiny.pt"
     torch.save({f"layer{n}.bias": torch.randn(16) for n in range(10_000)}, path)
     beside_torch("`mean` of each of 10,000 tensors of 16 values in a `.pt`", path, "mean")
+
+    def summarized(path):
+        return [row.mean for _, row in sorted(tenfold.summarize(path).items())]
+
+    theirs = partial(with_torch, "mean")
+    report("The same from `summarize`", path, summarized, "`torch.load(mmap=True)`", theirs)
 
 
 def quantized(directory):
