@@ -149,7 +149,7 @@ class Grpc(Transport):
             return self._reduce_at_any_size(call)
         if isinstance(call, (Compute, Save, Inspect)):
             return self._compute(call)
-        if isinstance(call, Read) and self._is_over_result_limit(call):
+        if type(call) is Read and self._is_over_result_limit(call):
             return self._compute(Compute([call.tensor], timeout=call.timeout))[0]
         has_tensors = call.has_tensors or call.method not in _METHODS_WITHOUT_TENSORS
         pack = _Storing(self._room(call.timeout) if has_tensors else 0, self, call.timeout)
