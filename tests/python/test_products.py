@@ -149,3 +149,13 @@ def test_a_server_lets_a_product_use_each_element_a_bounded_number_of_times(star
         assert (client.sum(x, 2, weights=np.ones((4, 1000), np.float32)) == 1000).all()
         with pytest.raises(tenfold.InvalidArgumentError, match="repeats its elements"):
             client.sum(x, 2, weights=np.ones((5, 1000), np.float32))
+
+
+def test_a_server_lets_steps_on_pairs_use_each_element_a_quarter_as_often(start_server):
+    server = start_server("--max-expanded-elements", str(16 << 20))
+    with tenfold.Client(server.address) as client:
+        with client.put(np.ones((1_100_000, 4), np.float32)) as four:
+            assert client.sum(four[:, None] + four[..., None]) == 2 * 16 * 1_100_000
+        five = client.put(np.ones((700_000, 5), np.float32))
+        with pytest.raises(tenfold.InvalidArgumentError, match="repeats its elements"):
+            client.sum(five[:, None] + five[..., None])

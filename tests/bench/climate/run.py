@@ -17,6 +17,7 @@ import subprocess
 import tempfile
 import textwrap
 import time
+import uuid
 import warnings
 from pathlib import Path
 
@@ -133,7 +134,12 @@ def best_of(worker, side, folders, job, answer):
     worker.submit(run, side, small, job, answer).result()
     turns = []
     while len(turns) < ROUNDS and sum(seconds for seconds, _ in turns) < SECONDS_EACH:
-        turns.append(worker.submit(run, side, large, job, answer).result())
+        # Under a new path, not even the files' metadata is in a cache.
+        moved = large.rename(large.with_name(uuid.uuid4().hex))
+        try:
+            turns.append(worker.submit(run, side, moved, job, answer).result())
+        finally:
+            moved.rename(large)
     return min(turns)
 
 
