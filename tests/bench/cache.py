@@ -58,13 +58,19 @@ def write_cube(path):
     return group
 
 
+def figures_of(usage):
+    """The time in the server leaves out that of sending the reply."""
+    milliseconds = sum(float(usage(f"{part}_ms")) for part in ("queued", "storage", "compute"))
+    return milliseconds, int(usage("storage_requests")), int(usage("storage_bytes"))
+
+
 def climatology(client, path):
     t = client.open(path, "t2m")
 
     def call():
         with tenfold.record_calls() as calls:
             client.mean(t, axis="time", by="time.month")
-        return calls[-1].total_ms, calls[-1].storage_requests, calls[-1].storage_bytes
+        return figures_of(lambda name: getattr(calls[-1], name))
 
     return call
 
@@ -74,7 +80,7 @@ def climatology_by_url(port, mount, more):
         answer = port.ask(f"/v1/reduce/{mount}/t.zarr?name=t2m&op=mean&by=time.month&{more}")
         assert answer.status == 200, answer.body
         usage = dict(pair.split("=") for pair in answer.headers["tenfold-usage"].split(","))
-        return float(usage["total_ms"]), int(usage["storage_requests"]), int(usage["storage_bytes"])
+        return figures_of(usage.get)
 
     return call
 
@@ -127,13 +133,14 @@ def beside_a_bucket(directory):
     pipe.send(True)
     url = pipe.recv()
 
-    for name, flags in (("no cache", ("--cache-size", 0)), ("first call", ())):
-        firsts = []
-        for _ in range(2):
+    firsts = {"no cache": [], "first call": []}
+    for _ in range(4):
+        for timings, flags in zip(firsts.values(), (("--cache-size", 0), ()), strict=True):
             with serving(url, directory, *flags) as (client, _):
-                firsts.append(measured(climatology(client, "b:t.zarr")))
-        report(name, min(firsts))
-    whole = firsts[0].read
+                timings.append(measured(climatology(client, "b:t.zarr")))
+    for name, timings in firsts.items():
+        report(name, min(timings))
+    whole = firsts["no cache"][0].read
 
     with serving(url, directory) as (client, port):
         query = climatology(client, "b:t.zarr")
@@ -174,17 +181,20 @@ def first_calls(directory):
     tensors += [tenfold.open(directory / f"{count}.zarr") for count in (4, 120)]
     tensors += [tenfold.open(directory / "t.zarr", "t2m")]
     for t, kind in zip(tensors, [".npy"] * 3 + ["Zarr"] * 3, strict=True):
-        for name, axis in (("map", 0), ("series", (1, 2))):
+        queries = {"map": {"axis": 0}, "series": {"axis": (1, 2)}}
+        if t is tensors[-1]:
+            queries["climatology"] = {"axis": "time", "by": "time.month"}
+        for query, options in queries.items():
             best = {0: math.inf, 256 << 20: math.inf}
-            for size in [*best] * 2:
+            for size in [*best] * 3:
                 tenfold.set_cache_size(size)
                 for _ in range(max(min(2000 // len(t), 200), 1)):
                     tenfold.clear_cache()
                     start = time.perf_counter()
-                    tenfold.mean(t, axis=axis)
+                    tenfold.mean(t, **options)
                     best[size] = min(best[size], (time.perf_counter() - start) * 1e3)
             off, on = best.values()
-            name = f"first {name} of {t.size * 4 / 1e6:.1f} MB, {kind}"
+            name = f"first {query} of {t.size * 4 / 1e6:.1f} MB, {kind}"
             print(f"{name:46}{on:7.3f} ms, {off:7.3f} with no cache", flush=True)
 
 
