@@ -345,6 +345,21 @@ def test_local_files_are_not_read_twice(tmp_path, start_server):
     assert lookups(server, "result", "hit") == 2
 
 
+def test_a_local_rewrite_shows_though_it_keeps_the_size_and_the_time(tmp_path):
+    values = np.zeros((8, 1 << 18), "u1")
+    zarr.create_array(tmp_path / "x", data=values + 1, chunks=(1, 1 << 18), compressors=None)
+    np.save(tmp_path / "x.npy", values + 1)
+    for name, written in [("x", "x/c/3/0"), ("x.npy", "x.npy")]:
+        times = (tmp_path / written).stat()
+        for value in range(2, 40):
+            with (tmp_path / written).open("r+b") as file:
+                file.seek(-1, os.SEEK_END)
+                file.write(bytes([value]))
+            os.utime(tmp_path / written, ns=(times.st_atime_ns, times.st_mtime_ns))
+            time.sleep(0.02 if value % 4 == 0 else 0)  # The rest come within the clock's tick.
+            assert tenfold.sum(tenfold.open(tmp_path / name)) == values.size + value - 1
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_has_a_cache_of_its_own(site, cube):
     t = tenfold.open("s3://b/x.zarr")
