@@ -5,9 +5,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 import tenfold
-import tenfold.xarray
 from tests.python import exact
 from tests.python.exact import assert_same_bits
 
@@ -153,17 +153,13 @@ def test_a_server_limits_the_work_of_an_op_that_reads_each_window(remote):
 
 
 def test_a_chain_of_prefixes_is_cut_to_fit_a_small_server(start_server, tmp_path):
-    """Each prefix fits on its own. Together they would be refused."""
-    dry = np.random.default_rng(0).random((365, 64, 128)) < 0.7
-    encoding = {"dry": {"chunksizes": (1, 64, 128)}}
-    xr.Dataset({"dry": (("time", "y", "x"), dry.astype("f4"))}).to_netcdf(
-        tmp_path / "dry.nc", encoding=encoding
-    )
-    total = dry.cumsum(0)
-    spells = total - np.maximum.accumulate(np.where(dry, 0, total))
+    """Each prefix fits on its own, and there is no room for copies of all the years."""
+    zarr.create_array(tmp_path / "pr.zarr", shape=(7300, 64, 128), chunks=(1, 64, 128), dtype="f4")
     server = start_server("--memory-limit", "512MiB", "--data-root", str(tmp_path))
-    with tenfold.Client(server.address, retries=0) as client, tenfold.xarray.enable(client):
-        is_dry = xr.open_dataset("dry.nc", engine="tenfold", chunks={}).dry > 0
-        total = is_dry.cumsum("time")
-        longest = (total - total.where(~is_dry).ffill("time").fillna(0)).max("time")
-        assert (longest.values == spells.max(0)).all()
+    with tenfold.Client(server.address, retries=0) as client:
+        rain, spells = client.open("pr.zarr"), []
+        for first in range(0, 7300, 365):
+            is_dry = rain[first : first + 365] < 1
+            total = is_dry.cumsum(0).astype("f8")
+            spells.append((total - tenfold.where(is_dry, 0, total).cummax(0)).max(0))
+        assert client.explain(*spells).working_bytes < 300 << 20
