@@ -244,8 +244,7 @@ class GgufParser {
     if (const std::optional<DType> dtype = DTypeNamed(name)) {
       return StoredTensor{{*dtype, shape, offset, cursor_.is_big_endian()}};
     }
-    const StoredTensor stored{.raw = {DType::kUint8, shape, offset},
-                              .blocks = codec::GgmlBlocks(name)};
+    StoredTensor stored{.raw = {DType::kUint8, shape, offset}, .blocks = codec::GgmlBlocks(name)};
     if (stored.blocks == nullptr) {
       return Unsupported("the GGUF type " + (name.empty() ? absl::StrCat(type) : name));
     }

@@ -14,8 +14,12 @@ namespace {
 
 class TorchWalk {
  public:
-  TorchWalk(const Pickle& pickle, absl::FunctionRef<absl::Status(int64_t)> take)
-      : pickle_(pickle), take_(take), marks_(pickle.nodes.size()) {}
+  TorchWalk(const Pickle& pickle, int64_t pickle_bytes,
+            absl::FunctionRef<absl::Status(int64_t)> take)
+      : pickle_(pickle),
+        take_(take),
+        most_steps_(std::min<int64_t>((256 << 10) + 16 * pickle_bytes, 8 << 20)),
+        marks_(pickle.nodes.size()) {}
 
   absl::StatusOr<TorchContents> Run() && {
     TENFOLD_RETURN_IF_ERROR(Visit(pickle_.root, {}));
@@ -28,7 +32,6 @@ class TorchWalk {
   using Kind = PickleNode::Kind;
 
   static constexpr int kMaxDepth = 256;
-  static constexpr int64_t kMaxSteps = 8 << 20;
   static constexpr size_t kMaxNameBytes = 1 << 10;
   static constexpr int64_t kMaxListedBytes = 96 << 20;
   static constexpr int64_t kBytesPerListed = 600;
@@ -59,7 +62,7 @@ class TorchWalk {
   }
 
   absl::Status Visit(uint32_t index, Context context) {
-    if (++steps_ > kMaxSteps) return OverLimit("values", kMaxSteps);
+    if (++steps_ > most_steps_) return OverLimit("values", most_steps_);
     const PickleNode& node = pickle_.nodes[index];
     if (IsPlain(node)) return context.is_in_object ? absl::OkStatus() : AddAttribute(node);
     Mark& mark = marks_[index];
@@ -155,7 +158,8 @@ class TorchWalk {
     }
     if (name_.size() > kMaxNameBytes) return OverLimit("bytes in a name", kMaxNameBytes);
     const int64_t bytes = kBytesPerListed + 3 * std::ssize(name_);
-    if ((listed_bytes_ += bytes) > kMaxListedBytes) {
+    listed_bytes_ += bytes;
+    if (listed_bytes_ > kMaxListedBytes) {
       return OverLimit("bytes in its list of tensors", kMaxListedBytes);
     }
     return take_(bytes);
@@ -203,6 +207,7 @@ class TorchWalk {
 
   const Pickle& pickle_;
   absl::FunctionRef<absl::Status(int64_t)> take_;
+  const int64_t most_steps_;
   std::vector<Mark> marks_;
   std::string name_;  // Of what is being visited.
   TorchContents contents_;
@@ -218,7 +223,7 @@ class TorchWalk {
 absl::StatusOr<TorchContents> DescribeTorch(std::string_view pickle,
                                             absl::FunctionRef<absl::Status(int64_t)> take) {
   TENFOLD_ASSIGN_OR_RETURN(const Pickle graph, ParsePickle(pickle, take));
-  return TorchWalk(graph, take).Run();
+  return TorchWalk(graph, std::ssize(pickle), take).Run();
 }
 
 }  // namespace tenfold::format

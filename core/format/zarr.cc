@@ -258,12 +258,13 @@ class Zarr final : public ZarrContainer {
     const absl::StatusOr<ZarrNode> group =
         NodeReader(*store_, std::string(ParentName(directory)), ZarrVersion::kUnknown).Wait();
     if (group.ok()) return OmeAxisNames(group->attrs, BaseName(directory), rank);
-    // What lies above the store may be anything.
-    const bool is_absent = absl::IsNotFound(group.status()) ||
-                           absl::IsPermissionDenied(group.status()) ||
-                           (name.empty() && absl::IsDataLoss(group.status()));
-    if (is_absent) return std::vector<std::string>();
-    return About("its group", group.status());
+    // An array is sound whatever lies above it, but its names must not depend on an outage.
+    const absl::Status& error = group.status();
+    if (absl::IsUnavailable(error) || absl::IsCancelled(error) || absl::IsDeadlineExceeded(error) ||
+        absl::IsAborted(error) || absl::IsResourceExhausted(error)) {
+      return About("its group", error);
+    }
+    return std::vector<std::string>();
   }
 
   absl::StatusOr<Variable> OpenNode(std::string_view name, ZarrNode& node,

@@ -28,7 +28,7 @@ SHAPE = (4096, 4096)
 def report(call, path, ours, beside, theirs, is_first=True):
     """Both give one number for each tensor. A first call finds nothing of the file cached."""
     seconds = {ours: [], theirs: []}
-    for _ in range(3):
+    for _ in range(7):
         found = []
         for function, times in seconds.items():
             if is_first:
