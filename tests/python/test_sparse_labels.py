@@ -137,3 +137,9 @@ def test_the_ids_are_charged_to_the_call():
         assert len(c.unique(rows + np.arange(50))) == 100_000
         with pytest.raises(tenfold.ResourceExhaustedError):
             c.unique(rows + np.arange(2000))
+
+
+def test_ids_are_found_among_more_elements_than_a_reply_may_hold():
+    ids = lazy(np.arange(2000)[:, None] % 3 * 1000) + np.zeros(2000, int)
+    with Server("--memory-limit", "64MiB") as server, tenfold.Client(server.address) as c:
+        assert c.unique(ids).tolist() == [0, 1000, 2000]
