@@ -126,3 +126,15 @@ def test_times_serve_as_a_coordinate(client, files, way):
     opened = tenfold.xarray.open_dataset(f"dated-{way}.zarr", client=client)
     assert opened.equals(xr.Dataset({"v": ("time", [1.0, 2.0])}, {"time": days}))
     assert opened.v.sel(time="2020-01-02") == 2
+
+
+def test_a_missing_time_is_not_a_time_under_its_mask(client):
+    for dtype in ("M8[s]", "m8[ns]"):
+        times = tenfold.lazy(np.ma.array(np.array([1, 2], dtype), mask=[False, True]))
+        for values in (
+            client.read(times),
+            client.compute(times)[0],
+            client.compute(times.shift(-1, 0)[::-1])[0],
+        ):
+            assert values.mask.any()
+            assert np.isnat(values.data).tolist() == values.mask.tolist()

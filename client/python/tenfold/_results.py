@@ -139,6 +139,8 @@ def masked(array: Array, marks: Any, copy: bool = True) -> Array:
     # NumPy takes bfloat16 for raw bytes, and would give it a fill that is no number.
     fill: Any = np.array(1e20, BFLOAT16) if array.dtype == BFLOAT16 else None
     marks = np.broadcast_to(marks, array.shape).copy() if copy else marks
+    if array.dtype.kind in "Mm":
+        np.copyto(array, np.array("NaT", array.dtype), where=marks)
     return np.ma.MaskedArray(array, marks, fill_value=fill)
 
 
