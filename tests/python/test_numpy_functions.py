@@ -255,3 +255,27 @@ def test_tiles_that_wait_go_to_disk(client, monkeypatch):
     with client.put(values) as stored:
         store([np.copy(stored) * 2], [Target()], [(slice(1, None), slice(None))])
     assert sorted(writes) == [(1, at, min(at + 100, 1024)) for at in range(0, 1024, 100)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: np.clip(x, 1, 2, out=x),
+        lambda x: np.clip(x, 1, 2, x),
+        lambda x: x.cumprod(0, out=x),
+        lambda x: np.round(x / 3, 1, out=x),
+        lambda x: np.nan_to_num(x, copy=False),
+        lambda x: np.copyto(x, x[::-1], where=x > 0),
+        lambda x: np.putmask(x, x > 2, -1),
+        lambda x: np.place(x, x > 0, [7, 8]),
+        lambda x: np.put(x, [0, 3], 9),
+        lambda x: np.fill_diagonal(x, 5),
+    ],
+)
+def test_a_function_that_writes_to_its_argument_changes_the_array(change):
+    values = np.array([[0, 3], [np.nan, 4]])
+    ours = np.copy(tenfold.lazy(values.copy()))
+    earlier, before = ours + 0, values.copy()
+    assert (change(ours) is ours) == (change(values) is values)
+    np.testing.assert_array_equal(ours.compute(), values)
+    np.testing.assert_array_equal(earlier.compute(), before)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,6 +35,7 @@ _MOST_DEPTH, _MOST_NESTING = 900, 100
 _DTYPES = frozenset(BY_NUMBER.values()) - {BFLOAT16}
 # NumPy's methods that would change only a copy.
 _IN_PLACE = ("fill", "partition", "put", "resize", "setfield", "setflags", "sort")
+_CHANGE_THE_FIRST = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
 
 
 class LazyArray(Lazy, np.lib.mixins.NDArrayOperatorsMixin):
@@ -107,7 +109,7 @@ class LazyArray(Lazy, np.lib.mixins.NDArrayOperatorsMixin):
         if name[0] == "_" or name in _IN_PLACE or not callable(method):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         function: Any = getattr(np, {"flatten": "ravel"}.get(name, name), None)
-        if function in LAZY_FORMS or name in ("conj", "conjugate"):
+        if function in LAZY_FORMS or name in ("conj", "conjugate", "cumprod"):
             return functools.partial(function, self)
         return functools.partial(fallback, name, method, self)
 
@@ -194,9 +196,34 @@ def _takes_by_data(tensor: LazyTensor) -> bool:
 
 
 def call_function(function: Any, args: Any, options: Any) -> Any:
-    return _call(
-        f"{function.__module__.replace('numpy', 'np')}.{function.__name__}", function, args, options
-    )
+    name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
+    changed = _changed_by(function, args, options)
+    if not isinstance(changed, LazyArray):
+        return _call(name, function, args, options)
+    warn_of_reading(name, changed.nbytes)
+    values = changed.compute()
+    args = [values if x is changed else x for x in args]
+    options = {word: values if x is changed else x for word, x in options.items()}
+    result = fallback(name, function, *args, **options)
+    changed.selection = as_array(values).selection
+    return changed if result is values else result
+
+
+def _changed_by(function: Any, args: Any, options: Any) -> Any:
+    """The argument that one of NumPy's functions writes to, if any."""
+    given = {**dict(zip(_parameters_of(function), args, strict=False)), **options}
+    if function in _CHANGE_THE_FIRST or (function is np.nan_to_num and not given.get("copy", True)):
+        return args[0] if args else None
+    return given.get("out")
+
+
+@functools.cache
+def _parameters_of(function: Any) -> list[str]:
+    """Those that can be given by position."""
+    try:
+        return inspect.getfullargspec(inspect.unwrap(function)).args
+    except TypeError:  # It is written in C.
+        return []
 
 
 def _call(name: str, function: Any, args: Any, options: Any, key: Any = None) -> Any:
