@@ -1,5 +1,7 @@
 """`enable`: what it changes and leaves alone, exact results, writing, and other chunked arrays."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import dask.array
@@ -11,6 +13,7 @@ import zarr
 import tenfold.xarray
 from tenfold._compute import Compute
 from tenfold._nodes import parts_of
+from tenfold._numpy import storing
 from tenfold.xarray import _functions, _hooks
 from tenfold_xarray_backend import TenfoldBackend
 
@@ -68,6 +71,57 @@ def test_it_can_be_undone(path, remote):
         assert is_lazy(ds.v + 1)
         assert type(ds.load().v.data) is np.ndarray
         xr.testing.assert_identical(ds, PLAIN)
+
+
+def test_threads_leave_nothing_behind():
+    def switch(_):
+        with tenfold.xarray.enable():
+            return hasattr(xr.Dataset.isel, "__wrapped__")
+
+    switch(0)
+    before, interval = state(), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert all(list(pool.map(switch, range(40))))
+    finally:
+        sys.setswitchinterval(interval)
+    assert state() == before
+
+
+def test_a_file_is_found_from_another_directory(path, enabled, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    opened = xr.open_dataset(path.name, engine="tenfold")
+    monkeypatch.chdir("/")
+    xr.testing.assert_identical(opened.compute(), PLAIN)
+
+
+@pytest.mark.parametrize("budget", [0, 1 << 20])
+def test_what_is_read_can_be_written_over(client, folder, monkeypatch, budget):
+    monkeypatch.setattr(storing, "_MOST_WAITING_BYTES", budget)
+    plain = PLAIN.assign_coords(area=("x", [1.0, 2, 3, 4]))
+    plain.to_netcdf(folder / "a.nc")
+    plain.to_netcdf(folder / "b.nc")
+    plain.to_zarr(folder / "a.zarr", encoding={"v": {"chunks": (2, 4)}})
+
+    def opened(name):
+        return xr.open_dataset(f"{folder.name}/{name}", engine="tenfold")
+
+    def check(name, expected):
+        xr.testing.assert_equal(xr.load_dataset(folder / name), expected)
+
+    with tenfold.xarray.enable(client):
+        (opened("a.nc") + 1).to_netcdf(folder / "a.nc")
+        check("a.nc", plain + 1)
+        xr.save_mfdataset([opened("a.nc"), opened("b.nc")], [folder / "b.nc", folder / "a.nc"])
+        check("a.nc", plain)
+        check("b.nc", plain + 1)
+        (opened("a.nc").v * 2).rename("w").to_netcdf(folder / "a.nc", mode="a")
+        check("a.nc", plain.assign(w=plain.v * 2))
+        (opened("a.zarr") + 1).to_zarr(zarr.storage.LocalStore(folder / "a.zarr"), mode="w")
+        check("a.zarr", plain + 1)
+        opened("a.zarr").to_zarr(folder / "a.zarr", append_dim="time")
+        check("a.zarr", xr.concat([plain + 1] * 2, "time", coords="minimal", compat="override"))
 
 
 def test_bad_arguments():

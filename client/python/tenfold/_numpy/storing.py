@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -44,9 +45,20 @@ def store(
             transport.run(_Store([writers[at] for at in own], timeout, report))
 
 
-def on_disk(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+def spooled(arrays: Sequence[Lazy]) -> list[Array]:
+    """Their values, from one plan. Beyond a budget they are in temporary files."""
+    room = _Room()
+    values = [np.asarray(room.take(array.shape, array.dtype)) for array in arrays]
+    filled = [at for at, array in enumerate(arrays) if array.size]
+    store([arrays[at] for at in filled], [values[at] for at in filled])
+    return values
+
+
+def _on_disk(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     """An array in a file that has no name, and so goes with it."""
     with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # A full disk is then an error, and not SIGBUS.
+            os.posix_fallocate(file.fileno(), 0, math.prod(shape) * dtype.itemsize)
         return np.memmap(file, dtype, "w+", shape=tuple(shape))
 
 
@@ -57,7 +69,7 @@ class _Room:
     def take(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
         size = math.prod(shape) * dtype.itemsize
         if size > self._left and shape:
-            return on_disk(shape, dtype)
+            return _on_disk(shape, dtype)
         self._left -= size
         return np.empty(shape, dtype)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Hashable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 
 from tenfold._calls import Tensors
 from tenfold._client import Client, as_client
+from tenfold._embedded import Embedded
 from tenfold._errors import Error, InvalidArgumentError
 from tenfold._methods import Paths, path_list
 from tenfold._numpy.array import LazyArray, with_nan
@@ -69,7 +71,9 @@ class Reader:
         path, *more = path_list(path)
         if more:
             raise ValueError("the backend opens one file; use tenfold.xarray.open_dataset")
-        tensors = self.listing(path)
+        # The values are read later, when the working directory may be another.
+        is_local = isinstance(self._client._transport, Embedded) and "://" not in path
+        tensors = self.listing(Path(path).expanduser().absolute() if is_local else path)
         for name, cause in self._in_group(tensors.refused).items():
             warnings.warn(f"{name!r} is left out: {cause}", stacklevel=3)
         found = self._in_group(tensors)
@@ -92,15 +96,24 @@ class Reader:
     ) -> bool:
         """Whether a variable's `units` in two files mean the same: whether the engine joins it."""
         if spellings not in self._same_units:
-            full_name = f"{self._group}/{name}".lstrip("/")
             try:
-                self._client.open(
-                    paths, full_name, concat=str(dim), overlap="all", decode=self._decode
-                )
+                self._join(paths, name, dim)
             except InvalidArgumentError:
                 return False
             self._same_units.add(spellings)
         return True
+
+    def check_new_dim(self, path: str, name: Hashable, dim: Hashable) -> None:
+        """The engine refuses a new dimension that looks like a slip for one of the variable's."""
+        try:
+            self._join([path, path], name, dim)
+        except InvalidArgumentError as error:
+            if "has no dimension" in str(error):
+                raise
+
+    def _join(self, paths: list[str], name: Hashable, dim: Hashable) -> None:
+        full_name = f"{self._group}/{name}".lstrip("/")
+        self._client.open(paths, full_name, concat=str(dim), overlap="all", decode=self._decode)
 
     def _in_group(self, by_path: dict[str, Any]) -> dict[str, Any]:
         split = ((path.rpartition("/"), value) for path, value in by_path.items())

@@ -17,7 +17,7 @@ from tenfold._numpy.array import as_array
 from tenfold._numpy.chunks import grown
 from tenfold._numpy.dispatch import DECLINED, UnsupportedError, fallback, warn_of_reading
 from tenfold._numpy.reductions import statistic
-from tenfold._numpy.storing import on_disk, store
+from tenfold._numpy.storing import spooled
 from tenfold.xarray._file_array import is_lazy
 from tenfold.xarray._hooks import hook
 
@@ -84,9 +84,8 @@ def apply_gufunc(
     if sum(x.nbytes for x in lazy) <= _MOST_BYTES_AT_ONCE:
         return fallback(name, function, *args)
     warn_of_reading(name, sum(x.nbytes for x in lazy))
-    spooled = {id(x): on_disk(x.shape, x.dtype) for x in lazy if x.size}
-    store([x for x in lazy if x.size], [spooled[id(x)] for x in lazy if x.size])
-    return _by_parts(function, [spooled.get(id(x), x) for x in args], cores)
+    values = dict(zip(map(id, lazy), spooled(lazy), strict=True))
+    return _by_parts(function, [values.get(id(x), x) for x in args], cores)
 
 
 def _by_parts(function: Callable[..., Any], args: Sequence[Any], cores: Sequence[int]) -> Any:

@@ -64,7 +64,7 @@ def _wrapper(function: Callable[..., Any], original: Callable[..., Any]) -> Call
 
 def _replace(owner: Any, attribute: str, old: Any, new: Any) -> None:
     """xarray's modules import one another's functions by name."""
-    modules = [module for name, module in sys.modules.copy().items() if name.startswith("xarray.")]
+    modules = [one for name, one in sys.modules.copy().items() if name.split(".")[0] == "xarray"]
     for holder in [owner] if isinstance(owner, type) else modules:
         if getattr(holder, "__dict__", {}).get(attribute) is old:
             setattr(holder, attribute, new)

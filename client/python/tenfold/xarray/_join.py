@@ -8,7 +8,6 @@ the data to do so and could not name a file, so every check is made here first.
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -108,29 +107,21 @@ def _companions(dataset: xr.Dataset) -> dict[Hashable, Hashable]:
     }
 
 
-def _is_slip(concat: str, dim: str) -> bool:
-    """Whether a new dimension's name is more likely a slip for `dim`, by the engine's rule."""
-    shorter, longer = sorted((concat, dim), key=len)
-    if dim.startswith(concat) or len(shorter) < 3:
-        return dim.startswith(concat)
-    if longer.startswith(shorter) or longer.endswith(shorter):
-        return True
-    # One letter is added, dropped or changed, or two are swapped.
-    at = len(os.path.commonprefix([shorter, longer]))
-    a, b = shorter[at:], longer[at:]
-    return b[1:] in (a, a[1:]) or a == b[1::-1] + b[2:]
-
-
 def _with_new_dims(pieces: list[Piece], dims: Sequence[Hashable]) -> list[Piece]:
     """Each file as one point along those of `dims` that it lacks, or has as a scalar."""
     if all(dim in piece.dataset.dims for piece in pieces for dim in dims):
         return pieces
     known = {name for x in pieces for name in (*x.dataset.dims, *x.dataset.variables)}
-    old_dims = {dim for piece in pieces for dim in piece.dataset.dims}
-    for dim, other in itertools.product(set(dims) - known, sorted(known, key=str)):
-        given, meant = str(dim).lower(), str(other).lower()
-        if given == meant or (other in old_dims and _is_slip(given, meant)):
-            raise ValueError(f"concat is {dim!r}, but the files have {other!r}")
+    samples = {
+        x.dims: (piece, name)
+        for piece in pieces
+        for name, x in piece.dataset.data_vars.variables.items()
+    }
+    for dim in set(dims) - known:
+        if alike := [other for other in known if str(other).lower() == str(dim).lower()]:
+            raise ValueError(f"concat is {dim!r}, but the files have {alike[0]!r}")
+        for piece, name in samples.values():
+            piece.reader.check_new_dim(piece.path, name, dim)
     varying = {*_differing_scalars(pieces)}
     expanded = []
     for piece in pieces:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import importlib.util
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 
 import xarray as xr
 
@@ -27,14 +28,15 @@ class Enabled:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self in _in_force:
-            _in_force.remove(self)
-            _apply()
+        with _changing() as in_force:
+            if self in in_force:
+                in_force.remove(self)
 
 
 # The last one counts.
 _in_force: list[Enabled] = []
 _changes = contextlib.ExitStack()
+_lock = threading.Lock()
 
 
 def enable(
@@ -52,16 +54,17 @@ def enable(
     as_client(client)
     if not isinstance(progress, bool) and not callable(progress):
         raise TypeError(f"progress must be True, False or a function, not {progress!r}")
-    _in_force.append(Enabled(client, progress))
+    enabled = Enabled(client, progress)
+    with _changing() as in_force:
+        in_force.append(enabled)
     WARNED.clear()
-    _apply()
-    return _in_force[-1]
+    return enabled
 
 
 def disable() -> None:
     """Undoes every `enable`. Arrays that are lazy already still compute."""
-    _in_force.clear()
-    _apply()
+    with _changing() as in_force:
+        in_force.clear()
 
 
 def is_enabled() -> bool:
@@ -69,21 +72,39 @@ def is_enabled() -> bool:
 
 
 def client() -> Client | None:
-    return _in_force[-1].client if _in_force else None
+    with _lock:
+        return _in_force[-1].client if _in_force else None
 
 
-def _apply() -> None:
+@contextlib.contextmanager
+def _changing() -> Iterator[list[Enabled]]:
+    """Gives the calls in force, and then puts them into effect. The hooks stay while any is."""
+    with _lock:
+        was_enabled = is_enabled()
+        yield _in_force
+        DEFAULTS.progress, DEFAULTS.transport = True, None
+        if not _in_force:
+            _changes.close()
+            return
+        latest = _in_force[-1]
+        DEFAULTS.progress = latest.progress
+        if latest.client is not None and importlib.util.find_spec("tenfold_engine") is None:
+            DEFAULTS.transport = latest.client._transport
+        if not was_enabled:
+            _install()
+
+
+def _install() -> None:
     # These add the hooks, and some of them ask this module for the client.
-    from tenfold.xarray import _adapting, _functions, _grouping, _manager, _statistics  # noqa: F401
+    from tenfold.xarray import (  # noqa: F401
+        _adapting,
+        _functions,
+        _grouping,
+        _manager,
+        _overwriting,
+        _statistics,
+    )
 
-    _changes.close()
-    DEFAULTS.progress, DEFAULTS.transport = True, None
-    if not _in_force:
-        return
-    latest = _in_force[-1]
-    DEFAULTS.progress = latest.progress
-    if latest.client is not None and importlib.util.find_spec("tenfold_engine") is None:
-        DEFAULTS.transport = latest.client._transport
     _manager.register()
     # A checkout has no entry points.
     xr.backends.list_engines().setdefault(_manager.NAME, TenfoldBackend())
