@@ -114,7 +114,7 @@ def test_a_dataset_comes_back_as_it_was(desk, ending):
     xr.testing.assert_identical(load(desk.save(f"c.{ending}", one)).tas, one)
     # An array's own labels follow it through lazy steps.
     found = load(desk.save(f"b.{ending}", {"twice": tenfold.lazy(source.tas)[3:] * 2}))
-    xr.testing.assert_equal(found.twice, source.tas[3:].drop_vars("area") * 2)
+    xr.testing.assert_equal(found.twice, source.tas[3:] * 2)
 
 
 @LABELLED
@@ -304,3 +304,65 @@ def test_variables_must_agree_on_a_coordinate(desk):
     for t in (desk.open("in.nc", "tas"), tenfold.lazy(weather().tas)):
         with pytest.raises(ValueError, match=r"'time'.* differs from another variable's"):
             desk.save("a.zarr", {"early": t[:5], "late": t[5:10]})
+
+
+def curvilinear():
+    grid = np.arange(12.0).reshape(3, 4)
+    coords = {
+        "time": [0, 1],
+        "lat": (("y", "x"), grid, {"units": "degrees_north"}),
+        "lon": (("x", "y"), -grid.T),
+        "member": ("time", [7, 9]),
+        "row": ("y", ["a", "b", "c"]),
+        "height": 2.0,
+    }
+    return xr.DataArray(np.arange(24.0).reshape(2, 3, 4), coords, ("time", "y", "x"), "sst")
+
+
+@pytest.mark.parametrize("source", ["nc", "zarr", "memory"])
+def test_auxiliary_coordinates_follow_a_tensor(desk, source):
+    x = curvilinear()
+    x.to_netcdf(desk.directory / "in.nc")
+    x.to_zarr(desk.directory / "in.zarr")
+    t = tenfold.lazy(x) if source == "memory" else desk.open(f"in.{source}", "sst")
+    for tensor, expected in (
+        (t, x),
+        ((t - t.mean(axis="time"))[:, 1:, ::-2].T, (x - x.mean("time"))[:, 1:, ::-2].T),
+        (t.take([3, 0, 3], "x").max(axis="time"), x[..., [3, 0, 3]].max("time")),
+        (t.sum(axis="x"), x.sum("x")),
+        (t.diff(axis="x"), x.diff("x")),
+        (t[..., 1:] - t[..., :-1], x[..., 1:] - x[..., :-1]),
+        (t.coarsen({"x": 2}).max(), x.drop_vars(["lat", "lon"]).coarsen(x=2).max()),
+        (t[:, 1], x[:, 1]),
+    ):
+        found = load(desk.save("a.nc", {"sst": tensor}, overwrite=True)).sst
+        xr.testing.assert_equal(found.transpose(*found.dims), expected.transpose(*found.dims))
+        assert found.dims == expected.dims
+        assert "lat" not in found.coords or found.lat.attrs == x.lat.attrs
+    found = load(desk.save("b.zarr", {"low": t.min(axis="time"), "sst": t}))
+    xr.testing.assert_equal(found.sst, x.drop_vars("height"))
+    with pytest.raises(ValueError, match=r"'l(at|on)' of 'b' differs from another variable's"):
+        desk.save("c.nc", {"a": t, "b": t[..., ::-1]})
+
+
+def test_a_listed_coordinate_may_be_absent(desk):
+    curvilinear().to_netcdf(desk.directory / "in.nc")
+    with netCDF4.Dataset(desk.directory / "in.nc", "a") as file:
+        file["sst"].coordinates = "time gone lat"
+    found = load(desk.save("a.nc", {"sst": desk.open("in.nc", "sst")}))
+    assert set(found.coords) - {"row"} == {"time", "lat"}
+
+
+def test_an_array_s_labels_never_replace_a_file_s(desk):
+    source = weather()
+    source.to_netcdf(desk.directory / "in.nc")
+    t = desk.open("in.nc", "tas")
+    with pytest.raises(ValueError, match="lat"):
+        desk.save("a.nc", {"a": t, "b": source.tas[:, ::-1]})
+    found = load(desk.save("a.nc", {"tas": t, "b": source.tas}))
+    xr.testing.assert_identical(found.tas, source.tas)
+
+
+def test_missing_text_is_empty(desk):
+    names = np.array(["nan", np.nan, None], object)
+    assert load(desk.save("a.nc", {"names": names})).names.values.tolist() == ["nan", "", ""]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tenfold._calls import Call
+from tenfold._carried import selected
 from tenfold._coordinates import Inquiry
 from tenfold._dtypes import decode_type, encode_type
 from tenfold._embedded import Embedded
@@ -96,6 +97,7 @@ def derived(
     made.labels = by_key(labels, made.dims)
     changed = {first.dims[axis] for axis in relabelled} if first.dims else set()
     made.auxiliaries = {n: x for n, x in first.auxiliaries.items() if changed.isdisjoint(x.dims)}
+    made.carried = selected(first, dict.fromkeys(relabelled))
     return made
 
 
@@ -123,6 +125,7 @@ def derived_by_coordinates(
     made = made_of(tensors, source, tuple(described.shape), decode_type(described))
     made.may_miss = described.may_miss
     made.dims = tuple(name or None for name in described.dims) or None
+    made.carried = tensors[0].carried
     return made
 
 

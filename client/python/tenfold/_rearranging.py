@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenfold._carried import carried_by_all, selected
 from tenfold._dtypes import promoted
 from tenfold._errors import make_error
 from tenfold._labels import by_axis, by_key, joined
@@ -49,6 +50,8 @@ def concatenate(tensors: Iterable[Any], axis: int | str = 0) -> LazyTensor:
     dtype = functools.reduce(promoted, (part.dtype for part in parts), parts[0].dtype)
     made = made_of(parts, Join(tuple(parts), number), shape, dtype)
     made.dims, made.labels = frame.described(rank)
+    made.carried = carried_by_all(parts)
+    made.carried = selected(made, {number: None})
     return made
 
 
@@ -94,6 +97,8 @@ def take(tensor: LazyTensor, indices: Sequence[Any], axes: Sequence[int | str]) 
         label = by_axis(tensor.labels, tensor.dims).get(numbers[0] - tensor.ndim)
         if label and not label.is_row_numbers and lists[0].local and not lists[0].may_miss:
             labels[-1 - after] = label.taken(lists[0].local.data)
+        if lists[0].local and not lists[0].may_miss:
+            made.carried = selected(tensor, {numbers[0]: lists[0].local.data})
     else:
         labels |= {axis - after: label for axis, label in frame.labels.items()}
         if names := frame.names(rank):
@@ -187,6 +192,7 @@ def diff(tensor: LazyTensor, n: int, axis: int | str) -> LazyTensor:
     made = derived(
         "diff", serialize("Diff", axis=number, order=integer("n", n)), [("input", tensor)]
     )
-    made.labels = tensor[(slice(None),) * number + (slice(n, None),)].labels
+    later = tensor[(slice(None),) * number + (slice(n, None),)]
+    made.labels, made.carried = later.labels, later.carried
     made.auxiliaries = {}
     return made

@@ -17,7 +17,7 @@ from tenfold._proto import Enum, Message, field, pb
 from tenfold._results import Fetch
 from tenfold._sources import Graph, Pack
 from tenfold._spec import encode_scalar, int_list, integer
-from tenfold._tensor import LazyTensor, lazy
+from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 
 if TYPE_CHECKING:
     from tenfold._client import Client
@@ -241,11 +241,15 @@ def _entry(name: str, variable: Variable, chunks: Chunks | None) -> _Entry:
     names = [dims] if isinstance(dims, str) else [dim or "" for dim in dims or ()]
     settings: dict[str, Any] = {"name": name, "dims": names}
     if _holds_objects(data):
-        ticks = Label(Ticks(np.asarray(data).ravel())).ticks
+        objects = np.asarray(data).ravel()
+        ticks = Label(Ticks(objects)).ticks
         attrs.update(_time_attributes(ticks))
         data = ticks.values.reshape(np.shape(data))
         if data.dtype.kind == "U":
-            settings["texts"] = {"values": data.ravel().tolist(), "shape": data.shape}
+            # What is missing is saved as empty text, as xarray does.
+            pairs = zip(objects, ticks.values.tolist(), strict=True)
+            texts = ["" if _is_null(one) else text for one, text in pairs]
+            settings["texts"] = {"values": texts, "shape": data.shape}
     tensor = None if "texts" in settings else _tensor(data)
     chunks = variable.chunks or (chunks if tensor is not None and tensor.ndim else None)
     if isinstance(chunks, Mapping):
@@ -256,6 +260,10 @@ def _entry(name: str, variable: Variable, chunks: Chunks | None) -> _Entry:
     settings["attrs_json"] = _as_json({**attrs, **(variable.attrs or {})})
     settings["fill_value"] = encode_scalar("fill_value", variable.fill_value)
     return _Entry(settings, tensor)
+
+
+def _is_null(one: Any) -> bool:
+    return one is None or (isinstance(one, float) and math.isnan(one))
 
 
 def _holds_objects(data: Any) -> bool:
@@ -282,35 +290,86 @@ def _time_attributes(ticks: Ticks) -> dict[str, str]:
 
 
 def _own_coordinates(
-    variables: Mapping[str, Variable], entries: Sequence[_Entry], given: Mapping[str, Any]
+    variables: Mapping[str, Variable], entries: list[_Entry], given: Mapping[str, Any]
 ) -> dict[str, Variable]:
-    """Those of the caller's labelled arrays. The engine has a file's own."""
+    """The auxiliary ones, and the labels of the caller's arrays. The engine has a file's own.
+
+    Those labels then stand for a file's too, so its entry is made to expect them.
+    """
     found: dict[str, Variable] = {}
     labels: dict[str, Label] = {}
     taken = {*variables, *given}
-    for settings, tensor in entries:
-        if tensor is None or len(dims := settings["dims"]) != tensor.ndim:
-            continue
-        renamed = dict(zip(tensor.dims or (), dims, strict=False))
-        for key, x in tensor.auxiliaries.items():
-            if all(dim in renamed for dim in x.dims):
-                found.setdefault(str(key), Variable(x, [renamed[dim] for dim in x.dims]))
+    named = {
+        at: (tensor, settings["dims"])
+        for at, (settings, tensor) in enumerate(entries)
+        if tensor is not None and len(settings["dims"]) == tensor.ndim
+    }
+    for at, (tensor, dims) in named.items():
+        owner = entries[at].settings["name"]
+        for name, x in _auxiliaries(tensor, dims).items():
+            # A scalar is sure to hold only for its own variable.
+            is_wanted = name not in taken and (x.dims or len(variables) == 1)
+            if is_wanted and not _is_same(found.setdefault(name, x), x):
+                raise _disagreement(name, owner)
         for axis, label in by_axis(tensor.labels, tensor.dims).items():
             name = label.stand_in or dims[axis]
             if not dims[axis] or label.is_row_numbers or name in taken:
                 continue
             if not labels.setdefault(name, label).ticks.matches(label.ticks):
-                raise ValueError(
-                    f"the coordinate {name!r} of {settings['name']!r} differs from another "
-                    "variable's; name one of the dimensions otherwise"
-                )
-            found[name] = _coordinate(label, dims[axis])
-    # A DataArray also has their attributes, and scalars, which are sure to hold only for itself.
+                raise _disagreement(name, owner)
+            found.setdefault(name, _coordinate(label, dims[axis]))
+    for at, (tensor, dims) in named.items():
+        own = by_axis(tensor.labels, tensor.dims)
+        axes = [axis for axis in range(-tensor.ndim, 0) if dims[axis] in labels and axis not in own]
+        if tensor.transport is not None:
+            checked = tensor.expecting({axis: labels[dims[axis]] for axis in axes})
+            entries[at] = entries[at]._replace(tensor=checked)
+    # A DataArray also has the labels' attributes.
     for variable in variables.values():
         for name, x in getattr(variable.data, "coords", {}).items():
             if variable.dims is None and ((x.ndim and name in found) or len(variables) == 1):
                 found[name] = Variable(x)
     return {name: variable for name, variable in found.items() if name not in taken}
+
+
+def _disagreement(name: str, owner: str) -> ValueError:
+    return ValueError(
+        f"the coordinate {name!r} of {owner!r} differs from another variable's; name one of the "
+        "dimensions otherwise"
+    )
+
+
+def _auxiliaries(tensor: LazyTensor, dims: Sequence[str]) -> dict[str, Variable]:
+    """Along `dims`, which rename its axes. As in xarray, it has none on which its inputs differ."""
+    renamed = dict(zip(tensor.dims or (), dims, strict=False))
+    found: dict[str, Variable] = {}
+    disputed = set()
+    for carried in tensor.carried:
+        for name, x, attrs in carried.coordinates(tensor):
+            is_text = isinstance(x, LazyTensor) and x.dtype.kind in "OSTU"
+            along = [renamed[dim] for dim in x.dims or ()]
+            one = Variable(x.read() if is_text else x, along, attrs)
+            if not _is_same(found.setdefault(name, one), one):
+                disputed.add(name)
+    return {name: x for name, x in found.items() if name not in disputed}
+
+
+def _is_same(a: Variable, b: Variable) -> bool:
+    """Of two auxiliary coordinates. One selection from one file is not read to tell."""
+    from tenfold._numpy.array import with_nan
+
+    def origin(x: Any) -> object:
+        is_in_file = isinstance(x, RemoteTensor)
+        return (x.source.name, x.views) if is_in_file else id(getattr(x, "_data", x))
+
+    def ticks(one: Variable) -> Ticks:
+        values = one.data.read() if isinstance(one.data, LazyTensor) else np.asarray(one.data)
+        order = np.argsort(list(one.dims or ()))
+        return Label(Ticks(with_nan(values).transpose(order.astype(int)).ravel())).ticks
+
+    if sorted(a.dims or ()) != sorted(b.dims or ()):
+        return False
+    return (a.dims == b.dims and origin(a.data) == origin(b.data)) or ticks(a).matches(ticks(b))
 
 
 def _coordinate(label: Label, dim: str) -> Variable:

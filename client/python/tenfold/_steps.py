@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold._carried import carried_by_all
 from tenfold._dtypes import BFLOAT16, as_dtype, encode_dtype, encode_type, promoted
 from tenfold._nodes import made_of
 from tenfold._operators import UFUNCS
@@ -84,7 +85,7 @@ def step(function: str, *inputs: Any, dtype: Any = None) -> LazyTensor:
     shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
     made = made_of([*tensors, *lists], source, shape, result)
     made.dims, made.labels = frame.described(len(shape))
-    made.auxiliaries = frame.auxiliaries
+    made.auxiliaries, made.carried = frame.auxiliaries, carried_by_all(tensors)
     if lists:
         made.may_miss = tensors[0].may_miss
     elif function == "fill_missing":

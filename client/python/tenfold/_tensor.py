@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 import numpy as np
 
 from tenfold import _views
+from tenfold._carried import Carried, Listed, carried_by, selected
 from tenfold._convert import NO_AUXILIARIES, NO_LABELS, Auxiliaries, Dims, Labels, convert
 from tenfold._dtypes import Array
 from tenfold._errors import NotFoundError
@@ -40,6 +41,8 @@ class LazyTensor(Operators, LazyMethods):
     dims: Dims | None = None
     labels: Labels = NO_LABELS
     auxiliaries: Auxiliaries = NO_AUXILIARIES
+    #: The auxiliary coordinates that a save is to write.
+    carried: tuple[Carried, ...] = ()
     #: Each is one of an Operand's `views`, serialized.
     views: tuple[bytes, ...] = ()
     #: Labels for the engine to check, each with how many of `views` come first and with its axis.
@@ -123,7 +126,7 @@ class LazyTensor(Operators, LazyMethods):
             raise ValueError(f"{len(dims)} names are given for {self.ndim} axes")
         renamed = copy.copy(self)
         renamed.dims, renamed.labels = None if dims is None else tuple(dims), NO_LABELS
-        renamed.auxiliaries = NO_AUXILIARIES
+        renamed.auxiliaries, renamed.carried = NO_AUXILIARIES, ()
         if (self.dims or self.labels) and self.transport is not None:
             # The engine would go on aligning a file's axes by their old names.
             renamed.views += (serialize("Operand", views=[_views.reshape_view(self.shape)]),)
@@ -133,7 +136,7 @@ class LazyTensor(Operators, LazyMethods):
         """A tensor of this one's shape, dtype and names, with other elements."""
         other = LazyTensor(source, self.shape, self.dtype)
         other.dims, other.labels, other.may_miss = self.dims, self.labels, source.mask is not None
-        other.auxiliaries = self.auxiliaries
+        other.auxiliaries, other.carried = self.auxiliaries, self.carried
         return other
 
     def transpose(self: Self, *axes: Any) -> Self:
@@ -149,7 +152,9 @@ class LazyTensor(Operators, LazyMethods):
     def reshape(self: Self, *shape: Any) -> Self:
         new = stand_in(self.shape).reshape(*shape).shape
         view = _views.reshape_view(new)
-        return self._viewed(lambda x: x.reshape(new), None, view, may_copy=True)
+        viewed = self._viewed(lambda x: x.reshape(new), None, view, may_copy=True)
+        viewed.carried = ()
+        return viewed
 
     def broadcast_to(self: Self, shape: Ints) -> Self:
         new = tuple(int_list("shape", shape))
@@ -173,7 +178,8 @@ class LazyTensor(Operators, LazyMethods):
         names = iter(self.dims or [None] * self.ndim)
         slices: list[slice] = []
         dims, origins = [], []
-        for item in [*items[:at], *whole, *items[at + 1 :]]:
+        keys = [*items[:at], *whole, *items[at + 1 :]]
+        for item in keys:
             name = None if item is None else next(names)
             if not isinstance(item, int):
                 dims.append(name)
@@ -184,6 +190,7 @@ class LazyTensor(Operators, LazyMethods):
         if any(item is None or isinstance(item, int) for item in items):
             views.append(_views.reshape_view(shape, keep_names=True))
         viewed = self._viewed(lambda x: x[tuple(items)], self.dims and tuple(dims), *views)
+        viewed.carried = selected(self, dict(enumerate(key for key in keys if key is not None)))
         return self._with_labels_on(viewed, origins)
 
     def __len__(self) -> int:
@@ -254,6 +261,8 @@ class RemoteTensor(LazyTensor):
         self._chunk_by_name = dict(zip(dims or (), chunks or (), strict=False))
         #: The attributes that its file gives it.
         self.attrs = attrs or {}
+        if source.handle is None and isinstance(listed := self.attrs.get("coordinates"), str):
+            self.carried = (Carried(Listed(source.name, listed.split())),)
         self.may_miss = may_miss
         self._stored_dtype = stored_dtype
 
@@ -310,7 +319,7 @@ def lazy(x: Any) -> LazyTensor:
         tensor = copy.copy(held)
         if hasattr(x, "dims"):
             tensor.dims, tensor.labels = tuple(x.dims), labels_of(x)
-            tensor.auxiliaries = auxiliaries_of(x)
+            tensor.auxiliaries, tensor.carried = auxiliaries_of(x), carried_by(x)
         return tensor
     if isinstance(x, (str, os.PathLike)):
         raise TypeError(f"{x!r} is no array; for a file, pass what open() gives")
@@ -322,7 +331,7 @@ def lazy(x: Any) -> LazyTensor:
         )
     tensor = LazyTensor(Local(data, mask), data.shape, data.dtype)
     tensor.dims, tensor.labels, tensor.may_miss = dims, labels, mask is not None
-    tensor.auxiliaries = auxiliaries
+    tensor.auxiliaries, tensor.carried = auxiliaries, carried_by(x) if dims else ()
     return tensor
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from tenfold._carried import carried_by
 from tenfold._convert import convert
 from tenfold._dtypes import Array, encode_dtype
 from tenfold._labels import auxiliaries_of, labels_of
@@ -118,5 +119,5 @@ def _described(x: Any) -> LazyTensor:
     tensor.may_miss = isinstance(array._meta, np.ma.MaskedArray)
     if array is not x:
         tensor.dims, tensor.labels = tuple(x.dims), labels_of(x)
-        tensor.auxiliaries = auxiliaries_of(x)
+        tensor.auxiliaries, tensor.carried = auxiliaries_of(x), carried_by(x)
     return tensor
