@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/cf.h"
+#include "tenfold/core/tensor/gather.h"
 
 namespace tenfold::save {
 namespace {
@@ -106,7 +108,7 @@ Dims Encoding::chunk_counts() const {
   return counts;
 }
 
-Scalar Encoding::padding() const { return fill.value_or(int64_t{0}); }
+Scalar Encoding::padding() const { return fill && !is_fill_optional ? *fill : Scalar(int64_t{0}); }
 
 absl::StatusOr<Encoding> ChooseEncoding(const Variable& variable,
                                         const std::optional<Scalar>& usual_fill, Format format,
@@ -135,6 +137,7 @@ absl::StatusOr<Encoding> ChooseEncoding(const Variable& variable,
     encoding.fill = NanOf(dtype);
   } else if (has_fill && format != Format::kNpy) {
     encoding.fill = AsStored(usual_fill, dtype);
+    encoding.is_fill_optional = !encoding.fill && array.dtype() != DType::kBool;
     if (!encoding.fill) encoding.fill = format::DefaultFill(dtype);
   }
   encoding.declares_fill = has_fill && format != Format::kNpy;
@@ -147,6 +150,16 @@ absl::StatusOr<Encoding> ChooseEncoding(const Variable& variable,
         "chunks", absl::StrCat("there would be ", count, " chunks, and the limit is ", kMaxChunks));
   }
   return encoding;
+}
+
+bool HoldsFill(const Encoding& encoding, std::span<const std::byte> elements) {
+  const Element fill = *ToElement(*encoding.fill, encoding.dtype);
+  return VisitSize(SizeOf(encoding.dtype), [&]<typename T>(std::type_identity<T>) {
+    int64_t count = 0;
+    for (size_t at = 0; at < elements.size(); at += sizeof(T))
+      count += static_cast<int64_t>(std::memcmp(&elements[at], fill.data(), sizeof(T)) == 0);
+    return count > 0;
+  });
 }
 
 // The outlet's array marks as missing just the elements that cannot be stored.

@@ -19,12 +19,17 @@ struct Encoding {
       fill;  // What a missing element becomes. If there is none, that is an error.
   bool declares_fill = false;  // As _FillValue.
   bool guards_fill = false;    // Whether it is an error for any other element to equal it.
+  // Nobody chose the fill, so it need not be declared unless an element turns out to be missing.
+  bool is_fill_optional = false;
 };
 
 // `usual_fill` is that of the file which the array came from. Errors name a member of a variable.
 absl::StatusOr<Encoding> ChooseEncoding(const Variable& variable,
                                         const std::optional<Scalar>& usual_fill, Format format,
                                         const Context& context);
+
+// Whether any of these stored elements is the fill. Precondition: it is optional.
+bool HoldsFill(const Encoding& encoding, std::span<const std::byte> elements);
 
 // Takes the elements as they are stored, in whole chunks unless the format has none. `field` and
 // `name` are for errors.

@@ -84,6 +84,9 @@ class NetcdfFileWriter final : public Writer {
 
   absl::Status End() override {
     blueprint_.chunks_end = end_;
+    for (size_t item = 0; item < contents_.items.size(); ++item) {
+      if (!contents_.items[item].encoding.declares_fill) blueprint_.variables[item].fill.clear();
+    }
     TENFOLD_ASSIGN_OR_RETURN(const std::string metadata, ComposeMetadata(blueprint_));
     TENFOLD_RETURN_IF_ERROR(
         WriteAt(draft_.contents(), end_, BytesOf(metadata).subspan(hdf5::kHeadBytes)));

@@ -157,6 +157,7 @@ struct Saving::Impl {
 
   absl::Status PlanOutflow(const Request& request, const Context& context) {
     std::vector<engine::Outlet> outlets;
+    holds_fill = std::vector<std::atomic<bool>>(contents.items.size());
     for (size_t position = 0; position < contents.items.size(); ++position) {
       const Item& item = contents.items[position];
       if (item.texts || item.is_deferred) continue;
@@ -165,6 +166,9 @@ struct Saving::Impl {
       const auto take = [=, this](const engine::Piece& piece) -> absl::Status {
         graph::Box box = piece.box;
         for (size_t axis = 0; axis < origin.size(); ++axis) box.origin[axis] += origin[axis];
+        const Encoding& encoding = contents.items[position].encoding;
+        if (encoding.is_fill_optional && !holds_fill[position] && HoldsFill(encoding, piece.values))
+          holds_fill[position] = true;
         TENFOLD_ASSIGN_OR_RETURN(const codec::Bytes encoded,
                                  encoder.Encode({piece.values, piece.owner}));
         stored_bytes += std::ssize(encoded.data);
@@ -189,8 +193,14 @@ struct Saving::Impl {
     if (stage != Stage::kBoxes) TENFOLD_RETURN_IF_ERROR(AtPath(path, draft->Create(kind)));
     TENFOLD_RETURN_IF_ERROR(AtPath(path, writer->Begin()));
     TENFOLD_RETURN_IF_ERROR(std::move(*outflow).Run());
-    TENFOLD_RETURN_IF_ERROR(
-        AtPath(path, stage == Stage::kBegin ? WriteManifest(*draft, manifest) : writer->End()));
+    // xarray makes floats of integers that declare a fill, which rounds the large ones.
+    for (size_t position = 0; position < contents.items.size(); ++position) {
+      Encoding& encoding = contents.items[position].encoding;
+      if (encoding.is_fill_optional) encoding.declares_fill = holds_fill[position];
+    }
+    TENFOLD_RETURN_IF_ERROR(AtPath(path, writer->End()));
+    if (stage == Stage::kBegin)
+      TENFOLD_RETURN_IF_ERROR(AtPath(path, WriteManifest(*draft, manifest)));
     return check_stop ? check_stop() : absl::OkStatus();
   }
 
@@ -204,6 +214,7 @@ struct Saving::Impl {
   std::unique_ptr<Writer> writer = nullptr;
   std::optional<engine::Outflow> outflow = std::nullopt;
   std::atomic<int64_t> stored_bytes = 0;
+  std::vector<std::atomic<bool>> holds_fill = {};  // For each item whose fill is optional.
 };
 
 Saving::Saving(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -25,6 +25,7 @@ class Writer {
   // Stores a box of an item, which that encoder has encoded. Called from many threads.
   virtual absl::Status Put(size_t item, const graph::Box& box,
                            std::span<const std::byte> bytes) = 0;
+  // Only now is it settled which items declare a fill.
   virtual absl::Status End() { return absl::OkStatus(); }
 };
 

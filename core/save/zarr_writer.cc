@@ -131,15 +131,22 @@ class ZarrStoreWriter final : public Writer {
 
   absl::Status Begin() override {
     if (is_joined_) return absl::OkStatus();
-    Json arrays = Json::object();
     for (const Item& item : contents_.items) {
-      Json metadata = MetadataOf(item, EncoderOf(arrays.size()));
       if (mkdirat(draft_.contents(), item.name.c_str(), 0777) != 0) return WriteError();
-      TENFOLD_RETURN_IF_ERROR(
-          WriteMetadata(OpenDirectory(draft_.contents(), item.name).get(), metadata));
       if (item.texts && !item.texts->empty())
         TENFOLD_RETURN_IF_ERROR(
             WriteChunk(item.name, Dims(item.dims.size(), 0), BytesOf(EncodeTexts(*item.texts))));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status End() override {
+    if (is_joined_) return absl::OkStatus();
+    Json arrays = Json::object();
+    for (const Item& item : contents_.items) {
+      Json metadata = MetadataOf(item, EncoderOf(arrays.size()));
+      TENFOLD_RETURN_IF_ERROR(
+          WriteMetadata(OpenDirectory(draft_.contents(), item.name).get(), metadata));
       arrays[item.name] = std::move(metadata);
     }
     return WriteMetadata(

@@ -150,6 +150,17 @@ def test_netcdf_s_default_fill_is_saved_as_a_value(desk):
     assert desk.open("a.nc", "later").read().tolist() == [7, None]
 
 
+@LABELLED
+def test_integers_with_none_missing_stay_integers(desk, ending):
+    ids = 2**60 + np.arange(7)
+    xr.Dataset({"id": ("x", ids)}).to_netcdf(desk.directory / "in.nc")
+    t = desk.open("in.nc", "id")
+    assert t.may_miss
+    found = load(desk.save(f"a.{ending}", {"id": t, "moved": (t % 8).shift(-1, "x")}, chunks=[3]))
+    np.testing.assert_array_equal(found.id.values, ids, strict=True)
+    np.testing.assert_array_equal(found.moved.values, [1, 2, 3, 4, 5, 6, np.nan])
+
+
 def test_an_element_is_never_taken_for_a_missing_one(desk):
     x = np.ma.array(np.array([0, 255, 7], "u1"), mask=[0, 0, 1])
     with pytest.raises(ValueError, match=r"'x': an element is 255.*give a fill_value"):
