@@ -15,7 +15,7 @@ Step PiecewiseCharge::Trying(std::function<absl::Status()> attempt,
 }
 
 absl::StatusOr<Step> PiecewiseCharge::Try() {
-  const absl::Status status = attempt_();
+  absl::Status status = attempt_();
   if (status.ok()) {
     ShrinkTo(std::nullopt);
     return next_();
