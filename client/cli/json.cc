@@ -105,10 +105,18 @@ Json FromType(const TensorInfo& info) {
   return {{"dtype", info.type_name()}, {"shape", FromDims(info.shape)}};
 }
 
-Json FromType(const ArrayType& type) {
-  return {{"dtype", std::string(NameOf(type.dtype))},
-          {"stored_dtype", type.stored_dtype},
-          {"shape", FromDims(type.shape)}};
+void AddType(const ArrayType& type, Json& json) {
+  json["dtype"] = NameOf(type.dtype);
+  json["stored_dtype"] = type.stored_dtype;
+  json["shape"] = FromDims(type.shape);
+}
+
+// An object copies all its members whenever it grows, so it is given room for a whole row.
+Json RowNamed(const std::string& name) {
+  Json row = Json::object();
+  row.get_ref<Json::object_t&>().reserve(20);
+  row["name"] = name;
+  return row;
 }
 
 template <typename Number>
@@ -117,13 +125,15 @@ Json FromOptional(const std::optional<Number>& value) {
 }
 
 Json FromRow(const ArrayStats& array) {
-  Json entry = {{"name", array.name}, {"rank", array.rank}, {"finding", nullptr}};
-  if (array.finding != ArrayStats::Finding::kNone) entry["finding"] = NameOf(array.finding);
+  Json entry = RowNamed(array.name);
+  entry["rank"] = array.rank;
+  entry["finding"] =
+      array.finding != ArrayStats::Finding::kNone ? Json(NameOf(array.finding)) : Json();
   if (!array.was_read()) {
     entry["error"] = array.error;
     return entry;
   }
-  entry.update(FromType(*array.type));
+  AddType(*array.type, entry);
   const auto& figures = array.figures;
   const bool is_bool = array.type->dtype == DType::kBool;
   entry["min"] = figures ? FromScalar(figures->min, is_bool) : Json();
@@ -147,13 +157,14 @@ Json FromRow(const ArrayStats& array) {
 }
 
 Json FromRow(const ArrayDiff& diff) {
-  Json entry = {{"name", diff.name}, {"verdict", NameOf(diff.verdict)}};
+  Json entry = RowNamed(diff.name);
+  entry["verdict"] = NameOf(diff.verdict);
   if (!diff.name_a.empty()) entry["name_a"] = diff.name_a;
   if (!diff.name_b.empty()) entry["name_b"] = diff.name_b;
   if (!diff.error.empty()) entry["error"] = diff.error;
   if (!diff.error.empty() || !diff.a || !diff.b) return entry;
-  entry["a"] = FromType(*diff.a);
-  entry["b"] = FromType(*diff.b);
+  AddType(*diff.a, entry["a"]);
+  AddType(*diff.b, entry["b"]);
   if (diff.was_compared()) entry["differing"] = diff.differing;
   if (const auto& figures = diff.figures) {
     entry["largest"] = FromScalar(figures->largest);
