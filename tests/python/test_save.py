@@ -82,7 +82,8 @@ def test_a_job_keeps_its_names_and_coordinates(desk, ending):
     path = desk.save(f"new/out.{ending}", variables, coords=coords, attrs={"title": "Highs"})
     high = source.tas.coarsen(time=24).max().values
     expected = source.isel(time=slice(6, None, 2)).assign(
-        high=(("day", "lat", "lon"), high, {"units": "K"}), top=source.tas.max(keep_attrs=False)
+        high=(("day", "lat", "lon"), high, {"units": "K"}),
+        top=((), source.tas.max().data, {"units": "K"}),
     )
     expected = expected.assign_coords(coords).assign_attrs(title="Highs")
     xr.testing.assert_identical(load(path), expected)
