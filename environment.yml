@@ -42,4 +42,3 @@ dependencies:
   - pugixml=1
   - libevent=2.1.12
   - libtiff=4.7
-  - cfitsio=4.6

@@ -42,7 +42,7 @@ use_build_stack() {
       prometheus-cpp-dev libcurl4-openssl-dev libcli11-dev libspdlog-dev nlohmann-json3-dev \
       libjemalloc-dev libgtest-dev libgmock-dev libgmp-dev libmpfr-dev libpugixml-dev libhdf5-dev \
       libblosc-dev libzstd-dev liblz4-dev libdeflate-dev libaec-dev liblzf-dev libbz2-dev libisal-dev \
-      libzip-dev libtbb-dev libsleef-dev libevent-dev libtiff-dev libcfitsio-dev
+      libzip-dev libtbb-dev libsleef-dev libevent-dev libtiff-dev
   fi
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
   export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros

@@ -62,15 +62,16 @@ XCLIM = {
     "longest dry spell of each year": "xclim.indices.maximum_consecutive_dry_days(daily.pr)",
 }
 
-# A name in braces stands for that variable of all its files.
+# A name in braces stands for that variable of all its files. What is saved has the compressor that
+# xarray gives a Zarr store.
 CDO = {
     "time mean": "timmean {tas}",
     "area-weighted series": "fldmean {tas}",
     "monthly climatology": "ymonmean {tas}",
     "monthly means": "monmean {tas}",
     "day-of-year climatology": "ydaymean {tas}",
-    "hourly to daily, saved": "-b F64 daymean {t2m}",
-    "hourly to 3-hourly, saved": "-b F64 timselmean,3 {t2m}",
+    "hourly to daily, saved": "-f nc4 -z zstd_3 -b F64 daymean {t2m}",
+    "hourly to 3-hourly, saved": "-f nc4 -z zstd_3 -b F64 timselmean,3 {t2m}",
     "95th percentile over time": "timpctl,95 {tas} -timmin {tas} -timmax {tas}",
     "day-of-year percentile": "ydaypctl,90 {tas} -ydaymin {tas} -ydaymax {tas}",
     "std of monthly anomalies": "timstd -ymonsub {tas} -ymonmean {tas}",

@@ -68,7 +68,7 @@ def _keep(result, answer):
 
 
 def run_cdo(folder, job, answer):
-    """It writes an uncompressed file, which is its quickest way to give a result."""
+    """Unless the job says otherwise it writes a plain file, which is its quickest."""
     out = folder / "out.nc"
     command = f"cdo -s -P {THREADS} -f nc2 {CDO[job].format(**CDO_INPUTS)}".split()
     began = time.perf_counter()

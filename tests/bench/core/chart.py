@@ -3,7 +3,7 @@
 import html
 import math
 
-_ROW, _LEFT, _WIDTH, _TOP = 20, 300, 400, 16
+_ROW, _LEFT, _WIDTH, _TOP = 20, 330, 400, 16
 _TENFOLD, _PEER, _INK = "#1f6fd0", "#b4bcc6", "#24292f"
 
 

@@ -145,12 +145,26 @@ def _cubes(rows):
 
 
 def _climate(rows):
-    keys = ("job", "tenfold_seconds", "dask_seconds", "ratio", "tenfold_mib", "dask_mib")
-    table = _table(
-        ["Job", "Tenfold, s", "Dask, s", "Ratio", "Tenfold, MiB", "Dask, MiB"],
-        [[row[key] for key in keys] for row in rows],
+    def line(row):
+        sides = ("tenfold", "xarray", "xclim", "CDO")
+        times = [row.get(f"{side}_seconds") for side in sides]
+        with_avx2 = row[f"{row['peer']}_seconds"] / row["avx2_seconds"]
+        return [
+            row["job"],
+            *("" if seconds is None else f"{seconds:.2f}" for seconds in times),
+            f"{row['ratio']:.1f}",
+            f"{with_avx2:.1f}",
+            f"{row['tenfold_mib']}, {row['xarray_mib']}",
+        ]
+
+    header = ["Job", "Tenfold, s", "xarray", "xclim", "CDO", "Ratio", "With AVX2"]
+    table = _table([*header, "MiB, and xarray's"], map(line, rows))
+    slow = sum(row["ratio"] < 1.5 for row in rows)
+    large = sum(2 * row["tenfold_mib"] > row["xarray_mib"] for row in rows)
+    return (
+        f"{table}\n\nThe geometric mean is {_mean_ratio(rows):.1f}, and its target 4. Jobs under "
+        f"the target of 1.5: {slow}. Jobs over the target of half of xarray's memory: {large}."
     )
-    return f"{table}\n\nThe geometric mean is {_mean_ratio(rows):.1f}, and its target 4."
 
 
 def _datasets(rows):
@@ -180,139 +194,148 @@ def _beside_peers(labels, rows, peers):
     )
 
 
-def write(results, versions):
-    peers = list(versions)
-    grid = results["grid"]
-    labels = [f"{row['dtype']} {row['op']}, {row['layout']}" for row in grid]
-    leads = [_lead(row, peers) for row in grid]
+def _calls(rows):
+    """Calls that are each timed beside another."""
+
+    def line(row):
+        times = [f"{row[key] * 1e3:,.1f}" for key in ("seconds", "beside_seconds")]
+        ratio = row["beside_seconds"] / row["seconds"]
+        return [
+            row["call"],
+            times[0],
+            row["beside"],
+            times[1],
+            f"{ratio:.2f}",
+            row.get("target") or "",
+        ]
+
+    return _table(["Call", "ms", "Beside", "ms", "Ratio", "Target"], map(line, rows))
+
+
+def _grid(rows, peers):
+    labels = [f"{row['dtype']} {row['op']}, {row['layout']}" for row in rows]
+    leads = [_lead(row, peers) for row in rows]
     losses = [
         f"{label} ({lead:.2f})" for label, lead in zip(labels, leads, strict=True) if lead < 0.995
     ]
-    contenders = ["tenfold", *peers]
-    read = statistics.median(row["read"] for row in grid)
-    mean_lead = statistics.geometric_mean(leads)
-    climate = results["whole"][0]
-    footprint = results["footprint"][0]
-    header, lines = _beside_peers(labels, grid, peers)
-    size_labels = [f"{row['mib']} MiB, {row['layout']}" for row in results["sizes"]]
-    blocks = {
-        "headline": f"On a compressed cube of 430 MB, those three and regional means take "
-        f"**{climate['tenfold_ms'] / 1e3:.2f} s**, where "
-        f"{climate['peer']} takes {climate['peer_ms'] / 1e3:.2f} s. Twelve statistics, from "
-        f"medians to correlations, are {_mean_ratio(results['stats']):.1f} times as fast as the "
-        f"fastest peer of each, and {len(grid)} plain reductions {mean_lead:.1f} times "
-        "(geometric means, on two threads).",
-        "whole": _jobs(results["whole"]),
-        "climate": _climate(results["climate"]),
-        "images": _jobs(results["images"]),
-        "labels": _jobs(results["labels"]),
-        "models": _jobs(results["models"]),
-        "stats": _jobs(results["stats"])
-        + f"\n\nThe geometric mean is {_mean_ratio(results['stats']):.1f}, and its target 6.",
-        "interfaces": _jobs(results["interfaces"])
-        + f"\n\n`import tenfold` adds {footprint['import_seconds']:.2f} s to NumPy's. "
-        + f"The sum and the std of `x` take {footprint['extra_mib']:.1f} MiB beside it.",
-        "plans": _table(
-            ["Call", "ms", "Beside", "ms"],
-            [
-                [
-                    row["call"],
-                    f"{row['seconds'] * 1e3:,.1f}",
-                    row["beside"],
-                    f"{row['beside_seconds'] * 1e3:,.1f}",
-                ]
-                for row in results["plans"]
-            ],
+    header, lines = _beside_peers(labels, rows, peers)
+    table = _table(
+        [*header, "Of a plain read"],
+        [[*line, _of_read(row)] for line, row in zip(lines, rows, strict=True)],
+    )
+    return (
+        f"{table}\n\nThe geometric mean is {statistics.geometric_mean(leads):.2f} times the "
+        "fastest peer, and its target 2.5. A plain read ran at a median of "
+        f"{statistics.median(row['read'] for row in rows):.1f} GB/s. "
+        f"Cases that Tenfold loses: {'; '.join(losses) or 'none'}."
+    )
+
+
+def _sizes(rows, peers):
+    labels = [f"{row['mib']} MiB, {row['layout']}" for row in rows]
+    return _table(*_beside_peers(labels, rows, peers))
+
+
+def _in_cache(rows, peers):
+    return _table(
+        ["Op", "KiB", "Tenfold", *peers],
+        [[row["op"], row["bytes"] >> 10, *_rates(row, ["tenfold", *peers])] for row in rows],
+    )
+
+
+def _threads(rows):
+    return _table(
+        ["Case", "One thread", "Two threads", "Ratio"],
+        [
+            [row["case"], *_rates(row, ["one", "two"]), f"{row['two'] / row['one']:.2f}"]
+            for row in rows
+        ],
+    )
+
+
+def _accuracy(rows, peers):
+    def line(row):
+        case = [row["kind"], f"{row['dtype']} {row['op']}", row["want"]]
+        return case + [row[name] for name in ("tenfold", *peers)]
+
+    return _table(["Kind", "Case", "True value", "Tenfold", *peers], map(line, rows))
+
+
+def _headline(rows):
+    (job,) = (row for row in rows if row["job"] == "std of monthly anomalies")
+    return (
+        f"On 30 years of daily maps in 30 deflated files, that takes "
+        f"**{job['tenfold_seconds']:.2f} s**, where the same code takes "
+        f"{job['xarray_seconds']:.2f} s on Dask, and CDO {job['CDO_seconds']:.2f} s. Over "
+        f"{len(rows)} such jobs, Tenfold is {_mean_ratio(rows):.1f} times as fast as the best of "
+        "xarray, xclim and CDO at each (the geometric mean, on two threads)."
+    )
+
+
+def _blocks(peers):
+    """For each marked place: what makes its text, and the sections whose rows that takes."""
+    of_one_section = {
+        **dict.fromkeys(["whole", "images", "labels", "models"], _jobs),
+        **dict.fromkeys(["plans", "products", "checkpoint_files"], _calls),
+        "climate": _climate,
+        "windows": _windows,
+        "cubes": _cubes,
+        "datasets": _datasets,
+        "threads": _threads,
+        "stats": lambda rows: (
+            f"{_jobs(rows)}\n\nThe geometric mean is {_mean_ratio(rows):.1f}, and its target 6."
         ),
-        "products": _table(
-            ["Call", "ms", "Beside", "ms", "Ratio", "Target"],
-            [
-                [
-                    row["call"],
-                    f"{row['seconds'] * 1e3:,.1f}",
-                    row["beside"],
-                    f"{row['beside_seconds'] * 1e3:,.1f}",
-                    f"{row['beside_seconds'] / row['seconds']:.2f}",
-                    str(row["target"] or ""),
-                ]
-                for row in results["products"]
-            ],
-        ),
-        "windows": _windows(results["windows"]),
-        "saves": _table(
+        "saves": lambda rows: _table(
             ["Call", "Seconds", "Note"],
-            [[row["call"], row["seconds"], row["note"]] for row in results["saves"]],
+            [[row["call"], row["seconds"], row["note"]] for row in rows],
         ),
-        "checkpoint_files": _table(
-            ["Call", "ms", "Beside", "ms", "Ratio"],
-            [
-                [
-                    row["call"],
-                    f"{row['seconds'] * 1e3:,.1f}",
-                    row["beside"],
-                    f"{row['beside_seconds'] * 1e3:,.1f}",
-                    f"{row['beside_seconds'] / row['seconds']:.2f}",
-                ]
-                for row in results["checkpoint_files"]
-            ],
-        ),
-        "cubes": _cubes(results["cubes"]),
-        "machine": _machine(versions),
-        "datasets": _datasets(results["datasets"]),
-        "sizes": _table(*_beside_peers(size_labels, results["sizes"], peers)),
-        "grid": _table(
-            [*header, "Of a plain read"],
-            [[*line, _of_read(row)] for line, row in zip(lines, grid, strict=True)],
-        )
-        + f"\n\nThe geometric mean is {mean_lead:.2f} times the fastest peer, and its target 2.5. "
-        + f"A plain read ran at a median of {read:.1f} GB/s. "
-        + f"Cases that Tenfold loses: {'; '.join(losses) or 'none'}.",
-        "extras": _pivot(
-            results["extras"],
+        "grid": lambda rows: _grid(rows, peers),
+        "sizes": lambda rows: _sizes(rows, peers),
+        "cache": lambda rows: _in_cache(rows, peers),
+        "accuracy": lambda rows: _accuracy(rows, peers),
+        "extras": lambda rows: _pivot(
+            rows,
             ["case", "beside"],
             lambda row: row["layout"],
             lambda row: f"{row['plain'] / row['tenfold']:.2f}",
         ),
-        "distributions": _pivot(
-            results["distributions"], ["dtype", "data"], lambda row: row["layout"], _of_read
+        "distributions": lambda rows: _pivot(
+            rows, ["dtype", "data"], lambda row: row["layout"], _of_read
         ),
-        "shapes": _pivot(
-            results["shapes"], ["view"], lambda row: f"{row['op']}, axis {row['axis']}", _of_read
+        "shapes": lambda rows: _pivot(
+            rows, ["view"], lambda row: f"{row['op']}, axis {row['axis']}", _of_read
         ),
-        "cache": _table(
-            ["Op", "KiB", "Tenfold", *peers],
-            [[row["op"], row["bytes"] >> 10, *_rates(row, contenders)] for row in results["cache"]],
-        ),
-        "threads": _table(
-            ["Case", "One thread", "Two threads", "Ratio"],
-            [
-                [row["case"], *_rates(row, ["one", "two"]), f"{row['two'] / row['one']:.2f}"]
-                for row in results["threads"]
-            ],
-        ),
-        "accuracy": _table(
-            ["Kind", "Case", "True value", "Tenfold", *peers],
-            [
-                [
-                    row["kind"],
-                    f"{row['dtype']} {row['op']}",
-                    row["want"],
-                    *(row[name] for name in contenders),
-                ]
-                for row in results["accuracy"]
-            ],
-        ),
-        "service": _service(results["service"][0], results["python"][0]),
     }
-    charted = [row for row in results["whole"] + results["stats"] if row["target"]]
-    bars = [(row["job"], row["ratio"], row["peer"]) for row in charted]
-    (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(bars))
-    for page in (bridge.ROOT / "docs/performance.md", bridge.ROOT / "README.md"):
-        page.write_text(
-            re.sub(
-                r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)",
-                lambda match: f"{match[1]}{_wrapped(blocks[match[2]])}\n{match[3]}",
-                page.read_text(),
-                flags=re.DOTALL,
-            )
+    return {name: (make, [name]) for name, make in of_one_section.items()} | {
+        "headline": (_headline, ["climate"]),
+        "interfaces": (_interfaces, ["interfaces", "footprint"]),
+        "service": (lambda service, python: _service(*service, *python), ["service", "python"]),
+    }
+
+
+def _interfaces(rows, footprints):
+    (footprint,) = footprints
+    return (
+        f"{_jobs(rows)}\n\n`import tenfold` adds {footprint['import_seconds']:.2f} s to NumPy's. "
+        f"The sum and the std of `x` take {footprint['extra_mib']:.1f} MiB beside it."
+    )
+
+
+def write(results, versions):
+    """A place stays as it is unless its sections have results."""
+    texts = {"machine": _machine(versions)}
+    for name, (make, sections) in _blocks(list(versions)).items():
+        if all(section in results for section in sections):
+            texts[name] = make(*(results[section] for section in sections))
+    if "climate" in results:
+        bars = [(row["job"], row["ratio"], row["peer"]) for row in results["climate"]]
+        (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(bars))
+
+    def rewritten(match):
+        return (
+            f"{match[1]}{_wrapped(texts[match[2]])}\n{match[3]}" if match[2] in texts else match[0]
         )
+
+    marked = re.compile(r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    for page in (bridge.ROOT / "docs/performance.md", bridge.ROOT / "README.md"):
+        page.write_text(marked.sub(rewritten, page.read_text()))

@@ -1,4 +1,4 @@
-"""Runs the benchmarks. Once every section has results, it writes them into the docs."""
+"""Runs the benchmarks, and writes their results into the docs."""
 
 import argparse
 import importlib
@@ -11,8 +11,6 @@ import bridge
 import measure
 import numpy as np
 import report
-
-RESULTS = bridge.ROOT / "build/bench/results.json"
 
 
 def _rows_of(*command, name=None):
@@ -85,7 +83,7 @@ def main():
     peers = None if arguments.no_peers else importlib.import_module("peers")
 
     np.seterr(over="ignore")  # NumPy's float32 products overflow on the way.
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    results = {}
     for name in arguments.sections or (sections if peers else ["grid"]):
         print(f"== {name}", flush=True)
         results[name] = []
@@ -93,10 +91,9 @@ def main():
             results[name].append(row)
             print(report.one_line(row), flush=True)
         if peers:
-            RESULTS.write_text(json.dumps(results))
-    if peers and set(results) == set(sections):
-        report.write(results, peers.VERSIONS)
-        print("Wrote docs/performance.md, its chart and the README's figures.", file=sys.stderr)
+            report.write(results, peers.VERSIONS)
+    if peers:
+        print("Wrote these figures into docs/performance.md and README.md.", file=sys.stderr)
 
 
 if __name__ == "__main__":
