@@ -16,14 +16,15 @@
 namespace tenfold::inspect {
 namespace {
 
-constexpr int64_t kPieceBytes = 1 << 20;  // Of one side's values.
+constexpr int64_t kPieceBytes = 512
+                                << 10;  // Of all its values, which stay in the second-level cache.
 constexpr int64_t kTileBytes = 16 << 10;
 constexpr int64_t kTakerScratchBytes = 1 << 20;
 
 int64_t PieceElements(const graph::Nodes& arrays) {
   int64_t widest = 2;
   for (const graph::NodePtr& array : arrays) widest = std::max(widest, SizeOf(array->dtype));
-  return kPieceBytes / widest;
+  return kPieceBytes / widest / std::ssize(arrays);
 }
 
 // Even, row-major runs of a shape that has elements.
@@ -56,7 +57,8 @@ class Runs {
 };
 
 // Points the piece's side at the elements of its box, which is a run of `array`. They are copied
-// into `copy` unless they can be read where they lie.
+// into `copy` unless they are in memory. A file's are too, since mapping pages for one look and
+// unmapping them takes longer.
 absl::Status LoadSide(const graph::NodePtr& array, size_t side, Piece& piece,
                       std::shared_ptr<std::byte>& copy) {
   const int64_t size = piece.element_bytes[side] = SizeOf(array->dtype);
@@ -66,7 +68,8 @@ absl::Status LoadSide(const graph::NodePtr& array, size_t side, Piece& piece,
   int64_t offset = 0;
   if (is_one_range) {
     offset = (tensor->layout.offset + piece.IndexOf(0, array->shape)) * size;
-    piece.values[side] = tensor->bytes->InPlace(offset, bytes);
+    piece.values[side] =
+        tensor->bytes->may_block() ? nullptr : tensor->bytes->InPlace(offset, bytes);
     const auto address = reinterpret_cast<uintptr_t>(piece.values[side]);
     if (address != 0 && address % size == 0 && bytes >= simd::kVectorBytes) return absl::OkStatus();
   }
@@ -191,7 +194,7 @@ class PieceReader::Reading final : public planner::ElementSink {
     return WriteAll(box, {&block, 1}, wrap);
   }
 
-  [[nodiscard]] int64_t least_block_bytes() const override { return kPieceBytes; }
+  [[nodiscard]] int64_t least_block_bytes() const override { return 2 * kPieceBytes; }
   // A pooled buffer is up to a quarter larger than was asked.
   [[nodiscard]] int64_t working_bytes() const override {
     const int64_t elements = std::min(PieceElements(taker_.arrays()), ElementCount(taker_.shape()));

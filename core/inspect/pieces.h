@@ -1,7 +1,7 @@
 // Reads many arrays, or pairs of them, and hands their elements over a piece at a time.
 //
-// Arrays in memory or in a mapped file are cut here, and read where they lie. That needs no plan,
-// which would take longer than a small tensor does. Chunked arrays go through the planner.
+// Tensors in memory or in a local file are cut here. That needs no plan, which would take longer
+// than a small tensor does. Chunked arrays go through the planner.
 #pragma once
 
 #include <array>
