@@ -164,8 +164,15 @@ std::pair<const PeriodUnit*, int64_t> PeriodNamed(const std::string& rule) {
 
 }  // namespace
 
-bool IsGroupingRule(const std::string& rule) {
-  return std::ranges::count(kFields, rule, &Field::name) > 0 || PeriodNamed(rule).first != nullptr;
+absl::Status CheckGroupingRule(const std::string& rule) {
+  if (std::ranges::count(kFields, rule, &Field::name) > 0 || PeriodNamed(rule).first != nullptr) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      Quoted(rule) +
+      " is neither a field (year, season, quarter, month, dayofyear, day, hour or minute) nor a "
+      "period (yearly, seasonal, quarterly, monthly, daily, hourly, or such as 6h, 5D, 2MS and "
+      "10YS)");
 }
 
 absl::StatusOr<Grouping> GroupDates(const source::Coordinate& coordinate, const std::string& rule) {
@@ -181,14 +188,9 @@ absl::StatusOr<Grouping> GroupDates(const source::Coordinate& coordinate, const 
   for (const Field& field : kFields) {
     if (rule == field.name) return GroupByField(*dates, field);
   }
-  if (const auto [unit, count] = PeriodNamed(rule); unit != nullptr) {
-    return GroupByPeriod(*dates, *unit, count, coordinate.units.calendar);
-  }
-  return absl::InvalidArgumentError(
-      Quoted(rule) +
-      " is neither a field (year, season, quarter, month, dayofyear, day, hour or minute) nor a "
-      "period (yearly, seasonal, quarterly, monthly, daily, hourly, or such as 6h, 5D, 2MS and "
-      "10YS)");
+  TENFOLD_RETURN_IF_ERROR(CheckGroupingRule(rule));
+  const auto [unit, count] = PeriodNamed(rule);
+  return GroupByPeriod(*dates, *unit, count, coordinate.units.calendar);
 }
 
 }  // namespace tenfold::axes

@@ -19,6 +19,7 @@ struct Grouping {
 // `rule` is a field such as "month", whose groups are the values that occur, or a period such as
 // "monthly" or "5D", whose groups run without gaps.
 absl::StatusOr<Grouping> GroupDates(const source::Coordinate& coordinate, const std::string& rule);
-bool IsGroupingRule(const std::string& rule);
+// If it is neither, an error that lists them.
+absl::Status CheckGroupingRule(const std::string& rule);
 
 }  // namespace tenfold::axes

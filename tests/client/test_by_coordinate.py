@@ -65,6 +65,20 @@ def test_mistakes_are_explained(local, cube):
     assert "input" in local.error(*source, "-o", "era5/2000.nc")
 
 
+@pytest.mark.parametrize(
+    ("flag", "rule", "cause"),
+    [
+        ("--by", "time.week", "'week' is neither a field (year, "),
+        ("--by", "month", "as in time.month"),
+        ("--weights", "cos_lat", "coslat and cos(AXIS)"),
+    ],
+)
+def test_an_unknown_rule_is_not_just_a_missing_file(anywhere, cube, flag, rule, cause):
+    error = anywhere.error("reduce", "mean", "era5/2000.nc::t2m", flag, rule)
+    assert f"tenfold: {flag}: '{rule}' is neither a rule nor a file" in error
+    assert cause in error
+
+
 def test_browse_lists_mounts_and_folders(local, start_server, cube, tmp_path):
     server = ("--server", start_server("--mount", f"climate={tmp_path}").address)
     assert local("browse", *server) == "climate:"

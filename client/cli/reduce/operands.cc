@@ -55,16 +55,43 @@ std::pair<std::string, std::string> PathAndName(const std::string& argument) {
   return {argument.substr(0, at), argument.substr(at + 2)};
 }
 
-// Whether it is such as "time.month" or "coslat", rather than a file such as "month.npy".
-bool IsRule(const ReduceFlags& flags, const SideOperand& side) {
+// Whether it could be a rule, as opposed to a path, an array of INPUT, a literal or a file here.
+bool MayBeRule(const ReduceFlags& flags, const SideOperand& side) {
   const std::string& argument = flags.*side.argument;
-  if (Exists(argument) || StartsLikeLiteral(argument)) return false;
-  if (side.argument == &ReduceFlags::weights)
-    return argument == "coslat" || (argument.starts_with("cos(") && argument.ends_with(')'));
+  return (side.argument == &ReduceFlags::labels || side.argument == &ReduceFlags::weights) &&
+         argument.find_first_of(":/") == std::string::npos && !StartsLikeLiteral(argument) &&
+         !Exists(argument);
+}
+
+// Why it is not such as "time.month" or "coslat", if it is not.
+absl::Status CheckRule(const ReduceFlags& flags, const SideOperand& side) {
+  const std::string& argument = flags.*side.argument;
+  if (side.argument == &ReduceFlags::weights) {
+    if (argument == "coslat" || (argument.starts_with("cos(") && argument.ends_with(')')))
+      return absl::OkStatus();
+    return absl::InvalidArgumentError("the rules are coslat and cos(AXIS)");
+  }
   const size_t dot = argument.rfind('.');
-  return side.argument == &ReduceFlags::labels && dot != std::string::npos &&
-         argument.find_first_of(":/") == std::string::npos &&
-         axes::IsGroupingRule(argument.substr(dot + 1));
+  if (dot != std::string::npos) return axes::CheckGroupingRule(argument.substr(dot + 1));
+  return absl::InvalidArgumentError("a rule starts with its axis, as in time.month");
+}
+
+// A mistyped rule has been taken for a file's name. Only the engine knows whether it has that file.
+absl::Status CheckNoRuleIsMistyped(const Client& client, const CallOptions& options,
+                                   const ReduceFlags& flags, const Reduction& reduction) {
+  for (const SideOperand& side : kSides) {
+    const std::optional<Source>& source = reduction.*side.source;
+    if (!source || !MayBeRule(flags, side)) continue;
+    const absl::Status file = client.Stat(*source, options).status();
+    // A server with no data root refuses every bare name.
+    const bool is_absent = absl::IsNotFound(file) || absl::IsPermissionDenied(file) ||
+                           absl::IsFailedPrecondition(file);
+    if (!is_absent) continue;
+    return InvalidField(
+        side.flag, absl::StrCat(Quoted(flags.*side.argument), " is neither a rule nor a file: ",
+                                CauseOf(CheckRule(flags, side)), "; as a file, ", CauseOf(file)));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Source> NameInput(const ReduceFlags& flags, const SharedBytes& piped) {
@@ -152,7 +179,7 @@ absl::StatusOr<Reduction> NameOperands(const ReduceFlags& flags, const SharedByt
   TENFOLD_ASSIGN_OR_RETURN(reduction.source, NameInput(flags, piped));
   for (const SideOperand& side : kSides) {
     if ((flags.*side.argument).empty()) continue;
-    if (IsRule(flags, side)) {
+    if (MayBeRule(flags, side) && CheckRule(flags, side).ok()) {
       (side.argument == &ReduceFlags::labels ? reduction.group_by : reduction.weight_by) =
           flags.*side.argument;
       continue;
@@ -182,6 +209,7 @@ void OpenSidesForSending(const ReduceFlags& flags, Reduction& reduction) {
 
 absl::Status PlaceOperands(const Client& client, const CallOptions& options,
                            const ReduceFlags& flags, Reduction& reduction) {
+  TENFOLD_RETURN_IF_ERROR(CheckNoRuleIsMistyped(client, options, flags, reduction));
   const auto selected = [&](const Source& source) {
     return flags.selectors.empty() ? source : Selected(source, flags.selectors);
   };
