@@ -47,7 +47,21 @@ absl::Status AddTimeUnits(const LogicalType& type, Json& attrs) {
   return absl::OkStatus();
 }
 
+// As a GeoTIFF does whose bands have scales of their own.
+bool PacksEachBand(const Json& attrs) {
+  return attrs.contains("scales") && attrs.contains("offsets");
+}
+
+bool DeclaresPacking(const Json& attrs) {
+  return attrs.contains("scale_factor") || attrs.contains("add_offset") || PacksEachBand(attrs);
+}
+
 }  // namespace
+
+// Unpacked values are float64.
+bool IsStillPacked(const Json& attrs, DType dtype) {
+  return DeclaresPacking(attrs) && RealPartOf(dtype) != DType::kFloat64;
+}
 
 absl::Status CheckName(const std::string& name, Format format, std::string_view field) {
   if (format == Format::kNetcdf && !IsNetcdfName(name)) {
@@ -95,12 +109,11 @@ absl::StatusOr<Json> InheritedAttributes(const OpenedArray& source) {
                        ? Json::object()
                        : format::ParseJson(source.attrs_json).value_or(Json::object());
   const DType dtype = source.array.dtype();
-  // Unpacked values are float64, and decoded fills are missing. Stored values keep what decodes
-  // them.
-  const bool is_packed = all.contains("scale_factor") || all.contains("add_offset");
+  // Decoded fills are missing. Stored values keep what decodes them.
   const bool is_decoded =
-      is_packed ? RealPartOf(dtype) == DType::kFloat64 : source.array.may_miss();
+      DeclaresPacking(all) ? !IsStillPacked(all, dtype) : source.array.may_miss();
   const auto still_holds = [&](const std::string& name) {
+    if ((name == "scales" || name == "offsets") && PacksEachBand(all)) return !is_decoded;
     if (std::ranges::count(kDecodingAttributes, name) > 0)
       return !is_decoded && source.logical_type.is_number();
     if (name == "_Unsigned") return !is_decoded && KindOf(dtype) == DTypeKind::kSigned;

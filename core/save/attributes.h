@@ -16,4 +16,7 @@ absl::Status AddAttributes(const std::string& attrs_json, Format format, format:
 // Those of the source that still hold for its array, and any that its times need.
 absl::StatusOr<format::Json> InheritedAttributes(const OpenedArray& source);
 
+// Whether values of this dtype have yet to be scaled as their attributes say.
+bool IsStillPacked(const format::Json& attrs, DType dtype);
+
 }  // namespace tenfold::save

@@ -258,7 +258,7 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
     }
     // Attributes may be megabytes, and steps pass none on.
     if (!is_wanted[position]) {
-      std::string kept = has_only_steps ? "" : QuantityOf(opened.attrs_json);
+      std::string kept = has_only_steps ? "" : QuantityOf(opened);
       opened.attrs_json.swap(kept);
     }
     nodes.push_back(std::move(opened));

@@ -4,13 +4,15 @@
 #include <array>
 
 #include "tenfold/core/format/json.h"
+#include "tenfold/core/save/attributes.h"
 
 namespace tenfold::server {
 
-std::string QuantityOf(const std::string& attrs_json) {
+std::string QuantityOf(const OpenedArray& opened) {
   constexpr size_t kMostTextBytes = 256;
-  if (attrs_json.empty()) return "";
-  const format::Json attrs = format::ParseJson(attrs_json).value_or(format::Json());
+  if (opened.attrs_json.empty()) return "";
+  const format::Json attrs = format::ParseJson(opened.attrs_json).value_or(format::Json());
+  if (save::IsStillPacked(attrs, opened.array.dtype())) return "";
   format::Json kept;
   for (const char* name : {"units", "long_name"}) {
     const std::string text = format::TextOf(format::Member(attrs, name));

@@ -181,6 +181,17 @@ def test_weights_and_groups_in_a_call_and_in_a_graph(client, saved):
         np.testing.assert_array_equal(client.mean(stored, weights="coslat", **options), eager)
 
 
+def test_a_mean_of_packed_values_does_not_take_the_units_of_unpacked_ones(tmp_path):
+    x = xr.DataArray([271.0, 273.0], dims="time", name="t", attrs={"units": "K"})
+    packing = {"dtype": "i2", "scale_factor": 0.5, "add_offset": 270, "_FillValue": -1}
+    x.to_netcdf(tmp_path / "packed.nc", encoding={"t": packing})
+    for decode, expected in [(True, (272, {"units": "K"})), (False, (4, {}))]:
+        mean = tenfold.open(tmp_path / "packed.nc", decode=decode).mean()
+        tenfold.save(tmp_path / "mean.nc", {"t": mean}, overwrite=True)
+        saved = xr.load_dataarray(tmp_path / "mean.nc")
+        assert (saved.item(), saved.attrs) == expected
+
+
 def test_joined_files_and_numpys_dates(client, folder):
     x = daily().convert_calendar("standard", use_cftime=False)
     for year, part in x.groupby("time.year"):

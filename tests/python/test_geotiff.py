@@ -103,6 +103,12 @@ def test_scales_and_offsets(client, path, scales):
     assert (t.attrs["units"], t.attrs["CLOUDS"], t.attrs["TILE"]) == ("K", 0.25, "007")
     assert_pixels(client.open(path, decode=False), BANDS)
 
+    # A saved copy says how to scale its values only if they have not been scaled.
+    for decode in (True, False):
+        tenfold.save(f"{path}.nc", {"x": tenfold.open(path, decode=decode)}, overwrite=True)
+        attrs = tenfold.open(f"{path}.nc", "x").attrs
+        assert bool({"scales", "offsets", "scale_factor", "add_offset"} & attrs.keys()) != decode
+
 
 def test_a_mask_marks_what_is_missing_and_overviews_are_not_data(client, path):
     valid = np.ones((1100, 1000), bool)
