@@ -1,8 +1,10 @@
 #include "server/access/grant.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <set>
+#include <string_view>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -63,6 +65,13 @@ absl::Status ApplySetting(const std::string& key, const std::string& value, Gran
 }
 
 }  // namespace
+
+bool IsSetting(const std::string& word) {
+  constexpr auto kKeys =
+      std::to_array<std::string_view>({"name=", "mounts=", "memory=", "stored=", "calls="});
+  return word == "read-only" ||
+         std::ranges::any_of(kKeys, [&](std::string_view key) { return word.starts_with(key); });
+}
 
 absl::StatusOr<Grant> ParseGrant(std::span<const std::string> settings) {
   Grant grant;

@@ -20,4 +20,7 @@ struct Grant {
 // since a misplaced token may be among them.
 absl::StatusOr<Grant> ParseGrant(std::span<const std::string> settings);
 
+// Whether the word is one of those settings, with any value.
+bool IsSetting(const std::string& word);
+
 }  // namespace tenfold::server

@@ -36,7 +36,8 @@ absl::StatusOr<std::vector<Tokens::Entry>> Tokens::Parse(const std::string& text
     if (!std::ranges::all_of(words[0], absl::ascii_isgraph)) {
       return absl::InvalidArgumentError("a token is printable ASCII with no spaces");
     }
-    if (words[0].starts_with("name=") && words.size() > 1) {
+    // A template whose token was left empty must not make a token that anyone can guess.
+    if (IsSetting(words[0])) {
       return absl::InvalidArgumentError("the token comes first, and its settings after it");
     }
     if (lines_by_token.try_emplace(words[0], words).first->second != words) {
