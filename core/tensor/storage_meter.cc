@@ -60,10 +60,12 @@ void StorageMeter::NoteMapped(int64_t bytes) {
 void StorageMeter::NoteSource(const std::string& name) {
   StorageMeter* const meter = Current();
   if (meter == nullptr) return;
+  constexpr size_t kMostNameBytes = 2048;
+  const std::string shown = name.substr(0, kMostNameBytes);
   const Lock lock(meter->mutex_);
-  if (std::ranges::count(meter->sources_, name) > 0) return;
+  if (std::ranges::count(meter->sources_, shown) > 0) return;
   meter->has_more_sources_ = meter->sources_.size() == kMostNotedSources;
-  if (!meter->has_more_sources_) meter->sources_.push_back(name);
+  if (!meter->has_more_sources_) meter->sources_.push_back(shown);
 }
 
 void StorageMeter::AddRequest(int64_t bytes) {

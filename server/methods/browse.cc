@@ -43,9 +43,9 @@ v1::BrowseResponse BrowseMounts(const source::Places& places, const v1::BrowseRe
 
 absl::StatusOr<v1::BrowseResponse> BrowseFolder(const source::Places& places,
                                                 const v1::BrowseRequest& request) {
+  StorageMeter::NoteSource(PathAsShown(request.path()));
   TENFOLD_RETURN_IF_ERROR(places.CheckAny());
   TENFOLD_ASSIGN_OR_RETURN(source::Place folder, places.Find(request.path()));
-  StorageMeter::NoteSource(PathAsShown(request.path()));
   if (folder.key == ".") folder.key.clear();
   const std::vector<std::string> marks = {folder.Child("zarr.json").key,
                                           folder.Child(".zgroup").key, folder.Child(".zarray").key};

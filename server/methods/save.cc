@@ -7,7 +7,9 @@
 #include "server/methods/attachments.h"
 #include "server/methods/jobs.h"
 #include "server/methods/typed_handler.h"
+#include "tenfold/core/io/shown_path.h"
 #include "tenfold/core/tensor/saturating.h"
+#include "tenfold/core/tensor/storage_meter.h"
 #include "tenfold/proto/spec.h"
 
 namespace tenfold::server {
@@ -89,6 +91,7 @@ absl::StatusOr<std::vector<save::Variable>> OpenSavedVariables(Opener& opener,
 }
 
 absl::StatusOr<save::Saving> PlanSaving(Opener& opener, const SaveHeader& header) {
+  StorageMeter::NoteSource(PathAsShown(header.path()));
   if (!v1::SaveRequest::Format_IsValid(header.format())) {
     return InvalidField("format", absl::StrCat(static_cast<int>(header.format()), " is no Format"));
   }
@@ -149,6 +152,7 @@ class SaveHandler final : public TypedHandler<v1::SaveRequest> {
     if (stage == v1::SaveRequest::STAGE_COMMIT || stage == v1::SaveRequest::STAGE_ABANDON) {
       if (!header.variables().empty()) return InvalidField("variables", "this stage takes none");
       end_draft_ = [this, stage, path = header.path(), draft = header.draft()] {
+        StorageMeter::NoteSource(PathAsShown(path));
         return (stage == v1::SaveRequest::STAGE_COMMIT ? save::Commit : save::Abandon)(
             scope_.caller.sources, path, draft);
       };

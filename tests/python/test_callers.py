@@ -114,6 +114,7 @@ def requests_about(operand):
         yield "List", {"file": file}
         yield "Summarize", {"file": file}
         yield "Compare", {"a": file, "b": file}
+        yield "Browse", {"path": "a:"}
     else:
         yield "Delete", operand
 
@@ -229,6 +230,9 @@ def test_new_settings_apply_without_a_restart(start_server, tmp_path):
     [
         ("SECRET SECRET2", "only name=, mounts="),
         ("name=ana SECRET", "the token comes first"),
+        (" name=ana", "the token comes first"),
+        (" mounts=a name=ana", "the token comes first"),
+        (" read-only", "the token comes first"),
         ('SECRET name=a"b', "a name has up to 64"),
         ("SECRET name=a name=b", "name= is given twice"),
         ("SECRET calls=2", "need name="),
@@ -285,6 +289,29 @@ def test_the_log_and_the_caller_learn_who_read_what_and_where_the_time_went(
         assert line[name] == getattr(usage, name), name
     assert server.metric('tenfold_caller_bytes_total{caller="ana",kind="storage"}') > 4_000_000
     assert server.metric('tenfold_storage_read_bytes_total{mount="web"}') > 4_000_000
+
+
+def test_the_log_has_what_a_caller_saved_or_was_refused(start_server, tmp_path):
+    (tmp_path / "tokens").write_text("t name=ana mounts=out\nr name=bob read-only\n")
+    (tmp_path / "out").mkdir()
+    mount = f"out={tmp_path / 'out'}#writable"
+    server = start_server("--mount", mount, "--token-file", tmp_path / "tokens")
+
+    def sources(calls):
+        return logged(server, calls[-1])["sources"]
+
+    with connect(server, "t") as ana, connect(server, "r") as bob, tenfold.record_calls() as calls:
+        ana.save("out:y.npy", ana.put(np.ones(2)))
+        assert sources(calls) == ["out:y.npy"]
+        with pytest.raises(tenfold.AccessError):
+            bob.save("out:z.npy", bob.open("out:y.npy"))
+        assert sources(calls) == ["out:z.npy", "out:y.npy"]
+        with pytest.raises(tenfold.AccessError):
+            ana.browse("other:")
+        assert sources(calls) == ["other:"]
+        with pytest.raises(tenfold.InvalidArgumentError):
+            ana.browse("out:" + "a" * 50_000)
+        assert len(sources(calls)[0]) == 2048
 
 
 def test_streams_failures_and_mapped_files_have_their_figures(shared):
