@@ -206,10 +206,9 @@ class StatsExamination final : public Examination {
     const Real peak = ((min + max).sign() < 0 ? min : max).Magnitude();
     figures.peak = peak.ToDouble();
     const int64_t nonzero = counts_.finite - counts_.zero;
-    // Only a file that changes while it is read leaves nothing of the squares.
-    if (const Real others = squares - peak * peak;
-        nonzero >= kLeastForAnOutlier && others.sign() > 0) {
-      figures.outlier = RoundedRoot(peak * peak * Real::OfInteger(nonzero - 1), others);
+    if (nonzero >= kLeastForAnOutlier) {
+      const Real square = peak * peak;
+      figures.outlier = RoundedRoot(square * Real::OfInteger(nonzero - 1), squares - square);
     }
     return figures;
   }

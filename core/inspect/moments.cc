@@ -33,9 +33,7 @@ void Moments::AddTo(MomentTotals& totals) const {
     return;
   }
   for (size_t sum = 0; sum < totals.size(); ++sum) {
-    // Only a mapped file that changes meanwhile makes one infinite, and that is an error later.
-    const auto& kept = sums_.totals()[sum];
-    if (kept != nullptr && kept->IsFinite(0)) totals[sum] = totals[sum] + kept->Total(0);
+    if (const auto& kept = sums_.totals()[sum]) totals[sum] = totals[sum] + kept->Total(0);
   }
 }
 
