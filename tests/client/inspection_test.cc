@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <limits>
+#include <mutex>
 
 #include "absl/strings/str_format.h"
 #include "tests/client/fixture.h"
@@ -56,6 +57,17 @@ TEST_F(Inspections, SummarizeFindsAnOutlier) {
   const ServerFile broken = Saved("broken", std::numeric_limits<float>::quiet_NaN());
   EXPECT_EQ(served.client.Summarize(broken).value().summary.nonfinite, 1);
   EXPECT_EQ(FieldOf(served.client.Summarize(broken, {.bins = -1}).status()), "bins");
+}
+
+TEST_F(Inspections, AFileThatChangesMeanwhileFailsTheCall) {
+  const ServerFile file{.path = root_ / Saved("w", 1).path};
+  std::once_flag once;
+  const auto overwrite = [&](int64_t /*done*/, int64_t /*elements*/) {
+    std::call_once(once, [&] { std::fstream(file.path).seekp(-1, std::ios::end).put('x'); });
+  };
+  const Client client = Client::Connect(std::string(kEmbedded)).value();
+  EXPECT_EQ(client.Summarize(file, {}, {.work_progress = overwrite}).status().code(),
+            absl::StatusCode::kAborted);
 }
 
 TEST_F(Inspections, CompareMapsNamesAndFindsTheLastElement) {

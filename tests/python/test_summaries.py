@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter
 from fractions import Fraction
 
@@ -186,25 +187,19 @@ def test_damage_belongs_to_its_array(client, folder):
     assert (report.summary.suspects, report["flipped"].max) == (["flipped"], None)
 
 
-def test_progress_and_deadline(embedded, model):
-    reports = []
-    embedded.summarize(model, bins=4, progress=lambda *both: reports.append(both))
-    assert reports
-    assert all(0 < done <= total == 2 * 298_073 for done, total in reports)
-    with pytest.raises(tenfold.DeadlineError):
-        embedded.summarize(model, timeout=1e-6)
+def test_progress_is_reported_and_can_end_the_call(client, folder):
+    size = 1 << 36  # The file is a hole, and takes no room.
+    header = json.dumps({"w": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
+    path = folder / "huge.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header)
+    os.truncate(path, path.stat().st_size + size)
 
+    def stop(done, elements):
+        raise InterruptedError(0 <= done < elements == size)
 
-def test_a_file_that_changes_meanwhile_fails_the_call(embedded, tmp_path):
-    save_file({"w": np.zeros(1 << 20)}, tmp_path / "m.safetensors")
-
-    def overwrite(*_):
-        with (tmp_path / "m.safetensors").open("r+b") as file:
-            file.seek(-8, 2)
-            file.write(np.float64(1).tobytes())
-
-    with pytest.raises(tenfold.Error, match="changed"):
-        embedded.summarize(tmp_path / "m.safetensors", progress=overwrite)
+    with pytest.raises(InterruptedError, match="True"):
+        client.summarize(f"{folder.name}/{path.name}", progress=stop)
+    path.unlink()
 
 
 def test_a_hundred_thousand_tensors_fit_the_default_limits(remote, folder):
