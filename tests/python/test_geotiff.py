@@ -105,8 +105,8 @@ def test_scales_and_offsets(client, path, scales):
 
     # A saved copy says how to scale its values only if they have not been scaled.
     for decode in (True, False):
-        tenfold.save(f"{path}.nc", {"x": tenfold.open(path, decode=decode)}, overwrite=True)
-        attrs = tenfold.open(f"{path}.nc", "x").attrs
+        tenfold.save(f"{path}.nc", {"v": tenfold.open(path, decode=decode)}, overwrite=True)
+        attrs = tenfold.open(f"{path}.nc", "v").attrs
         assert bool({"scales", "offsets", "scale_factor", "add_offset"} & attrs.keys()) != decode
 
 
