@@ -1,10 +1,13 @@
 // Browse: the mounts that a caller may read, and what lies in their folders.
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 
 #include "server/methods/jobs.h"
 #include "tenfold/core/format/json.h"
 #include "tenfold/core/io/shown_path.h"
 #include "tenfold/core/source/place.h"
+#include "tenfold/core/store/local.h"
 
 namespace tenfold::server {
 namespace {
@@ -62,6 +65,12 @@ absl::StatusOr<v1::BrowseResponse> BrowseFolder(const source::Places& places,
     if (reply.is_dataset()) return reply;
   }
   TENFOLD_RETURN_IF_ERROR(entries.status());
+  // A store lists an absent folder as an empty one. In a bucket the two are the same.
+  if (std::error_code ignored;
+      entries->empty() && !folder.store->is_remote() && !folder.key.empty() &&
+      !std::filesystem::is_directory(LocalPath(*folder.store, folder.key), ignored)) {
+    return absl::NotFoundError("there is no such folder");
+  }
   for (const auto& [name, is_directory] : *entries) {
     // Alone, a name with a colon could pass for one in a mount.
     const bool is_bare =

@@ -266,6 +266,9 @@ def test_a_caller_browses_only_its_own_mounts(start_server, tmp_path):
         assert [entry.name for entry in ann.browse("a:sub")] == names
         assert ann.browse("a:cube").is_dataset
         assert ann.browse("a:sub/0000.npy").is_dataset
+        assert ann.browse("a:cube.zarr") == []
+        with pytest.raises(tenfold.NotFoundError, match="no such folder"):
+            ann.browse("a:absent")
         for path in ("b:", ".", "a:../b", "a:.."):
             with pytest.raises(tenfold.AccessError):
                 ann.browse(path)
