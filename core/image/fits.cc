@@ -119,9 +119,9 @@ class FitsFile final : public format::Container {
  public:
   explicit FitsFile(format::StoredFile file) : file_(std::move(file)) {}
 
-  absl::Status ReadHeaders() {
+  absl::Status ReadHeaders(const TakeMemory& take) {
     const ByteSource& bytes = *file_.object.bytes;
-    HeaderReader reader(bytes, kMaxFitsHeaderBytes);
+    HeaderReader reader(bytes, kMaxFitsHeaderBytes, take);
     for (int64_t offset = 0; hdus_.empty() || offset < bytes.size();) {
       // Other records may follow the last HDU.
       TENFOLD_ASSIGN_OR_RETURN(const std::string start, ReadText(bytes, offset, 8));
@@ -261,9 +261,9 @@ class FitsFile final : public format::Container {
 
 }  // namespace
 
-absl::StatusOr<format::SharedContainer> OpenFits(format::StoredFile file) {
+absl::StatusOr<format::SharedContainer> OpenFits(format::StoredFile file, const TakeMemory& take) {
   auto container = std::make_shared<FitsFile>(std::move(file));
-  TENFOLD_RETURN_IF_ERROR(container->ReadHeaders());
+  TENFOLD_RETURN_IF_ERROR(container->ReadHeaders(take));
   return container;
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "tenfold/core/format/container.h"
+#include "tenfold/core/image/header_reader.h"
 
 namespace tenfold::image {
 
 // Reads the header of every HDU, which the container keeps.
-absl::StatusOr<format::SharedContainer> OpenFits(format::StoredFile file);
+absl::StatusOr<format::SharedContainer> OpenFits(format::StoredFile file,
+                                                 const TakeMemory& take = {});
 
 }  // namespace tenfold::image

@@ -28,6 +28,16 @@ std::string Printable(std::string_view text) {
   return printable;
 }
 
+// Some programs write a keyword in lower case, or put its '=' too early, and astropy reads those.
+std::string Standardized(std::string_view card) {
+  const size_t length = std::min(card.substr(0, kKeywordBytes + 1).find("= "), kKeywordBytes);
+  std::string standard = absl::AsciiStrToUpper(std::string(Trimmed(card.substr(0, length))));
+  standard.resize(kKeywordBytes, ' ');
+  standard += card.substr(length);
+  standard.resize(kCardBytes);
+  return standard;
+}
+
 // `field` is what follows the '=': a value, and perhaps a comment after a '/'.
 format::Json ParseCardValue(std::string_view field) {
   field = Trimmed(field);
@@ -77,7 +87,9 @@ absl::StatusOr<FitsHeader> FitsHeader::Read(HeaderReader& reader, int64_t offset
     if (!std::ranges::all_of(card.substr(0, kKeywordBytes), absl::ascii_isprint)) {
       return BadFits(absl::StrCat("there is no keyword at byte ", offset));
     }
-    header.cards_ += card;
+    // The cards grow by doubling, and each becomes an attribute.
+    TENFOLD_RETURN_IF_ERROR(reader.Take(5 * kCardBytes));
+    header.cards_ += Standardized(card);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <pugixml.hpp>
@@ -28,6 +29,9 @@ constexpr uint32_t kPixelIsPoint = 2;
 constexpr uint32_t kMetre = 9001;
 constexpr uint32_t kDegree = 9102;
 constexpr uint32_t kUserDefined = 32767;
+// Values of ExtraSamples.
+constexpr uint32_t kAssociatedAlpha = 1;
+constexpr uint32_t kUnassociatedAlpha = 2;
 
 // first + i * step. It is computed as it is read, since a header can claim any length.
 class EvenlySpaced final : public ChunkedArray {
@@ -84,10 +88,7 @@ bool AllEqual(const std::vector<T>& values) {
 }  // namespace
 
 bool GeoTags::AreIn(const TiffDirectory& directory) {
-  return std::ranges::any_of(
-      std::array{Tag::kModelPixelScale, Tag::kModelTiepoint, Tag::kModelTransformation,
-                 Tag::kGeoKeyDirectory, Tag::kGdalMetadata, Tag::kGdalNodata},
-      [&](Tag tag) { return directory.Find(tag) != nullptr; });
+  return std::ranges::any_of(kRasterTags, [&](Tag tag) { return directory.Find(tag) != nullptr; });
 }
 
 absl::StatusOr<GeoTags> GeoTags::Read(const TiffDirectory& directory, const PageFormat& page) {
@@ -96,13 +97,27 @@ absl::StatusOr<GeoTags> GeoTags::Read(const TiffDirectory& directory, const Page
   tags.height_ = page.height;
   tags.bands_ = page.samples;
   TENFOLD_RETURN_IF_ERROR(tags.ReadMetadata(directory));
-  TENFOLD_RETURN_IF_ERROR(tags.ReadNodata(directory));
+  TENFOLD_RETURN_IF_ERROR(tags.ReadNodata(directory, page));
   TENFOLD_RETURN_IF_ERROR(tags.ReadPlace(directory));
-  std::vector<std::string> auxiliaries;
-  if (tags.is_rotated()) auxiliaries = {"xc", "yc"};
-  if (tags.epsg_) auxiliaries.emplace_back("epsg");
-  if (!auxiliaries.empty()) tags.attrs_["coordinates"] = absl::StrJoin(auxiliaries, " ");
+  TENFOLD_ASSIGN_OR_RETURN(const auto extras, directory.Integers(Tag::kExtraSamples));
+  tags.has_alpha_ = !tags.nodata_ && (page.samples == 2 || page.samples == 4) &&
+                    page.sample_format == PageFormat::kUnsigned && page.bits > 1 &&
+                    page.bits <= 16 && !extras.empty() &&
+                    (extras.back() == kAssociatedAlpha || extras.back() == kUnassociatedAlpha);
   return tags;
+}
+
+bool GeoTags::HasGridOf(const GeoTags& other) const {
+  return width_ == other.width_ && height_ == other.height_ && bands_ == other.bands_ &&
+         transform_ == other.transform_ && epsg_ == other.epsg_;
+}
+
+void GeoTags::NameCoordinates(std::string suffix) {
+  suffix_ = std::move(suffix);
+  std::vector<std::string> auxiliaries;
+  if (is_rotated()) auxiliaries = {"xc" + suffix_, "yc" + suffix_};
+  if (epsg_) auxiliaries.push_back("epsg" + suffix_);
+  if (!auxiliaries.empty()) attrs_["coordinates"] = absl::StrJoin(auxiliaries, " ");
 }
 
 absl::Status GeoTags::ReadPlace(const TiffDirectory& directory) {
@@ -141,7 +156,7 @@ absl::Status GeoTags::ReadPlace(const TiffDirectory& directory) {
   return absl::OkStatus();
 }
 
-absl::Status GeoTags::ReadNodata(const TiffDirectory& directory) {
+absl::Status GeoTags::ReadNodata(const TiffDirectory& directory, const PageFormat& page) {
   TENFOLD_ASSIGN_OR_RETURN(std::string text, directory.Text(Tag::kGdalNodata));
   absl::StripAsciiWhitespace(&text);
   if (text.empty()) return absl::OkStatus();
@@ -154,6 +169,13 @@ absl::Status GeoTags::ReadNodata(const TiffDirectory& directory) {
   if (uint64_t large = 0; absl::SimpleAtoi(text, &large) && large > INT64_MAX) nodata_ = large;
   if (!nodata_) return BadTiff("its GDAL_NODATA, " + Quoted(text) + ", is no number");
   attrs_["_FillValue"] = format::JsonOf(*nodata_);
+  // ArcGIS and others fill with the greatest float32, and print it with too few digits.
+  constexpr double kGreatest = std::numeric_limits<float>::max();
+  const double given = ToDouble(*nodata_);
+  if (page.sample_format == PageFormat::kFloat && page.bits == 32 && std::abs(given) > 3.40281e38 &&
+      std::abs(given) < 3.4028234e38) {
+    attrs_["missing_value"] = std::copysign(kGreatest, given);
+  }
   return absl::OkStatus();
 }
 
@@ -210,6 +232,18 @@ absl::StatusOr<Array> GeoTags::UnpackEachBand(Array bands) const {
   return Combine("add", bands, by_band(offsets_));
 }
 
+absl::StatusOr<Array> GeoTags::Transparent(const Array& stored) const {
+  SliceView last_band;
+  last_band.ranges.resize(stored.shape().size() - 2);
+  last_band.ranges.back().start = bands_ - 1;
+  TENFOLD_ASSIGN_OR_RETURN(const Array alpha, ApplyViews(stored, std::array<View, 1>{last_band}));
+  // No alpha is below 0, so the alpha band itself stays whole.
+  Tensor least(DType::kUint8, {bands_, 1, 1});
+  std::ranges::fill(least.mutable_values<uint8_t>(), 1);
+  least.mutable_values<uint8_t>().back() = 0;
+  return Combine("less", alpha, Array(least.view()));
+}
+
 bool GeoTags::is_rotated() const {
   return transform_ && ((*transform_)[1] != 0 || (*transform_)[3] != 0);
 }
@@ -219,6 +253,7 @@ std::vector<std::string> GeoTags::CoordinateNames() const {
   if (transform_) names = {is_rotated() ? "xc" : "x", is_rotated() ? "yc" : "y"};
   if (bands_ > 1) names.emplace_back("band");
   if (epsg_) names.emplace_back("epsg");
+  for (std::string& name : names) name += suffix_;
   return names;
 }
 
@@ -235,6 +270,7 @@ format::Json GeoTags::AttributesOfAxis(bool is_x) const {
 
 absl::StatusOr<format::Variable> GeoTags::Coordinate(std::string_view name) const {
   format::StoredVariable stored{.dims = {std::string(name)}, .name = std::string(name)};
+  name.remove_suffix(suffix_.size());
   Array values;
   if (name == "band" || name == "epsg") {
     if (name == "epsg") stored.dims.clear();
@@ -251,7 +287,7 @@ absl::StatusOr<format::Variable> GeoTags::Coordinate(std::string_view name) cons
     stored.attrs = AttributesOfAxis(is_x);
     values = is_x ? Ramp(width_, centre, across) : Ramp(height_, centre, down);
     if (is_rotated()) {
-      stored.dims = {"y", "x"};
+      stored.dims = {"y" + suffix_, "x" + suffix_};
       TENFOLD_RETURN_IF_ERROR(format::CheckStoredShape({height_, width_}));
       const std::array<View, 1> upright = {ReshapeView{{height_, 1}}};
       TENFOLD_ASSIGN_OR_RETURN(const Array rows, ApplyViews(Ramp(height_, 0, down), upright));

@@ -17,6 +17,11 @@ class GeoTags {
   static bool AreIn(const TiffDirectory& directory);
   static absl::StatusOr<GeoTags> Read(const TiffDirectory& directory, const PageFormat& page);
 
+  // Whether the same pixels of both are at the same places, and can share coordinates.
+  [[nodiscard]] bool HasGridOf(const GeoTags& other) const;
+  // Puts `suffix` after the names of its coordinates. Call it once, before it is shared.
+  void NameCoordinates(std::string suffix);
+
   // With CF's attributes for missing values, for packing that all bands share, and for coordinates.
   [[nodiscard]] const format::Json& attrs() const { return attrs_; }
   [[nodiscard]] const std::optional<Scalar>& nodata() const { return nodata_; }
@@ -24,13 +29,18 @@ class GeoTags {
   // Applies scales and offsets that differ between bands. `bands` ends with (band, y, x).
   [[nodiscard]] absl::StatusOr<Array> UnpackEachBand(Array bands) const;
 
+  // As in GDAL, the last of two or four bands may be alpha, which then marks what is missing.
+  [[nodiscard]] bool has_alpha() const { return has_alpha_; }
+  // True for the other bands of a transparent pixel. `stored` ends with (band, y, x).
+  [[nodiscard]] absl::StatusOr<Array> Transparent(const Array& stored) const;
+
   [[nodiscard]] std::vector<std::string> CoordinateNames() const;
   // Precondition: it is one of those.
   [[nodiscard]] absl::StatusOr<format::Variable> Coordinate(std::string_view name) const;
 
  private:
   absl::Status ReadPlace(const TiffDirectory& directory);
-  absl::Status ReadNodata(const TiffDirectory& directory);
+  absl::Status ReadNodata(const TiffDirectory& directory, const PageFormat& page);
   absl::Status ReadMetadata(const TiffDirectory& directory);
   [[nodiscard]] bool is_rotated() const;
   [[nodiscard]] format::Json AttributesOfAxis(bool is_x) const;
@@ -42,6 +52,8 @@ class GeoTags {
   // t[2] and y = t[3] * column + t[4] * row + t[5].
   std::optional<std::array<double, 6>> transform_;
   std::optional<int64_t> epsg_;
+  std::string suffix_;
+  bool has_alpha_ = false;
   bool is_in_degrees_ = false;
   bool is_in_metres_ = false;
   std::optional<Scalar> nodata_;

@@ -55,10 +55,22 @@ absl::StatusOr<std::string_view> HeaderReader::Read(const FilePart& part) {
   return Read(part.offset, part.size);
 }
 
+absl::Status HeaderReader::Take(int64_t bytes) {
+  constexpr int64_t kMostBytes = 512 << 20;
+  constexpr int64_t kChargedAhead = 16 << 10;
+  taken_bytes_ += bytes;
+  if (taken_bytes_ > kMostBytes) return format::Unsupported("a header that takes over 512 MiB");
+  if (!take_ || taken_bytes_ <= charged_bytes_) return absl::OkStatus();
+  TENFOLD_RETURN_IF_ERROR(take_(taken_bytes_ + kChargedAhead - charged_bytes_));
+  charged_bytes_ = taken_bytes_ + kChargedAhead;
+  return absl::OkStatus();
+}
+
 absl::Status HeaderReader::HoldIfRoom(FilePart& table) {
   if (table.is_held()) return absl::OkStatus();
   TENFOLD_RETURN_IF_ERROR(CheckInFile(file_.size(), table.offset, table.size));
   if (table_bytes_ + table.size > kMaxHeldTableBytes) return absl::OkStatus();
+  TENFOLD_RETURN_IF_ERROR(Take(static_cast<int64_t>(table.size)));
   TENFOLD_ASSIGN_OR_RETURN(table.held, Read(table));
   table_bytes_ += table.size;
   return absl::OkStatus();

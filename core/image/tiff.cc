@@ -1,11 +1,13 @@
 #include "tenfold/core/image/tiff.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/format/cf.h"
+#include "tenfold/core/format/names.h"
 #include "tenfold/core/image/dimension_names.h"
 #include "tenfold/core/image/geotiff.h"
 #include "tenfold/core/image/tiff_chunks.h"
@@ -13,24 +15,47 @@
 namespace tenfold::image {
 namespace {
 
-constexpr uint64_t kMaxTiffHeaderBytes = 128 << 20;
+// Pages may share the values of their tags, so a small file could ask for any amount of reading.
+uint64_t MostHeaderBytes(int64_t file_bytes) {
+  return std::min<int64_t>(1 + file_bytes / (64 << 10), 128) << 20;
+}
 
 // Names that a file gives its images are often its own, which would keep files from being joined.
 std::string NameOfSeries(size_t index) {
   return index == 0 ? "image" : absl::StrCat("image_", index);
 }
 
+// Where this file's planes lie along an axis of their image. It puts joined files in order.
+absl::StatusOr<format::Variable> IndexCoordinate(const std::string& axis,
+                                                 const std::vector<int64_t>& indices) {
+  Tensor values(DType::kInt64, indices.size() == 1 ? Dims() : Dims{std::ssize(indices)});
+  std::ranges::copy(indices, values.mutable_values<int64_t>().begin());
+  format::StoredVariable stored{.dtype = DType::kInt64, .name = axis};
+  if (indices.size() > 1) stored.dims = {axis};
+  stored.read_as = [&](DType /*dtype*/) { return Array(values.view()); };
+  return format::MakeVariable(stored, false);
+}
+
 class TiffFile final : public format::Container {
  public:
   explicit TiffFile(format::StoredFile file) : file_(std::move(file)) {}
 
-  absl::Status ReadHeader() {
-    HeaderReader reader(*file_.object.bytes, kMaxTiffHeaderBytes);
+  absl::Status ReadHeader(const TakeMemory& take) {
+    const ByteSource& bytes = *file_.object.bytes;
+    HeaderReader reader(bytes, MostHeaderBytes(bytes.size()), take);
     TENFOLD_ASSIGN_OR_RETURN(TiffPages pages, ReadTiffPages(reader));
     pages_ = std::make_shared<const TiffPages>(std::move(pages));
     TENFOLD_ASSIGN_OR_RETURN(const auto first, TiffDirectory::Read(reader, pages_->first_data));
-    TENFOLD_ASSIGN_OR_RETURN(series_, FindSeries(reader, *pages_, first));
-    TENFOLD_RETURN_IF_ERROR(ReadRaster(first));
+    TENFOLD_ASSIGN_OR_RETURN(series_,
+                             FindSeries(reader, *pages_, first, format::BaseName(file_.key)));
+    for (size_t index = 0; index < series_.size(); ++index) {
+      TENFOLD_RETURN_IF_ERROR(ReadRaster(reader, index));
+    }
+    for (const auto& entry : series_[0].indices) {
+      if (entry.second.size() > 1) continue;
+      format::Json& scalars = series_[0].attrs["coordinates"];
+      scalars = scalars.is_string() ? format::TextOf(scalars) + " " + entry.first : entry.first;
+    }
     TENFOLD_ASSIGN_OR_RETURN(const std::string date, first.Text(Tag::kDateTime));
     if (!date.empty()) AddAttribute(series_[0].attrs, "DateTime", date);
 
@@ -40,7 +65,7 @@ class TiffFile final : public format::Container {
       TiffSeries& series = series_[index];
       for (TiffAxis& axis : series.axes) axis.name = names.For(axis.name, axis.extent, index);
       held_bytes_ +=
-          512 + 4 * std::ssize(series.pages) + 8 * std::ssize(format::DumpJson(series.attrs));
+          1024 + 4 * std::ssize(series.pages) + 8 * std::ssize(format::DumpJson(series.attrs));
     }
     return absl::OkStatus();
   }
@@ -50,14 +75,19 @@ class TiffFile final : public format::Container {
     for (size_t index = 0; index < series_.size(); ++index) {
       listing.entries.push_back({NameOfSeries(index)});
     }
-    for (std::string& name : CoordinateNames()) listing.entries.push_back({std::move(name), true});
+    for (const auto& entry : raster_coordinates_) listing.entries.push_back({entry.first, true});
+    for (const auto& entry : series_[0].indices) listing.entries.push_back({entry.first, true});
     std::ranges::sort(listing.entries, {}, &format::Listing::Entry::name);
     return listing;
   }
 
   [[nodiscard]] absl::StatusOr<format::Variable> Open(std::string_view name,
                                                       std::optional<bool> decode) const override {
-    if (geo_ && std::ranges::count(CoordinateNames(), name) != 0) return geo_->Coordinate(name);
+    const std::string key(name);
+    if (raster_coordinates_.contains(key)) {
+      return rasters_.at(raster_coordinates_.at(key)).tags.Coordinate(name);
+    }
+    if (series_[0].indices.contains(key)) return IndexCoordinate(key, series_[0].indices.at(key));
     size_t index = 0;
     if (name.starts_with("image_")) {
       std::ignore = absl::SimpleAtoi(std::string(name.substr(name.find('_') + 1)), &index);
@@ -75,31 +105,52 @@ class TiffFile final : public format::Container {
   [[nodiscard]] int64_t held_bytes() const override { return held_bytes_; }
 
  private:
-  [[nodiscard]] std::vector<std::string> CoordinateNames() const {
-    return geo_ ? geo_->CoordinateNames() : std::vector<std::string>();
+  struct Raster {
+    GeoTags tags;
+    std::optional<TiffSeries> mask;
+  };
+
+  // A page's mask comes before the next page of data.
+  [[nodiscard]] std::optional<TiffSeries> MaskOf(uint32_t data) const {
+    const PageFormat& page = *pages_->all[data].format;
+    for (uint32_t at = data + 1; at < pages_->all.size(); ++at) {
+      const TiffPage& one = pages_->all[at];
+      if (one.kind == TiffPage::Kind::kData) break;
+      if (one.kind == TiffPage::Kind::kMask && one.format->width == page.width &&
+          one.format->height == page.height && one.format->samples == 1) {
+        return SeriesOf(*pages_, {at}, {});
+      }
+    }
+    return std::nullopt;
   }
 
   // A page with GeoTIFF's or GDAL's tags, or with a mask, is read as GDAL reads it.
-  absl::Status ReadRaster(const TiffDirectory& first) {
-    TiffSeries& series = series_[0];
-    const PageFormat& page = *pages_->all[series.pages[0]].format;
-    const auto mask = std::ranges::find_if(pages_->all, [&](const TiffPage& one) {
-      return one.kind == TiffPage::Kind::kMask && one.format->width == page.width &&
-             one.format->height == page.height && one.format->samples == 1;
-    });
-    if (mask != pages_->all.end() && series.pages.size() == 1) {
-      mask_ = SeriesOf(*pages_, {static_cast<uint32_t>(mask - pages_->all.begin())}, {});
-    }
-    if (!mask_ && !GeoTags::AreIn(first)) return absl::OkStatus();
-    TENFOLD_ASSIGN_OR_RETURN(geo_, GeoTags::Read(first, page));
+  absl::Status ReadRaster(HeaderReader& reader, size_t index) {
+    TiffSeries& series = series_[index];
+    const TiffPage& page = pages_->all[series.pages[0]];
+    TiffDirectory::Link link = pages_->first_data;
+    link.offset = page.directory;
+    TENFOLD_ASSIGN_OR_RETURN(const auto directory, TiffDirectory::Read(reader, link));
+    std::optional<TiffSeries> mask = MaskOf(series.pages[0]);
+    if (!mask && !GeoTags::AreIn(directory)) return absl::OkStatus();
+    TENFOLD_RETURN_IF_ERROR(reader.Take(2048 + 256 * page.format->samples));
+    TENFOLD_ASSIGN_OR_RETURN(GeoTags tags, GeoTags::Read(directory, *page.format));
+    const bool has_first_grid =
+        index == 0 || (rasters_.contains(0) && tags.HasGridOf(rasters_.at(0).tags));
+    const std::string suffix = has_first_grid ? "" : absl::StrCat("_", index);
+    tags.NameCoordinates(suffix);
+    for (const std::string& name : tags.CoordinateNames()) raster_coordinates_.emplace(name, index);
+
     std::vector<TiffAxis> across = series.axes;
     std::erase_if(across, [](const TiffAxis& axis) { return axis.role != TiffAxis::Role::kPage; });
     series.axes = SeriesOf(*pages_, series.pages, std::move(across)).axes;
     for (TiffAxis& axis : series.axes) {
       if (axis.role == TiffAxis::Role::kSample) axis.name = "band";
+      if (axis.role != TiffAxis::Role::kPage) axis.name += suffix;
     }
-    series.attrs.update(geo_->attrs());
-    if (mask_) series.attrs["mask"] = "per_dataset";
+    series.attrs.update(tags.attrs());
+    if (mask || tags.has_alpha()) series.attrs["mask"] = mask ? "per_dataset" : "alpha";
+    rasters_.emplace(index, Raster{std::move(tags), std::move(mask)});
     return absl::OkStatus();
   }
 
@@ -107,7 +158,8 @@ class TiffFile final : public format::Container {
                                                             std::optional<bool> decode) const {
     const TiffSeries& series = series_[index];
     const std::string name = NameOfSeries(index);
-    const GeoTags* geo = index == 0 && geo_ ? &*geo_ : nullptr;
+    const auto raster = rasters_.find(index);
+    const GeoTags* geo = raster != rasters_.end() ? &raster->second.tags : nullptr;
     TENFOLD_ASSIGN_OR_RETURN(
         TiffPixels pixels,
         OpenTiffPixels(file_, name, pages_, series, geo != nullptr ? geo->nodata() : std::nullopt));
@@ -130,13 +182,16 @@ class TiffFile final : public format::Container {
     TENFOLD_ASSIGN_OR_RETURN(format::Variable variable, format::MakeVariable(stored, decode));
     if (geo == nullptr || decode == false) return variable;
     TENFOLD_ASSIGN_OR_RETURN(variable.array, geo->UnpackEachBand(variable.array));
-    if (mask_) {
+    if (const std::optional<TiffSeries>& mask = raster->second.mask) {
       TENFOLD_ASSIGN_OR_RETURN(const TiffPixels valid,
-                               OpenTiffPixels(file_, "mask", pages_, *mask_, std::nullopt));
+                               OpenTiffPixels(file_, "mask", pages_, *mask, std::nullopt));
       TENFOLD_ASSIGN_OR_RETURN(
           const Array invalid,
           ApplyStep("equal", std::array{valid.array, Array::Number(int64_t{0})}, {}, "decode"));
       TENFOLD_ASSIGN_OR_RETURN(variable.array, WithMask(variable.array, invalid, "decode"));
+    } else if (geo->has_alpha()) {
+      TENFOLD_ASSIGN_OR_RETURN(const Array transparent, geo->Transparent(pixels.array));
+      TENFOLD_ASSIGN_OR_RETURN(variable.array, WithMask(variable.array, transparent, "decode"));
     }
     return variable;
   }
@@ -144,16 +199,16 @@ class TiffFile final : public format::Container {
   format::StoredFile file_;
   std::shared_ptr<const TiffPages> pages_;
   std::vector<TiffSeries> series_;
-  std::optional<GeoTags> geo_;  // These two belong to the first series.
-  std::optional<TiffSeries> mask_;
+  std::map<size_t, Raster> rasters_;  // By the index of their series.
+  std::map<std::string, size_t> raster_coordinates_;
   int64_t held_bytes_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<format::SharedContainer> OpenTiff(format::StoredFile file) {
+absl::StatusOr<format::SharedContainer> OpenTiff(format::StoredFile file, const TakeMemory& take) {
   auto container = std::make_shared<TiffFile>(std::move(file));
-  TENFOLD_RETURN_IF_ERROR(container->ReadHeader());
+  TENFOLD_RETURN_IF_ERROR(container->ReadHeader(take));
   return container;
 }
 

@@ -144,7 +144,12 @@ absl::StatusOr<std::string> ReadTiffText(HeaderReader& reader, const FilePart& t
     return format::Unsupported("a TIFF tag of over 16 MiB");
   }
   TENFOLD_ASSIGN_OR_RETURN(const std::string_view bytes, reader.Read(text));
-  return std::string(bytes.substr(0, bytes.find('\0')));
+  const std::string_view whole = bytes.substr(0, bytes.find('\0'));
+  // It is parsed as XML, JSON or lines, whose items each take far more than their text.
+  int64_t taken = 3 * std::ssize(whole);
+  for (const char one : whole) taken += one == '<' ? 128 : one == '=' || one == ',' ? 48 : 0;
+  TENFOLD_RETURN_IF_ERROR(reader.Take(taken));
+  return std::string(whole);
 }
 
 }  // namespace tenfold::image

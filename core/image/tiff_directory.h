@@ -1,6 +1,7 @@
 // A TIFF file is a chain of directories, one for each page. A directory is a list of tagged fields.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -46,6 +47,11 @@ enum class Tag : uint16_t {
   kGdalNodata = 42113,
   kLercParameters = 50674,
 };
+
+// Those of GeoTIFF and GDAL, which make a page a raster.
+inline constexpr std::array kRasterTags = {Tag::kModelPixelScale,     Tag::kModelTiepoint,
+                                           Tag::kModelTransformation, Tag::kGeoKeyDirectory,
+                                           Tag::kGdalMetadata,        Tag::kGdalNodata};
 
 struct TiffField {
   Tag tag = Tag::kStripOffsets;
@@ -98,7 +104,7 @@ class TiffDirectory {
   Link next_;
 };
 
-// Up to its first NUL. A text of over 16 MiB is UNIMPLEMENTED.
+// Up to its first NUL. It charges for parsing it too. A text of over 16 MiB is UNIMPLEMENTED.
 absl::StatusOr<std::string> ReadTiffText(HeaderReader& reader, const FilePart& text);
 
 absl::Status BadTiff(const std::string& cause);

@@ -32,7 +32,8 @@ int64_t CountIn(const pugi::xml_node& node, const std::string& attribute, int64_
   return found.empty() ? fallback : int64_t{found.as_uint()};
 }
 
-format::Json AttributesOfImage(const pugi::xml_node& image, const pugi::xml_node& pixels) {
+format::Json AttributesOfImage(const pugi::xml_node& image, const pugi::xml_node& pixels,
+                               const std::set<int64_t>& channels) {
   format::Json attrs = format::Json::object();
   if (!image.attribute("Name").empty())
     AddAttribute(attrs, "name", image.attribute("Name").value());
@@ -43,18 +44,29 @@ format::Json AttributesOfImage(const pugi::xml_node& image, const pugi::xml_node
     }
   }
   format::Json names = format::Json::array();
-  for (const pugi::xml_node& channel : ChildrenNamed(pixels, "Channel")) {
-    if (channel.attribute("Name").empty()) return attrs;
-    names.push_back(channel.attribute("Name").value());
+  const std::vector<pugi::xml_node> all = ChildrenNamed(pixels, "Channel");
+  for (const int64_t channel : channels) {
+    if (channel >= std::ssize(all) || all[channel].attribute("Name").empty()) return attrs;
+    names.push_back(all[channel].attribute("Name").value());
   }
-  if (!names.empty()) attrs["channel_names"] = std::move(names);
+  attrs["channel_names"] = std::move(names);
   return attrs;
+}
+
+// A file that does not give its own UUID, as Micro-Manager's do not, is known by its name.
+std::string_view UuidOfFile(const pugi::xml_node& root, std::string_view file_name) {
+  if (const std::string_view own = root.attribute("UUID").value(); !own.empty()) return own;
+  const auto names_file = [&](const pugi::xml_node& node) {
+    return std::string_view(node.name()).ends_with("UUID") &&
+           node.attribute("FileName").value() == file_name;
+  };
+  return root.find_node(names_file).child_value();
 }
 
 class OmeReader {
  public:
-  OmeReader(const TiffPages& pages, const pugi::xml_node& root)
-      : pages_(pages), uuid_(root.attribute("UUID").value()), room_(std::ssize(pages.all)) {}
+  OmeReader(const TiffPages& pages, std::string_view uuid)
+      : pages_(pages), uuid_(uuid), room_(std::ssize(pages.all)) {}
 
   // Adds the part of the image that is in this file, if any. False if that is no array.
   bool Add(const pugi::xml_node& image, std::vector<TiffSeries>& all) {
@@ -81,7 +93,12 @@ class OmeReader {
       across[axis] = {std::string(1, absl::ascii_tolower(order_[axis])), std::ssize(used[axis])};
     }
     all.push_back(SeriesOf(pages_, std::move(pages), std::move(across)));
-    all.back().attrs = AttributesOfImage(image, pixels);
+    all.back().attrs = AttributesOfImage(image, pixels, used[order_.find('C')]);
+    for (size_t axis = 0; axis < used.size(); ++axis) {
+      if (std::ssize(used[axis]) == extents_[axis]) continue;
+      const std::string name(1, absl::ascii_tolower(order_[axis]));
+      all.back().indices[name].assign(used[axis].begin(), used[axis].end());
+    }
     return true;
   }
 
@@ -103,7 +120,7 @@ class OmeReader {
     return std::ranges::min(extents_) > 0;
   }
 
-  // A file that does not give its own UUID is taken for the only one. If it is not, its planes
+  // A file whose UUID is not known is taken for the only one. If it is not, its planes
   // outnumber its pages.
   [[nodiscard]] bool IsInThisFile(const pugi::xml_node& run) const {
     const pugi::xml_node file = ChildNamed(run, "UUID");
@@ -142,7 +159,8 @@ class OmeReader {
 
 }  // namespace
 
-std::vector<TiffSeries> OmeSeries(const TiffPages& pages, std::string description) {
+std::vector<TiffSeries> OmeSeries(const TiffPages& pages, std::string description,
+                                  std::string_view file_name) {
   pugi::xml_document document;
   if (description.find("OME") == std::string::npos ||
       !document.load_buffer_inplace(description.data(), description.size(), pugi::parse_default,
@@ -150,7 +168,7 @@ std::vector<TiffSeries> OmeSeries(const TiffPages& pages, std::string descriptio
     return {};
   }
   const pugi::xml_node root = ChildNamed(document, "OME");
-  OmeReader reader(pages, root);
+  OmeReader reader(pages, UuidOfFile(root, file_name));
   std::vector<TiffSeries> all;
   for (const pugi::xml_node& image : ChildrenNamed(root, "Image")) {
     if (!reader.Add(image, all)) return {};

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "tenfold/core/codec/codec.h"
 #include "tenfold/core/format/names.h"
@@ -163,6 +164,43 @@ absl::Status AddPage(HeaderReader& reader, const TiffDirectory& directory, TiffP
   return absl::OkStatus();
 }
 
+// Sets `raster` in each page, as they are read. A page without raster tags joins the page
+// before, since writers of stacks often give them once.
+class RasterTracker {
+ public:
+  absl::Status Add(HeaderReader& reader, const TiffDirectory& directory, uint64_t offset,
+                   std::vector<TiffPage>& pages) {
+    TiffPage& page = pages.back();
+    if (page.kind == TiffPage::Kind::kMask && raster_ != 0) {
+      pages[last_data_].raster = pages[last_data_].directory;
+      raster_ = 0;
+    }
+    if (page.kind != TiffPage::Kind::kData) return absl::OkStatus();
+    size_t tags = 0;
+    for (const Tag tag : kRasterTags) {
+      const TiffField* field = directory.Find(tag);
+      if (field == nullptr) continue;
+      const auto size = static_cast<int64_t>(std::min<uint64_t>(field->bytes.size, 16 << 20));
+      TENFOLD_RETURN_IF_ERROR(reader.Take(size));
+      TENFOLD_ASSIGN_OR_RETURN(const std::string_view bytes, reader.Read(field->bytes));
+      tags = absl::HashOf(tags, tag, std::hash<std::string_view>()(bytes));
+    }
+    if (raster_ == 0 || (tags != 0 && tags != tags_)) {
+      raster_ = offset;
+      tags_ = tags;
+    }
+    page.raster = raster_;
+    page.directory = offset;
+    last_data_ = pages.size() - 1;
+    return absl::OkStatus();
+  }
+
+ private:
+  uint64_t raster_ = 0;  // 0 if the next page starts another.
+  size_t tags_ = 0;      // A hash.
+  size_t last_data_ = 0;
+};
+
 }  // namespace
 
 absl::StatusOr<DType> PageFormat::Check() const {
@@ -190,6 +228,7 @@ absl::StatusOr<DType> PageFormat::Check() const {
 absl::StatusOr<TiffPages> ReadTiffPages(HeaderReader& reader) {
   TiffPages pages;
   absl::flat_hash_set<uint64_t> visited;
+  RasterTracker rasters;
   TENFOLD_ASSIGN_OR_RETURN(TiffDirectory::Link link, TiffDirectory::FirstLink(reader));
   while (link.offset != 0) {
     if (!visited.insert(link.offset).second) return BadTiff("its pages form a loop");
@@ -198,7 +237,10 @@ absl::StatusOr<TiffPages> ReadTiffPages(HeaderReader& reader) {
           absl::StrCat("a TIFF of over ", kMaxPages, " pages, or 64 MiB of their tags,"));
     }
     TENFOLD_ASSIGN_OR_RETURN(const TiffDirectory directory, TiffDirectory::Read(reader, link));
+    const int64_t held_before = pages.held_bytes;
     TENFOLD_RETURN_IF_ERROR(AddPage(reader, directory, pages));
+    TENFOLD_RETURN_IF_ERROR(reader.Take(2 * (pages.held_bytes - held_before)));
+    TENFOLD_RETURN_IF_ERROR(rasters.Add(reader, directory, link.offset, pages.all));
     if (pages.first_data.offset == 0 && pages.all.back().kind == TiffPage::Kind::kData) {
       pages.first_data = link;
     }
@@ -206,6 +248,11 @@ absl::StatusOr<TiffPages> ReadTiffPages(HeaderReader& reader) {
   }
   if (pages.first_data.offset == 0) {
     return format::Unsupported("a TIFF whose pages are all previews, as in a camera's raw file,");
+  }
+  // Zeiss's LSM and Hamamatsu's NDPI go on past 4 GiB, with offsets that have lost their high bits.
+  if (!pages.first_data.is_bigtiff && pages.all.size() > 1 &&
+      reader.file().size() > int64_t{1} << 32) {
+    return format::Unsupported("a TIFF of several pages and over 4 GiB that is no BigTIFF");
   }
   pages.held_bytes += reader.table_bytes();
   return pages;

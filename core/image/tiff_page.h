@@ -47,7 +47,6 @@ struct PageFormat {
 
   bool operator==(const PageFormat&) const = default;
 
-  // Pages that agree in this can be planes of one array.
   [[nodiscard]] auto layout() const {
     return std::tuple(width, height, depth, samples, bits, sample_format, photometric, is_planar,
                       is_tiled, tile_width, tile_height, compression);
@@ -68,11 +67,17 @@ struct TiffPage {
   enum class Kind : uint8_t { kData, kMask, kOverview };
 
   Kind kind = Kind::kData;
+  // Pages that differ in their raster tags, or have masks, differ in this and are not stacked.
+  uint64_t raster = 0;
+  uint64_t directory = 0;  // Its offset.
   // An overview has none of these.
   std::shared_ptr<const PageFormat> format;
   TiffField offsets;  // One for each tile.
   TiffField byte_counts;
   FilePart description;
+
+  // Pages that agree in this can be planes of one array.
+  [[nodiscard]] auto layout() const { return std::pair(format->layout(), raster); }
 };
 
 struct TiffPages {

@@ -158,7 +158,7 @@ absl::StatusOr<std::vector<TiffSeries>> ShapedOrAlike(HeaderReader& reader, cons
                                                       const std::vector<uint32_t>& data,
                                                       bool may_be_shaped) {
   std::vector<TiffSeries> all;
-  std::map<decltype(PageFormat().layout()), size_t> stacks;  // Their places in `all`.
+  std::map<decltype(TiffPage().layout()), size_t> stacks;  // Their places in `all`.
   for (std::span<const uint32_t> rest = data; !rest.empty();) {
     if (all.size() >= kMaxSeries) {
       return format::Unsupported(absl::StrCat("a TIFF of ", kMaxSeries, " arrays or more"));
@@ -175,7 +175,7 @@ absl::StatusOr<std::vector<TiffSeries>> ShapedOrAlike(HeaderReader& reader, cons
       all.push_back(*std::move(shaped));
       continue;
     }
-    const auto [stack, is_new] = stacks.try_emplace(page.format->layout(), all.size());
+    const auto [stack, is_new] = stacks.try_emplace(page.layout(), all.size());
     if (is_new) all.emplace_back();
     all[stack->second].pages.push_back(rest[0]);
     rest = rest.subspan(1);
@@ -198,7 +198,7 @@ TiffSeries SeriesOf(const TiffPages& pages, std::vector<uint32_t> planes,
 bool HaveOneLayout(const TiffPages& pages, std::span<const uint32_t> planes) {
   return std::ranges::all_of(planes, [&](uint32_t page) {
     return pages.all[page].kind == TiffPage::Kind::kData &&
-           pages.all[page].format->layout() == pages.all[planes[0]].format->layout();
+           pages.all[page].layout() == pages.all[planes[0]].layout();
   });
 }
 
@@ -220,7 +220,8 @@ void AddAttribute(Json& attrs, std::string_view name, std::string_view text) {
 }
 
 absl::StatusOr<std::vector<TiffSeries>> FindSeries(HeaderReader& reader, const TiffPages& pages,
-                                                   const TiffDirectory& first) {
+                                                   const TiffDirectory& first,
+                                                   std::string_view file_name) {
   std::vector<uint32_t> data;
   for (uint32_t page = 0; page < pages.all.size(); ++page) {
     if (pages.all[page].kind == TiffPage::Kind::kData) data.push_back(page);
@@ -235,7 +236,7 @@ absl::StatusOr<std::vector<TiffSeries>> FindSeries(HeaderReader& reader, const T
     return std::vector{*std::move(series)};
   }
   const bool may_be_shaped = description.starts_with('{');
-  std::vector<TiffSeries> ome = OmeSeries(pages, std::move(description));
+  std::vector<TiffSeries> ome = OmeSeries(pages, std::move(description), file_name);
   if (!ome.empty() && ome.size() < kMaxSeries) return ome;
   return ShapedOrAlike(reader, pages, data, may_be_shaped);
 }

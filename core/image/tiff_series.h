@@ -2,6 +2,7 @@
 // descriptions say so; other pages that are alike are stacked.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct TiffSeries {
   // is just one page, and the others' pixels follow its own.
   std::vector<uint32_t> pages;
   format::Json attrs = format::Json::object();
+  // For each axis of an image that goes on in other files, the indices that this file has.
+  std::map<std::string, std::vector<int64_t>> indices;
 };
 
 // `across` are the axes that count pages. Those of extent 1 are left out.
@@ -38,9 +41,11 @@ void AddAttribute(format::Json& attrs, std::string_view name, std::string_view t
 
 // At least one. `first` is the directory of the first page of data.
 absl::StatusOr<std::vector<TiffSeries>> FindSeries(HeaderReader& reader, const TiffPages& pages,
-                                                   const TiffDirectory& first);
+                                                   const TiffDirectory& first,
+                                                   std::string_view file_name);
 
 // None if the description is not OME-XML, or does not fit the pages.
-std::vector<TiffSeries> OmeSeries(const TiffPages& pages, std::string description);
+std::vector<TiffSeries> OmeSeries(const TiffPages& pages, std::string description,
+                                  std::string_view file_name);
 
 }  // namespace tenfold::image

@@ -28,14 +28,22 @@ constexpr int64_t kMaxKeptVariableBytes = 128 << 10;
 // and an archive is only a header.
 struct RegisteredFormat {
   FileFormat format;
-  absl::StatusOr<format::SharedContainer> (*open_container)(format::StoredFile) = nullptr;
+  absl::StatusOr<format::SharedContainer> (*open_container)(format::StoredFile,
+                                                            const image::TakeMemory&) = nullptr;
   absl::StatusOr<SharedArchive> (*parse_archive)(const format::StoredFile&,
                                                  MemoryCharge&) = nullptr;
 };
 
+// For a format that limits the memory of its parsing in another way.
+template <auto kOpen>
+absl::StatusOr<format::SharedContainer> Uncharged(format::StoredFile file,
+                                                  const image::TakeMemory& /*take*/) {
+  return kOpen(std::move(file));
+}
+
 constexpr auto kFormatRegistry = std::to_array<RegisteredFormat>({
-    {FileFormat::kHdf5, format::OpenHdf5},
-    {FileFormat::kNetcdf3, format::OpenNetcdf3},
+    {FileFormat::kHdf5, Uncharged<format::OpenHdf5>},
+    {FileFormat::kNetcdf3, Uncharged<format::OpenNetcdf3>},
     {FileFormat::kTiff, image::OpenTiff},
     {FileFormat::kFits, image::OpenFits},
     {FileFormat::kGzip, nullptr, ParseGzippedFits},
@@ -51,10 +59,11 @@ RegisteredFormat Registered(FileFormat format) {
 }
 
 absl::StatusOr<format::SharedContainer> OpenContainer(FileFormat format, const Place& place,
-                                                      const Store::Object& object) {
+                                                      const Store::Object& object,
+                                                      const image::TakeMemory& take = {}) {
   const auto open = Registered(format).open_container;
   if (open == nullptr) return ChangedWhileRead();
-  return open({place.store, place.key, object});
+  return open({place.store, place.key, object}, take);
 }
 
 absl::Status ReadContent(const Place& place, Store::Object object, const MemoryMeter& meter,
@@ -70,7 +79,8 @@ absl::Status ReadContent(const Place& place, Store::Object object, const MemoryM
     if (object.version_tells && !place.store->is_remote()) {
       object.bytes = ObjectSource(place.store, place.key, object.info);
     }
-    TENFOLD_ASSIGN_OR_RETURN(header.content, OpenContainer(format, place, object));
+    const auto take = [&](int64_t bytes) { return parsing.Add(bytes); };
+    TENFOLD_ASSIGN_OR_RETURN(header.content, OpenContainer(format, place, object, take));
   } else if (format == FileFormat::kNpy) {
     TENFOLD_ASSIGN_OR_RETURN(header.content, DescribeNpy(file));
   } else if (format == FileFormat::kUnknown && absl::EndsWithIgnoreCase(place.key, ".json")) {

@@ -93,7 +93,8 @@ absl::StatusOr<SharedArchive> ParseGzippedFits(const format::StoredFile& file,
   // With a store that is not remote, every read is of these bytes.
   TENFOLD_ASSIGN_OR_RETURN(
       format::SharedContainer fits,
-      image::OpenFits({FileSystemStore(), file.key, {bytes, {.size = bytes->size()}}}));
+      image::OpenFits({FileSystemStore(), file.key, {bytes, {.size = bytes->size()}}},
+                      [&](int64_t taken) { return parsing.Add(taken); }));
   parsing.Keep();
   return std::make_shared<const InflatedFits>(std::move(fits), bytes->size());
 }

@@ -31,7 +31,7 @@ absl::Status CheckAuxiliary(const JoinedVariable& joined, const std::string& aux
   if (some == all.end()) return absl::OkStatus();
   // A scalar may tell one member from another, or when each file's forecast began. But the
   // same x and y in another map projection are other places.
-  if ((*some)->array.shape().empty() && auxiliary != "epsg" &&
+  if ((*some)->array.shape().empty() && !auxiliary.starts_with("epsg") &&
       (joined.gains_axes || ParseTimeUnits(UnitsOf(**some)))) {
     return absl::OkStatus();
   }

@@ -238,3 +238,25 @@ def test_the_images_in_the_package_of_astropy():
                 np.testing.assert_allclose(actual, expected, rtol=2**-22 if is_scaled else 0)
                 compared += 1
     assert compared >= 35
+
+
+@pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyWarning")
+@pytest.mark.parametrize("card", ["BZERO   = 3.2768D4", "bzero   = 32768", "BZERO = 32768"])
+def test_cards_as_careless_programs_write_them(folder, path, card):
+    fits.writeto(path, FRAME)
+    data = (folder / "a.fits").read_bytes()
+    at = data.index(b"BZERO")
+    # Nor do they pad the data.
+    data = data[:at] + card.ljust(80).encode() + data[at + 80 : 2880 + FRAME.nbytes]
+    (folder / "a.fits").write_bytes(data)
+    assert_pixels(tenfold.open(path), FRAME)
+
+
+def test_frames_are_each_scaled_by_their_own_header(folder):
+    stored, scalings = FRAME.astype("i2"), [(1, 0), (1, 32768), (0.5, -3)]
+    for number, (scale, zero) in enumerate(scalings):
+        fits.writeto(folder / f"{number}.fits", stored)
+        with fits.open(folder / f"{number}.fits", "update") as file:
+            file[0].header.update(BSCALE=scale, BZERO=zero)
+    expected = np.stack([stored.astype("f8") * scale + zero for scale, zero in scalings])
+    assert_pixels(tenfold.open(f"{folder}/*.fits", concat="frame"), expected)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 import xarray as xr
 
 import tenfold
@@ -197,3 +198,56 @@ def test_a_window_of_a_cog_in_a_bucket_fetches_only_its_tiles(site, tmp_path):
         starts = [int(raster.get_tag_item(f"BLOCK_OFFSET_2_{row}", "TIFF", 1)) for row in (1, 2)]
         tiles = [(at, at + raster.block_size(1, row, 2) - 1) for row, at in enumerate(starts, 1)]
     assert [one for one in fetched() if one != (0, 0)] == tiles  # That checks the version.
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodata"),
+    [("f4", "-3.40282e+38"), ("f4", "-3.4028230607371e+38"), ("f4", "3.402823e+38")],
+)
+def test_the_greatest_float_as_a_nodata_of_too_few_digits(path, dtype, nodata):
+    x = np.where(BANDS[0] > 9, BANDS[0], np.sign(float(nodata)) * np.finfo(dtype).max).astype(dtype)
+    tifffile.imwrite(path, x, extratags=[(42113, "s", 0, nodata, True)])
+    with pytest.warns(rasterio.errors.NotGeoreferencedWarning):
+        expected = as_rasterio_reads(path)
+    assert expected.count() == (BANDS[0] > 9).sum()
+    assert_pixels(tenfold.open(path), expected)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NodataShadowWarning")
+@pytest.mark.parametrize("nodata", [None, 7])
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize(("colours", "dtype"), [(3, "u1"), (1, "u2"), (3, "f4"), (2, "u1")])
+def test_what_is_transparent_is_missing(path, colours, dtype, interleave, nodata):
+    """So an orthophoto's border is marked. GDAL heeds alpha only in some of these."""
+    x = np.concatenate([BANDS[:colours], BANDS[2:] // 50]).astype(dtype)
+    photometric = "rgb" if colours == 3 else "minisblack"
+    write_raster(
+        path, x, alpha="yes", photometric=photometric, interleave=interleave, nodata=nodata
+    )
+    assert_pixels(tenfold.open(path), as_rasterio_reads(path))
+    assert_pixels(tenfold.open(path, decode=False), x)
+
+
+def test_each_raster_of_a_file_has_its_own_tags(client, path):
+    moved = rasterio.Affine(UTM.a, 0, UTM.c + 50, 0, UTM.e, UTM.f)
+    for options in [
+        {"nodata": 7},
+        {"nodata": 9, "then": lambda raster: setattr(raster, "scales", [0.5] * 3)},
+        {"transform": moved},
+        {"then": lambda raster: raster.write_mask(BANDS[0] > 50)},
+        {"then": lambda raster: raster.write_mask(BANDS[1] > 50)},
+    ]:
+        write_raster(path, BANDS, append_subdataset=True, **options)
+    images = client.open_all(path)
+    for number, name in enumerate(["image", "image_1", "image_2", "image_3", "image_4"], 1):
+        assert_pixels(images[name], as_rasterio_reads(f"GTIFF_DIR:{number}:{path}"))
+    assert images["image_1"].dims == ("band", "y", "x")
+    assert images["image_2"].dims == ("band_2", "y_2", "x_2")
+    np.testing.assert_array_equal(images["x_2"].read(), images["x"].read() + 50)
+
+
+@pytest.mark.parametrize("once", [True, False])
+def test_pages_that_share_their_tags_are_one_raster(path, once):
+    tags = [(42113, "s", 0, "7", once)]
+    tifffile.imwrite(path, BANDS, photometric="minisblack", extratags=tags)
+    assert_pixels(tenfold.open(path), np.ma.masked_equal(BANDS, 7))

@@ -1,5 +1,6 @@
 """TIFF files that tifffile wrote give the pixels and the axes that it reads."""
 
+import os
 import struct
 
 import numpy as np
@@ -8,6 +9,7 @@ import tifffile
 
 import tenfold
 from tests.support.images import assert_pixels, pick, random_pixels
+from tests.support.servers import Server
 
 DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "c8", "c16", "?"]
 COMPRESSIONS = [None, "zlib", "deflate", "lzw", "zstd", "packbits", "lzma"]
@@ -297,3 +299,62 @@ def test_a_raw_read_does_not_take_the_header_for_pixels(path):
     tifffile.imwrite(path, STACK[0, 0, 0])
     with pytest.raises(ValueError, match="TIFF"):
         tenfold.open(path, dtype="u2", shape=(9, 11))
+
+
+@pytest.mark.parametrize("own_uuid", [True, False])
+def test_the_files_of_an_ome_image_are_joined_in_its_order(folder, own_uuid):
+    """Micro-Manager's files know themselves only by name."""
+    names, x = ["GFP", "DAPI"], STACK[:, :, 0]
+    inside = "".join(f'<Channel Name="{name}"/>' for name in names) + "".join(
+        f'<TiffData FirstC="{c}" PlaneCount="3"><UUID FileName="{name}.tif">{c}</UUID></TiffData>'
+        for c, name in enumerate(names)
+    )
+    for c, name in enumerate(names):
+        write_ome(folder / f"{name}.tif", x[c], inside, uuid=c if own_uuid else "")
+    assert list(tenfold.open(folder / "DAPI.tif").attrs["channel_names"]) == ["DAPI"]
+    assert_pixels(tenfold.open(f"{folder}/*.tif", concat="c"), x)
+
+
+def test_the_slices_of_an_ome_image_are_joined_in_its_order(folder):
+    x, parts = STACK[:, :, 0], {"b": [0, 1], "a": [2]}
+    runs = "".join(
+        f'<TiffData IFD="{i}" FirstC="{c}" FirstZ="{z}"><UUID>{name}</UUID></TiffData>'
+        for name, slices in parts.items()
+        for i, (c, z) in enumerate((c, z) for c in (0, 1) for z in slices)
+    )
+    for name, slices in parts.items():
+        write_ome(folder / f"{name}.tif", x[:, slices].reshape(-1, 9, 11), runs, uuid=name)
+        assert np.ravel(tenfold.open(folder / f"{name}.tif", "z").read()).tolist() == slices
+
+
+def test_offsets_that_wrap_at_4_gib_are_refused(folder, path):
+    """Zeiss's LSM files go on so, and their later planes would be read from the file's start."""
+    tifffile.imwrite(path, STACK[0, 0], photometric="minisblack")
+    os.truncate(path, 5 << 30)
+    with pytest.raises(tenfold.Error, match=r"4 GiB.*not supported"):
+        tenfold.open(path)
+    (folder / "a.tif").unlink()
+
+
+def test_a_server_is_charged_for_parsing_a_description(tmp_path):
+    xml = f"<OME>{'<a/>x' * 3_000_000}</OME>"
+    tifffile.imwrite(tmp_path / "a.tif", STACK[0, 0, 0], description=xml, metadata=None)
+    with (
+        Server("--data-root", tmp_path, "--memory-limit", "256MiB") as server,
+        tenfold.Client(server.address) as client,
+        pytest.raises(tenfold.ResourceExhaustedError),
+    ):
+        client.open("a.tif")
+
+
+def test_a_small_file_has_a_small_header(folder, path):
+    """All its pages point to one long table, each to another part of it."""
+    data = b"II*\0" + struct.pack("<I", 70_008) + bytes(range(250)) * 280
+    for page in range(100):
+        tags = [(256, 4, 1, 1), (257, 4, 1, 1), (258, 4, 1, 8), (273, 4, 1, 8), (279, 4, 1, 1)]
+        tags += [(tag, 1, 65536, 8 + page) for tag in (292, 293)]
+        data += struct.pack("<H", 7) + b"".join(struct.pack("<HHII", *tag) for tag in tags)
+        data += struct.pack("<I", len(data) + 4 if page < 99 else 0)
+    (folder / "a.tif").write_bytes(data)
+    with pytest.raises(tenfold.Error, match="a header of over 2 MiB"):
+        tenfold.open(path)

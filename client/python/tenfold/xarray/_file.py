@@ -162,7 +162,7 @@ class Reader:
         declares = tensor.attrs.keys() & {*FILLS, *RANGES, "nodata"}
         if not tensor.may_miss or self._decode or declares:
             return tensor.may_miss
-        if str(tensor.attrs.get("mask")) == "per_dataset":
+        if str(tensor.attrs.get("mask")) in ("per_dataset", "alpha"):
             return True
         if self._is_zarr(path, name):  # Zarr 2 keeps its fill outside the attributes.
             return True
