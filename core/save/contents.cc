@@ -103,7 +103,6 @@ class ContentsBuilder {
         FillAmong(format::ParseJson(variable.source.attrs_json).value_or(Json()));
     TENFOLD_ASSIGN_OR_RETURN(item.encoding,
                              ChooseEncoding(variable, usual_fill, format_, context_));
-    if (item.is_deferred) item.encoding.is_fill_optional = false;
     // xarray would take the fill for true.
     if (item.array.dtype() == DType::kBool && item.encoding.dtype != DType::kBool &&
         !item.encoding.declares_fill) {

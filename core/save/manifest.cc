@@ -1,6 +1,10 @@
 #include "tenfold/core/save/manifest.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <string>
 
 #include "tenfold/core/save/disk.h"
 
@@ -22,6 +26,7 @@ std::optional<Item> DeferredItemOf(const Json& saved) {
   if (saved.contains("fill"))
     encoding.fill = LoadScalar(*dtype, saved["fill"].get<Element>().data());
   encoding.guards_fill = saved.at("guards_fill");
+  encoding.is_fill_optional = encoding.fill && saved.at("is_fill_optional").get<bool>();
   const bool is_sound =
       item.name.find('/') == std::string::npos && !item.name.starts_with('.') &&
       CheckShape(encoding.shape, "").ok() && CheckShape(encoding.chunks, "").ok() &&
@@ -30,7 +35,25 @@ std::optional<Item> DeferredItemOf(const Json& saved) {
   return is_sound ? std::optional(item) : std::nullopt;
 }
 
+// An item's name may take all the bytes that a file's can have, so its number is used.
+std::string FillNoteOf(const Manifest& manifest, const Item& item) {
+  const auto found = std::ranges::find(manifest.deferred, item.name, &Item::name);
+  return "fill-" + std::to_string(found - manifest.deferred.begin());
+}
+
 }  // namespace
+
+absl::Status NoteFill(const Draft& draft, const Manifest& manifest, const Item& item) {
+  const bool is_noted =
+      mkdirat(draft.folder(), FillNoteOf(manifest, item).c_str(), 0777) == 0 || errno == EEXIST;
+  return is_noted ? absl::OkStatus() : WriteError();
+}
+
+absl::StatusOr<bool> IsFillNoted(const Draft& draft, const Manifest& manifest, const Item& item) {
+  if (OpenDirectory(draft.folder(), FillNoteOf(manifest, item)).get() >= 0) return true;
+  if (errno == ENOENT) return false;
+  return WriteError();
+}
 
 absl::Status WriteManifest(const Draft& draft, const Manifest& manifest) {
   Json all = {{"target", draft.target().name},
@@ -45,7 +68,8 @@ absl::Status WriteManifest(const Draft& draft, const Manifest& manifest) {
                   {"dtype", NameOf(encoding.dtype)},
                   {"shape", encoding.shape},
                   {"chunks", encoding.chunks},
-                  {"guards_fill", encoding.guards_fill}};
+                  {"guards_fill", encoding.guards_fill},
+                  {"is_fill_optional", encoding.is_fill_optional}};
     if (encoding.fill) saved["fill"] = *ToElement(*encoding.fill, encoding.dtype);
     all["deferred"].push_back(std::move(saved));
   }

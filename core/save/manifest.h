@@ -15,4 +15,8 @@ absl::Status WriteManifest(const Draft& draft, const Manifest& manifest);
 // Fails if the draft was begun for another target.
 absl::StatusOr<Manifest> ReadManifest(const Draft& draft);
 
+// A writer of boxes tells the commit that it has stored a deferred item's optional fill.
+absl::Status NoteFill(const Draft& draft, const Manifest& manifest, const Item& item);
+absl::StatusOr<bool> IsFillNoted(const Draft& draft, const Manifest& manifest, const Item& item);
+
 }  // namespace tenfold::save

@@ -166,9 +166,7 @@ struct Saving::Impl {
       const auto take = [=, this](const engine::Piece& piece) -> absl::Status {
         graph::Box box = piece.box;
         for (size_t axis = 0; axis < origin.size(); ++axis) box.origin[axis] += origin[axis];
-        const Encoding& encoding = contents.items[position].encoding;
-        if (encoding.is_fill_optional && !holds_fill[position] && HoldsFill(encoding, piece.values))
-          holds_fill[position] = true;
+        TENFOLD_RETURN_IF_ERROR(AtPath(path, LookForFill(position, piece)));
         TENFOLD_ASSIGN_OR_RETURN(const codec::Bytes encoded,
                                  encoder.Encode({piece.values, piece.owner}));
         stored_bytes += std::ssize(encoded.data);
@@ -182,6 +180,16 @@ struct Saving::Impl {
       outlets.push_back(std::move(outlet));
     }
     outflow.emplace(std::move(outlets), context, request.wrap);
+    return absl::OkStatus();
+  }
+
+  absl::Status LookForFill(size_t position, const engine::Piece& piece) {
+    const Item& item = contents.items[position];
+    if (!item.encoding.is_fill_optional || holds_fill[position] ||
+        !HoldsFill(item.encoding, piece.values))
+      return absl::OkStatus();
+    if (stage == Stage::kBoxes) TENFOLD_RETURN_IF_ERROR(NoteFill(*draft, manifest, item));
+    holds_fill[position] = true;
     return absl::OkStatus();
   }
 
@@ -281,6 +289,12 @@ absl::Status Commit(const Sources& sources, const std::string& path, const std::
     TENFOLD_RETURN_IF_ERROR(
         joined->target().FindReplaced(/*is_store=*/true, manifest.overwrite).status());
     TENFOLD_RETURN_IF_ERROR(joined->Claim());
+    std::vector<Item> with_fills;
+    for (const Item& item : manifest.deferred) {
+      TENFOLD_ASSIGN_OR_RETURN(const bool is_noted, IsFillNoted(*joined, manifest, item));
+      if (is_noted && item.encoding.is_fill_optional) with_fills.push_back(item);
+    }
+    TENFOLD_RETURN_IF_ERROR(DeclareZarrFills(*joined, with_fills));
     return joined->Commit(manifest.overwrite);
   };
   return AtPath(path, commit());

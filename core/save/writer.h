@@ -34,6 +34,8 @@ std::unique_ptr<Writer> ZarrWriter(const Contents& contents, Compressing compres
                                    const Draft& draft, bool is_joined);
 // FAILED_PRECONDITION if the draft lacks a chunk of the item.
 absl::Status CheckZarrChunks(const Draft& draft, const Item& item);
+// Adds the items' _FillValue to the metadata of a draft that is claimed.
+absl::Status DeclareZarrFills(const Draft& draft, std::span<const Item> items);
 
 absl::StatusOr<std::unique_ptr<Writer>> NetcdfWriter(const Contents& contents,
                                                      Compressing compressing, const Draft& draft);

@@ -114,6 +114,11 @@ absl::StatusOr<std::pair<Descriptor, std::string>> PlaceOfChunk(const Draft& dra
   return std::pair(std::move(directory), std::move(name));
 }
 
+absl::Status WriteMetadata(int directory, const Json& metadata) {
+  return WriteNewFile(directory, "zarr.json",
+                      BytesOf(metadata.dump(2, ' ', false, Json::error_handler_t::replace)));
+}
+
 class ZarrStoreWriter final : public Writer {
  public:
   ZarrStoreWriter(const Contents& contents, Compressing compressing, const Draft& draft,
@@ -168,11 +173,6 @@ class ZarrStoreWriter final : public Writer {
   }
 
  private:
-  static absl::Status WriteMetadata(int directory, const Json& metadata) {
-    return WriteNewFile(directory, "zarr.json",
-                        BytesOf(metadata.dump(2, ' ', false, Json::error_handler_t::replace)));
-  }
-
   // In a draft that others write too, a chunk appears whole or not at all.
   absl::Status WriteChunk(const std::string& array, const Dims& position,
                           std::span<const std::byte> bytes) const {
@@ -199,6 +199,29 @@ class ZarrStoreWriter final : public Writer {
 std::unique_ptr<Writer> ZarrWriter(const Contents& contents, Compressing compressing,
                                    const Draft& draft, bool is_joined) {
   return std::make_unique<ZarrStoreWriter>(contents, compressing, draft, is_joined);
+}
+
+absl::Status DeclareZarrFills(const Draft& draft, std::span<const Item> items) {
+  if (items.empty()) return absl::OkStatus();
+  TENFOLD_ASSIGN_OR_RETURN(const RegularFile file,
+                           OpenRegular(draft.contents(), "zarr.json", /*follow=*/false));
+  std::string text(file.info.st_size, '\0');
+  TENFOLD_RETURN_IF_ERROR(file.Read(0, std::as_writable_bytes(std::span(text))));
+  const auto replace = [](int directory, const Json& metadata) {
+    return unlinkat(directory, "zarr.json", 0) == 0 ? WriteMetadata(directory, metadata)
+                                                    : WriteError();
+  };
+  try {
+    Json group = Json::parse(text);
+    for (const Item& item : items) {
+      Json& array = group.at("consolidated_metadata").at("metadata").at(item.name);
+      array.at("attributes")["_FillValue"] = FillAttribute(item.encoding);
+      TENFOLD_RETURN_IF_ERROR(replace(OpenDirectory(draft.contents(), item.name).get(), array));
+    }
+    return replace(draft.contents(), group);
+  } catch (const Json::exception&) {
+    return FieldError(absl::StatusCode::kDataLoss, "draft", "it is damaged; begin the save again");
+  }
 }
 
 absl::Status CheckZarrChunks(const Draft& draft, const Item& item) {

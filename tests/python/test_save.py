@@ -162,6 +162,16 @@ def test_integers_with_none_missing_stay_integers(desk, ending):
     np.testing.assert_array_equal(found.moved.values, [1, 2, 3, 4, 5, 6, np.nan])
 
 
+def test_a_save_in_stages_declares_a_fill_as_a_whole_one_does(tmp_path):
+    tensors = {name: np.ma.array([1, 2], mask=[False, name == "gap"]) for name in ("full", "gap")}
+    with tenfold.begin_save(tmp_path / "a.zarr", tensors) as draft:
+        draft.write(tensors, [0])
+    for consolidated in (True, False):
+        found = load(tmp_path / "a.zarr", consolidated=consolidated)
+        np.testing.assert_array_equal(found.full.values, np.array([1, 2]), strict=True)
+        np.testing.assert_array_equal(found.gap.values, [1, np.nan])
+
+
 def test_an_element_is_never_taken_for_a_missing_one(desk):
     x = np.ma.array(np.array([0, 255, 7], "u1"), mask=[0, 0, 1])
     with pytest.raises(ValueError, match=r"'x': an element is 255.*give a fill_value"):
