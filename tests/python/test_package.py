@@ -1,6 +1,7 @@
 """The package's descriptors, and the examples in the docs."""
 
 import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -46,6 +47,7 @@ def test_a_pages_examples_run_in_order(server, data_root, monkeypatch, request, 
     (data_root / "capture.bin").write_bytes(bytes(4044))
     (data_root / "era5").mkdir(exist_ok=True)
     write_era5(data_root / "era5")
+    shutil.copytree(ROOT / "deploy/sample", data_root / "deploy/sample", dirs_exist_ok=True)
     monkeypatch.chdir(data_root)
 
     text = page.read_text().replace("127.0.0.1:50051", server.address)

@@ -101,7 +101,8 @@ TEST(Npy, NamesWhatItCannotRead) {
   EXPECT_TRUE(Refused(Parse("\n<!DOCTYPE html>"), "", "web page"));
   EXPECT_TRUE(Refused(Parse("\x1f\x8b\x08 and so on"), "", "gzip"));
   EXPECT_TRUE(Refused(Parse("GRIB and so on"), "", "GRIB"));
-  EXPECT_TRUE(Refused(Parse("1,2,3\n4,5,6\n"), "", "neither"));
+  EXPECT_TRUE(Refused(Parse("1,2,3\n4,5,6\n"), "", "such as CSV"));
+  EXPECT_TRUE(Refused(Parse("\x01\x02 and so on"), "", "neither"));
   EXPECT_TRUE(Refused(Parse(""), "", "empty"));
   EXPECT_TRUE(Refused(Parse(std::string(kNpyMagic) + Length(4, 6)), "", "version 4.0"));
   EXPECT_TRUE(Refused(Parse(NpyOf("|u1", "()", "x"), {"w"}), "name", "only a .safetensors"));
