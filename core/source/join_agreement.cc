@@ -1,8 +1,10 @@
 #include "tenfold/core/source/join_agreement.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_cat.h"
+#include "tenfold/core/format/json.h"
 #include "tenfold/core/format/names.h"
 #include "tenfold/core/source/file_coordinates.h"
 
@@ -61,10 +63,38 @@ absl::Status AddSelfDeclared(const JoinedVariable& joined, std::vector<std::stri
   return absl::OkStatus();
 }
 
+// Bands and channels are paired by number, so files that name the same ones in another order would
+// be mixed up. Other names are no such sign: they often hold a scene's date.
+absl::Status CheckOrderOfBands(const JoinedVariable& joined) {
+  for (const auto& [dim, attribute] :
+       {std::pair("band", "long_name"), std::pair("c", "channel_names")}) {
+    if (IsJoined(joined, dim) || std::ranges::count(joined.variables[0]->dims, dim) == 0) continue;
+    const auto names_in = [&joined, name = attribute](size_t file) -> format::Json {
+      return format::Member(
+          format::ParseJson(joined.variables[file]->attrs_json).value_or(format::Json()), name);
+    };
+    const auto sorted = [](const format::Json& names) {
+      std::multiset<std::string> texts;
+      for (const format::Json& name : names) texts.insert(format::DumpJson(name));
+      return texts;
+    };
+    const format::Json first = names_in(0);
+    const auto& parts = joined.files.parts();
+    for (size_t file = 1; first.is_array() && file < parts.size(); ++file) {
+      const format::Json names = names_in(file);
+      if (!names.is_array() || names == first || sorted(names) != sorted(first)) continue;
+      return Disagreement(parts[file], Quoted(dim) + " in the order", format::Shown(names),
+                          parts[0], format::Shown(first));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> CheckCoordinates(
     const JoinedVariable& joined, std::map<std::string, absl::Status>& earlier) {
+  TENFOLD_RETURN_IF_ERROR(CheckOrderOfBands(joined));
   std::vector<std::string> auxiliaries;
   for (const std::string& dim : joined.variables[0]->dims) {
     if (!IsJoined(joined, dim))

@@ -87,6 +87,21 @@ std::vector<Points> PointsOf(std::span<const Band> bands, std::span<const TimeSh
   return all;
 }
 
+// Grids are computed in float64 from each file's own origin, so the row that two tiles share can
+// differ in its last digits. This is how far, by the rule for comparing coordinates.
+long double SlackOf(const Band& band, const Points& points) {
+  if (points.size() < 2 || band.coordinate->epsilon == 0 || band.coordinate->epsilon > 1e-12 ||
+      ParseTimeUnits(band.coordinate->units)) {
+    return 0;
+  }
+  long double slack =
+      1e-12L * std::max(std::abs(points.front().value), std::abs(points.back().value));
+  for (size_t at = 1; at < points.size(); ++at) {
+    slack = std::min(slack, std::abs(points[at].value - points[at - 1].value) / 16);
+  }
+  return slack;
+}
+
 class BandOrder {
  public:
   BandOrder(std::span<const Band> bands, std::vector<TimeShift> shifts, std::string dim,
@@ -99,6 +114,7 @@ class BandOrder {
         order_(bands.size()),
         rank_(bands.size()) {
     std::iota(order_.begin(), order_.end(), 0);
+    for (const size_t band : order_) slacks_.push_back(SlackOf(bands[band], points_[band]));
     are_numbers_ = std::ranges::all_of(bands, [](const Band& band) {
       return band.coordinate != nullptr && !band.coordinate->texts &&
              band.coordinate->stand_in.empty();
@@ -126,10 +142,12 @@ class BandOrder {
       return runs;
     }
 
-    // The bands interleave. That is usual for the numbers of stations, but not for dates.
+    // The bands interleave. That is usual for the numbers of stations, but not for dates, nor
+    // for rasters, which then cover the same ground.
     if (overlap_ == Overlap::kRefuse) {
       const std::optional<TimeUnits> time = ParseTimeUnits(bands_[0].coordinate->units);
-      if (!time || !time->is_date) return runs;
+      const bool is_raster = (dim_ == "x" || dim_ == "y") && bands_[0].coordinate->epsilon > 0;
+      if (!is_raster && (!time || !time->is_date)) return runs;
       const auto late = std::ranges::is_sorted_until(joined, {}, &Point::value);
       return Overlapping(
           late[-1], *late,
@@ -162,6 +180,7 @@ class BandOrder {
 
   [[nodiscard]] bool IsSamePoint(const Point& low, const Point& high) const {
     if (low.value == high.value) return true;
+    if (high.value - low.value < std::min(slacks_[low.band], slacks_[high.band])) return true;
     const bool stored_alike =
         bands_[low.band].coordinate->epsilon == bands_[high.band].coordinate->epsilon &&
         shifts_[low.band].scale == shifts_[high.band].scale &&
@@ -227,7 +246,8 @@ class BandOrder {
   std::string dim_;
   Overlap overlap_;
   std::vector<Points> points_;  // Of each band.
-  bool are_numbers_ = false;    // Whether all have their own coordinates of numbers.
+  std::vector<long double> slacks_;
+  bool are_numbers_ = false;  // Whether all have their own coordinates of numbers.
   bool is_in_order_ = false;
   std::vector<size_t> order_;  // The bands, as they are joined.
   std::vector<size_t> rank_;   // Each band's place in that order.

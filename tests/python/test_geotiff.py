@@ -230,8 +230,8 @@ def test_what_is_transparent_is_missing(path, colours, dtype, interleave, nodata
 
 def test_each_raster_of_a_file_has_its_own_tags(client, path):
     moved = rasterio.Affine(UTM.a, 0, UTM.c + 50, 0, UTM.e, UTM.f)
+    write_raster(path, BANDS, nodata=7)
     for options in [
-        {"nodata": 7},
         {"nodata": 9, "then": lambda raster: setattr(raster, "scales", [0.5] * 3)},
         {"transform": moved},
         {"then": lambda raster: raster.write_mask(BANDS[0] > 50)},
@@ -239,8 +239,10 @@ def test_each_raster_of_a_file_has_its_own_tags(client, path):
     ]:
         write_raster(path, BANDS, append_subdataset=True, **options)
     images = client.open_all(path)
-    for number, name in enumerate(["image", "image_1", "image_2", "image_3", "image_4"], 1):
+    for number, name in enumerate(["image", "image_1", "image_2"], 1):
         assert_pixels(images[name], as_rasterio_reads(f"GTIFF_DIR:{number}:{path}"))
+    for name, band in (("image_3", BANDS[0]), ("image_4", BANDS[1])):
+        assert_pixels(images[name], np.ma.masked_where(np.stack([band <= 50] * 3), BANDS))
     assert images["image_1"].dims == ("band", "y", "x")
     assert images["image_2"].dims == ("band_2", "y_2", "x_2")
     np.testing.assert_array_equal(images["x_2"].read(), images["x"].read() + 50)
@@ -251,3 +253,36 @@ def test_pages_that_share_their_tags_are_one_raster(path, once):
     tags = [(42113, "s", 0, "7", once)]
     tifffile.imwrite(path, BANDS, photometric="minisblack", extratags=tags)
     assert_pixels(tenfold.open(path), np.ma.masked_equal(BANDS, 7))
+
+
+@pytest.mark.parametrize("noise", [-1e-14, 1e-14])
+def test_tiles_that_share_a_column_overlap(folder, noise):
+    """As those of SRTM do. Each computes that column's longitude from its own corner."""
+    for number, (left, west) in enumerate([(0, 10), (45, 10 + 45 / 3600 + noise)]):
+        transform = rasterio.Affine(1 / 3600, 0, west, 0, -1 / 3600, 50)
+        tile = BANDS[:, :, left : left + 46]
+        write_raster(folder / f"{number}.tif", tile, crs="EPSG:4326", transform=transform)
+    with pytest.raises(ValueError, match="overlaps"):
+        tenfold.open(f"{folder}/*.tif", concat="x")
+    assert_pixels(tenfold.open(f"{folder}/*.tif", concat=["y", "x"], overlap="first"), BANDS)
+
+
+def test_tiles_whose_pixels_interleave_overlap(folder):
+    moved = rasterio.Affine(UTM.a, 0, UTM.c + 305, 0, UTM.e, UTM.f)
+    write_raster(folder / "a.tif", BANDS)
+    write_raster(folder / "b.tif", BANDS, transform=moved)
+    with pytest.raises(ValueError, match="overlaps"):
+        tenfold.open(f"{folder}/*.tif", concat="x")
+
+
+def test_scenes_whose_bands_are_in_another_order_are_not_stacked(folder):
+    def scene(name, *bands):
+        return write_raster(
+            folder / name, BANDS[:2], then=lambda raster: setattr(raster, "descriptions", bands)
+        )
+
+    first = scene("a.tif", "red", "nir")
+    with pytest.raises(ValueError, match=r"b\.tif.*'band' in the order"):
+        tenfold.open([first, scene("b.tif", "nir", "red")], concat="time")
+    dated = scene("c.tif", "red in May", "nir in May")
+    assert tenfold.open([first, dated], concat="time").shape == (2, 2, 70, 90)
