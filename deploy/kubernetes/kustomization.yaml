@@ -14,4 +14,4 @@ labels:
       app.kubernetes.io/name: tenfold
 images:
   - name: tenfold
-    newTag: 0.2.0
+    newTag: 0.3.0

@@ -91,7 +91,7 @@ if TYPE_CHECKING:
     from tenfold import xarray as xarray
     from tenfold._async_client import AsyncClient as AsyncClient
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AccessError",
