@@ -34,6 +34,14 @@ def target(request, way):
 
 
 @pytest.fixture
+def without_cache():
+    """Turns the embedded engine's cache off, so that a test sees every read."""
+    tenfold.set_cache_size(0)
+    yield
+    tenfold.set_cache_size(256 << 20)
+
+
+@pytest.fixture
 def files(data_root, monkeypatch):
     """A directory in which relative paths mean the same to the server and to this process."""
     monkeypatch.chdir(data_root)

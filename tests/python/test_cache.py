@@ -132,7 +132,9 @@ def test_a_repeat_on_an_immutable_mount_asks_for_nothing(site, tmp_path, serve, 
         first = [bits(climatology(client, t)) for t in tensors]
         site.requests = []
         assert [bits(climatology(client, t)) for t in tensors] == first
-        assert not site.requests
+        # Opening did not wait for metadata that an array lacks, so those requests may come late.
+        lacked = (".zgroup",) if zarr_format == 2 else (".zgroup", ".zarray", ".zattrs")
+        assert not [one for one in site.requests if not one.path.endswith(lacked)]
         assert lookups(server, "result", "hit") == 2
 
         with pytest.raises(tenfold.NotFoundError):
@@ -416,13 +418,10 @@ def test_a_cache_that_cannot_work_stops_the_start(flags, cause):
         Server(*flags)
 
 
+@pytest.mark.usefixtures("without_cache")
 def test_the_embedded_cache_can_be_turned_off(site, cube):
     t = tenfold.open("s3://b/x.zarr")
-    tenfold.set_cache_size(0)
-    try:
-        tenfold.sum(t), tenfold.sum(t)
-    finally:
-        tenfold.set_cache_size(256 << 20)
+    tenfold.sum(t), tenfold.sum(t)
     assert len(chunks_read(site)) == 2 * 73
     with pytest.raises(ValueError, match="size is -1"):
         tenfold.set_cache_size(-1)

@@ -135,6 +135,7 @@ def test_a_chain_may_be_longer_than_the_stack_is_deep(cluster, cube):
     assert_same_bits(found, x.compute())
 
 
+@pytest.mark.usefixtures("without_cache")
 def test_each_stage_reads_each_chunk_once(site, tmp_path):
     zarr.create_array(
         tmp_path / "t.zarr",

@@ -72,7 +72,8 @@ def plain(files):
 def test_an_index_of_xclim_s_stays_lazy_and_agrees(plain, lazy, name):
     ours = INDICES[name](lazy)
     assert isinstance(ours.data, tenfold.LazyArray)
-    with xr.set_options(use_numbagg=False):  # It would spend seconds compiling.
+    # numbagg would spend seconds compiling, and filling gaps needs it or Bottleneck.
+    with xr.set_options(use_numbagg=False, use_bottleneck=True):
         theirs = INDICES[name](plain)
     xr.testing.assert_allclose(ours.compute(), theirs, rtol=1e-12, atol=0)
     for result in (ours, theirs):
