@@ -31,7 +31,7 @@ def test_the_descriptors_match_the_protos():
     built = run(*command.split(), "-o", "-", cwd=ROOT)
     shipped = (ROOT / "client/python/tenfold/descriptors.binpb").read_bytes()
     assert FileDescriptorSet.FromString(shipped) == FileDescriptorSet.FromString(built), (
-        "write them again, as docs/python.md shows"
+        "write them again, as docs/architecture.md shows"
     )
 
 
@@ -48,6 +48,7 @@ def test_a_pages_examples_run_in_order(server, data_root, monkeypatch, request, 
     (data_root / "era5").mkdir(exist_ok=True)
     write_era5(data_root / "era5")
     shutil.copytree(ROOT / "deploy/sample", data_root / "deploy/sample", dirs_exist_ok=True)
+    shutil.copy(ROOT / "deploy/sample/monthly.nc", data_root)
     monkeypatch.chdir(data_root)
 
     text = page.read_text().replace("127.0.0.1:50051", server.address)
