@@ -31,7 +31,7 @@ absl::StatusOr<int64_t> ReplyBytes(const MethodLimits& limits, int64_t result_by
   if (typed) most /= kTypedListExpansion;
   if (absl::Status status = CheckResultBytes(result_bytes, cost, field); !status.ok()) {
     if (limits.in_process || field == "partial") return status;
-    return InvalidField(field, CauseOf(status) + ", but compute and save give results of any size");
+    return InvalidField(field, CauseOf(status) + ", but compute and save are not bound by it");
   }
   return typed ? result_bytes * (1 + kTypedListExpansion) : result_bytes;
 }

@@ -85,7 +85,7 @@ def test_an_eager_result_over_the_limit_is_streamed(small):
         np.testing.assert_array_equal((rows + COLUMNS).read(), expected)
         pairs = (rows + COLUMNS).broadcast_to((2, 1000, 8192))
         np.testing.assert_array_equal(client.max(pairs, axis=0), expected)
-        with pytest.raises(ValueError, match="compute and save give results of any size"):
+        with pytest.raises(ValueError, match="compute and save are not bound by it"):
             client.reduce(pairs, ["min", "max"], axis=0)
 
 

@@ -130,7 +130,7 @@ class Client(Methods):
         """Computes tensors, with one plan, into a Zarr store, a NetCDF-4 file or a .npy file.
 
         `tensors` is a dict of tensors or Variables by name, one tensor, or an xarray Dataset. They
-        may be of any size. The path has the whole result, or else is left as it was.
+        need not fit in memory. The path has the whole result, or else is left as it was.
 
         Args:
             coords: Coordinates by name, beside or in place of those that the tensors' axes have.

@@ -39,7 +39,7 @@ _MAX_VALUE_BYTES = 24
 # The most that tags and lengths add to a piece.
 _FRAMING_BYTES = 32
 # How a server ends its refusal of a result that is over its limit.
-_USE_COMPUTE = "compute and save give results of any size"
+_USE_COMPUTE = "compute and save are not bound by it"
 _METHODS_WITHOUT_TENSORS = ("Describe", "Delete", "Stat", "List", "Browse", "InferShapes")
 
 
