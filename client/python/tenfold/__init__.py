@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from tenfold._accumulator import Accumulator
 from tenfold._batch import Batch, Pending
 from tenfold._browse import Entry, Folder
-from tenfold._calls import Tensors
 from tenfold._client import IN_PROCESS as _IN_PROCESS
 from tenfold._client import Client
 from tenfold._embedded import clear_cache, set_cache_size, set_threads, set_working_memory
@@ -81,6 +80,7 @@ from tenfold._numpy import FallbackWarning, LazyArray
 from tenfold._rearranging import concatenate, stack
 from tenfold._results import Grouped, Histogram, Result, ValueAndIndex
 from tenfold._save import Draft, Saved, Variable
+from tenfold._stat_calls import Tensors
 from tenfold._tensor import LazyTensor, RemoteTensor, lazy
 from tenfold._usage import Usage, record_calls
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold._calls import Merge, Reduce
+from tenfold._calls import Merge
 from tenfold._client import Client, as_client
 from tenfold._convert import Dims
 from tenfold._labels import Label, by_axis
 from tenfold._proto import serialize
+from tenfold._reduce_calls import Reduce
 from tenfold._results import Result
 from tenfold._spec import AllOptions, Axes, Ops, one_or_many, op_list, reduced_axes
 from tenfold._tensor import lazy

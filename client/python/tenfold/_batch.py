@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tenfold._calls import Call, Reduce
+from tenfold._calls import Call
 from tenfold._explain import Explain, Explanation
 from tenfold._methods import Methods
+from tenfold._reduce_calls import Reduce
 from tenfold._transport import Transport
 from tenfold._untraced import untraced
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from tenfold._tensor import LazyTensor
     from tenfold._transport import Transport
 
-# Of a step's many inputs, the first few speak for the rest.
+# A step keeps the coordinates of only so many inputs, which bounds what a long chain carries.
 _MOST_ORIGINS = 8
-# The engine keeps a file's attributes through slices, but not through a take.
+# The attributes that a saved coordinate keeps, whatever was selected from it.
 _MEANING = ("standard_name", "long_name", "units", "calendar")
 
 
@@ -35,7 +35,7 @@ class Listed(NamedTuple):
 
     def opened(self, transport: Transport) -> Iterator[tuple[str, LazyTensor]]:
         """Files often list variables that they no longer have, and those are passed over."""
-        from tenfold._calls import Stat
+        from tenfold._stat_calls import Stat
 
         owner = pb.Operand.FromString(self.owner).file
         for name in self.names:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tenfold._calls import Call
 from tenfold._dtypes import Array, decode_type
-from tenfold._errors import Error
+from tenfold._errors import ended_early
 from tenfold._proto import Message, field, pb
 from tenfold._results import Fetch, masked, slot
 from tenfold._sources import Graph, Pack
@@ -67,7 +67,7 @@ class Compute(Call):
             if reply.HasField("block"):
                 outputs[reply.block.output].add(reply.block, fetch)
         if len(outputs) != len(self.tensors):
-            raise Error("the server's reply ended early")
+            raise ended_early()
         return self.arranged(output.finish() for output in outputs)
 
     def arranged(self, arrays: Iterator[Array]) -> tuple[Any, ...]:
@@ -107,7 +107,7 @@ class _Output:
 
     def finish(self) -> Array:
         if self._unfilled:
-            raise Error("the server's reply ended early")
+            raise ended_early()
         if not self._may_miss:
             return self._values
         return masked(

@@ -8,32 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tenfold._calls import Call
 from tenfold._dtypes import Array, decode_type
 from tenfold._embedded import Embedded
-from tenfold._proto import Message, field, serialize
-from tenfold._results import Fetch
-from tenfold._sources import Derived, Pack
+from tenfold._proto import Message
+from tenfold._stat_calls import Inquiry
 from tenfold._tensor import LazyTensor
 from tenfold._untraced import untraced
 
 # Where the standard calendar begins to agree with NumPy's.
 _FIRST_GREGORIAN_DATE = np.datetime64("1582-10-15")
-
-
-class Inquiry(Call):
-    """A Stat of a tensor or a node, with more of the request's fields."""
-
-    method, has_tensors = "Stat", True
-
-    def __init__(self, tensor: LazyTensor | Derived, timeout: float | None, **asked: Any) -> None:
-        self._tensor, self.timeout, self._asked = tensor, timeout, serialize("StatRequest", **asked)
-
-    def encode(self, pack: Pack) -> bytes:
-        return field("StatRequest", "operand", self._tensor.encode(pack, "Operand")) + self._asked
-
-    def decode(self, reply: Message, fetch: Fetch) -> Message:
-        return reply
 
 
 @untraced

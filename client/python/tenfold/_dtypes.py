@@ -13,6 +13,8 @@ from tenfold._proto import DTYPES, Message
 Array: TypeAlias = NDArray[Any]
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+#: NaT, as an int64.
+NOT_A_TIME = -(2**63)
 #: NumPy's dtypes by their numbers on the wire.
 BY_NUMBER = {
     number: BFLOAT16 if name == "bfloat16" else np.dtype(name)

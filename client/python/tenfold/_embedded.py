@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold._calls import Call, Merge, Reduce, Reducing, decode_item, encode_item
+from tenfold._calls import Call, Merge, Reducing, decode_item, encode_item
 from tenfold._cancellation import CANCELLATION
 from tenfold._compute import Compute
 from tenfold._dtypes import Array, is_big_endian
@@ -18,6 +18,7 @@ from tenfold._errors import CODES, Error, make_error
 from tenfold._inspection import Inspect
 from tenfold._payload import Payload, tensor_header
 from tenfold._proto import field, pb
+from tenfold._reduce_calls import Reduce
 from tenfold._results import Fetch, Outline
 from tenfold._sources import Place
 from tenfold._transport import Transport

@@ -147,3 +147,8 @@ def from_rpc_error(rpc_error: Any) -> Error:
     error = from_status(status)
     error.request_id = trailers.get("x-request-id")
     return error
+
+
+def ended_early() -> Error:
+    """For a stream of replies that ends without an error, and lacks a part of its value."""
+    return Error("the server's reply ended early")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tenfold._calls import Call, Reduce
+from tenfold._calls import Call
 from tenfold._compute import Compute
 from tenfold._proto import Message, field
+from tenfold._reduce_calls import Reduce
 from tenfold._results import Fetch
 from tenfold._sources import Pack
 

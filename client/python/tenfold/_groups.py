@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenfold._dtypes import Array
+from tenfold._dtypes import NOT_A_TIME, Array
 from tenfold._sources import Local
 from tenfold._tensor import LazyTensor, lazy
-
-_NOT_A_TIME = -(2**63)
 
 
 class Grouping(NamedTuple):
@@ -56,7 +54,7 @@ def counts_of(times: LazyTensor) -> LazyTensor:
     from tenfold._steps import step  # Steps are described by calls, which use this module.
 
     counts = times.astype(np.int64)
-    return step("masked", counts, counts == _NOT_A_TIME)
+    return step("masked", counts, counts == NOT_A_TIME)
 
 
 def factorized(texts: LazyTensor) -> tuple[Array, Array]:

@@ -6,17 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tenfold._calls import (
-    Call,
-    Delete,
-    Merge,
-    Put,
-    Read,
-    Reduce,
-    Reducing,
-    decode_item,
-    encode_item,
-)
+from tenfold._calls import Call, Delete, Merge, Put, Read, Reducing, decode_item, encode_item
 from tenfold._compute import Compute
 from tenfold._connection import Connection, Settings, Upload
 from tenfold._dtypes import Array, is_big_endian
@@ -25,6 +15,7 @@ from tenfold._errors import Error, InvalidArgumentError
 from tenfold._inspection import Inspect
 from tenfold._payload import Payload, raw_bytes, tensor_header
 from tenfold._proto import Message, field, serialize
+from tenfold._reduce_calls import Reduce
 from tenfold._reductions import Reductions
 from tenfold._results import fetch_borrowed, fetch_inline, receive
 from tenfold._save import Save

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tenfold._calls import Call
-from tenfold._errors import Error
+from tenfold._errors import ended_early
 from tenfold._proto import DTYPES, Message
 from tenfold._sources import Pack
 
@@ -154,7 +154,7 @@ class Inspect(Call):
             if reply.HasField("summary"):
                 summary = reply.summary
         if summary is None:
-            raise Error("the server's reply ended early")
+            raise ended_early()
         kind = StatsSummary if is_stats else DiffSummary
         report.summary = kind._make(getattr(summary, name) for name in kind._fields)
         if is_stats:

@@ -7,14 +7,15 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from tenfold import _calls
-from tenfold._calls import Call, Derivative, Query, Reduce
+from tenfold._calls import Call, Merge, Put, Query, Read
 from tenfold._dtypes import as_dtype, encode_dtype, is_big_endian
 from tenfold._embedded import Embedded
 from tenfold._inference import Node, decode_inferred, encode_input
 from tenfold._ops import OpMethods
 from tenfold._proto import OVERLAPS, Message, pb, serialize
+from tenfold._reduce_calls import Derivative, Reduce
 from tenfold._spec import AllOptions, Axes, Ints, Ops, int_list, integer, one_or_many
+from tenfold._stat_calls import List, Stat
 from tenfold._tensor import lazy
 from tenfold._transport import Transport
 
@@ -112,15 +113,15 @@ class Methods(OpMethods):
 
         A file or an expression is read and decoded there, and does not travel.
         """
-        return self._call(lambda: _calls.Put(self._transport, lazy(x), timeout))
+        return self._call(lambda: Put(self._transport, lazy(x), timeout))
 
     def stored(self, handle: str, *, timeout: float | None = None) -> Any:
         """The RemoteTensor with this handle, which another client may have put."""
-        return self._call(lambda: _calls.Stat(self._transport, timeout, handle=handle))
+        return self._call(lambda: Stat(self._transport, timeout, handle=handle))
 
     def read(self, x: Any, *, timeout: float | None = None) -> Any:
         """The elements of a file, a stored tensor or an expression, as an array."""
-        return self._call(lambda: _calls.Read(lazy(x), timeout))
+        return self._call(lambda: Read(lazy(x), timeout))
 
     def open(
         self,
@@ -154,7 +155,7 @@ class Methods(OpMethods):
             file = self._file(
                 path, concat, overlap, decode, name=text, raw=_raw(dtype, shape, offset)
             )
-            return _calls.Stat(self._transport, timeout, file=file)
+            return Stat(self._transport, timeout, file=file)
 
         return self._call(stat)
 
@@ -169,7 +170,7 @@ class Methods(OpMethods):
     ) -> Any:
         """Every array of a file, a store or a checkpoint, as Tensors: a dict by name."""
         return self._call(
-            lambda: _calls.List(self._transport, self._file(path, concat, overlap, decode), timeout)
+            lambda: List(self._transport, self._file(path, concat, overlap, decode), timeout)
         )
 
     def partial(
@@ -205,7 +206,7 @@ class Methods(OpMethods):
         """Combines states, in any order, into the Result or, with `partial`, into one state."""
         if isinstance(states, bytes):
             raise TypeError("states is one state; pass a list of them")
-        return self._call(_calls.Merge, states, partial, timeout)
+        return self._call(Merge, states, partial, timeout)
 
     def _file(
         self,

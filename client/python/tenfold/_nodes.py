@@ -10,7 +10,6 @@ import numpy as np
 
 from tenfold._calls import Call
 from tenfold._carried import selected
-from tenfold._coordinates import Inquiry
 from tenfold._dtypes import decode_type, encode_type
 from tenfold._embedded import Embedded
 from tenfold._errors import Error, make_error
@@ -19,6 +18,7 @@ from tenfold._proto import Message, field, serialize
 from tenfold._results import Fetch
 from tenfold._sources import Derived, Join, Pack, Step
 from tenfold._spec import numbered_axes
+from tenfold._stat_calls import Inquiry
 from tenfold._tensor import LazyTensor
 
 # The engine's limits, which a graph meets as it is built rather than when it is computed.

@@ -6,9 +6,10 @@ import abc
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from tenfold._calls import Call, Reduce
+from tenfold._calls import Call
 from tenfold._op_table import PAIRS
 from tenfold._proto import OPS
+from tenfold._reduce_calls import Reduce
 from tenfold._spec import Axes, Options
 
 if TYPE_CHECKING:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tenfold._calls import Call, Reduce, Unique
+from tenfold._calls import Call, Unique
 from tenfold._embedded import Embedded
 from tenfold._nodes import derived, derived_by_coordinates
 from tenfold._op_table import INDEXED
 from tenfold._ops import OpMethods
 from tenfold._proto import OPS, Message, pb
+from tenfold._reduce_calls import Reduce
 from tenfold._results import Grouped, Histogram, ValueAndIndex
 from tenfold._spec import reduced_axes
 from tenfold._tensor import LazyTensor

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tenfold._dtypes import BFLOAT16, BY_NUMBER, Array, decode_type
-from tenfold._errors import Error
+from tenfold._errors import Error, ended_early
 from tenfold._payload import raw_bytes
 from tenfold._proto import OPS, Message
 
@@ -182,5 +182,5 @@ def receive(replies: Iterator[Message], finish: Callable[[Outline, Fetch], Any])
 def _next_reply(replies: Iterator[Message]) -> Message:
     reply = next(replies, None)
     if reply is None:
-        raise Error("the server's reply ended early")
+        raise ended_early()
     return reply

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 import numpy as np
 
 from tenfold._calls import Call
-from tenfold._errors import Error
+from tenfold._errors import Error, ended_early
 from tenfold._labels import Label, Ticks, by_axis
 from tenfold._proto import Enum, Message, field, pb
 from tenfold._results import Fetch
@@ -105,9 +105,9 @@ class Save(Call):
         return reply
 
     def receive(self, replies: Iterator[tuple[Message, Fetch]]) -> Message:
-        for reply, fetch in list(replies):
-            return self.decode(reply, fetch)
-        raise Error("the server's reply ended early")
+        if not (received := list(replies)):
+            raise ended_early()
+        return self.decode(*received[0])
 
 
 def saving(

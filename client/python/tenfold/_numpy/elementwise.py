@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tenfold._dtypes import NOT_A_TIME
 from tenfold._numpy.array import LazyArray, as_array, can_hold
 from tenfold._numpy.dispatch import UnsupportedError, implements
 from tenfold._operators import STEPS
 from tenfold._steps import step
 from tenfold._tensor import LazyTensor
 
-_NOT_A_TIME = np.iinfo(np.int64).min
 # The steps that give NaN of any NaN, so that a missing element may stay missing.
 _SPREADING = frozenset(
     [
@@ -93,7 +93,7 @@ def _fabs(x: LazyArray) -> LazyArray:
 def _isnat(x: LazyArray) -> LazyArray:
     if x.dtype.kind not in "Mm":
         raise UnsupportedError
-    return LazyArray(x.filled.astype(np.int64) == _NOT_A_TIME)
+    return LazyArray(x.filled.astype(np.int64) == NOT_A_TIME)
 
 
 @implements(np.ndarray.astype)

@@ -55,7 +55,10 @@ def _skipping(skips: bool, *arrays: LazyArray) -> dict[str, bool]:
 
 
 def _without_gaps(result: LazyTensor, options: dict[str, Any]) -> LazyTensor:
-    """The engine says that a result may be missing whenever missing data is on."""
+    """Drops the mask of integers that can have no gap, so that they need not become floats.
+
+    The engine gives a result a mask whenever missing data is on, even with a `min_count` of 0.
+    """
     if result.may_miss and result.dtype.kind in "biu" and options.get("min_count") == 0:
         return result.fill_missing(np.zeros((), result.dtype))
     return result

@@ -38,7 +38,7 @@ class Windows(NamedTuple):
 
 
 class Selection:
-    """Immutable."""
+    """An outer indexing, a transposition and a broadcast of `source`, in one. Immutable."""
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class Selection:
         starts = np.cumsum([0, *(part.shape[axis] for part in parts)])
         needed, picks[axis] = among_needed(picks[axis], starts)
         kept = [parts[number] for number in needed]
-        if any(isinstance(part.origin, Joined) for part in kept):  # Tiles.
+        if any(isinstance(part.origin, Joined) for part in kept):  # A join of joins, as of tiles.
             kept = [part.select([*picks[:axis], slice(None), *picks[axis + 1 :]]) for part in kept]
             picks = [own if at == axis else range(len(own)) for at, own in enumerate(picks)]
         elif len(kept) == len(parts):

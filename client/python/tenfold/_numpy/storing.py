@@ -18,7 +18,7 @@ import numpy as np
 
 from tenfold._compute import Compute
 from tenfold._dtypes import Array
-from tenfold._errors import Error
+from tenfold._errors import ended_early
 from tenfold._numpy.chunks import grown
 from tenfold._numpy.computing import Lazy, gap_error, plans_of, reporting
 from tenfold._proto import Message
@@ -63,6 +63,8 @@ def _on_disk(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 
 
 class _Room:
+    """Gives arrays in memory while the budget lasts, and then in temporary files."""
+
     def __init__(self) -> None:
         self._left = _MOST_WAITING_BYTES
 
@@ -78,6 +80,8 @@ class _Room:
 
 
 class _Writer:
+    """Gathers one array's blocks into tiles, and writes each tile once it is whole."""
+
     def __init__(
         self, array: Lazy, target: Any, region: Sequence[slice] | None, room: _Room
     ) -> None:
@@ -143,5 +147,5 @@ class _Store(Compute):
         for reply in replies:
             self._take(*reply)
         if any(writer.unwritten for writer in self._writers):
-            raise Error("the server's reply ended early")
+            raise ended_early()
         return ()

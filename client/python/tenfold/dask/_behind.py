@@ -15,7 +15,7 @@ from dask.blockwise import Blockwise
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
-from tenfold._calls import Snapshot
+from tenfold._stat_calls import Snapshot
 from tenfold._tensor import LazyTensor
 
 

@@ -20,8 +20,8 @@ from dask.base import tokenize
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from tenfold._calls import Snapshot
 from tenfold._errors import make_error
+from tenfold._stat_calls import Snapshot
 from tenfold._tensor import LazyTensor
 from tenfold.dask._behind import FilesBehind
 from tenfold.dask._blocks import Blocks, Index

@@ -16,15 +16,16 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from tenfold._calls import Reduce, Snapshot
 from tenfold._client import Client
 from tenfold._dtypes import Array
 from tenfold._nodes import origins_of, parts_of, unviewed
 from tenfold._op_table import WHOLE_GROUPS
 from tenfold._proto import OPS, Message, pb, serialize
+from tenfold._reduce_calls import Reduce
 from tenfold._results import masked
 from tenfold._sources import Derived, Graph, Place, Source
 from tenfold._spec import Spec, reduced_axes
+from tenfold._stat_calls import Snapshot
 from tenfold._tensor import LazyTensor, lazy
 from tenfold.dask._blocks import Blocks, Chunks, cut, cut_output
 from tenfold.dask._engines import Engines, anywhere, reopened
@@ -123,19 +124,19 @@ class Stages:
 
     def unchanged(self, *after: Any) -> Any:
         """Fails, once those are done, if a file has changed since the first task began."""
-        done = [
-            self._plain("done", _nothing, key) for key in after
-        ]  # The values stay where they are.
+        # It waits on tasks that give None, so that Dask moves none of the values to its worker.
+        done = [self._plain("done", _nothing, key) for key in after]
         check = functools.partial(_snapshots, self._files, self._timeout)
         return self._add("check", check, self._snapshots, *done)
 
     def _stage(self, source: Derived) -> Any:
+        """Adds the tasks of one reduction: partial states of blocks, merged in a tree."""
         node, result = _reduction(source), unviewed(source)
         op = OPS.names[node.spec.ops[0]]
-        is_open = op == "histogram" and not (
-            node.spec.bins.edges or node.spec.bins.HasField("range")
-        )
-        if is_open or node.part == pb.Reduction.PART_EDGES:
+        bins = node.spec.bins
+        # Each block would find a range of its own, so one task does such a histogram.
+        needs_range = op == "histogram" and not (bins.edges or bins.HasField("range"))
+        if needs_range or node.part == pb.Reduction.PART_EDGES:
             whole = tuple((n,) for n in result.shape)
             return self.each_box([result], whole, functools.partial(_computed, self._timeout))[0]
         if op in WHOLE_GROUPS or source.inputs[0].dtype.kind in "Mm" or not source.inputs[0].size:
@@ -229,11 +230,7 @@ class Stages:
 
     def _add(self, title: str, work: Work, *keys: Any) -> Any:
         """A task that calls `work(client, *values)`."""
-        return self._plain(
-            title,
-            on_any_worker(self._engines, work),
-            *keys,
-        )
+        return self._plain(title, on_any_worker(self._engines, work), *keys)
 
     def _plain(self, title: str, function: Work, *keys: Any) -> Any:
         key = (f"{title}-{self._name}", len(self.tasks))
@@ -247,10 +244,10 @@ def on_any_worker(engines: Engines, work: Work) -> Work:
 
 
 def _reduction(source: Source) -> Message:
-    is_one = isinstance(source, Derived) and source.kind == "reduction"
-    return (
-        pb.Reduction.FromString(source.options) if isinstance(source, Derived) and is_one else None
-    )
+    """Its Reduction message, or None if it is another kind of node."""
+    if isinstance(source, Derived) and source.kind == "reduction":
+        return pb.Reduction.FromString(source.options)
+    return None
 
 
 def _is_staged(source: Source) -> TypeGuard[Derived]:

@@ -11,6 +11,7 @@ import xarray as xr
 from xarray.core import indexing
 from xarray.core.utils import Frozen
 
+from tenfold._embedded import Embedded
 from tenfold._numpy import LazyArray
 from tenfold._numpy.computing import compute
 from tenfold._numpy.dispatch import fallback
@@ -37,7 +38,7 @@ def _paths(original: Any, paths: Any, **options: Any) -> Any:
     if getattr(engine, "__name__", engine) not in ("tenfold", "TenfoldBackend"):
         return original(paths, **options)
     client = {**options, **(options.get("backend_kwargs") or {})}.get("client") or _switch.client()
-    is_here = client is None or type(client._transport).__name__ == "Embedded"
+    is_here = client is None or isinstance(client._transport, Embedded)
     if isinstance(paths, str) and ("://" in paths or not is_here):
         return Reader(client).files(paths)
     if is_here:
@@ -82,7 +83,7 @@ def _isel(original: Any, obj: Any, indexers: Any = None, *args: Any, **options: 
 
 @hook("core.indexing._assert_not_chunked_indexer")
 def _lazy_indices(original: Any, indexer: tuple[Any, ...]) -> None:
-    """As those of `idxmax` are."""
+    """xarray refuses chunked indices, but the engine can take by lazy ones, as `idxmax` does."""
     original(tuple(x for x in indexer if not isinstance(x, LazyArray)))
 
 
@@ -94,7 +95,7 @@ def _lazy_index(original: Any, x: Any) -> bool:
 
 @hook("core.common.get_chunksizes")
 def _chunksizes(original: Any, variables: Any) -> Any:
-    """Ours have no bearing on computing, so those of two variables need not agree."""
+    """Tenfold's chunks have no bearing on computing, so those of two variables need not agree."""
     every = list(variables)
     ours = {dim: n for x in every[::-1] if is_lazy(x) for dim, n in x.chunksizes.items()}
     return Frozen({**ours, **original([x for x in every if not is_lazy(x)])})
@@ -104,7 +105,7 @@ def _chunksizes(original: Any, variables: Any) -> Any:
 def _any_chunks_are_safe(
     original: Any, store: Any, variables: Any, *args: Any, **options: Any
 ) -> None:
-    """Ours are written by one thread, so they need not line up with the store's."""
+    """One thread writes Tenfold's arrays, so their chunks need not line up with the store's."""
     was_safe = store._safe_chunks
     store._safe_chunks &= any(x.chunks and not is_lazy(x) for x in variables.values())
     try:
@@ -136,7 +137,7 @@ def _load_beside_dask(original: Any, dataset: xr.Dataset, **options: Any) -> Any
 
 @hook("backends.common.ArrayWriter.sync")
 def _write_beside_dask(original: Any, writer: Any, *args: Any, **options: Any) -> Any:
-    """Or to write them. Ours are then written at once."""
+    """xarray refuses to write arrays of two kinds together, so Tenfold's are written first."""
     rows = list(zip(writer.sources, writer.targets, writer.regions, strict=True))
     ours = [row for row in rows if isinstance(row[0], LazyArray)]
     if 0 < len(ours) < len(rows):

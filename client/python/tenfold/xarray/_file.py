@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tenfold._calls import Tensors
 from tenfold._client import Client, as_client
+from tenfold._dtypes import NOT_A_TIME
 from tenfold._embedded import Embedded
 from tenfold._errors import Error, InvalidArgumentError
 from tenfold._methods import Paths, path_list
 from tenfold._numpy.array import LazyArray, with_nan
 from tenfold._spec import one_or_many
+from tenfold._stat_calls import Tensors
 from tenfold._tensor import LazyTensor, RemoteTensor
 from tenfold.xarray._attributes import FILLS, PACKING, RANGES
 from tenfold.xarray._dims import named_dims
@@ -28,7 +29,6 @@ _MOST_SEARCHED = 1 << 20
 # The engine expands patterns only for a join. Along an axis that no array has, it joins nothing.
 _NO_AXIS = 1000
 # How xarray's decoders take NaT.
-_NOT_A_TIME = np.iinfo(np.int64).min
 
 
 class Reader:
@@ -137,7 +137,7 @@ class Reader:
             attrs.pop("dtype", None)  # xarray's note on bools that it saved as int8.
         data: Any
         if tensor.dtype.kind in "iu" and tensor.may_miss and self._is_time(attrs):
-            counts = tensor.astype(np.int64).fill_missing(_NOT_A_TIME)
+            counts = tensor.astype(np.int64).fill_missing(NOT_A_TIME)
             data = np.asarray(counts.read()) if dims == [name] else _in_file(counts)
         elif dims == [name] or tensor.dtype.kind in "OSU":
             data = with_nan(tensor.read())

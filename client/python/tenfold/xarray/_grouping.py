@@ -122,6 +122,7 @@ class _Grouping:
             self._present, positions = self._present[1:], positions - 1
         self._codes = xr.Variable(codes.dims, positions.reshape(codes.shape).astype(np.int32))
         (self._new,) = grouped.encoded.unique_coord.dims
+        # xarray's own rule, which depends on its options and its version, is found by trying it.
         probe = xr.Variable((), 0, {"kept": 1}).sum(keep_attrs=options.get("keep_attrs"))
         self._keeps_attrs = bool(probe.attrs)
 
@@ -132,7 +133,13 @@ class _Grouping:
         reduce_in_loop: Callable[[Any], Any],
         fill: Mapping[str, Any],
     ) -> Any:
-        """The functions serve the engine, what has no groups, and what the engine cannot take."""
+        """The reduced object, each of whose variables goes to one of three functions.
+
+        Args:
+            labelled: Makes the engine's node for a variable that lies along the groups.
+            reduce_static: Reduces the variables that do not.
+            reduce_in_loop: xarray's own loop over the groups, for what the engine cannot take.
+        """
         grouped, dataset, along = self._grouped, self._dataset, set(self._codes.dims)
         is_valid = along & self._dims and self._dims <= set(dataset.dims) and self._present.size
         if grouped._by_chunked or not is_valid:
@@ -190,6 +197,7 @@ class _Grouping:
         return result.transpose(self._new, ...)
 
     def _finished(self, combined: Any, fill: Mapping[str, Any]) -> Any:
+        """Gives the result the coordinates and the order of dimensions that xarray's loop would."""
         grouped, encoded, new = self._grouped, self._grouped.encoded, self._new
         if self._present.size != encoded.unique_coord.size:  # Labels were given that do not occur.
             numbered = combined.assign_coords({new: self._present})

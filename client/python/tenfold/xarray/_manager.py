@@ -133,7 +133,10 @@ class _Bystander(Manager):
 
 
 def register() -> None:
-    """For good, so that lazy arrays outlive `enable`. An entry point would act on installing."""
+    """Adds the manager to xarray's, and never removes it, since lazy arrays outlive `enable`.
+
+    It is no entry point, which would change xarray's behaviour for whoever installs Tenfold.
+    """
     managers = list_chunkmanagers()
     managers.setdefault(NAME, Manager())
     if len(managers) == 1:
