@@ -57,6 +57,18 @@ def folder(data_root, tmp_path, monkeypatch):
     return directory
 
 
+@pytest.fixture
+def join(client, folder):
+    """Opens the folder's NetCDF files as one."""
+
+    def joined(name="v", concat="time", **options):
+        if name is None:
+            return client.open_all(f"{folder.name}/*.nc", concat=concat, **options)
+        return client.open(f"{folder.name}/*.nc", name, concat=concat, **options)
+
+    return joined
+
+
 @pytest.fixture(scope="session", params=["embedded", "remote", "narrow_client"])
 def any_client(request):
     """As `client`, and once more with every array of some size in pieces or stored."""
