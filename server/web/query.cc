@@ -205,7 +205,6 @@ absl::Status TakeReductions(Parameters& parameters, v1::ComputeRequest::Header& 
   TENFOLD_ASSIGN_OR_RETURN(const v1::ReduceSpec spec, TakeSpec(parameters));
   v1::Expression& graph = *header.mutable_graph();
   const int input = graph.nodes_size() - 1;
-  std::vector<v1::ReduceSpec*> spreads;
   for (const std::string& name : query.names) {
     if (std::ranges::count(query.names, name) > 1)
       return InvalidField("op", Quoted(name) + " is given twice");
@@ -215,12 +214,6 @@ absl::Status TakeReductions(Parameters& parameters, v1::ComputeRequest::Header& 
     *reduction.mutable_spec() = spec;
     TENFOLD_ASSIGN_OR_RETURN(const Op op, SetOp(name, *reduction.mutable_spec()));
     query.op = query.names.size() == 1 ? NameOf(op) : "multiple";
-    if (op == Op::kVar || op == Op::kStd) spreads.push_back(reduction.mutable_spec());
-  }
-  // With op=mean,std&ddof=1, the mean must not refuse what is meant for the other.
-  for (int node = input + 1; node < graph.nodes_size() && !spreads.empty(); ++node) {
-    v1::ReduceSpec* own = graph.mutable_nodes(node)->mutable_reduction()->mutable_spec();
-    if (std::ranges::count(spreads, own) == 0) own->clear_ddof();
   }
   return absl::OkStatus();
 }

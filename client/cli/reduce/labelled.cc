@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kMostShownLabels = 12;
 
-// The reduction for one of the results, with only the options that its op takes.
+// The reduction for one of the results, without the options that its op would refuse.
 Reduction Alone(Reduction reduction, const NamedResult& result) {
   ReduceSpec& spec = reduction.spec;
   const OpFamily family = FamilyOf(result.op);
@@ -25,8 +25,6 @@ Reduction Alone(Reduction reduction, const NamedResult& result) {
     if (family != OpFamily::kHistogram) spec.bins.reset();
     if (family != OpFamily::kTop) spec.top.reset();
     if (family != OpFamily::kExtreme) spec.initial.reset();
-    if (family != OpFamily::kIndex && family != OpFamily::kExtremeWithIndex) spec.last = false;
-    if (result.op != Op::kVar && result.op != Op::kStd && result.op != Op::kCov) spec.ddof = 0;
     if (result.op != Op::kCountRuns) spec.min_length.reset();
   }
   spec.ops = {result.op};
