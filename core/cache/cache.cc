@@ -1,3 +1,6 @@
+// The cache is two LRU lists under one hash index: one of what was read, and one of what was
+// computed. A Flight is request coalescing, or "single flight": of the calls that miss one key at
+// the same time, one computes the entry and the others wait for it.
 #include "tenfold/core/cache/cache.h"
 
 #include <algorithm>
@@ -116,6 +119,7 @@ void Cache::Clear() {
   seen_.clear();
 }
 
+// A direct-mapped table of fingerprints, in which a key overwrites any other that has its slot.
 bool Cache::HasSeen(const Digest& key) {
   const auto mark = static_cast<uint32_t>(key[1]) | 1;
   const Lock lock(mutex_);

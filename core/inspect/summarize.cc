@@ -15,8 +15,9 @@ namespace {
 
 using Finding = ArrayStats::Finding;
 
-// Noise from a normal distribution stays under 7, at any size. Trained weights have longer tails,
-// so an array must also stand out from its peers.
+// An array's `outlier` is its peak over the root mean square of its other nonzero elements. For
+// noise from a normal distribution that stays under 7, at any size. Trained weights have longer
+// tails, so to be a finding it must also be some times the median over the file's arrays.
 constexpr double kLeastOutlier = 10;
 constexpr double kOutlierOverMedian = 3;
 constexpr size_t kLeastPeers = 3;

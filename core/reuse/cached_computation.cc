@@ -21,9 +21,11 @@ constexpr int64_t kAlwaysKeptBytes = 4 << 10;
 constexpr int64_t kLocalBytesPerResultByte = 8;
 constexpr int64_t kRemoteBytesPerResultByte = 2;
 constexpr int64_t kBytesPerVersion = 256;  // Of a chunk, in the call's ledger and in its entries.
-// Versions are looked at before a call is granted its working memory. More than this is asked for.
+// Versions are checked before a call is granted its working memory, so those that take more than
+// this reserve their memory first.
 constexpr int64_t kUnaskedVersionBytes = 64 << 10;
-// Where leaders keep nothing, as for files that were just written, calls stop waiting their turn.
+// A leader may leave no entry, as for files that were just written. A call that has waited for so
+// many computes for itself, or else identical calls would run one after another.
 constexpr int kMostLeadersAwaited = 2;
 
 graph::Nodes NodesOf(std::span<const Array> arrays) {
@@ -235,7 +237,7 @@ class CachedComputation::Impl {
   ContentDigests contents_;
   size_t own_checksum_ = 0;
   int64_t result_bytes_ = 0;
-  int64_t version_bytes_ = 0;  // Unless they have been reserved.
+  int64_t version_bytes_ = 0;  // For the chunks' versions; 0 once that memory is reserved.
   absl::Status status_;
 
   std::optional<cache::Digest> key_;  // Nothing if the results are not to be cached.
@@ -247,7 +249,8 @@ class CachedComputation::Impl {
   cache::SharedEntry found_;
   std::unique_ptr<Runs> runs_;
   std::optional<Computation> computation_;
-  // With arrays, the reductions that the runs are of, and what going on from their results takes.
+  // For `arrays_` that are steps of reductions: those reductions, which `runs_` computes, and the
+  // memory for their results and for the steps.
   std::vector<std::shared_ptr<const BoundReduction>> inner_;
   int64_t inner_bytes_ = 0;
 };

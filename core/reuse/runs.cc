@@ -14,12 +14,14 @@ namespace {
 constexpr int64_t kLeastChunksAlongAxis = 4;
 constexpr int64_t kLeastLocalBytes = 1 << 20;
 constexpr int64_t kLeastRunBytes = 32 << 20;
-// A run is this many times its states, so that saving those costs little beside reading it.
+// A run's input is at least this many times the size of its states, so that saving the states costs
+// little beside reading the input.
 constexpr int64_t kRunBytesPerStateByte = 64;
-// The same for a whole input that is shorter than such a run.
+// An input that is under so many times the size of its states is not cached in runs at all.
 constexpr int64_t kLeastLocalRatio = 16;
 constexpr int64_t kLeastRemoteRatio = 4;
-// When there would be more runs, they become much longer, so that the cuts seldom move.
+// Beyond kMostRuns, runs become kRunGrowth times as long. Moving the cuts loses every cached run,
+// and so large a step makes that rare as an array grows.
 constexpr int64_t kMostRuns = 64;
 constexpr int64_t kRunGrowth = 16;
 
@@ -89,7 +91,7 @@ absl::StatusOr<std::unique_ptr<Runs>> Runs::Find(std::vector<BoundReduction> red
   Description of_plans(Description::Of::kRun);
   for (const Plan& plan : *plans) of_plans.Add(plan);
   TENFOLD_RETURN_IF_ERROR(runs->FindPieces(cuts, of_plans.hasher().Add(*axis).Finish()));
-  // A plain computation says what is wrong with them.
+  // Without runs, the caller plans an ordinary Computation, which reports the error.
   if (!runs->PlanReads().ok()) return nullptr;
   return runs;
 }
@@ -159,7 +161,8 @@ absl::Status Runs::FindPieces(std::span<const int64_t> cuts, const cache::Digest
       candidates.push_back({&description, entry.get()});
       piece.cached = std::move(entry);
       piece.unread = end;
-      // States take in what follows. Parts of a result are small, and stay as they are.
+      // Cached states go on to take the rest of their run. A cached part of a result cannot grow,
+      // so the rest becomes a piece of its own.
       if (state_bytes() == 0) piece.end = end;
     }
   }

@@ -15,7 +15,7 @@
 namespace tenfold::source {
 namespace {
 
-// The version of a local object takes about 4 µs, which is as long as so many of its bytes do.
+// Checking a local object's version takes about 4 µs, as does reading or decoding so many bytes.
 constexpr int64_t kPlainBytesPerVersion = 32 << 10;
 constexpr int64_t kCompressedBytesPerVersion = 4 << 10;
 constexpr int64_t kFreeVersions = 16;
@@ -51,8 +51,8 @@ class IdentifiedBytes final : public ByteSource, public Prefetchable, public cac
 
 // Chunks are kept only for a scan that fits half of the cache, so a larger one neither pushes out
 // what is there nor pays for copies that it would push out itself. Local chunks are kept only if
-// they are compressed, and at their second reading, since a copy costs a good part of what that
-// does.
+// they are compressed, and only at their second reading, since copying a chunk into the cache costs
+// a good part of what decoding it again would.
 class CachedChunks final : public ChunkedArray, public cache::Storage {
  public:
   CachedChunks(std::shared_ptr<const ChunkedArray> stored, const Place& place,
@@ -194,7 +194,7 @@ class CachedChunks final : public ChunkedArray, public cache::Storage {
 
   std::shared_ptr<const ChunkedArray> stored_;
   std::shared_ptr<VersionLedger> ledger_;  // Null if the identity proves every chunk.
-  // Until then, chunks pass the cache by.
+  // Whether Expect has been called, or need not be. Until then, Fetch bypasses the cache.
   mutable std::atomic<bool> is_expected_ = ledger_ == nullptr && stored_->is_remote();
   mutable std::atomic<bool> keeps_ = false;
 };
