@@ -37,10 +37,4 @@ void Moments::AddTo(MomentTotals& totals) const {
   }
 }
 
-Real RealOf(const Scalar& value) {
-  if (const auto* integer = std::get_if<int64_t>(&value)) return Real::OfInteger(*integer);
-  if (const auto* integer = std::get_if<uint64_t>(&value)) return Real::OfInteger(*integer);
-  return Real::OfDouble(ToDouble(value));
-}
-
 }  // namespace tenfold::inspect

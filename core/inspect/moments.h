@@ -6,10 +6,12 @@
 #include <optional>
 
 #include "tenfold/core/aggregate/product_sums.h"
+#include "tenfold/core/ops/answer.h"
 
 namespace tenfold::inspect {
 
 using ops::Real;
+using ops::RealOf;
 
 // By simd::Sum. Those that are not kept are 0.
 using MomentTotals = std::array<Real, simd::kSumCount>;
@@ -34,9 +36,6 @@ class Moments {
   Uint128 integer_sum_ = 0;
   Uint128 integer_squares_ = 0;
 };
-
-// Precondition: it is real and finite.
-Real RealOf(const Scalar& value);
 
 // Each is rounded once. A root has the sign of its quotient. Precondition: the divisor is not 0.
 inline double RoundedQuotient(const Real& dividend, const Real& divisor) {

@@ -5,8 +5,10 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "server/methods/opener.h"
+#include "server/methods/typed_handler.h"
 #include "server/methods/upload.h"
 
 namespace tenfold::server {
@@ -22,6 +24,17 @@ class Attachments {
   // For such a message, which must last as long as the step.
   template <typename Request>
   absl::StatusOr<Step> Receive(const Request& request, const proto::Payloads& payloads);
+
+  // For any other message of a Compute or a Save, which must be the one header and have no data.
+  template <typename Request>
+  absl::Status EndWithHeader(const Request& request, const proto::Payloads& payloads) {
+    TENFOLD_RETURN_IF_ERROR(
+        CheckHeaderPlace(request.has_header(), !std::exchange(has_header_, true)));
+    if (payloads.Get(request.data())->size() == 0) return absl::OkStatus();
+    return InvalidField("data", "only an attachment has it, in a message before the header's");
+  }
+
+  [[nodiscard]] bool has_header() const { return has_header_; }
 
   // Once the header has come: lets its operands name the attachments.
   absl::Status HandTo(Opener& opener);

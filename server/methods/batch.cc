@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/methods/blocking.h"
-#include "server/methods/reduction.h"
+#include "server/methods/reduction_job.h"
 #include "server/methods/typed_handler.h"
 #include "tenfold/core/reuse/cached_computation.h"
 #include "tenfold/proto/status.h"

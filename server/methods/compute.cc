@@ -49,17 +49,15 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
  public:
   using TypedHandler::TypedHandler;
 
-  absl::StatusOr<Step> Close() override { return Done(CheckHeaderPlace(has_header_, true)); }
+  absl::StatusOr<Step> Close() override {
+    return Done(CheckHeaderPlace(attachments_.has_header(), true));
+  }
 
  private:
   absl::StatusOr<Step> Handle(const v1::ComputeRequest& request,
                               const proto::Payloads& payloads) override {
     if (attachments_.Takes(request)) return attachments_.Receive(request, payloads);
-    TENFOLD_RETURN_IF_ERROR(
-        CheckHeaderPlace(request.has_header(), !std::exchange(has_header_, true)));
-    if (payloads.Get(request.data())->size() > 0) {
-      return InvalidField("data", "only an attachment has it, in a message before the header's");
-    }
+    TENFOLD_RETURN_IF_ERROR(attachments_.EndWithHeader(request, payloads));
     if (request.header().report_progress()) ReportProgressAs<v1::ComputeResponse>(scope_);
     return Step{0, Lane::kBulk, [&, this] { return Prepare(request.header(), payloads); }};
   }
@@ -80,8 +78,8 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
       if (header.with_coordinates())
         TENFOLD_RETURN_IF_ERROR(AddCoordinates(AxesOf(output), scope_.memory, type));
     }
-    // Whether there is a cache has no say in this, since the way may show in the bits of inexact
-    // ops.
+    // The choice must not depend on whether there is a cache: the two ways cut other blocks, so
+    // inexact ops may differ in their last bits.
     const bool is_summary = opener.names_a_file() && elements <= scope_.elements / 2 &&
                             ResultBytesOf(arrays) <= scope_.caller.limits.working_bytes / 8;
     scope_.elements = SaturatingAdd(scope_.elements, elements);
@@ -161,7 +159,6 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
   }
 
   Attachments attachments_;
-  bool has_header_ = false;
   v1::ComputeResponse types_;
   std::optional<engine::Outflow> outflow_;
   std::optional<reuse::CachedComputation> computation_;

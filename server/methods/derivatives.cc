@@ -3,7 +3,7 @@
 
 #include "server/methods/jobs.h"
 #include "server/methods/pairing.h"
-#include "server/methods/reduction.h"
+#include "server/methods/reduction_job.h"
 #include "tenfold/core/engine/derivative.h"
 #include "tenfold/proto/spec.h"
 #include "tenfold/proto/tensor.h"

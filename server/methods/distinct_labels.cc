@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "server/methods/read.h"
 #include "tenfold/core/engine/distinct.h"
 #include "tenfold/core/graph/key_index.h"
 #include "tenfold/core/graph/logical_array.h"

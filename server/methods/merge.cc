@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/methods/reduction.h"
+#include "server/methods/reduction_job.h"
 #include "server/methods/typed_handler.h"
 #include "tenfold/core/engine/partial.h"
 

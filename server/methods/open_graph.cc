@@ -256,7 +256,7 @@ absl::StatusOr<std::vector<OpenedArray>> Opener::OpenGraph(const v1::Expression&
       TENFOLD_RETURN_IF_ERROR(scope_.memory.GrowNow(KernelBytes(opened.array)));
       job_.is_slow = true;
     }
-    // Attributes may be megabytes, and steps pass none on.
+    // Attributes may be megabytes, so an inner node keeps only those that others may pass on.
     if (!is_wanted[position]) {
       std::string kept = has_only_steps ? "" : QuantityOf(opened);
       opened.attrs_json.swap(kept);

@@ -3,6 +3,7 @@
 
 #include "server/methods/blocking.h"
 #include "server/methods/pairing.h"
+#include "server/methods/read.h"
 #include "server/methods/reduction.h"
 #include "server/methods/typed_handler.h"
 #include "server/methods/upload.h"

@@ -7,20 +7,32 @@
 #include "tenfold/core/save/attributes.h"
 
 namespace tenfold::server {
+namespace {
 
-std::string QuantityOf(const OpenedArray& opened) {
+std::string QuantityAttributes(const OpenedArray& opened, bool keeps_dates) {
   constexpr size_t kMostTextBytes = 256;
   if (opened.attrs_json.empty()) return "";
   const format::Json attrs = format::ParseJson(opened.attrs_json).value_or(format::Json());
   if (save::IsStillPacked(attrs, opened.array.dtype())) return "";
   format::Json kept;
-  for (const char* name : {"units", "long_name"}) {
-    const std::string text = format::TextOf(format::Member(attrs, name));
-    // A sum or a spread of dates is no date.
-    const bool counts_dates = text.find(" since ") != std::string::npos;
-    if (!text.empty() && text.size() <= kMostTextBytes && !counts_dates) kept[name] = text;
+  for (const std::string name : {"units", "calendar", "long_name"}) {
+    const std::string text = format::TextOf(format::Member(attrs, name.c_str()));
+    const bool is_of_dates =
+        name == "calendar" || (name == "units" && text.find(" since ") != std::string::npos);
+    if (!text.empty() && text.size() <= kMostTextBytes && (keeps_dates || !is_of_dates))
+      kept[name] = text;
   }
   return kept.is_null() ? "" : format::DumpJson(kept);
+}
+
+}  // namespace
+
+std::string QuantityOf(const OpenedArray& opened) {
+  return QuantityAttributes(opened, /*keeps_dates=*/true);
+}
+
+std::string QuantityOfStatistic(const OpenedArray& opened) {
+  return QuantityAttributes(opened, /*keeps_dates=*/false);
 }
 
 bool KeepsQuantity(const BoundReduction& reduction) {

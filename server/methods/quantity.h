@@ -1,5 +1,5 @@
-// The attributes that say what an array measures, which outlast views and some reductions.
-// Thread-safe.
+// The attributes that say what an array measures, which outlast views, takes and some
+// reductions. Thread-safe.
 #pragma once
 
 #include <string>
@@ -9,9 +9,12 @@
 
 namespace tenfold::server {
 
-// Its `units` and `long_name`, as a JSON object. Empty if it has neither, or if its values are
-// still packed: those attributes describe the unpacked ones.
+// Its `units`, `calendar` and `long_name`, as a JSON object. Empty if it has none, or if its values
+// are still packed: those attributes describe the unpacked ones.
 std::string QuantityOf(const OpenedArray& opened);
+// The same for a statistic of it. A sum or a spread of dates is no date, so their units are
+// dropped.
+std::string QuantityOfStatistic(const OpenedArray& opened);
 
 // Whether the first op's result has the units of its input.
 bool KeepsQuantity(const BoundReduction& reduction);

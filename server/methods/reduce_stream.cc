@@ -4,7 +4,7 @@
 
 #include "server/methods/attachments.h"
 #include "server/methods/blocking.h"
-#include "server/methods/reduction.h"
+#include "server/methods/reduction_job.h"
 #include "server/methods/typed_handler.h"
 #include "server/methods/upload.h"
 #include "tenfold/core/engine/stream.h"

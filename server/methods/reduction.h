@@ -1,11 +1,9 @@
-// Decodes, opens, plans and costs a reduction. Every method that holds a ReduceRequest goes through
+// Decodes, opens and plans a reduction. Every method that holds a ReduceRequest goes through
 // here, so all of them refuse the same requests.
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <string_view>
-#include <utility>
 
 #include "server/methods/jobs.h"
 #include "server/methods/reply.h"
@@ -32,7 +30,7 @@ struct Reduction {
   std::string_view shape_field = "tensor.shape";  // What gave the input its shape.
   Dims shape;  // Of the input, its second and the weights. A partial state's plan has another.
   Axes axes;   // Of that shape.
-  bool is_widened = false;     // That is not the shape of the input alone.
+  bool is_widened = false;     // Whether other operands have made the shape larger.
   std::optional<Axis> groups;  // That of the labels in the result, if `group_by` made them.
   BoundReduction bound;
   ResultFinish finish;
@@ -63,56 +61,11 @@ absl::StatusOr<Reduction> OpenReduction(Opener& opener, const v1::ReduceRequest&
 // Gives it its plan. That reads the input if the spec leaves something to it.
 absl::Status MakePlanFor(const Opener& opener, Reduction& reduction);
 
-// Both of those, for the request's own tensor.
+// OpenReduction and MakePlanFor, for the request's own tensor.
 absl::StatusOr<Reduction> PlanReduction(Opener& opener, const v1::ReduceRequest& request,
                                         ReplyForm form);
 
-// Apart from working memory.
-absl::StatusOr<Cost> ReplyCostOf(const Opener& opener, const Reduction& reduction);
-// For one whose input goes into States, a block at a time.
-absl::StatusOr<Cost> StatesCostOf(const Opener& opener, const Reduction& reduction);
-
-// What it costs to turn the states of `plan` into a result or a saved state, and send that.
-absl::StatusOr<Cost> OutcomeCost(const MethodLimits& limits, const Plan& plan, bool partial,
-                                 ReplyForm form);
-
-// Roughly what a plan costs, in LaneFor's units, where reading its input costs `reading`.
-int64_t WorkOf(const Plan& plan, int64_t reading);
-
-// For an input that is all there. The reply is an Outcome, to go in pieces, or a ReduceResponse.
-template <typename Reply>
-JobOr<Reply> ReductionJob(const Opener& opener, Reduction planned);
-
-// Refuses a state that is over the result limit. The call holds OutcomeCost, and as much again as
-// the states have grown by.
-absl::StatusOr<proto::Outcome> SaveState(const MethodLimits& limits, const Partial& partial,
-                                         ReplyForm form);
-
-// A planned reduction that takes its input in blocks. The call holds Accumulator::MemoryFor it.
-class States {
- public:
-  States(CallScope& scope, Reduction planned) : scope_(scope), reduction_(std::move(planned)) {}
-
-  [[nodiscard]] const Reduction& reduction() const { return reduction_; }
-
-  absl::Status Allocate(Lane lane);
-  absl::Status Update(const Input& block, const Dims& origin);
-  // What Finish needs beyond OutcomeCost.
-  [[nodiscard]] int64_t finishing_bytes() const { return partial_ ? grown_bytes_.load() : 0; }
-  absl::StatusOr<proto::Outcome> Finish();
-
- private:
-  CallScope& scope_;
-  const Reduction reduction_;
-  std::atomic<int64_t> grown_bytes_ = 0;
-  std::optional<Accumulator> whole_;
-  std::optional<Partial> partial_;
-};
-
 // A tensor of zeros, which stands for one whose elements have not arrived.
 Array Placeholder(DType dtype, const Dims& shape, bool may_miss = false);
-
-// Reads all of an array into memory. Errors name `field`.
-JobOr<Result> ReadingJob(const Opener& opener, Array array, std::string_view field);
 
 }  // namespace tenfold::server

@@ -175,7 +175,7 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
   if (window) TENFOLD_RETURN_IF_ERROR(CheckWorkOfWindows(opener, reduction, *window));
   TENFOLD_ASSIGN_OR_RETURN(ResultParts parts, PartsOf(reduction, values.logical_type, window));
   if (KeepsQuantity(reduction.bound))
-    parts[v1::Reduction::PART_UNSPECIFIED].attrs_json = QuantityOf(values);
+    parts[v1::Reduction::PART_UNSPECIFIED].attrs_json = QuantityOfStatistic(values);
   return parts;
 }
 

@@ -129,7 +129,7 @@ class SaveHandler final : public TypedHandler<v1::SaveRequest> {
   using TypedHandler::TypedHandler;
 
   absl::StatusOr<Step> Close() override {
-    TENFOLD_RETURN_IF_ERROR(CheckHeaderPlace(has_header_, true));
+    TENFOLD_RETURN_IF_ERROR(CheckHeaderPlace(attachments_.has_header(), true));
     return Step{0, Lane::kBulk, [this] { return Finish(); }};
   }
 
@@ -137,11 +137,7 @@ class SaveHandler final : public TypedHandler<v1::SaveRequest> {
   absl::StatusOr<Step> Handle(const v1::SaveRequest& request,
                               const proto::Payloads& payloads) override {
     if (attachments_.Takes(request)) return attachments_.Receive(request, payloads);
-    TENFOLD_RETURN_IF_ERROR(
-        CheckHeaderPlace(request.has_header(), !std::exchange(has_header_, true)));
-    if (payloads.Get(request.data())->size() > 0) {
-      return InvalidField("data", "only an attachment has it, in a message before the header's");
-    }
+    TENFOLD_RETURN_IF_ERROR(attachments_.EndWithHeader(request, payloads));
     const SaveHeader& header = request.header();
     const v1::SaveRequest::Stage stage = header.stage();
     if (!v1::SaveRequest::Stage_IsValid(stage))
@@ -186,7 +182,6 @@ class SaveHandler final : public TypedHandler<v1::SaveRequest> {
   }
 
   Attachments attachments_;
-  bool has_header_ = false;
   // The header leads to one of these.
   std::optional<save::Saving> saving_;
   std::function<absl::Status()> end_draft_;

@@ -9,7 +9,7 @@ foreach(folder core/cache core/exec core/tile core/planner core/engine server/st
   target_sources(tsan_test PRIVATE ${sources})
 endforeach()
 set(tests budget_test.cc calls.cc overload_test.cc slow_caller_test.cc test_server.cc threads_test.cc
-          call_threads_test.cc http_overload_test.cc)
+          call_threads_test.cc http_overload_test.cc timers_test.cc)
 list(TRANSFORM tests PREPEND ${PROJECT_SOURCE_DIR}/tests/server/)
 set_source_files_properties(${tests} PROPERTIES UNITY_GROUP tests)
 target_sources(tsan_test PRIVATE ${tests})
