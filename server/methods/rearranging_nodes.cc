@@ -5,6 +5,7 @@
 #include "server/methods/coordinates.h"
 #include "server/methods/nodes.h"
 #include "server/methods/pairing.h"
+#include "server/methods/quantity.h"
 #include "server/methods/reduction.h"
 #include "tenfold/core/graph/logical_array.h"
 #include "tenfold/core/graph/rearrange.h"
@@ -177,7 +178,9 @@ absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Take& take,
     return Rearranged(input, Placeholder(taken.dtype(), described, taken.may_miss()), axes);
   }
   TENFOLD_ASSIGN_OR_RETURN(taken, Reshaped(taken, axes));
-  return Rearranged(input, std::move(taken), axes);
+  OpenedArray out = Rearranged(input, std::move(taken), axes);
+  out.attrs_json = QuantityOf(input);
+  return out;
 }
 
 absl::StatusOr<OpenedArray> OpenNode(const Opener& opener, const v1::Select& select,

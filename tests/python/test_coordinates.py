@@ -181,6 +181,18 @@ def test_weights_and_groups_in_a_call_and_in_a_graph(client, saved):
         np.testing.assert_array_equal(client.mean(stored, weights="coslat", **options), eager)
 
 
+def test_a_list_of_labels_keeps_the_units_and_the_calendar(tmp_path):
+    cube = daily("noleap", periods=10)
+    source = xr.Dataset({"t2m": cube, "issued": ("time", cube.time.values[::-1])})
+    source.to_zarr(tmp_path / "in.zarr", consolidated=False)
+    days = ["1999-11-21", "1999-11-25"]
+    picked = {name: tenfold.open(tmp_path / "in.zarr", name).sel(time=days) for name in source}
+    tenfold.save(tmp_path / "out.zarr", {**picked, "mean": picked["t2m"].mean("time")})
+    saved = xr.open_zarr(tmp_path / "out.zarr", consolidated=False, chunks=None)
+    assert saved.issued.values.tolist() == source.issued.values[[1, 5]].tolist()
+    assert saved.t2m.attrs == saved["mean"].attrs == {"units": "K", "long_name": "temperature"}
+
+
 def test_a_mean_of_packed_values_does_not_take_the_units_of_unpacked_ones(tmp_path):
     x = xr.DataArray([271.0, 273.0], dims="time", name="t", attrs={"units": "K"})
     packing = {"dtype": "i2", "scale_factor": 0.5, "add_offset": 270, "_FillValue": -1}

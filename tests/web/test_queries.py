@@ -146,6 +146,19 @@ def test_names_stay_text(port):
     ]
 
 
+@pytest.mark.parametrize("days", ["2000-01-02:2000-01-03", "2000-01-02,2000-03-01"])
+def test_dates_keep_their_units_through_a_selection(port, days):
+    def attrs(url):
+        (variable,) = port.json(url)["data_vars"].values()
+        return variable["attrs"]
+
+    times = f"era/daily.zarr?name=time&sel=time={days}"
+    read = attrs(f"/v1/read/{times}")
+    assert read["units"].startswith("days since 1999-11-20")
+    assert read["calendar"] == "proleptic_gregorian"
+    assert attrs(f"/v1/reduce/{times}&op=std") == {}
+
+
 def test_browsing_leads_to_every_array(port, start_server, era):
     assert [entry["path"] for entry in port.json("/v1/browse")["entries"]] == ["era/", "sample/"]
     entries = port.json("/v1/browse/era/")["entries"]
