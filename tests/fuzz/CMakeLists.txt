@@ -21,6 +21,7 @@ target_link_options(tenfold_fuzz_entry INTERFACE $<$<BOOL:${TENFOLD_LIBFUZZER}>:
 
 add_library(tenfold_fuzz_call STATIC call.cc)
 target_link_libraries(tenfold_fuzz_call PUBLIC tenfold::admission tenfold::catalog tenfold::rpc tenfold_reference)
+target_compile_definitions(tenfold_fuzz_call PRIVATE TENFOLD_FUZZ_DATA_ROOT="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 tenfold_fuzzer(file tenfold::io)
 tenfold_fuzzer(cache tenfold::cache)

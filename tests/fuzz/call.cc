@@ -14,9 +14,11 @@
 namespace tenfold {
 namespace {
 
-// Limits so low that every request that is accepted is quick.
+// Limits so low that every request that is accepted is quick. Requests may read the two small
+// files in the data root, and write nowhere.
 std::unique_ptr<server::Backend> SmallBackend() {
   server::Options options{.threads = 1};
+  options.data_root = TENFOLD_FUZZ_DATA_ROOT;
   options.limits.memory_bytes = 256 * server::kMiB;
   options.limits.max_result_bytes = 16 * server::kKiB;
   options.limits.max_expanded_elements = 4'096;

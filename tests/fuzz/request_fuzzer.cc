@@ -8,15 +8,18 @@
 namespace tenfold {
 
 bool Fuzz(std::string_view input) {
-  constexpr std::array kMethods = {"Reduce", "Jvp",   "Vjp",  "InferShapes", "Stat",
-                                   "Delete", "Batch", "Read", "List",        "Explain"};
+  constexpr std::array kMethods = {"Reduce",    "Jvp",     "Vjp",    "InferShapes", "Stat",
+                                   "Delete",    "Batch",   "Read",   "List",        "Explain",
+                                   "Summarize", "Compare", "Browse", "Describe"};
   if (input.size() < 2) return false;
   const std::string method = kMethods[static_cast<uint8_t>(input[0]) % kMethods.size()];
   const std::string_view message = input.substr(2);
   const auto replies = Call("/tenfold.v1.TenfoldService/" + method, {&message, 1},
                             1 + static_cast<uint8_t>(input[1]));
   if (!replies) return false;
-  Check(replies->size() == 1 || method == "Batch" || method == "Read");
+  const bool may_stream =
+      method == "Batch" || method == "Read" || method == "Summarize" || method == "Compare";
+  Check(replies->size() == 1 || may_stream);
   if (method != "Reduce") return true;
 
   // Protobuf's own parser must accept whatever the server's did.

@@ -46,14 +46,14 @@ void CheckReduction(const std::vector<std::string_view>& messages, const proto::
 }  // namespace
 
 bool Fuzz(std::string_view input) {
-  constexpr std::array kMethods = {"ReduceStream", "Merge", "Put"};
+  constexpr std::array kMethods = {"ReduceStream", "Merge", "Put", "Compute", "Save"};
   if (input.size() < 2) return false;
   const std::string method = kMethods[static_cast<uint8_t>(input[0]) % kMethods.size()];
   const std::vector<std::string_view> messages = SplitMessages(input.substr(2));
   const auto replies =
       Call("/tenfold.v1.TenfoldService/" + method, messages, 1 + static_cast<uint8_t>(input[1]));
   if (!replies) return false;
-  if (method == "Put") return true;
+  if (method != "ReduceStream" && method != "Merge") return true;
 
   proto::PieceReader reader;
   for (const grpc::ByteBuffer& reply : *replies) Check(reader.Add(proto::FromBuffer(reply)).ok());
