@@ -1,6 +1,6 @@
 // Opener::OpenGraph. It opens a request's nodes in order, and each distinct one once: common
-// subexpression elimination, by a key that is the node with the first of equal inputs in place of
-// each.
+// subexpression elimination by value numbering. Each input of a node is replaced by the position of
+// the first node that equals that input, and the serialized result is the key in a hash map.
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -35,7 +35,7 @@ struct Distinct {
   int first = 0;  // The position of the first that equals it.
   int depth = 1;
   int users = 0;            // The distinct nodes that it is an input of.
-  std::vector<int> inputs;  // The first of each.
+  std::vector<int> inputs;  // Each one's `first`.
   std::string reduction;    // For a reduction, the same for all the parts of its result.
 };
 

@@ -159,7 +159,7 @@ absl::StatusOr<ResultParts> OpenResult(Opener& opener, const v1::Reduction& node
     if (auto& bins = reduction.spec.bins; bins && bins->edges.empty() && !bins->range)
       bins->range = {0, 1};
     if (auto& labels = reduction.bound.input.labels) {
-      // All are missing, so none is too large, even if there are no groups.
+      // The stand-in labels are all missing, so none is out of range, even if there are no groups.
       TENFOLD_ASSIGN_OR_RETURN(
           labels, WithMask(Placeholder(labels->dtype(), labels->shape()),
                            Array(graph::Filled(int64_t{1}, DType::kBool, {})), "labels"));

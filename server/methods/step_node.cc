@@ -11,7 +11,7 @@
 namespace tenfold::server {
 namespace {
 
-// The first, laid out as the second is. Only the first is read.
+// The first input, broadcast to the second's axes. The second's elements are not read.
 absl::StatusOr<OpenedArray> BroadcastLike(std::span<const OpenedArray* const> inputs,
                                           const std::string& field) {
   if (inputs.size() != 2) return InvalidField(field + ".inputs", "broadcast_like takes 2");
