@@ -215,18 +215,21 @@ class ZarrArchive final : public Archive {
 
 }  // namespace
 
-// Zarr's own writer puts the store at the top, and zipping a directory puts it in a folder.
+// Zarr's own writer puts the store at the top, and zipping a directory puts it under its path.
 SharedArchive ParseZarrArchive(ZipDirectory& members) {
   constexpr auto kMarks = std::to_array<std::string_view>({"zarr.json", ".zarray", ".zgroup"});
-  std::vector<std::string> folders;
+  std::vector<std::string_view> nodes;  // The folders of the arrays and groups.
   for (const auto& [name, entry] : members) {
-    const std::string folder = name.substr(0, name.find('/') + 1);
-    if (std::ranges::count(kMarks, std::string_view(name).substr(folder.size())) == 0) continue;
-    if (folder.empty()) return std::make_shared<ZarrArchive>(std::move(members), "");
-    if (folders.empty() || folders.back() != folder) folders.push_back(folder);
+    const size_t start = name.rfind('/') + 1;
+    if (std::ranges::count(kMarks, std::string_view(name).substr(start)) > 0) {
+      nodes.emplace_back(name.data(), start);
+    }
   }
-  if (folders.size() != 1) return nullptr;
-  return std::make_shared<ZarrArchive>(std::move(members), folders[0]);
+  if (nodes.empty()) return nullptr;
+  std::string root(std::ranges::min(nodes));
+  const auto is_inside = [&](std::string_view node) { return node.starts_with(root); };
+  if (!std::ranges::all_of(nodes, is_inside)) return nullptr;
+  return std::make_shared<ZarrArchive>(std::move(members), std::move(root));
 }
 
 }  // namespace tenfold::source

@@ -1,5 +1,8 @@
 // The records and their offsets are those of PKWARE's APPNOTE.
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
+#include "tenfold/core/format/json.h"
 #include "tenfold/core/io/header.h"
 #include "tenfold/core/io/tensor_file.h"
 #include "tenfold/core/source/zip.h"
@@ -67,6 +70,35 @@ void TakeZip64Fields(std::string_view extra, ZipEntry& entry) {
   }
 }
 
+std::string FromCodePage437(std::string_view text) {
+  constexpr std::u16string_view kUpperHalf =
+      u"ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐"
+      u"└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u00a0";
+  static_assert(kUpperHalf.size() == 128);
+  std::string utf8;
+  for (const unsigned char byte : text) {
+    const int letter = byte < 0x80 ? byte : kUpperHalf[byte - 0x80];
+    if (letter >= 0x800) {
+      utf8 += static_cast<char>(0xe0 | letter >> 12);
+      utf8 += static_cast<char>(0x80 | (letter >> 6 & 0x3f));
+    } else if (letter >= 0x80) {
+      utf8 += static_cast<char>(0xc0 | letter >> 6);
+    }
+    utf8 += static_cast<char>(letter < 0x80 ? letter : 0x80 | (letter & 0x3f));
+  }
+  return utf8;
+}
+
+// A name is in code page 437 unless a flag says UTF-8, but many writers of UTF-8 set no flag.
+// Some on Windows, such as PowerShell 5, put backslashes between folders.
+std::string MemberName(std::string_view stored, bool is_from_windows) {
+  const bool is_ascii = std::ranges::all_of(stored, [](char c) { return (c & 0x80) == 0; });
+  std::string name = is_ascii || format::ValidUtf8(stored) == stored ? std::string(stored)
+                                                                     : FromCodePage437(stored);
+  if (is_from_windows) std::ranges::replace(name, '\\', '/');
+  return name;
+}
+
 }  // namespace
 
 absl::StatusOr<ZipDirectory> ReadZipDirectory(const ByteSource& archive) {
@@ -85,8 +117,10 @@ absl::StatusOr<ZipDirectory> ReadZipDirectory(const ByteSource& archive) {
                    .size = ZipField(rest, 24, 4),
                    .header_offset = ZipField(rest, 42, 4)};
     TakeZip64Fields(rest.substr(kFixedBytes + name_bytes, extra_bytes), entry);
+    const bool is_from_windows = ZipField(rest, 5, 1) == 0;
     // As in Python, the last member of a name counts.
-    directory.insert_or_assign(std::string(rest.substr(kFixedBytes, name_bytes)), std::move(entry));
+    directory.insert_or_assign(MemberName(rest.substr(kFixedBytes, name_bytes), is_from_windows),
+                               std::move(entry));
     rest.remove_prefix(length);
   }
   return directory;

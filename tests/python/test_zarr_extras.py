@@ -60,6 +60,30 @@ def test_zarr_in_a_zip(embedded, tmp_path, site, seed):
         check(embedded, rng, opened["run/x"], expected)
 
 
+@pytest.mark.parametrize(
+    ("prefix", "separator"), [("data/run/x.zarr/", "/"), ("./x/", "/"), ("", "\\"), ("x\\", "\\")]
+)
+def test_a_store_as_other_programs_zip_it(embedded, tmp_path, prefix, separator):
+    x = np.arange(16).reshape(4, 4)
+    zarr.open_group(tmp_path / "x", mode="w").create_array("a", data=x, chunks=(2, 2))
+    with zipfile.ZipFile(tmp_path / "x.zip", "w") as archive:
+        for path in filter(lambda path: path.is_file(), (tmp_path / "x").rglob("*")):
+            member = zipfile.ZipInfo(
+                prefix + separator.join(path.relative_to(tmp_path / "x").parts)
+            )
+            member.create_system = 3 if separator == "/" else 0
+            archive.writestr(member, path.read_bytes())
+    assert_bits(embedded.open(tmp_path / "x.zip", "a").read(), x)
+
+
+def test_names_in_a_zip_s_old_code_page(embedded, tmp_path):
+    np.savez(tmp_path / "x.npz", **{"n" * 128: np.ones(2)})
+    whole = (tmp_path / "x.npz").read_bytes()
+    (tmp_path / "x.npz").write_bytes(whole.replace(b"n" * 128, bytes(range(128, 256))))
+    with np.load(tmp_path / "x.npz") as theirs:
+        assert list(embedded.open_all(tmp_path / "x.npz")) == list(theirs)
+
+
 def test_zipped_datasets_are_joined_and_checked(client, folder):
     for year in 1, 0:
         days = xr.Dataset(
