@@ -124,15 +124,21 @@ class TorchWalk {
 
   absl::Status VisitList(const PickleNode& list, Context context) {
     steps_ += std::ssize(list.items);
+    const bool is_long = list.items.size() > kMaxAttributeItems;
     if (std::ranges::all_of(list.items, [&](uint32_t at) { return IsPlain(pickle_.nodes[at]); })) {
-      if (list.items.size() > kMaxAttributeItems) return Skip("list", context);
+      if (is_long) return Skip("list", context);
       return context.is_in_object ? absl::OkStatus() : AddAttribute(list);
     }
     steps_ -= std::ssize(list.items);
+    // A history of NumPy's scalars, one for each step, is skipped as one thing.
+    Context inside = context;
+    inside.is_in_object |= is_long;
+    const size_t tensors_before = contents_.tensors.size();
     for (size_t at = 0; at < list.items.size(); ++at) {
-      TENFOLD_RETURN_IF_ERROR(VisitNamed(absl::StrCat(at), list.items[at], context));
+      TENFOLD_RETURN_IF_ERROR(VisitNamed(absl::StrCat(at), list.items[at], inside));
     }
-    return absl::OkStatus();
+    const bool is_all_read = contents_.tensors.size() - tensors_before >= list.items.size();
+    return is_long && !is_all_read ? Skip("list", context) : absl::OkStatus();
   }
 
   absl::Status VisitObject(const PickleNode& object, Context context) {
@@ -143,13 +149,20 @@ class TorchWalk {
       TENFOLD_RETURN_IF_ERROR(Skip(type.empty() ? "object" : type, context));
       context.is_in_object = true;
     }
+    const size_t tensors_before = contents_.tensors.size();
     for (const auto part : {PickleNode::kEntries, PickleNode::kAppended, PickleNode::kState}) {
       context.is_state = part == PickleNode::kState;
       // A state_dict's own state is the versions of its modules.
       if (object.items[part] == 0 || (is_dict && context.is_state)) continue;
       TENFOLD_RETURN_IF_ERROR(Visit(object.items[part], context));
     }
-    return absl::OkStatus();
+    // A named tuple holds its tensors as arguments. Those of other objects would repeat their
+    // attributes, and that of a bound method is its owner.
+    if (is_dict || contents_.tensors.size() > tensors_before || type.ends_with(".getattr")) {
+      return absl::OkStatus();
+    }
+    context.is_state = false;
+    return Visit(object.items[PickleNode::kArguments], context);
   }
 
   absl::Status CountListed() {

@@ -37,6 +37,8 @@ constexpr auto kUnreadTensors = std::to_array<TextPair>({
     {"torch._utils._rebuild_qtensor", "it is quantized by PyTorch; save its dequantize()"},
     {"torch._utils._rebuild_sparse_tensor", "it is sparse; save its to_dense()"},
     {"torch._utils._rebuild_nested_tensor", "it is a nested tensor; save its unbind()"},
+    {"torch.nested._internal.nested_tensor._rebuild_njt",
+     "it is a nested tensor; save its unbind()"},
     {"torch._utils._rebuild_meta_tensor_no_storage", "it is on the meta device, and has no values"},
     {"torch._utils._rebuild_wrapper_subclass",
      "it is of a subclass that wraps others, such as DTensor; save a plain tensor"},

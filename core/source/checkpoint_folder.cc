@@ -27,6 +27,7 @@ constexpr size_t kMaxNestedFolders = 100;
 struct WeightFiles {
   std::array<std::string_view, 3> endings;
   bool is_index = false;
+  std::string_view inside;  // What the name must also have.
 };
 
 // The first kind that a folder has is its checkpoint. A trainer's other .bin files hold no weights.
@@ -36,6 +37,7 @@ constexpr auto kWeightFiles = std::to_array<WeightFiles>({
     {{".bin.index.json"}, true},
     {{"_model.bin"}},
     {{"_model.fp16.bin"}},
+    {.endings = {".bin"}, .inside = "-of-0"},
     {{".gguf"}},
     {{".pt", ".pth", ".ckpt"}},
 });
@@ -45,7 +47,8 @@ std::vector<std::string> FilesOfKind(const FolderEntries& entries, const WeightF
   for (const auto& [name, is_directory] : entries) {
     const std::string lower = absl::AsciiStrToLower(name);
     const auto ends_it = [&](std::string_view end) { return !end.empty() && lower.ends_with(end); };
-    if (!is_directory && std::ranges::any_of(kind.endings, ends_it)) names.push_back(name);
+    if (is_directory || lower.find(kind.inside) == std::string::npos) continue;
+    if (std::ranges::any_of(kind.endings, ends_it)) names.push_back(name);
   }
   return names;
 }
@@ -63,10 +66,16 @@ absl::Status RefuseOtherFolder(const FolderEntries& entries) {
     cause = "it is an Orbax checkpoint, which is not read; restore it, and save it as .safetensors";
   } else if (has("snapshots") && (has("repo") || has("manifests") || has("transactions"))) {
     cause = "it is an Icechunk repository, which is not read; write a snapshot of it as plain Zarr";
-  } else if (has("_delta_log") || !FilesOfKind(entries, {{".parquet"}}).empty()) {
-    cause = "it holds a table in Parquet, which is not read; pass its columns from Python";
   }
   return cause == nullptr ? absl::OkStatus() : absl::InvalidArgumentError(cause);
+}
+
+absl::Status RefuseTableFolder(const FolderEntries& entries) {
+  if (!HasEntry(entries, "_delta_log") && FilesOfKind(entries, {{".parquet"}}).empty()) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      "it holds a table in Parquet, which is not read; pass its columns from Python");
 }
 
 // The folders that a pipeline's index names.
@@ -171,6 +180,9 @@ class NestedCheckpoint final : public Dataset {
       TENFOLD_ASSIGN_OR_RETURN(const SharedDataset part, Folder(folder));
       if (part != nullptr) return true;
     }
+    // A table beside weights, such as a run's results, is passed over. Alone, it is named.
+    const Lock lock(mutex_);
+    TENFOLD_RETURN_IF_ERROR(table_refusal_);
     return false;
   }
 
@@ -229,15 +241,21 @@ class NestedCheckpoint final : public Dataset {
   [[nodiscard]] absl::StatusOr<SharedDataset> Folder(const std::string& name) const {
     const Lock lock(mutex_);
     const auto [part, is_new] = parts_.try_emplace(name);
-    if (is_new) part->second = InFolder(name, OpenFolder(directory_.Child(name)));
+    if (is_new) part->second = InFolder(name, OpenFolder(name));
     return part->second;
   }
 
-  [[nodiscard]] absl::StatusOr<SharedDataset> OpenFolder(const Place& folder) const {
+  [[nodiscard]] absl::StatusOr<SharedDataset> OpenFolder(const std::string& name) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const Place folder = directory_.Child(name);
     TENFOLD_ASSIGN_OR_RETURN(const FolderEntries entries, EntriesOfFolder(folder));
     TENFOLD_ASSIGN_OR_RETURN(SharedDataset part, OpenWeightFiles(folder, entries, cache_, meter_));
-    if (part == nullptr) TENFOLD_RETURN_IF_ERROR(RefuseOtherFolder(entries));
-    return part;
+    if (part != nullptr) return part;
+    TENFOLD_RETURN_IF_ERROR(RefuseOtherFolder(entries));
+    if (const absl::Status table = RefuseTableFolder(entries); !table.ok()) {
+      table_refusal_.Update(InFolder<SharedDataset>(name, table).status());
+    }
+    return nullptr;
   }
 
   Place directory_;
@@ -246,6 +264,7 @@ class NestedCheckpoint final : public Dataset {
   MemoryMeter meter_;
   mutable Mutex mutex_;
   mutable std::map<std::string, absl::StatusOr<SharedDataset>> parts_ ABSL_GUARDED_BY(mutex_);
+  mutable absl::Status table_refusal_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -265,11 +284,14 @@ absl::StatusOr<SharedDataset> OpenCheckpointFolder(const Place& directory, Heade
     if (is_directory) folders.push_back(name);
   }
   if (folders.empty() && is_pipeline) return OpenWeightFiles(directory, entries, cache, meter);
-  if (folders.size() > kMaxNestedFolders) return nullptr;
-  auto nested = std::make_shared<NestedCheckpoint>(directory, std::move(folders), cache, meter);
-  if (is_pipeline) return nested;
-  TENFOLD_ASSIGN_OR_RETURN(const bool holds_any, nested->HoldsAny());
-  return holds_any ? nested : nullptr;
+  if (folders.size() <= kMaxNestedFolders) {
+    auto nested = std::make_shared<NestedCheckpoint>(directory, std::move(folders), cache, meter);
+    if (is_pipeline) return nested;
+    TENFOLD_ASSIGN_OR_RETURN(const bool holds_any, nested->HoldsAny());
+    if (holds_any) return nested;
+  }
+  TENFOLD_RETURN_IF_ERROR(RefuseTableFolder(entries));
+  return nullptr;
 }
 
 }  // namespace tenfold::source

@@ -44,6 +44,8 @@ absl::StatusOr<std::string> OnlyName(const Part& part) {
   const std::vector<std::string> data = NamesIn(*listing, /*with_coordinates=*/false);
   if (data.size() == 1) return data[0];
   if (all.size() == 1) return all[0];
+  // A dict may have that key, as one of a module's parts by their names does.
+  if (std::ranges::count(all, "") > 0) return "";
   return ErrorIn(part, NoSuchTensor("", data.empty() ? all : data));
 }
 

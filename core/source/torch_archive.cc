@@ -1,5 +1,5 @@
 // What torch.save writes: a zip archive of one folder, with a pickle in "data.pkl" and the bytes of
-// each storage under "data".
+// each storage under "data". TorchScript adds "constants.pkl" and "constants" in the same way.
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
@@ -13,15 +13,15 @@
 namespace tenfold::source {
 namespace {
 
-constexpr std::string_view kPickleMember = "data.pkl";
+// The folder is named after the file.
+constexpr size_t kMaxTorchFolderBytes = 1 << 10;
 
+// Each tensor's storage is the name of a member.
 class TorchArchive final : public Archive {
  public:
-  TorchArchive(format::TorchContents contents, ZipDirectory members, const std::string& folder,
-               bool is_big_endian)
+  TorchArchive(format::TorchContents contents, ZipDirectory members, bool is_big_endian)
       : contents_(std::move(contents)),
         members_(std::move(members)),
-        storages_(folder + "data/"),
         is_big_endian_(is_big_endian) {}
 
   [[nodiscard]] absl::StatusOr<format::Listing> List(
@@ -40,7 +40,7 @@ class TorchArchive final : public Archive {
     StoredTensor stored = found->second->stored;
     stored.raw.big_endian = is_big_endian_;
     const std::string& storage = found->second->storage;
-    const auto member = members_.find(storages_ + storage);
+    const auto member = members_.find(storage);
     if (member == members_.end()) {
       return absl::DataLossError("the archive lacks the tensor's storage, " + Quoted(storage));
     }
@@ -65,7 +65,9 @@ class TorchArchive final : public Archive {
 
   [[nodiscard]] int64_t held_bytes() const override {
     int64_t bytes = HeldBytesOf(members_) + std::ssize(contents_.attrs_json);
-    for (const auto& entry : contents_.tensors) bytes += std::ssize(entry.first) + 320;
+    for (const auto& [name, tensor] : contents_.tensors) {
+      bytes += std::ssize(name) + (tensor.ok() ? std::ssize(tensor->storage) : 0) + 320;
+    }
     for (const auto& [name, type] : contents_.skipped) bytes += std::ssize(name + type) + 64;
     return bytes;
   }
@@ -73,7 +75,6 @@ class TorchArchive final : public Archive {
  private:
   format::TorchContents contents_;
   ZipDirectory members_;
-  std::string storages_;
   bool is_big_endian_;
 };
 
@@ -90,6 +91,26 @@ absl::StatusOr<std::string> ReadWholeMember(const SharedBytes& archive, const Zi
   return text;
 }
 
+// Precondition: there is a member `stem`.pkl.
+absl::StatusOr<format::TorchContents> ReadTorchPickle(const SharedBytes& archive,
+                                                      const ZipDirectory& members,
+                                                      const std::string& stem,
+                                                      MemoryCharge& parsing) {
+  const std::string name = stem + ".pkl";
+  TENFOLD_ASSIGN_OR_RETURN(
+      const std::string bytes,
+      format::About(format::BaseName(name),
+                    ReadWholeMember(archive, members.at(name), kMaxPickleBytes, parsing)));
+  TENFOLD_ASSIGN_OR_RETURN(
+      format::TorchContents contents,
+      format::DescribeTorch(bytes, [&](int64_t taken) { return parsing.Add(taken); }));
+  TENFOLD_RETURN_IF_ERROR(parsing.Add(std::ssize(contents.tensors) * std::ssize(stem)));
+  for (auto& entry : contents.tensors) {
+    if (entry.second.ok()) entry.second->storage.insert(0, stem + "/");
+  }
+  return contents;
+}
+
 }  // namespace
 
 absl::StatusOr<SharedArchive> ParseTorchArchive(const format::StoredFile& file,
@@ -97,8 +118,10 @@ absl::StatusOr<SharedArchive> ParseTorchArchive(const format::StoredFile& file,
   if (members.empty()) return nullptr;
   const std::string& first = members.begin()->first;
   const std::string folder = first.substr(0, first.find('/') + 1);
-  const auto pickle = members.find(folder + std::string(kPickleMember));
-  if (folder.empty() || pickle == members.end()) return nullptr;
+  if (folder.empty() || folder.size() > kMaxTorchFolderBytes ||
+      !members.contains(folder + "data.pkl")) {
+    return nullptr;
+  }
   // torch.save can be told to leave the checksums out.
   for (auto& [name, entry] : members) entry.findings->is_verified = entry.crc == 0;
 
@@ -112,13 +135,17 @@ absl::StatusOr<SharedArchive> ParseTorchArchive(const format::StoredFile& file,
   if (byte_order != "little" && byte_order != "big") {
     return absl::DataLossError("its byte order is " + Quoted(byte_order));
   }
-  TENFOLD_ASSIGN_OR_RETURN(const std::string bytes,
-                           format::About(kPickleMember, ReadWholeMember(archive, pickle->second,
-                                                                        kMaxPickleBytes, parsing)));
-  TENFOLD_ASSIGN_OR_RETURN(
-      format::TorchContents contents,
-      format::DescribeTorch(bytes, [&](int64_t taken) { return parsing.Add(taken); }));
-  return std::make_shared<TorchArchive>(std::move(contents), std::move(members), folder,
+  TENFOLD_ASSIGN_OR_RETURN(format::TorchContents contents,
+                           ReadTorchPickle(archive, members, folder + "data", parsing));
+  // A frozen module has all its weights there. They get the names that its code has for them.
+  if (members.contains(folder + "constants.pkl")) {
+    TENFOLD_ASSIGN_OR_RETURN(format::TorchContents constants,
+                             ReadTorchPickle(archive, members, folder + "constants", parsing));
+    for (auto& [name, tensor] : constants.tensors) {
+      contents.tensors.emplace("CONSTANTS.c" + name, std::move(tensor));
+    }
+  }
+  return std::make_shared<TorchArchive>(std::move(contents), std::move(members),
                                         byte_order == "big");
 }
 

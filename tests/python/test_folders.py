@@ -53,6 +53,9 @@ def test_a_pipeline_names_tensors_by_their_folder(client, folder):
     assert sums(client, folder.name) == {"same.weights": 1}
     (folder / "all_in_one.safetensors").unlink()
     assert sums(client, folder.name) == SUMS
+    for table in "scores.parquet", "scheduler/scores.parquet":
+        (folder / table).touch()
+    assert sums(client, folder.name) == SUMS
     (folder / "vae/diffusion_pytorch_model.safetensors").write_bytes(b"")
     with pytest.raises(tenfold.Error, match=r"'vae'.*'diffusion_pytorch_model.safetensors'.*empty"):
         client.open_all(folder.name)
@@ -85,6 +88,7 @@ def test_a_pipeline_in_a_bucket_and_on_a_web_server(embedded, tmp_path, site):
         (lambda path: path.write_text("a,b\n1,2\n"), "table of text"),
         (lambda path: path.write_bytes(b"PAR1\x15\4"), "table in Parquet"),
         (lambda path: (path.mkdir(), (path / "0.parquet").touch()), "table in Parquet"),
+        (lambda path: (path / "year=2020/_delta_log").mkdir(parents=True), "table in Parquet"),
         (lambda path: path.write_bytes(b"ARROW1\0\0"), "table in Arrow"),
         (lambda path: (path / "_CHECKPOINT_METADATA").mkdir(parents=True), "Orbax"),
         (lambda path: (path / "100/manifest.ocdbt").mkdir(parents=True), "Orbax"),

@@ -153,6 +153,49 @@ def test_a_training_checkpoint(client, folder):
     assert {name: opened.attrs[name] for name in some} == some
 
 
+Step = collections.namedtuple("Step", "seen done")
+
+
+def sums_in(client, path):
+    return {name: client.sum(t) for name, t in client.open_all(path).items()}
+
+
+def test_tensors_that_are_arguments(embedded, tmp_path):
+    model = torch.nn.Linear(2, 2)
+    saved = {"step": Step(torch.ones(2), torch.ones(3)), "top": torch.arange(5.0).topk(2)}
+    torch.save(saved | {"method": model.forward}, tmp_path / "m.pt")
+    expected = {"step.0": 2, "step.1": 3, "top.0.0": 7, "top.0.1": 7}
+    assert sums_in(embedded, tmp_path / "m.pt") == expected
+
+
+def test_a_key_may_be_empty(embedded, tmp_path):
+    torch.save({"": torch.ones(2), "layer": torch.ones(3)}, tmp_path / "m.pt")
+    assert sums_in(embedded, tmp_path / "m.pt") == {"": 2, "layer": 3}
+
+
+def test_a_long_history_is_one_skipped_object(embedded, tmp_path):
+    history = [np.float64(0.5)] * 100_001
+    torch.save({"losses": history, "w": [torch.ones(1)] * 1025, "step": 3}, tmp_path / "m.pt")
+    opened = embedded.open_all(tmp_path / "m.pt")
+    assert (len(opened), opened.skipped, opened.attrs) == (1025, {"losses": "list"}, {"step": 3})
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_torchscript(embedded, tmp_path):
+    model = torch.nn.Linear(3, 2).eval()
+    script = torch.jit.trace(model, torch.ones(3))
+    for module, names in [
+        (script, ["bias", "weight"]),
+        (torch.jit.freeze(script), ["CONSTANTS.c0", "CONSTANTS.c1"]),
+    ]:
+        torch.jit.save(module, tmp_path / "m.pt")
+        opened = embedded.open_all(tmp_path / "m.pt")
+        assert list(opened) == names
+        by_rank = sorted(opened.values(), key=lambda t: t.ndim)
+        for ours, tensor in zip(by_rank, (model.bias, model.weight), strict=True):
+            assert_bits(ours.read(), as_numpy(tensor))
+
+
 class Calls:
     def __init__(self, function, *arguments):
         self.reduced = function, arguments
@@ -201,6 +244,7 @@ def test_tensors_that_cannot_be_read_say_why(embedded, tmp_path):
     refused = {
         "sparse": x.to_sparse(),
         "quantized": torch.quantize_per_tensor(x, 0.5, 0, torch.qint8),
+        "nested": torch.nested.nested_tensor([x, x], layout=torch.jagged),
         "meta": x.to("meta"),
         "conjugated": (x * 1j).conj(),
         "negated": (x * 1j).conj().imag,
@@ -222,13 +266,13 @@ def test_shards_with_an_index_or_without(client, folder):
     index = folder / "pytorch_model.bin.index.json"
     index.write_text(json.dumps({"weight_map": files}))
 
-    def sums(path):
-        return {name: client.sum(t) for name, t in client.open_all(path).items()}
-
-    assert sums(folder.name) == sums(f"{folder.name}/{index.name}") == {"a": 2, "b.c": 3}
+    expected = {"a": 2, "b.c": 3}
+    assert sums_in(client, folder.name) == expected
+    assert sums_in(client, f"{folder.name}/{index.name}") == expected
     index.unlink()
+    assert sums_in(client, folder.name) == expected
     torch.save(tensors, folder / "pytorch_model.bin")
-    assert sums(folder.name) == {"a": 2, "b.c": 3}
+    assert sums_in(client, folder.name) == expected
 
 
 def test_damage_names_the_file(embedded, tmp_path):
