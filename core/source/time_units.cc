@@ -14,23 +14,11 @@ namespace tenfold::source {
 namespace {
 
 constexpr auto kTimeSteps = std::to_array<std::pair<std::string_view, long double>>({
-    {"week", 604800},
-    {"day", 86400},
-    {"d", 86400},
-    {"hour", 3600},
-    {"hr", 3600},
-    {"h", 3600},
-    {"minute", 60},
-    {"min", 60},
-    {"second", 1},
-    {"sec", 1},
-    {"s", 1},
-    {"millisecond", 1e-3L},
-    {"msec", 1e-3L},
-    {"ms", 1e-3L},
-    {"microsecond", 1e-6L},
-    {"us", 1e-6L},
-    {"nanosecond", 1e-9L},
+    {"week", 604800},    {"day", 86400},  {"d", 86400},   {"hour", 3600},
+    {"hr", 3600},        {"h", 3600},     {"minute", 60}, {"min", 60},
+    {"second", 1},       {"sec", 1},      {"s", 1},       {"millisecond", 1e-3L},
+    {"millisec", 1e-3L}, {"msec", 1e-3L}, {"ms", 1e-3L},  {"microsecond", 1e-6L},
+    {"microsec", 1e-6L}, {"usec", 1e-6L}, {"us", 1e-6L},  {"nanosecond", 1e-9L},
     {"ns", 1e-9L},
 });
 
@@ -78,7 +66,7 @@ class TimeText {
 
  private:
   void SkipSpace() {
-    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    while (!rest_.empty() && absl::ascii_isspace(rest_[0])) rest_.remove_prefix(1);
   }
 
   std::string_view rest_;
@@ -89,7 +77,7 @@ std::optional<double> TakeTimeOfDay(TimeText& text) {
   int hour = 0;
   int minute = 0;
   double second = 0;
-  text.Take("t");
+  if (!text.Take("t")) text.Take("_");  // WRF's way.
   if (const size_t digits = text.CountDigits(); digits == 4 || digits == 6) {
     hour = text.TakeDigits(2);
     minute = text.TakeDigits(2);
@@ -98,7 +86,7 @@ std::optional<double> TakeTimeOfDay(TimeText& text) {
     if (!text.TakeNumber(minute) || (text.Take(":") && !text.TakeNumber(second)))
       return std::nullopt;
   }
-  if (!text.Take("utc") && !text.Take("gmt")) text.Take("z");
+  if (!text.Take("utc") && !text.Take("(utc)") && !text.Take("gmt")) text.Take("z");
   const int sign = text.Take("-") ? -1 : 1;
   text.Take("+");
   int zone = 0;
@@ -138,13 +126,17 @@ long double WholeIfNearly(long double ratio) {
 }  // namespace
 
 std::optional<TimeUnits> ParseTimeUnits(const Units& units) {
-  const std::string lower = absl::AsciiStrToLower(units.text);
-  const std::string unit = lower.substr(0, lower.find(' '));
+  const std::string lower = absl::AsciiStrToLower(absl::StripLeadingAsciiWhitespace(units.text));
+  const std::string unit = lower.substr(0, lower.find_first_of(" \t"));
   const std::string calendar = CanonicalCalendar(units.calendar);
-  long double step =
-      calendar == "360_day" && (unit == "month" || unit == "months") ? 30 * 86400 : 0;
+  const auto is = [&](std::string_view word) {
+    return unit == word || unit == std::string(word) + "s";
+  };
+  long double step = 0;
+  if (calendar == "360_day" && is("month")) step = 30 * 86400;
+  if (calendar == "noleap" && is("common_year")) step = 365 * 86400;
   for (const auto& [word, seconds] : kTimeSteps) {
-    if (unit == word || unit == std::string(word) + "s") step = seconds;
+    if (is(word)) step = seconds;
   }
   if (step == 0) return std::nullopt;
   // Alone, a capital is another unit: "S" is the siemens.

@@ -148,6 +148,23 @@ def test_dates_are_cftimes(embedded, tmp_path, calendar):
             ]
 
 
+@pytest.mark.parametrize(
+    "units",
+    [
+        "millisecs since 2000-01-01",
+        "microsec since 2000-01-01",
+        "common_years since 2000-01-01",
+        " days\tsince 2000-01-01_06:00:00",
+        "days since 2000-01-01 06:00:00 (UTC)",
+    ],
+)
+def test_other_spellings_of_time_that_cftime_takes(embedded, tmp_path, units):
+    time = ("time", [0, 7], {"units": units, "calendar": "noleap"})
+    xr.Dataset({"v": ("time", [1, 2])}, {"time": time}).to_netcdf(tmp_path / "t.nc")
+    later = cftime.num2date(7, units, "noleap").isoformat()
+    assert embedded.open(tmp_path / "t.nc").sel(time=later).read() == 2
+
+
 def test_text_and_unsorted_labels_and_positions(saved):
     coords = {"station": ["Oslo", "Bergen", "Tromsø", "a:b"], "level": [850, 1000, 500]}
     t, x = saved(xr.DataArray(np.arange(60.0).reshape(4, 3, 5), coords, [*coords, "member"]))
