@@ -104,18 +104,26 @@ absl::Status AddAttributes(const std::string& attrs_json, Format format, Json& a
   return absl::OkStatus();
 }
 
-absl::StatusOr<Json> InheritedAttributes(const OpenedArray& source) {
-  const Json all = source.attrs_json.empty()
-                       ? Json::object()
-                       : format::ParseJson(source.attrs_json).value_or(Json::object());
-  const DType dtype = source.array.dtype();
+void RoundValueAttributes(DType dtype, Json& attrs) {
+  if (!IsFloat(dtype)) return;
+  for (const char* name : {"missing_value", "valid_min", "valid_max", "valid_range"}) {
+    if (!attrs.contains(name)) continue;
+    for (Json& item : attrs[name]) {
+      const std::optional<Scalar> number = item.is_number() ? format::NumberOf(item) : std::nullopt;
+      const std::optional<Element> element = number ? ToElement(*number, dtype) : std::nullopt;
+      if (element) item = format::JsonOf(LoadScalar(dtype, element->data()));
+    }
+  }
+}
+
+Json AttributesThatHold(const std::string& attrs_json, DType dtype, bool may_miss, bool is_number) {
+  const Json all =
+      attrs_json.empty() ? Json::object() : format::ParseJson(attrs_json).value_or(Json::object());
   // Decoded fills are missing. Stored values keep what decodes them.
-  const bool is_decoded =
-      DeclaresPacking(all) ? !IsStillPacked(all, dtype) : source.array.may_miss();
+  const bool is_decoded = DeclaresPacking(all) ? !IsStillPacked(all, dtype) : may_miss;
   const auto still_holds = [&](const std::string& name) {
     if ((name == "scales" || name == "offsets") && PacksEachBand(all)) return !is_decoded;
-    if (std::ranges::count(kDecodingAttributes, name) > 0)
-      return !is_decoded && source.logical_type.is_number();
+    if (std::ranges::count(kDecodingAttributes, name) > 0) return !is_decoded && is_number;
     if (name == "_Unsigned") return !is_decoded && KindOf(dtype) == DTypeKind::kSigned;
     // These describe the whole of the old file, or name its other variables.
     return !name.starts_with('_') && name != "actual_range" &&
@@ -126,6 +134,12 @@ absl::StatusOr<Json> InheritedAttributes(const OpenedArray& source) {
     if (still_holds(entry.key())) attrs[entry.key()] = entry.value();
   }
   if (dtype == DType::kBool) attrs.erase("dtype");
+  return attrs;
+}
+
+absl::StatusOr<Json> InheritedAttributes(const OpenedArray& source) {
+  Json attrs = AttributesThatHold(source.attrs_json, source.array.dtype(), source.array.may_miss(),
+                                  source.logical_type.is_number());
   if (source.logical_type.is_time())
     TENFOLD_RETURN_IF_ERROR(AddTimeUnits(source.logical_type, attrs));
   return attrs;

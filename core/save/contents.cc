@@ -84,7 +84,15 @@ class ContentsBuilder {
     if (format_ != Format::kNpy) {
       TENFOLD_ASSIGN_OR_RETURN(item.attrs, InheritedAttributes(variable.source));
     }
+    const Json own = item.attrs;
     TENFOLD_RETURN_IF_ERROR(AddAttributes(variable.attrs_json, format_, item.attrs));
+    for (const char* name : {"units", "calendar"}) {
+      if (variable.source.logical_type.is_time() &&
+          format::Member(item.attrs, name) != format::Member(own, name)) {
+        return InvalidField("attrs_json", absl::StrCat("times are saved with their own ", name,
+                                                       "; leave that attribute out"));
+      }
+    }
     if (!variable.fill_value) variable.fill_value = FillAmong(item.attrs);
     item.attrs.erase("_FillValue");
     if (item.texts) {
@@ -103,6 +111,7 @@ class ContentsBuilder {
         FillAmong(format::ParseJson(variable.source.attrs_json).value_or(Json()));
     TENFOLD_ASSIGN_OR_RETURN(item.encoding,
                              ChooseEncoding(variable, usual_fill, format_, context_));
+    RoundValueAttributes(item.encoding.dtype, item.attrs);
     // xarray would take the fill for true.
     if (item.array.dtype() == DType::kBool && item.encoding.dtype != DType::kBool &&
         !item.encoding.declares_fill) {

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tenfold._convert import Dims, Labels
     from tenfold._sources import Pack
 
-_EPOCH = " since 1970-01-01"
+EPOCH = " since 1970-01-01"
 _COMMON_STEPS = ("microseconds", "nanoseconds")
 
 
@@ -31,10 +31,16 @@ class Ticks(NamedTuple):
     units: str = ""
     calendar: str = ""
 
+    @property
+    def scale(self) -> tuple[str, str]:
+        """What its numbers count. The standard and the proleptic calendar count the same days."""
+        is_gregorian = self.calendar in ("standard", "gregorian", "proleptic_gregorian")
+        return self.units, "" if is_gregorian else self.calendar
+
     def matches(self, other: Ticks) -> bool:
         """Whether they are equal, floats at the narrower precision."""
         pair = [self.values, other.values]
-        if self[1:] != other[1:] or (pair[0].dtype.kind == "U") != (pair[1].dtype.kind == "U"):
+        if self.scale != other.scale or (pair[0].dtype.kind == "U") != (pair[1].dtype.kind == "U"):
             return False
         if floats := [values.dtype for values in pair if values.dtype.kind == "f"]:
             narrower = min(floats, key=lambda dtype: dtype.itemsize)
@@ -128,7 +134,7 @@ def by_key(labels: dict[int, Label], dims: Dims | None) -> Labels:
 def joined(labels: Sequence[Label | None]) -> Label | None:
     """The labels end to end, if there are labels of one kind for every part."""
     parts = [label.ticks for label in labels if label and not label.is_row_numbers]
-    if len(parts) < len(labels) or len({(t[1:], t.values.dtype.kind == "U") for t in parts}) > 1:
+    if len(parts) < len(labels) or len({(t.scale, t.values.dtype.kind == "U") for t in parts}) > 1:
         return None
     whole = parts[0]._replace(values=np.concatenate([part.values for part in parts]))
     return Label(whole, stand_in=max(label.stand_in for label in labels if label))
@@ -196,8 +202,8 @@ def _equal(a: Any, b: Any) -> bool:
 def _ticks_of(whole: Any) -> Ticks:
     """Dates count from 1970, so that two libraries' ways of holding one date compare equal."""
     values = np.asarray(whole.values)
-    if isinstance(whole, Ticks) and whole.units.removesuffix(_EPOCH) in _COMMON_STEPS:
-        return whole._replace(calendar=_calendar(whole.calendar))
+    if isinstance(whole, Ticks) and whole.units.removesuffix(EPOCH) in _COMMON_STEPS:
+        return whole
     if isinstance(whole, Ticks) and " since " in whole.units:
         import cftime  # netCDF4 depends on it.
 
@@ -208,15 +214,17 @@ def _ticks_of(whole: Any) -> Ticks:
         is_fine = bool((coarse != values)[~np.isnat(values)].any())
         counts = (values.astype(f"{values.dtype.kind}8[ns]") if is_fine else coarse).view(np.int64)
         units = "nanoseconds" if is_fine else "microseconds"
-        return Ticks(counts, units + (_EPOCH if values.dtype.kind == "M" else ""))
+        if values.dtype.kind == "m":
+            return Ticks(counts, units)
+        return Ticks(counts, units + EPOCH, "proleptic_gregorian")
     if values.dtype.kind in "biuf":
         return Ticks(values)
     if values.size and hasattr(values[0], "calendar"):
         import cftime
 
-        units = f"microseconds{_EPOCH}"
+        units = f"microseconds{EPOCH}"
         counts = np.asarray(cftime.date2num(values, units), np.int64)
-        return Ticks(counts, units, _calendar(values[0].calendar))
+        return Ticks(counts, units, values[0].calendar)
     if (
         values.dtype == object
         and (numbers := np.array(list(map(_scalar, values)))).dtype.kind in "if"
@@ -228,7 +236,3 @@ def _ticks_of(whole: Any) -> Ticks:
 
 def _scalar(value: Any) -> Any:
     return value if isinstance(value, (int, float, np.number)) else None
-
-
-def _calendar(name: str) -> str:
-    return "" if name in ("standard", "gregorian", "proleptic_gregorian") else name

@@ -17,7 +17,8 @@ from tenfold._proto import Enum, Message, field, pb
 from tenfold._results import Fetch
 from tenfold._sources import Graph, Pack
 from tenfold._spec import encode_scalar, int_list, integer
-from tenfold._tensor import LazyTensor, RemoteTensor, lazy
+from tenfold._storable import from_objects, from_ticks, holds_objects, in_cf_unit, in_whole_seconds
+from tenfold._tensor import LazyTensor, RemoteTensor
 
 if TYPE_CHECKING:
     from tenfold._client import Client
@@ -147,6 +148,11 @@ def saving(
     for name, given in (coords or {}).items():
         entries.append(_entry(name, _as_variable(given), None))
         entries[-1].settings["is_coordinate"] = True
+    for at, (settings, tensor) in enumerate(entries):
+        # A draft's boxes come later, in the unit that their variable has now.
+        is_deferred = stage == "STAGE_BEGIN" and not settings.get("is_coordinate")
+        if tensor is not None and not is_npy and not is_deferred:
+            entries[at] = _Entry(settings, in_whole_seconds(tensor))
     return Save(
         entries,
         timeout,
@@ -192,7 +198,7 @@ class Draft(NamedTuple):
         A box is whole chunks, but for the variable's ends. Writing one again is harmless.
         """
         at = int_list("origin", origin)
-        boxes = [_Entry({"name": name, "origin": at}, _tensor(x)) for name, x in tensors.items()]
+        boxes = [_Entry({"name": name, "origin": at}, in_cf_unit(x)) for name, x in tensors.items()]
         self._run("STAGE_WRITE", boxes, timeout, wrap=bool(wrap))
 
     def commit(self, *, timeout: float | None = None) -> None:
@@ -240,53 +246,26 @@ def _entry(name: str, variable: Variable, chunks: Chunks | None) -> _Entry:
     dims = getattr(data, "dims", None) if variable.dims is None else variable.dims
     names = [dims] if isinstance(dims, str) else [dim or "" for dim in dims or ()]
     settings: dict[str, Any] = {"name": name, "dims": names}
-    if _holds_objects(data):
-        objects = np.asarray(data).ravel()
-        ticks = Label(Ticks(objects)).ticks
-        attrs.update(_time_attributes(ticks))
-        data = ticks.values.reshape(np.shape(data))
-        if data.dtype.kind == "U":
-            # What is missing is saved as empty text, as xarray does.
-            pairs = zip(objects, ticks.values.tolist(), strict=True)
-            texts = ["" if _is_null(one) else text for one, text in pairs]
-            settings["texts"] = {"values": texts, "shape": data.shape}
-    tensor = None if "texts" in settings else _tensor(data)
+    attrs.update(variable.attrs or {})
+    if holds_objects(data):
+        data, own = from_objects(data)
+        if clashing := [key for key in own if attrs.get(key, own[key]) != own[key]]:
+            raise ValueError(
+                f"{name!r}: times are saved with their own {clashing[0]}; leave that attribute out"
+            )
+        attrs.update(own)
+        if data.dtype == object:
+            settings["texts"] = {"values": data.ravel().tolist(), "shape": data.shape}
+    tensor = None if "texts" in settings else in_cf_unit(data)
     chunks = variable.chunks or (chunks if tensor is not None and tensor.ndim else None)
     if isinstance(chunks, Mapping):
         if variable.chunks and (unknown := set(chunks) - set(names)):
             raise ValueError(f"chunks names {unknown.pop()!r}, which is no dimension of {name!r}")
         chunks = [chunks.get(dim, -1) for dim in names] if set(chunks) & set(names) else None
     settings["chunks"] = None if chunks is None else int_list("chunks", chunks)
-    settings["attrs_json"] = _as_json({**attrs, **(variable.attrs or {})})
+    settings["attrs_json"] = _as_json(attrs)
     settings["fill_value"] = encode_scalar("fill_value", variable.fill_value)
     return _Entry(settings, tensor)
-
-
-def _is_null(one: Any) -> bool:
-    return one is None or (isinstance(one, float) and math.isnan(one))
-
-
-def _holds_objects(data: Any) -> bool:
-    """Whether it is text, or objects such as cftime's dates."""
-    if isinstance(data, (list, tuple, str)):
-        data = np.asarray(data)
-    kind = getattr(getattr(data, "dtype", None), "kind", "f")
-    return kind in "OSTU" and not isinstance(data, LazyTensor)
-
-
-def _tensor(data: Any) -> LazyTensor:
-    """CF has no unit for months or for a quarter of an hour, so such times get a finer one."""
-    if isinstance(data, np.ndarray) and data.dtype.kind in "Mm":
-        unit, _ = np.datetime_data(data.dtype)
-        is_days = unit == "W" or (unit in ("Y", "M") and data.dtype.kind == "M")
-        data = data.astype(f"{data.dtype.kind}8[{'D' if is_days else unit}]", copy=False)
-    return lazy(data)
-
-
-def _time_attributes(ticks: Ticks) -> dict[str, str]:
-    if " since " in ticks.units:
-        return {"units": ticks.units, "calendar": ticks.calendar or "standard"}
-    return {"units": ticks.units} if ticks.units else {}
 
 
 def _own_coordinates(
@@ -374,7 +353,9 @@ def _is_same(a: Variable, b: Variable) -> bool:
 
 def _coordinate(label: Label, dim: str) -> Variable:
     values = np.asarray(label.whole.values)[np.asarray(label.shown, np.intp)]
-    attrs = _time_attributes(label.whole) if isinstance(label.whole, Ticks) else None
+    if not isinstance(label.whole, Ticks):
+        return Variable(values, dim)
+    values, attrs = from_ticks(label.whole._replace(values=values))
     return Variable(values, dim, attrs)
 
 
@@ -388,6 +369,8 @@ def _as_json(attrs: Mapping[str, Any]) -> str:
             return {name: plain(one) for name, one in value.items()}
         if isinstance(value, (list, tuple)):
             return [plain(one) for one in value]
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
         if isinstance(value, float) and not math.isfinite(value):
             return {"$numberDouble": json.dumps(value)}
         if value is None or isinstance(value, (str, int, float)):

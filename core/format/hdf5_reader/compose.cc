@@ -4,6 +4,7 @@
 #include "tenfold/core/format/hdf5_reader/compose.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstring>
 
@@ -35,6 +36,27 @@ std::vector<const char*> PointersTo(const std::vector<std::string>& texts) {
   pointers.reserve(texts.size());
   for (const std::string& text : texts) pointers.push_back(text.c_str());
   return pointers;
+}
+
+// CF wants these attributes to have their variable's type.
+constexpr auto kValueAttributes = std::to_array<std::string_view>(
+    {"missing_value", "valid_min", "valid_max", "valid_range", "flag_values", "flag_masks"});
+
+// The items end to end, if each is exactly an element. Floats beside integers stay floats, which
+// tells that they are in unpacked units.
+std::optional<std::vector<std::byte>> AsElements(const Json& items, DType dtype) {
+  std::vector<std::byte> bytes;
+  for (const Json& item : items) {
+    const bool fits = IsFloat(dtype) ? item.is_number() : item.is_number_integer();
+    const std::optional<Scalar> number = fits ? NumberOf(item) : std::nullopt;
+    if (!number) return std::nullopt;
+    const std::optional<Element> element = ToElement(*number, dtype);
+    if (!element) return std::nullopt;
+    if (!IsNan(*number) && CompareReal(*number, LoadScalar(dtype, element->data())) != 0)
+      return std::nullopt;
+    bytes.insert(bytes.end(), element->begin(), element->begin() + SizeOf(dtype));
+  }
+  return bytes;
 }
 
 // A call that is given the result of a failed one fails too, so each is only noted.
@@ -177,7 +199,8 @@ class Composer {
       AddAttribute(dataset, "_FillValue", StoredTypeOf(variable.dtype), VectorSpace(1),
                    variable.fill.data());
     }
-    AddAttributes(dataset, variable.attrs);
+    AddAttributes(dataset, variable.attrs,
+                  variable.is_text ? std::nullopt : std::optional(variable.dtype));
   }
 
   void ListUsers(size_t dimension) {
@@ -214,14 +237,21 @@ class Composer {
   }
 
   // NetCDF has text, and vectors of strings or of one type of number. Anything else is kept as
-  // JSON.
-  void AddAttributes(hid_t object, const Json& attrs) {
+  // JSON. `dtype` is that of a variable of numbers.
+  void AddAttributes(hid_t object, const Json& attrs, std::optional<DType> dtype = std::nullopt) {
     for (const auto& entry : attrs.items()) {
       const std::string& name = entry.key();
       const Json& value = entry.value();
       const Json items = value.is_array() ? value : Json::array({value});
       const auto all = [&](auto test) { return std::all_of(items.begin(), items.end(), test); };
       const auto is_ascii = [](char letter) { return static_cast<unsigned char>(letter) < 0x80; };
+      if (dtype && std::ranges::count(kValueAttributes, name) > 0) {
+        if (const auto elements = AsElements(items, *dtype)) {
+          AddAttribute(object, name, StoredTypeOf(*dtype), VectorSpace(items.size()),
+                       elements->data());
+          continue;
+        }
+      }
       if (all([](const Json& item) { return item.is_boolean(); })) {
         AddNumbers<int8_t>(object, name, items);
       } else if (all([](const Json& item) {
