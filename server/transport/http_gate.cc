@@ -2,9 +2,11 @@
 
 #include <event2/http.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "server/web/assets.h"
 #include "server/web/errors.h"
@@ -48,6 +50,24 @@ std::string PeerOf(evhttp_request* request) {
   return absl::StrCat(is_ipv6 ? "ipv6:[" : "ipv4:", address, is_ipv6 ? "]:" : ":", port);
 }
 
+struct RequestTarget {
+  std::string host;
+  std::string_view url;  // From the path on.
+};
+
+// A request may give a whole URL, as one for a proxy does. Its host then goes before the header.
+RequestTarget TargetOf(evhttp_request* request) {
+  std::string_view url = evhttp_request_get_uri(request);
+  const std::string start(url.substr(0, sizeof "https://"));
+  if (!absl::StartsWithIgnoreCase(start, "http://") &&
+      !absl::StartsWithIgnoreCase(start, "https://")) {
+    return {HeaderOf(request, "host").value_or(""), url};
+  }
+  url.remove_prefix(url.find("//") + 2);
+  const size_t path = std::min(url.find_first_of("/?"), url.size());
+  return {std::string(url.substr(0, path)), url.substr(path)};
+}
+
 bool HasBody(evhttp_request* request) {
   return HeaderOf(request, "content-length").value_or("0") != "0" ||
          HeaderOf(request, "transfer-encoding");
@@ -66,11 +86,11 @@ absl::Status CheckReadOnly(evhttp_request* request) {
 void HttpGate::Enter(evhttp_request* request, HttpConnection& connection) {
   const auto headers = [request](const char* name) { return HeaderOf(request, name); };
   const auto header = [request](const char* name) { return HeaderOf(request, name).value_or(""); };
-  const std::string_view url = evhttp_request_get_uri(request);
+  const auto [host, url] = TargetOf(request);
   CallRecord record = reception_.Begin(kHttpMethodName, PeerOf(request), headers);
   record.received_bytes = std::ssize(url);
-  absl::Status verdict = policy_.Check(
-      {header("host"), header("origin"), header("sec-fetch-site"), header("sec-fetch-dest")});
+  absl::Status verdict =
+      policy_.Check({host, header("origin"), header("sec-fetch-site"), header("sec-fetch-dest")});
   verdict.Update(CheckReadOnly(request));
   // These need no credentials: a browser sends none with either.
   std::optional<web::Body> fixed =

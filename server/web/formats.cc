@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/web/cells.h"
 #include "tenfold/core/io/npy.h"
+#include "tenfold/core/save/attributes.h"
 #include "tenfold/core/tensor/saturating.h"
 #include "tenfold/proto/spec.h"
 
@@ -61,7 +62,8 @@ void AddDims(Body& body, const LabelledAxes& axes) {
 }
 
 // The members that describe an array.
-void AddType(Body& body, const v1::StatResponse& stat, const LabelledAxes& axes) {
+void AddType(Body& body, const v1::StatResponse& stat, const LabelledAxes& axes,
+             const std::string& attrs_json) {
   AddDims(body, axes);
   AddEach(
       body, R"(,"shape":[)", WithoutPoints(axes),
@@ -69,7 +71,7 @@ void AddType(Body& body, const v1::StatResponse& stat, const LabelledAxes& axes)
   body.AddQuoted(stat.logical_type().empty() ? NameOf(static_cast<DType>(stat.dtype()))
                                              : std::string_view(stat.logical_type()));
   body.Add(R"(,"attrs":)");
-  body.Add(stat.attrs_json().empty() ? std::string_view("{}") : stat.attrs_json());
+  body.Add(attrs_json.empty() ? std::string_view("{}") : attrs_json);
 }
 
 void AddCoordinate(Body& body, const LabelledAxis& axis) {
@@ -129,7 +131,11 @@ absl::StatusOr<Body> JsonBody(const LabelledResult& result, const CheckStop& che
   const auto add_variable = [&](const LabelledResult::Variable& variable) {
     body.AddQuoted(variable.name);
     body.Add(":{");
-    AddType(body, *variable.stat, shown);
+    // A scale_factor beside unpacked values would be applied again.
+    const v1::StatResponse& stat = *variable.stat;
+    AddType(body, stat, shown,
+            format::DumpJson(save::AttributesThatHold(
+                stat.attrs_json(), variable.dtype, stat.may_miss(), stat.logical_type().empty())));
     body.Add(R"(,"data":)");
     int64_t next = 0;
     Draft draft{body, check_stop};
@@ -247,7 +253,7 @@ void AddListing(Body& body, const v1::ListResponse& listing) {
     body.AddQuoted(entry.name());
     body.Add(entry.has_stat() ? "," : R"(,"refusal":)");
     if (entry.has_stat()) {
-      AddType(body, entry.stat(), AxesToShow(entry.stat()));
+      AddType(body, entry.stat(), AxesToShow(entry.stat()), entry.stat().attrs_json());
     } else {
       body.AddQuoted(entry.refusal());
     }
@@ -322,7 +328,7 @@ Body DescriptionBody(const google::protobuf::Message& description) {
   } else {
     const auto& stat = static_cast<const v1::StatResponse&>(description);
     const LabelledAxes axes = AxesToShow(stat);
-    AddType(body, stat, axes);
+    AddType(body, stat, axes, stat.attrs_json());
     body.Add(",");
     AddCoordinates(body, axes);
   }

@@ -45,6 +45,11 @@ def test_an_open_server_answers_only_to_its_own_names(port):
         assert (answer.status, answer.error["field"]) == (403, "Host")
 
 
+def test_a_request_may_give_a_whole_url(port):
+    assert port.body(f"http://{port.address}{QUERY}") == port.body(QUERY)
+    assert port.ask(f"http://other.test{QUERY}", Host="localhost").status == 403
+
+
 def test_it_only_reads(port):
     for method in ("POST", "PUT", "DELETE"):
         answer = port.ask(QUERY, method, b"{}")
