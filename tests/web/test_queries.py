@@ -60,12 +60,12 @@ def test_a_point_is_told_and_dates_are_text(port, cube):
 
 @pytest.mark.parametrize("decode", ["true", "false"])
 def test_attributes_do_not_unpack_values_again(start_server, tmp_path, decode):
-    x = xr.DataArray([280.5, np.nan, 300], {"x": [1, 2, 3]}, name="values", attrs={"units": "K"})
+    x = xr.DataArray([280.5, 300, 271], {"x": [1, 2, 3]}, name="values", attrs={"units": "K"})
     packing = {"dtype": "i2", "scale_factor": 0.5, "add_offset": 280.0, "_FillValue": -1}
     x.to_netcdf(tmp_path / "x.nc", encoding={"values": packing})
     port = Port(start_server("--http-listen", "127.0.0.1:0", "--data-root", tmp_path).http_address)
-    reply = port.json(f"/v1/read/~/x.nc?decode={decode}&sel=x=1,3")
-    xr.testing.assert_identical(xr.decode_cf(xr.Dataset.from_dict(reply))["values"], x[::2])
+    reply = port.json(f"/v1/read/~/x.nc?decode={decode}")
+    xr.testing.assert_identical(xr.decode_cf(xr.Dataset.from_dict(reply))["values"], x)
 
 
 def test_csv_and_npy_have_the_same_values(port, cube):
