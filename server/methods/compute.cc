@@ -18,6 +18,8 @@ namespace {
 constexpr int64_t kBytesPerOutput = 12 * kKiB;  // Its plan, and its description in the reply.
 // No block begins while more than this is waiting for the caller.
 constexpr int64_t kUnreadBytes = 4 * kMiB;
+// A larger result gains more from leaving while it is computed than from being cached.
+constexpr int64_t kMostSummaryBytes = 128 * kMiB;
 
 proto::Parcel EncodeBlock(int output, DType dtype, const engine::Piece& piece,
                           std::shared_ptr<const void> marks_owner) {
@@ -81,7 +83,8 @@ class ComputeHandler final : public TypedHandler<v1::ComputeRequest> {
     // The choice must not depend on whether there is a cache: the two ways cut other blocks, so
     // inexact ops may differ in their last bits.
     const bool is_summary = opener.names_a_file() && elements <= scope_.elements / 2 &&
-                            ResultBytesOf(arrays) <= scope_.caller.limits.working_bytes / 8;
+                            ResultBytesOf(arrays) <=
+                                std::min(kMostSummaryBytes, scope_.caller.limits.working_bytes / 8);
     scope_.elements = SaturatingAdd(scope_.elements, elements);
     if (!scope_.send_now) return Whole(arrays, header.wrap());
     return is_summary ? Summary(arrays, header.wrap()) : Streaming(arrays, header.wrap());
