@@ -139,10 +139,18 @@ def test_groups(ds, by):
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "u8"])
-def test_a_label_for_each_element_gives_xarray_s_groups(dtype):
+@pytest.mark.parametrize("labels", ["far apart", "least", "greatest", "from 0"])
+def test_a_label_for_each_element_gives_xarray_s_groups(dtype, labels):
     rng = np.random.default_rng(3)
     x = xr.DataArray(rng.integers(0, 99, (30, 40)).astype("f8"), dims=("a", "b"))
-    values = np.array([np.iinfo(dtype).max, 7, np.iinfo(dtype).min, 3], dtype)
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    values = {
+        "far apart": [most, 7, least, 3],
+        "least": [least + 5, least, least + 1],
+        "greatest": [most, most - 1, most - 2],
+        "from 0": [2, 0, 1],
+    }[labels]
+    values = np.array(values, dtype)
     by = xr.DataArray(rng.choice(values, (40, 30)), dims=("b", "a"), name="kind", attrs={"k": 1})
     found, expected = x.tenfold.sum(by=by), x.groupby(by).sum()
     xr.testing.assert_identical(found, expected)

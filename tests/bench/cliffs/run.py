@@ -156,7 +156,7 @@ class Places:
 
 def _compile_rival(call):
     """Has numbagg compile its functions before they are timed."""
-    shape = (24, *(4 for _ in call.shape[1:]))
+    shape = (72, *(4 for _ in call.shape[1:]))
     small = dataclasses.replace(call, source="memory", shape=shape, groups=2, stage_width=1)
     made = making.make(small, None, 0)
     rival.compute(small, made, [a * making.SCALE if call.packed else a for a in made.arrays])

@@ -85,7 +85,8 @@ class _Step:
         keys, takes_part = _to_keys(elements.data), ~np.ma.getmaskarray(elements)
         cells = self._cells(part, keys.shape)
         takes_part &= cells >= 0
-        keys, cells = keys[takes_part], cells[takes_part]
+        # NumPy sorts integers of up to 16 bits by radix.
+        keys, cells = keys[takes_part], cells.astype(np.min_scalar_type(len(pivots)))[takes_part]
         ends = np.cumsum(np.bincount(cells, minlength=len(pivots)))
         runs = np.split(keys[np.argsort(cells, kind="stable")], ends[:-1])
         return np.array([np.sort(run).searchsorted(p) for run, p in zip(runs, pivots, strict=True)])

@@ -21,6 +21,7 @@ from tenfold._numpy.dispatch import DECLINED, UnsupportedError
 from tenfold._numpy.reductions import numpy_dtype, statistic
 from tenfold._spec import one_or_many
 from tenfold.xarray._file_array import is_lazy
+from tenfold.xarray._groups import ranked
 from tenfold.xarray._hooks import hook
 from tenfold.xarray._statistics import laid_out, skips_nan
 
@@ -117,10 +118,10 @@ class _Grouping:
         }
         self._dims |= set(codes.dims) - set(dataset.dims)
         #: The codes that occur, and each element's position among them.
-        self._present, positions = np.unique(codes.values, return_inverse=True)
+        self._present, positions = ranked(codes.values)
         if self._present.size and self._present[0] < 0:
             self._present, positions = self._present[1:], positions - 1
-        self._codes = xr.Variable(codes.dims, positions.reshape(codes.shape).astype(np.int32))
+        self._codes = xr.Variable(codes.dims, positions.astype(np.int32))
         (self._new,) = grouped.encoded.unique_coord.dims
         # xarray's own rule, which depends on its options and its version, is found by trying it.
         probe = xr.Variable((), 0, {"kept": 1}).sum(keep_attrs=options.get("keep_attrs"))

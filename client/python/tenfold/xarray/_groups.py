@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.groupers import EncodedGroups, Grouper, UniqueGrouper
+from xarray.groupers import Grouper, UniqueGrouper
 
+from tenfold._dtypes import Array
 from tenfold.xarray._labels import Labelled
 from tenfold.xarray._operands import at_points_of
 
@@ -25,17 +26,16 @@ class Groups:
         #: The dimensions that groupers add, as that of overlapping seasons does.
         self.added: list[Hashable] = []
         codes: Any = None
-        for labels, grouper in _pairs(obj, by, dims):
-            encoded, own = _factorize(labels, copy.deepcopy(grouper))
-            (name,) = encoded.unique_coord.dims
-            present: Any = encoded.unique_coord
-            is_whole = present.size == len(encoded.full_index)
-            # An index would turn NumPy's text into objects.
-            values = present.data if is_whole and present.dtype.kind == "U" else encoded.full_index
-            self.coords[name] = xr.Variable(name, values, present.attrs)
+        pairs = _pairs(obj, by, dims)
+        #: Whether it is known that no group is empty.
+        self.all_occur = len(pairs) == 1 and _is_by_integers(*pairs[0])
+        for labels, grouper in pairs:
+            coord, own = _factorize(labels, copy.deepcopy(grouper))
+            self.coords[coord.dims[0]] = coord
             self.added += [dim for dim in own.dims if dim not in labels.dims]
             if codes is not None:
-                own = (codes * len(encoded.full_index) + own).where((codes >= 0) & (own >= 0), -1)
+                codes, own = codes.astype(np.int64), own.astype(np.int64)
+                own = (codes * coord.size + own).where((codes >= 0) & (own >= 0), -1)
             codes = own
         self.codes: xr.Variable = codes
         self.sizes = {name: coord.size for name, coord in self.coords.items()}
@@ -50,18 +50,41 @@ class Groups:
         return laid.transpose(..., *self.sizes) if len(self.sizes) > 1 else laid
 
 
-def _factorize(labels: xr.DataArray, grouper: Grouper) -> tuple[EncodedGroups, xr.Variable]:
-    """The grouper's groups, and each label's code, which is -1 outside them."""
-    by_value = type(grouper) is UniqueGrouper and labels.name not in labels.dims
-    if not (by_value and labels.dtype.kind in "iu" and labels.dtype.isnative and labels.size > 1):
-        encoded = grouper.factorize(labels)
-        return encoded, encoded.codes.variable.to_base_variable().astype(np.int64)
-    # A grouper lists each group's members in Python, so it is shown each value only once.
-    first_seen, values = pd.factorize(labels.values.ravel())
-    distinct = xr.DataArray(values, dims=labels.dims[:1], name=labels.name, attrs=labels.attrs)
-    encoded = grouper.factorize(distinct)
-    codes = encoded.codes.values.astype(np.int64)[first_seen]
-    return encoded, xr.Variable(labels.dims, codes.reshape(labels.shape))
+def ranked(labels: Array) -> tuple[Array, Array]:
+    """The distinct integers in rising order, and each element's position among them.
+
+    It is `np.unique` with its inverse, by a table or a hash in place of a sort.
+    """
+    low, high = (int(labels.min()), int(labels.max())) if labels.size else (0, 0)
+    if high - low >= 4 * labels.size or high > np.iinfo(np.int64).max:
+        positions, distinct = pd.factorize(labels.ravel(), sort=True)
+        return distinct, positions.reshape(labels.shape)
+    offsets = np.subtract(labels, low, dtype=np.int64, casting="unsafe") if low else labels
+    occurs = np.zeros(high - low + 1, bool)
+    occurs[offsets] = True
+    distinct = (np.flatnonzero(occurs) + low).astype(labels.dtype)
+    return distinct, offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets]
+
+
+def _is_by_integers(labels: xr.DataArray, grouper: Grouper) -> bool:
+    """Whether each distinct integer is a group. xarray would list every member in Python."""
+    by_value = type(grouper) is UniqueGrouper and grouper.labels is None
+    is_integer = labels.dtype.kind in "iu" and labels.dtype.isnative
+    return by_value and is_integer and labels.name not in labels.dims and labels.size > 1
+
+
+def _factorize(labels: xr.DataArray, grouper: Grouper) -> tuple[xr.Variable, xr.Variable]:
+    """The groups' coordinate, and each label's code, which is -1 outside them."""
+    if _is_by_integers(labels, grouper):
+        distinct, codes = ranked(labels.values)
+        return xr.Variable([labels.name], distinct, labels.attrs), xr.Variable(labels.dims, codes)
+    encoded = grouper.factorize(labels)
+    present: Any = encoded.unique_coord
+    is_whole = present.size == len(encoded.full_index)
+    # An index would turn NumPy's text into objects.
+    values = present.data if is_whole and present.dtype.kind == "U" else encoded.full_index
+    coord = xr.Variable(present.dims, values, present.attrs)
+    return coord, encoded.codes.variable.to_base_variable().astype(np.int64)
 
 
 def _pairs(

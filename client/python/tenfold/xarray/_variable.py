@@ -129,7 +129,14 @@ class VariableCall:
         return parts + edges
 
     def _without_empty_groups(self, array: Any) -> Any:
-        return _masked_where(self._group_sizes() == 0, array) if self._groups else array
+        return _masked_where(self._are_under(1), array) if self._groups else array
+
+    def _are_under(self, size: int) -> Any:
+        """Which groups have fewer elements than that."""
+        groups = self._groups
+        if size == 1 and groups and groups.all_occur and {*groups.codes.dims} <= {*self._reduced}:
+            return np.bool_(0 in self._x.shape)
+        return self._group_sizes() < size
 
     def _labelled(self, data: Any, first: list[str], last: list[str], attrs: Any) -> xr.Variable:
         sizes = list(self._sizes.items())
@@ -157,6 +164,8 @@ class VariableCall:
             name for name in _MISSING_OPTIONS if name != "min_count" and name in self._options
         ]:
             raise ValueError(f"{given[0]} needs skipna=True for a file with missing elements")
+        if isinstance(result.counts, np.ndarray) and result.counts.sum() == self._x.size:
+            return np.zeros(result.counts.shape, bool)  # Every element took part.
         return result.counts < self._group_sizes()
 
     def _group_sizes(self) -> Any:
@@ -175,13 +184,13 @@ class VariableCall:
     def _may_miss(self, op: str) -> bool:
         """Whether the op can have a missing result, which a lazy dtype must allow for."""
         if op in _OF_NOTHING and self._skips[op] and not self._options.get("min_count"):
-            return self._groups is not None and bool(np.any(self._group_sizes() == 0))
+            return self._groups is not None and bool(np.any(self._are_under(1)))
         has_gaps = any(_is_lazy(x) and x.may_miss for x in (self._x, *self._options.values()))
         return bool(
             (self._has_floats and self._skips[op])
             or (has_gaps and (self._skips[op] or op not in _NEVER_SKIPPING))
             or self._options.keys() & _MISSING_OPTIONS
-            or np.any(self._group_sizes() < self._options.get("k", 1))
+            or np.any(self._are_under(self._options.get("k", 1)))
         )
 
 
