@@ -5,15 +5,14 @@
 
 // The weight, times the sum of the products of the deviations from the means.
 template <typename Number, typename Read>
-[[gnu::always_inline]] inline Number Comoment(const Number& weight, const Number& a, const Number& b, Sum ab,
-                const Read& read) {
-  return weight * read(ab) - a * b;
+[[gnu::always_inline]] inline Number Comoment(const Number& weight, Sum a, Sum b, Sum ab, const Read& read) {
+  const Number first = read(a);
+  return weight * read(ab) - (a == b ? first * first : first * read(b));
 }
 
 template <typename Number, typename Read>
 [[gnu::always_inline]] inline Number Spread(const Number& weight, Sum a, Sum aa, const Read& read) {
-  const Number sum = read(a);
-  return Comoment(weight, sum, sum, aa, read);
+  return Comoment(weight, a, a, aa, read);
 }
 
 // With m2, m3 and m4 for the central moments of n elements: n^3 m3, or n^4 (m4 - 3 m2^2).
@@ -27,14 +26,14 @@ template <typename Number, typename Read>
   const Number uncentered = n * (n * xxx - x * xx) - shift;
   if (highest == kXXX) return uncentered - shift;
   const Number excess = x * uncentered + second * second;
-  return n * n * Comoment(n, x, xxx, kXXXX, read) - (excess + excess + excess);
+  return n * n * Comoment(n, kX, kXXX, kXXXX, read) - (excess + excess + excess);
 }
 
 template <typename Number, typename Read>
 [[gnu::always_inline]] inline Number Dividend(const simd::Formula& formula, const Number& weight, const Read& read) {
   if (formula.sum >= kXXX) return ShapeDividend(formula.sum, weight, read);
   if (!formula.is_centered) return formula.is_complex ? read(kXX) + read(kII) : read(formula.sum);
-  if (formula.sum == kXY) return Comoment(weight, read(kX), read(kY), kXY, read);
+  if (formula.sum == kXY) return Comoment(weight, kX, kY, kXY, read);
   const Number spread = Spread(weight, kX, kXX, read);
   return formula.is_complex ? spread + Spread(weight, kI, kII, read) : spread;
 }

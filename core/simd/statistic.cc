@@ -36,12 +36,58 @@ struct Reader {
   int64_t first;
 };
 
+// The same, for comoments whose terms cancel beyond what a pair of doubles holds.
+struct CancellingReader : Reader<Fine> {};
+
+// Multiplies out the columns of exact sums, with each product split exactly in two, and adds those
+// by cascaded summation in three doubles (Ogita, Rump and Oishi's SumK).
+HWY_NOINLINE Fine Comoment(const Fine& weight, Sum a, Sum b, Sum ab, const CancellingReader& read) {
+  constexpr double kLeastExactProduct = 0x1p-900;
+  const Estimation& estimation = read.estimation;
+  V high = All(0);
+  V middle = All(0);
+  V low = All(0);
+  V lost = All(0);
+  const auto add_products = [&](Sum left, int64_t left_first, Sum right, V sign) {
+    for (const double* left_column : estimation.sums[left]->columns) {
+      const V x = sign * hn::LoadU(D(), left_column + left_first);
+      for (const double* right_column : estimation.sums[right]->columns) {
+        const V y = hn::LoadU(D(), right_column + read.first);
+        const V product = x * y;
+        for (const V term : {product, ProductError(D(), x, y, product)}) {
+          const V rest = AddReturningError(middle, AddReturningError(high, term));
+          lost = lost + Abs(AddReturningError(low, rest));
+        }
+        const auto underflows =
+            hn::AndNot(hn::Or(IsZero(x), IsZero(y)), hn::Lt(Abs(product), All(kLeastExactProduct)));
+        lost = lost + hn::IfThenElseZero(underflows, All(4 * kLeastExactProduct));
+      }
+    }
+  };
+  add_products(kOne, estimation.same_weight ? 0 : read.first, ab, All(1));
+  add_products(a, read.first, b, All(-1));
+  const Fine total = Plus(Plus(Fine::Of(high), middle), low);
+  // The formula marks a weight that it does not accept as unknown.
+  const auto is_accepted = hn::Lt(weight.radius, All(kUnsettled));
+  return Fine::Of(total.value, total.low, KnownIf(is_accepted, total.radius + lost));
+}
+
+// With more columns than a few, long arithmetic is as quick.
+bool SuitsCancellingReader(const Estimation& estimation) {
+  return estimation.formula.is_centered && estimation.formula.sum < kXXX &&
+         std::ranges::all_of(
+             estimation.sums,
+             [](const Addends* sum) {
+               return sum == nullptr || (sum->radii == nullptr && sum->columns.size() <= 8);
+             });
+}
+
 constexpr int64_t kLanes = hn::MaxLanes(D());
 constexpr size_t kVectorsAtATime = 16;
 
 // Estimates the vectors of groups that start at `firsts`. Each step is taken for all of them before
 // the next, since one vector's steps would keep the processor waiting on each other.
-template <typename Number>
+template <typename Number, typename Read = Reader<Number>>
 HWY_NOINLINE void EstimateAs(const Estimation& estimation, std::span<const int64_t> firsts,
                              double* out) {
   const Formula formula = estimation.formula;
@@ -59,11 +105,12 @@ HWY_NOINLINE void EstimateAs(const Estimation& estimation, std::span<const int64
     divisors[i] = DivisorOf(formula, weights[i], Number::Of(All(formula.ddof)));
   }
   for (size_t i = 0; i < count; ++i) {
-    values[i] = Dividend(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]});
+    values[i] =
+        Dividend(formula, weights[i & weights_mask], Read{Reader<Number>{estimation, firsts[i]}});
   }
   for (size_t i = 0; formula.divides_by_sums() && i < count; ++i) {
-    const Number divisor =
-        DivisorOfSums(formula, weights[i & weights_mask], Reader<Number>{estimation, firsts[i]});
+    const Number divisor = DivisorOfSums(formula, weights[i & weights_mask],
+                                         Read{Reader<Number>{estimation, firsts[i]}});
     divisors[i] = formula.divides_by_root() ? Root(divisor) : divisor;
     divisors_mask = ~size_t{0};
   }
@@ -102,6 +149,10 @@ bool EstimateAll(const Estimation& estimation, int64_t groups, double* out) {
     }
     if (count > 0 && estimation.is_thorough) {
       EstimateAs<Fine>(estimation, std::span(room).first(count), out);
+      count = KeepUnsettled(std::span(room).first(count), groups, out);
+    }
+    if (count > 0 && estimation.is_thorough && SuitsCancellingReader(estimation)) {
+      EstimateAs<Fine, CancellingReader>(estimation, std::span(room).first(count), out);
       count = KeepUnsettled(std::span(room).first(count), groups, out);
     }
     all_settled &= count == 0;

@@ -118,6 +118,25 @@ TEST(Statistics, LoseNoBitAtAnySpreadOfMagnitudes) {
   }
 }
 
+// The sums of squares cancel by up to twice the bits of a float64, at any scale.
+TEST(Statistics, OfShortGroupsAreExactBesideALargeMean) {
+  ForEachSeed(150, [](Random& random) {
+    const Dims shape = {24, random.Between(2, 12)};
+    const int scale = random.Pick({0, 0, 0, -460, -500, -560, 450, 480});
+    const auto draw = [&](Wide mean, int exponent) {
+      std::vector<Number> numbers(ElementCount(shape));
+      for (Number& number : numbers) number = std::ldexp(mean + random.Normal(), exponent);
+      return reference::TensorOf(kFloat64, shape, numbers).view();
+    };
+    const auto large = [&] { return std::ldexp(1.3L, static_cast<int>(random.Between(16, 52))); };
+    Case request = {.spec = {.ops = {kVar, kStd, kCov, kCorr, kSlope}, .axes = Dims{1}},
+                    .tensor = draw(large(), scale),
+                    .companions = {.second = draw(-large(), random.Pick({0, scale}))}};
+    if (random.OneIn(2)) request.companions.weights = draw(random.Pick({0, 9}), 0);
+    ExpectRightEverywhere(request);
+  });
+}
+
 TEST(Statistics, OfPairsAreExact) {
   ForEachSeed(500, [](Random& random) {
     ExpectRightEverywhere(RandomStatistics(random, false, false, AnyShape(random, 10'000)));
