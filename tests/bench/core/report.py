@@ -1,5 +1,6 @@
 """Writes results into the marked places of docs/performance.md and README.md."""
 
+import json
 import os
 import re
 import statistics
@@ -8,6 +9,30 @@ from pathlib import Path
 
 import bridge
 import chart
+import ratios
+
+
+class NotMeasuredError(LookupError):
+    pass
+
+
+class Results:
+    """The rows of each section's latest run, which are kept as JSON in a directory."""
+
+    def __init__(self, directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        self._directory = directory
+
+    def __contains__(self, section):
+        return (self._directory / f"{section}.json").exists()
+
+    def __getitem__(self, section):
+        if section not in self:
+            raise NotMeasuredError(section)
+        return json.loads((self._directory / f"{section}.json").read_text())
+
+    def __setitem__(self, section, rows):
+        (self._directory / f"{section}.json").write_text(json.dumps(rows, indent=1))
 
 
 def one_line(row):
@@ -22,7 +47,7 @@ def one_line(row):
 
 def _wrapped(text):
     return "\n".join(
-        line if line.startswith("|") else textwrap.fill(line, 100) for line in text.splitlines()
+        line if line.startswith("|") else textwrap.fill(line, 120) for line in text.splitlines()
     )
 
 
@@ -31,72 +56,11 @@ def _table(header, rows):
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def _pivot(rows, keys, across, cell):
-    """A line for each value of `keys`, and a column for each value of `across`."""
-    lines = {}
-    for row in rows:
-        lines.setdefault(tuple(row[key] for key in keys), {})[across(row)] = cell(row)
-    header = [key.capitalize() for key in keys] + list(next(iter(lines.values())))
-    return _table(header, [[*key, *cells.values()] for key, cells in lines.items()])
-
-
-def _of_read(row):
-    return f"{row['tenfold'] / row['read']:.2f}"
-
-
-def _rates(row, names):
-    return [f"{row[name]:.1f}" if name in row else "none" for name in names]
-
-
 def _machine(versions):
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peers = ", ".join(f"{name} {version}" for name, version in versions.items())
     target = bridge.TARGET.replace("AVX3", "AVX-512")
     return f"Measured on {os.cpu_count()} cores of an {cpu[1]} ({target}), beside {peers}."
-
-
-def _service(service, python):
-    small, large, stream = service["call_1_kib"], service["call_64_mib"], service["stream_1_gib"]
-    long, file = service["stream_8_gib"], python["file_statistics"]
-    rows = [
-        [
-            "1 KiB call, C++ client, median",
-            f"{small['tenfold_median_us']:.0f} us",
-            f"{small['latency_ratio']:.2f} times the baseline's latency",
-        ],
-        [
-            "64 MiB call, C++ client",
-            f"{large['tenfold_gb_per_s']:.2f} GB/s",
-            f"{large['speedup']:.1f} times the baseline",
-        ],
-        [
-            "1 GiB streamed sum, C++ client",
-            f"{stream['tenfold_gb_per_s']:.2f} GB/s",
-            f"{stream['fraction_of_tcp']:.2f} of plain TCP",
-        ],
-        [
-            "8 GiB streamed argmax, C++ client",
-            f"{long['tenfold_gb_per_s']:.2f} GB/s, server peak {long['server_peak_mib']} MiB",
-            f"{long['fraction_of_tcp']:.2f} of plain TCP; {long['time_over_tenth']:.1f} times as "
-            f"long as a tenth of it, which peaks at {long['tenth']['server_peak_mib']} MiB",
-        ],
-        [
-            f"min, max, mean and std of a {file['mib']} MiB file",
-            f"{file['tenfold_seconds']:.2f} s",
-            f"{file['speedup']:.1f} times NumPy on a memory map",
-        ],
-        ["1 KiB call, Python client, median", f"{python['small_call_microseconds']:.0f} us", ""],
-    ]
-    for size, rates in python["throughput"].items():
-        rows.append(
-            [
-                f"{size.removesuffix('_mib')} MiB sum, Python client",
-                f"{rates['sent']:.2f} GB/s",
-                f"{rates['sent_transposed']:.2f} GB/s transposed; "
-                f"{rates['stored']:.1f} GB/s stored",
-            ]
-        )
-    return _table(["Case", "Tenfold", "Beside"], rows)
 
 
 def _milliseconds(value):
@@ -123,27 +87,6 @@ def _mean_ratio(rows):
     return statistics.geometric_mean(row["ratio"] for row in rows)
 
 
-def _windows(rows):
-    cells = {}
-    for row in rows:
-        ratio = row["beside_seconds"] / row["seconds"]
-        cells.setdefault(row["call"], {})[row["input"]] = (
-            f"{row['seconds'] * 1e3:.1f} ({ratio:.1f})"
-        )
-    inputs = list(dict.fromkeys(row["input"] for row in rows))
-    return _table(["Call", *inputs], [[call, *each.values()] for call, each in cells.items()])
-
-
-def _cubes(rows):
-    columns = ("tenfold", "loop", "of_loop", "times_xarray")
-    table = _table(
-        ["Cube", "Tenfold", "Bare loop", "Of the loop", "Times xarray"],
-        [[row["cube"], *(f"{row[name]:.2f}" for name in columns)] for row in rows],
-    )
-    slowed = rows[0]["of_local_at_30ms"]
-    return f"{table}\n\nThrough 30 ms of latency, the first ran at {slowed:.2f} of its local speed."
-
-
 def _climate(rows):
     def line(row):
         sides = ("tenfold", "xarray", "xclim", "CDO")
@@ -167,100 +110,6 @@ def _climate(rows):
     )
 
 
-def _datasets(rows):
-    *sums, files = rows
-    keys = ("axis", "whole_seconds", "times_tenth", "peak_mib")
-    table = _table(
-        ["Axis", "Seconds", "Times a tenth of it", "Server's peak, MiB"],
-        [[row[key] for key in keys] for row in sums],
-    )
-    return (
-        f"{table}\n\n{files['dataset']} open and join in {files['open_seconds']:.1f} s, and a mean "
-        f"of each then takes {files['mean_seconds']:.1f} s."
-    )
-
-
-def _lead(row, peers):
-    return row["tenfold"] / max(row.get(peer, 0) for peer in peers)
-
-
-def _beside_peers(labels, rows, peers):
-    return (
-        ["Case", "Tenfold", "With AVX2", *peers, "Of the fastest peer"],
-        [
-            [label, *_rates(row, ["tenfold", "avx2", *peers]), f"{_lead(row, peers):.2f}"]
-            for label, row in zip(labels, rows, strict=True)
-        ],
-    )
-
-
-def _calls(rows):
-    """Calls that are each timed beside another."""
-
-    def line(row):
-        times = [f"{row[key] * 1e3:,.1f}" for key in ("seconds", "beside_seconds")]
-        ratio = row["beside_seconds"] / row["seconds"]
-        return [
-            row["call"],
-            times[0],
-            row["beside"],
-            times[1],
-            f"{ratio:.2f}",
-            row.get("target") or "",
-        ]
-
-    return _table(["Call", "ms", "Beside", "ms", "Ratio", "Target"], map(line, rows))
-
-
-def _grid(rows, peers):
-    labels = [f"{row['dtype']} {row['op']}, {row['layout']}" for row in rows]
-    leads = [_lead(row, peers) for row in rows]
-    losses = [
-        f"{label} ({lead:.2f})" for label, lead in zip(labels, leads, strict=True) if lead < 0.995
-    ]
-    header, lines = _beside_peers(labels, rows, peers)
-    table = _table(
-        [*header, "Of a plain read"],
-        [[*line, _of_read(row)] for line, row in zip(lines, rows, strict=True)],
-    )
-    return (
-        f"{table}\n\nThe geometric mean is {statistics.geometric_mean(leads):.2f} times the "
-        "fastest peer, and its target 2.5. A plain read ran at a median of "
-        f"{statistics.median(row['read'] for row in rows):.1f} GB/s. "
-        f"Cases that Tenfold loses: {'; '.join(losses) or 'none'}."
-    )
-
-
-def _sizes(rows, peers):
-    labels = [f"{row['mib']} MiB, {row['layout']}" for row in rows]
-    return _table(*_beside_peers(labels, rows, peers))
-
-
-def _in_cache(rows, peers):
-    return _table(
-        ["Op", "KiB", "Tenfold", *peers],
-        [[row["op"], row["bytes"] >> 10, *_rates(row, ["tenfold", *peers])] for row in rows],
-    )
-
-
-def _threads(rows):
-    return _table(
-        ["Case", "One thread", "Two threads", "Ratio"],
-        [
-            [row["case"], *_rates(row, ["one", "two"]), f"{row['two'] / row['one']:.2f}"]
-            for row in rows
-        ],
-    )
-
-
-def _accuracy(rows, peers):
-    def line(row):
-        case = [row["kind"], f"{row['dtype']} {row['op']}", row["want"]]
-        return case + [row[name] for name in ("tenfold", *peers)]
-
-    return _table(["Kind", "Case", "True value", "Tenfold", *peers], map(line, rows))
-
-
 def _headline(rows):
     (job,) = (row for row in rows if row["job"] == "std of monthly anomalies")
     return (
@@ -272,69 +121,101 @@ def _headline(rows):
     )
 
 
-def _blocks(peers):
-    """For each marked place: what makes its text, and the sections whose rows that takes."""
-    of_one_section = {
-        **dict.fromkeys(["whole", "images", "labels", "models"], _jobs),
-        **dict.fromkeys(["plans", "products", "checkpoint_files"], _calls),
-        "climate": _climate,
-        "windows": _windows,
-        "cubes": _cubes,
-        "datasets": _datasets,
-        "threads": _threads,
-        "stats": lambda rows: (
-            f"{_jobs(rows)}\n\nThe geometric mean is {_mean_ratio(rows):.1f}, and its target 6."
-        ),
-        "saves": lambda rows: _table(
-            ["Call", "Seconds", "Note"],
-            [[row["call"], row["seconds"], row["note"]] for row in rows],
-        ),
-        "grid": lambda rows: _grid(rows, peers),
-        "sizes": lambda rows: _sizes(rows, peers),
-        "cache": lambda rows: _in_cache(rows, peers),
-        "accuracy": lambda rows: _accuracy(rows, peers),
-        "extras": lambda rows: _pivot(
-            rows,
-            ["case", "beside"],
-            lambda row: row["layout"],
-            lambda row: f"{row['plain'] / row['tenfold']:.2f}",
-        ),
-        "distributions": lambda rows: _pivot(
-            rows, ["dtype", "data"], lambda row: row["layout"], _of_read
-        ),
-        "shapes": lambda rows: _pivot(
-            rows, ["view"], lambda row: f"{row['op']}, axis {row['axis']}", _of_read
-        ),
-    }
-    return {name: (make, [name]) for name, make in of_one_section.items()} | {
-        "headline": (_headline, ["climate"]),
-        "interfaces": (_interfaces, ["interfaces", "footprint"]),
-        "service": (lambda service, python: _service(*service, *python), ["service", "python"]),
-    }
+def _mean(cases):
+    return f"{statistics.geometric_mean(case.ratio for case in cases):.2g}"
 
 
-def _interfaces(rows, footprints):
-    (footprint,) = footprints
-    return (
-        f"{_jobs(rows)}\n\n`import tenfold` adds {footprint['import_seconds']:.2f} s to NumPy's. "
-        f"The sum and the std of `x` take {footprint['extra_mib']:.1f} MiB beside it."
+def _listed(cases):
+    def text(case):
+        target = f" (target {case.target:g})" if case.target else ""
+        return f"{case.name}: {case.ratio:.2f}{target}"
+
+    return "; ".join(map(text, cases))
+
+
+def _losses(kinds):
+    def line(kind, cases):
+        short = [case for case in cases if round(case.ratio, 2) < max(1, case.target)]
+        return [kind, len(cases), _mean(cases), _listed(short)]
+
+    header = ["Work", "Cases", "Geometric mean", "Lost, or under its target"]
+    return _table(header, [line(*kind) for kind in kinds.items()])
+
+
+def _costs(kinds):
+    def line(kind, cases):
+        worst = sorted(cases, key=lambda case: case.ratio)[:3]
+        return [kind, len(cases), _mean(cases), _listed(worst)]
+
+    return _table(
+        ["Work", "Cases", "Geometric mean", "The worst"], [line(*x) for x in kinds.items()]
     )
 
 
+def _accuracy(rows, peers):
+    exact = {name: sum(row[name] == "exact" for row in rows) for name in ("tenfold", *peers)}
+    others = ", ".join(f"{name} {exact[name]}" for name in peers)
+    return (
+        f"Of the {len(rows)} hard cases in `tests/reference/accuracy.jsonl`, Tenfold gives the "
+        f"true value, rounded once, for {exact['tenfold']}. Of the others: {others}."
+    )
+
+
+def _service(results):
+    (service,), (python,) = results["service"], results["python"]
+    small, stream = service["call_1_kib"], service["stream_8_gib"]
+    rates = python["throughput"]["512_mib"]
+    rows = [
+        [
+            "A 1 KiB call from C++, median",
+            f"{small['tenfold_median_us']:.0f} us, {small['latency_ratio']:.2f} times that of "
+            "plain generated stubs (target 1.15)",
+        ],
+        ["The same from Python", f"{python['small_call_microseconds']:.0f} us"],
+        [
+            "An argmax of 8 GiB, streamed from C++",
+            f"{stream['tenfold_gb_per_s']:.1f} GB/s, {stream['fraction_of_tcp']:.2f} of plain TCP "
+            f"(target 0.9); the server's peak is {stream['server_peak_mib']} MiB",
+        ],
+        [
+            "A sum of 512 MiB from Python",
+            f"{rates['sent']:.1f} GB/s sent, {rates['stored']:.0f} GB/s stored",
+        ],
+    ]
+    *sums, files = results["datasets"]
+    rows += [
+        [
+            "Sums of a Zarr array of 10 GiB, limit 512 MiB",
+            f"The server's peak is {max(row['peak_mib'] for row in sums)} MiB",
+        ],
+        [f"{files['dataset']}, opened and joined", f"{files['open_seconds']:.1f} s"],
+        *([row["call"], f"{row['seconds']:.3g} s; {row['note']}"] for row in results["saves"]),
+    ]
+    return _table(["Call", "Result"], rows)
+
+
 def write(results, versions):
-    """A place stays as it is unless its sections have results."""
-    texts = {"machine": _machine(versions)}
-    for name, (make, sections) in _blocks(list(versions)).items():
-        if all(section in results for section in sections):
-            texts[name] = make(*(results[section] for section in sections))
+    """A place stays as it is unless all its sections have results."""
+    peers = list(versions)
+    makers = {
+        "machine": lambda: _machine(versions),
+        "headline": lambda: _headline(results["climate"]),
+        "climate": lambda: _climate(results["climate"]),
+        "images": lambda: _jobs([*results["labels"], *results["images"], *results["models"]]),
+        "losses": lambda: _losses(ratios.beside_peers(results, peers)),
+        "costs": lambda: _costs(ratios.beside_limits(results)),
+        "accuracy": lambda: _accuracy(results["accuracy"], peers),
+        "service": lambda: _service(results),
+    }
     if "climate" in results:
         bars = [(row["job"], row["ratio"], row["peer"]) for row in results["climate"]]
         (bridge.ROOT / "docs/performance.svg").write_text(chart.draw(bars))
 
     def rewritten(match):
-        return (
-            f"{match[1]}{_wrapped(texts[match[2]])}\n{match[3]}" if match[2] in texts else match[0]
-        )
+        try:
+            return f"{match[1]}{_wrapped(makers[match[2]]())}\n{match[3]}"
+        except NotMeasuredError:
+            return match[0]
 
     marked = re.compile(r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in (bridge.ROOT / "docs/performance.md", bridge.ROOT / "README.md"):

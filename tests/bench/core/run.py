@@ -83,14 +83,15 @@ def main():
     peers = None if arguments.no_peers else importlib.import_module("peers")
 
     np.seterr(over="ignore")  # NumPy's float32 products overflow on the way.
-    results = {}
+    results = report.Results(bridge.ROOT / "build/bench/results")
     for name in arguments.sections or (sections if peers else ["grid"]):
         print(f"== {name}", flush=True)
-        results[name] = []
+        rows = []
         for row in sections[name](peers):
-            results[name].append(row)
+            rows.append(row)
             print(report.one_line(row), flush=True)
         if peers:
+            results[name] = rows
             report.write(results, peers.VERSIONS)
     if peers:
         print("Wrote these figures into docs/performance.md and README.md.", file=sys.stderr)

@@ -51,7 +51,7 @@ def _stacks(directory, rng):
         {"astropy": with_astropy},
     )
     yield Job(
-        "their mean, from Rice tiles",
+        f"mean of {FRAMES} FITS frames in Rice tiles",
         0,
         lambda: tenfold.mean(tenfold.open(packed, concat="frame"), 0),
         lambda: exposures.mean(0),
@@ -107,7 +107,7 @@ def _projections(directory, rng):
     zarr.create_array(plain, data=volume, chunks=(1, 512, 512))
     zarr.create_array(sharded, data=volume, chunks=(1, 256, 256), shards=(8, SIDE, SIDE))
     yield Job(
-        "the same of Zarr, zstd",
+        "maximum projection of Zarr, zstd",
         5,
         lambda: tenfold.max(tenfold.open(plain), 0),
         lambda: volume.max(0),
@@ -119,7 +119,7 @@ def _projections(directory, rng):
         return dask.array.coarsen(np.mean, shards, {1: 2, 2: 2}).compute()
 
     yield Job(
-        "2 x 2 downsampling of its shards",
+        "2 x 2 downsampling of Zarr shards",
         3,
         lambda: tenfold.open(sharded).coarsen({1: 2, 2: 2}).mean().compute(),
         lambda: volume.reshape(PLANES, SIDE // 2, 2, SIDE // 2, 2).mean((2, 4)),

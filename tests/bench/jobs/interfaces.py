@@ -108,6 +108,18 @@ def _orders(x):
         )
 
 
+def _beside_a_large_mean():
+    noise = np.random.default_rng(0).standard_normal((1 << 20, 8))
+    raised = noise + 1e9
+    return Job(
+        "var of float64 rows of 8, 1e9 + noise",
+        0.3,
+        lambda: tenfold.var(raised, axis=1),
+        lambda: (raised - 1e9).var(1),
+        {"Tenfold, plain noise": lambda: tenfold.var(noise, axis=1)},
+    )
+
+
 def _over_tcp(sender, receiver, array):
     sending = threading.Thread(target=sender.sendall, args=(array,))
     sending.start()
@@ -179,5 +191,6 @@ def jobs(directory):
         yield from _derivatives(part)
     yield from _files(x, directory)
     yield from _orders(x)
+    yield _beside_a_large_mean()
     yield from (dataclasses.replace(job, is_embedded=False) for job in _remote(x))
     yield from _dask(directory)

@@ -53,7 +53,7 @@ def _objects():
         {"numbagg": lambda: numbagg.group_nanmean(image, labels, num_labels=groups)},
     )
     yield Job(
-        "their medians",
+        "medians of those objects",
         4,
         lambda: tenfold.median(image, by=labels, groups=groups),
         lambda: np.median(by_object(), (1, 3)).ravel(),
@@ -65,7 +65,7 @@ def _objects():
         return list(np.transpose(ndimage.center_of_mass(image, labels, np.arange(groups))))
 
     yield Job(
-        "their weighted centroids",
+        "weighted centroids of those objects",
         3,
         lambda: [tenfold.mean(at, weights=image, by=labels, groups=groups) for at in coordinates],
         centroids,

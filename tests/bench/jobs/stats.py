@@ -1,4 +1,7 @@
-"""Statistics of 128 MiB of normal float32, in this process."""
+"""Statistics of normal float32, in this process."""
+
+import dataclasses
+import itertools
 
 import bottleneck
 import duckdb
@@ -95,7 +98,7 @@ def _order_statistics(flat, rows, days):
     )
 
 
-def _groups(flat, days):
+def _groups(flat, days, grid):
     starts, lengths = np.searchsorted(MONTHS, range(12)), np.bincount(MONTHS)[:, None]
     yield Job(
         "monthly mean over axis 0",
@@ -108,7 +111,7 @@ def _groups(flat, days):
             "flox": lambda: flox.groupby_reduce(days.T, MONTHS, func="mean"),
         },
     )
-    cells = regions(240, 383).ravel()
+    cells = regions(*grid).ravel()
     yield Job(
         "regional mean over the last axis",
         4,
@@ -170,9 +173,13 @@ def _pairs(flat, rows):
 
 
 def jobs(_):
-    flat = normal(1 << 25)
-    rows = flat.reshape(-1, 4096)
-    days = flat[: 365 * 240 * 383].reshape(365, -1)
-    yield from _order_statistics(flat, rows, days)
-    yield from _groups(flat, days)
-    yield from _pairs(flat, rows)
+    # From 32 MiB on, glibc maps each of a peer's temporaries afresh, so one size is under that.
+    for mebibytes, grid in ((128, (240, 383)), (24, (120, 143))):
+        flat = normal(mebibytes << 18)
+        rows = flat.reshape(-1, 4096)
+        days = flat[: 365 * grid[0] * grid[1]].reshape(365, -1)
+        for job in itertools.chain(
+            _order_statistics(flat, rows, days), _groups(flat, days, grid), _pairs(flat, rows)
+        ):
+            target = job.target if mebibytes == 128 else 0
+            yield dataclasses.replace(job, name=f"{job.name}, {mebibytes} MiB", target=target)
