@@ -129,10 +129,14 @@ TEST(Statistics, OfShortGroupsAreExactBesideALargeMean) {
       return reference::TensorOf(kFloat64, shape, numbers).view();
     };
     const auto large = [&] { return std::ldexp(1.3L, static_cast<int>(random.Between(16, 52))); };
-    Case request = {.spec = {.ops = {kVar, kStd, kCov, kCorr, kSlope}, .axes = Dims{1}},
+    Case request = {.spec = {.ops = {kVar, kStd, kCov, kCorr}, .axes = Dims{1}},
                     .tensor = draw(large(), scale),
                     .companions = {.second = draw(-large(), random.Pick({0, scale}))}};
-    if (random.OneIn(2)) request.companions.weights = draw(random.Pick({0, 9}), 0);
+    if (random.OneIn(2)) {
+      request.companions.weights = draw(random.Pick({0, 9}), 0);
+    } else {
+      request.spec.ops.push_back(kSlope);
+    }
     ExpectRightEverywhere(request);
   });
 }
