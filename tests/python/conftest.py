@@ -1,7 +1,7 @@
 import pytest
 
 import tenfold
-from tests.support.servers import Server
+from tests.support.servers import Server, clean_environment, eventually
 from tests.support.web import Site
 
 
@@ -102,3 +102,17 @@ def site(monkeypatch):
         }.items():
             monkeypatch.setenv(name, value)
         yield started
+
+
+@pytest.fixture
+def serve_bucket(site, start_server):
+    """Starts a server that has the bucket as `b` and, immutable, as `fixed`."""
+
+    def start(*flags):
+        mounts = ("--mount", "b=s3://b", "--mount", "fixed=s3://b#immutable")
+        more = ("--mount-check-interval", "1h", "--http-listen", "127.0.0.1:0")
+        server = start_server(*mounts, *more, *flags, environment=clean_environment())
+        assert eventually(lambda: server.metric('tenfold_mount_up{mount="fixed"}') == 1)
+        return server
+
+    return start

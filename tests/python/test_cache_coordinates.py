@@ -13,7 +13,6 @@ import zarr
 import tenfold
 from tests.support.climate import daily
 from tests.support.queries import Port
-from tests.support.servers import clean_environment, eventually
 
 QUERY = "?name=t2m&op=mean&axis=time&by=time.month&sel=lat=35:70"
 
@@ -42,23 +41,11 @@ def bytes_asked_for(site):
     return sorted(request.path.removeprefix("/b/") for request in reads)
 
 
-@pytest.fixture
-def serve(site, start_server):
-    def start(*flags):
-        mounts = ("--mount", "b=s3://b", "--mount", "fixed=s3://b#immutable")
-        more = ("--mount-check-interval", "1h", "--http-listen", "127.0.0.1:0")
-        server = start_server(*mounts, *more, *flags, environment=clean_environment())
-        assert eventually(lambda: server.metric('tenfold_mount_up{mount="fixed"}') == 1)
-        return server
-
-    return start
-
-
 @pytest.fixture(params=["embedded", "grpc", "http"])
-def ask(request, serve):
+def ask(request, serve_bucket):
     """Gives the climatology of a path in the bucket, making a client's query only once."""
     tenfold.clear_cache()
-    server = None if request.param == "embedded" else serve()
+    server = None if request.param == "embedded" else serve_bucket()
     opened = {}
 
     def by_url(path, concat=None):
@@ -113,12 +100,12 @@ def test_a_repeat_over_joined_files_asks_only_for_versions(site, tmp_path, ask):
 
 
 @pytest.mark.parametrize("name", ["x.zarr", "x.nc"])
-def test_a_repeat_on_an_immutable_mount_asks_for_nothing(site, tmp_path, serve, name):
+def test_a_repeat_on_an_immutable_mount_asks_for_nothing(site, tmp_path, serve_bucket, name):
     cube = daily(periods=400).drop_vars("lon")
     write_store(tmp_path / "x.zarr", cube)
     cube.to_netcdf(tmp_path / "x.nc")
     site.upload(tmp_path, "/b")
-    port = Port(serve().http_address)
+    port = Port(serve_bucket().http_address)
     first = port.json(f"/v1/reduce/fixed/{name}{QUERY}")
     assert first["data_vars"]["mean"]["data"] == expected_of(cube)
     port.json(f"/v1/reduce/fixed/{name}{QUERY}")
@@ -127,11 +114,11 @@ def test_a_repeat_on_an_immutable_mount_asks_for_nothing(site, tmp_path, serve, 
     assert not site.requests
 
 
-def test_after_an_append_only_the_new_dates_and_values_are_read(site, tmp_path, serve):
+def test_after_an_append_only_the_new_dates_and_values_are_read(site, tmp_path, serve_bucket):
     cube = daily(periods=406)
     write_store(tmp_path / "x.zarr", cube[:405])
     site.upload(tmp_path, "/b")
-    server = serve()
+    server = serve_bucket()
     with tenfold.Client(server.address) as client:
         earlier = client.open("b:x.zarr", "t2m")
         climatology(client, earlier)
@@ -145,12 +132,12 @@ def test_after_an_append_only_the_new_dates_and_values_are_read(site, tmp_path, 
 
 
 @pytest.mark.parametrize("chunks", [None, (100, 36, 40)])
-def test_after_a_file_is_added_the_others_are_not_read(site, tmp_path, serve, chunks):
+def test_after_a_file_is_added_the_others_are_not_read(site, tmp_path, serve_bucket, chunks):
     """Their decoded chunks do not fit the cache, so this is the work of the runs."""
     days = daily(start="2000-01-01", periods=2192)
     cube = days.isel(lat=np.repeat(range(9), 4), lon=np.tile(range(5), 8)).astype("f4")
     cube = cube.assign_coords(lat=np.arange(80.0, 8, -2), lon=np.arange(40.0))
-    port = Port(serve("--cache-size", "8MiB").http_address)
+    port = Port(serve_bucket("--cache-size", "8MiB").http_address)
     for years in (range(2000, 2005), [2005]):
         for year in years:
             encoding = {"t2m": {"chunksizes": chunks}}
@@ -164,11 +151,12 @@ def test_after_a_file_is_added_the_others_are_not_read(site, tmp_path, serve, ch
     assert "2005.nc" in read <= {"2004.nc", "2005.nc"}
 
 
-def test_callers_share_no_coordinate(site, tmp_path, serve):
+def test_callers_share_no_coordinate(site, tmp_path, serve_bucket):
     write_store(tmp_path / "b/x.zarr", daily(periods=400))
     site.upload(tmp_path / "b", "/b")
     (tmp_path / "tokens").write_text("a name=ana\nb name=bo\nc name=cy mounts=b\n")
-    port, url = Port(serve("--token-file", tmp_path / "tokens").http_address), "/v1/reduce/fixed"
+    port = Port(serve_bucket("--token-file", tmp_path / "tokens").http_address)
+    url = "/v1/reduce/fixed"
     reads = []
     for token in "ab":
         port.json(f"{url}/x.zarr{QUERY}", Authorization=f"Bearer {token}")
@@ -179,7 +167,7 @@ def test_callers_share_no_coordinate(site, tmp_path, serve):
 
 
 def test_whatever_happens_to_coordinates_every_reply_is_that_of_a_server_with_no_cache(
-    site, serve, tmp_path
+    site, serve_bucket, tmp_path
 ):
     random = np.random.default_rng(int(os.environ.get("TENFOLD_TEST_SEED", 0)))
     root, whole = tmp_path / "root", daily(periods=2000)
@@ -220,8 +208,8 @@ def test_whatever_happens_to_coordinates_every_reply_is_that_of_a_server_with_no
         "?name=t2m&op=max&by=time.season&sel=lat=~41&sel=lon=0,20",
         "?name=t2m&op=p90&axis=time&by=time.yearly",
     ]
-    cached = serve("--data-root", root)
-    plain = Port(serve("--data-root", root, "--cache-size", 0).http_address)
+    cached = serve_bucket("--data-root", root)
+    plain = Port(serve_bucket("--data-root", root, "--cache-size", 0).http_address)
     for _ in range(int(os.environ.get("TENFOLD_TEST_SCALE", 1))):
         for event in random.permutation(events * 2):
             event()
