@@ -122,6 +122,15 @@ absl::StatusOr<Array> MaskNearRoundedFill(const StoredVariable& stored, const Ar
   return WithMask(array, is_near, "decode");
 }
 
+// Dates or durations, by the units and the `dtype` attribute that xarray gives them.
+bool CountsTime(const Json& attrs) {
+  constexpr auto kSteps = std::to_array<std::string_view>(
+      {"days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"});
+  const std::string units = TextOf(Member(attrs, "units"));
+  return units.find(" since ") != std::string::npos || std::ranges::count(kSteps, units) > 0 ||
+         TextOf(Member(attrs, "dtype")).starts_with("timedelta64");
+}
+
 std::vector<Scalar> FillValues(const StoredVariable& stored, DType meant) {
   std::vector<Scalar> fills;
   for (const char* name : {"_FillValue", "missing_value"}) {
@@ -134,6 +143,8 @@ std::vector<Scalar> FillValues(const StoredVariable& stored, DType meant) {
   if (stored.zarr_fill) fills.push_back(*stored.zarr_fill);
   if (stored.nodata) fills.push_back(*stored.nodata);
   if (const std::optional<double> known = WellKnownFill(stored)) fills.emplace_back(*known);
+  // xarray stores NaT as it is, and declares no fill for it.
+  if (meant == DType::kInt64 && CountsTime(stored.attrs)) fills.emplace_back(kNotATime);
   // With the other sign, the default fill would lie in the middle of the range.
   if (stored.is_netcdf && !stored.attrs.contains("_FillValue") && SizeOf(stored.dtype) > 1 &&
       meant == stored.dtype) {

@@ -35,12 +35,27 @@ constexpr auto kCfTimeSteps = std::to_array<std::pair<std::string_view, std::str
     {"ns", "nanoseconds"},
 });
 
-// A missing integer is read as 0, which is a value like any other.
-Tensor WithNanWhereMissing(const Result& read) {
+bool IsRoundedByFloat64(int64_t number) {
+  constexpr int64_t kMostExact = int64_t{1} << 53;
+  return number < -kMostExact || number > kMostExact;
+}
+
+// A missing integer is read as 0, which is a value like any other. So it becomes NaN, or NaT among
+// times that floats would round, such as nanoseconds since 1970.
+Tensor WithGapsMarked(const Result& read, const Units& units) {
   const Tensor& values = read.outputs[0].values;
   if (!read.missing || !IsInteger(values.dtype())) return values;
   const std::span<const std::byte> marks = read.missing->bytes();
   if (std::ranges::count(marks, std::byte{0}) == std::ssize(marks)) return values;
+  if (values.dtype() == DType::kInt64 && ParseTimeUnits(units) &&
+      std::ranges::any_of(values.values<int64_t>(), IsRoundedByFloat64)) {
+    Tensor times(DType::kInt64, values.shape());
+    for (int64_t index = 0; index < values.size(); ++index) {
+      times.mutable_values<int64_t>()[index] =
+          marks[index] == std::byte{0} ? values.values<int64_t>()[index] : kNotATime;
+    }
+    return times;
+  }
   Tensor floats(DType::kFloat64, values.shape());
   for (int64_t index = 0; index < values.size(); ++index) {
     floats.mutable_values<double>()[index] =
@@ -236,7 +251,8 @@ absl::StatusOr<Coordinate> ReadValues(const format::Variable& variable, const Ar
   }
   TENFOLD_RETURN_IF_ERROR(reuse::ExpectReads({&part, 1}));
   TENFOLD_ASSIGN_OR_RETURN(const Result read, Read(part, context));
-  Coordinate coordinate = Coordinate::Of(WithNanWhereMissing(read), UnitsOf(variable));
+  const Units units = UnitsOf(variable);
+  Coordinate coordinate = Coordinate::Of(WithGapsMarked(read, units), units);
   TENFOLD_RETURN_IF_ERROR(charge.Add(coordinate.held_bytes()));
   return coordinate;
 }

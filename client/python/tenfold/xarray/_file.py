@@ -28,7 +28,8 @@ from tenfold.xarray._file_array import FileArray
 _MOST_SEARCHED = 1 << 20
 # The engine expands patterns only for a join. Along an axis that no array has, it joins nothing.
 _NO_AXIS = 1000
-# How xarray's decoders take NaT.
+# The units of a duration.
+_STEPS = ("days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds")
 
 
 class Reader:
@@ -112,8 +113,11 @@ class Reader:
                 raise
 
     def _join(self, paths: list[str], name: Hashable, dim: Hashable) -> None:
-        full_name = f"{self._group}/{name}".lstrip("/")
+        full_name = self._full_name(name)
         self._client.open(paths, full_name, concat=str(dim), overlap="all", decode=self._decode)
+
+    def _full_name(self, name: Hashable) -> str:
+        return f"{self._group}/{name}".lstrip("/")
 
     def _in_group(self, by_path: dict[str, Any]) -> dict[str, Any]:
         split = ((path.rpartition("/"), value) for path, value in by_path.items())
@@ -136,7 +140,7 @@ class Reader:
         if tensor.dtype == bool:
             attrs.pop("dtype", None)  # xarray's note on bools that it saved as int8.
         data: Any
-        if tensor.dtype.kind in "iu" and tensor.may_miss and self._is_time(attrs):
+        if tensor.dtype.kind in "iu" and tensor.may_miss and self._takes_nat(path, name, tensor):
             counts = tensor.astype(np.int64).fill_missing(NOT_A_TIME)
             data = np.asarray(counts.read()) if dims == [name] else _in_file(counts)
         elif dims == [name] or tensor.dtype.kind in "OSU":
@@ -148,25 +152,28 @@ class Reader:
             data = _in_file(tensor)
         return xr.Variable(dims, data, attrs, encoding)
 
-    def _is_time(self, attrs: dict[str, Any]) -> bool:
-        """Whether xarray will make times of it."""
-        is_span = str(attrs.get("dtype")).startswith("timedelta64")
-        return self._decodes_times and (is_span or " since " in str(attrs.get("units")))
+    def _takes_nat(self, path: str, name: str, tensor: RemoteTensor) -> bool:
+        """Whether xarray will make times of its integers, or has stored NaT among them."""
+        attrs, units = tensor.attrs, str(tensor.attrs.get("units"))
+        is_time = " since " in units or str(attrs.get("dtype")).startswith("timedelta64")
+        if is_time and self._decodes_times:
+            return True
+        if tensor.dtype != np.int64 or _declares_gaps(tensor) or not (is_time or units in _STEPS):
+            return False
+        # Undecoded, NaT stays the number that it is in xarray. Any other fill needs NaN.
+        stored = self._client.open(path, self._full_name(name), decode=False)
+        fills = _searched(tensor).is_missing() & (_searched(stored) != NOT_A_TIME)
+        return not self._client.any(fills)
 
     def _needs_nan(self, path: str, name: str, tensor: RemoteTensor) -> bool:
-        """Whether integers declare a fill or a TIFF's mask, or else hold NetCDF's default one.
-
-        Nearly every integer in NetCDF could be unwritten, and nearly none is. So a small variable
-        is searched, and of a large one the last element, which writers reach last.
-        """
-        declares = tensor.attrs.keys() & {*FILLS, *RANGES, "nodata"}
-        if not tensor.may_miss or self._decode or declares:
+        """Whether integers declare a fill or a TIFF's mask, or else hold NetCDF's default one."""
+        if not tensor.may_miss or self._decode or _declares_gaps(tensor):
             return tensor.may_miss
         if str(tensor.attrs.get("mask")) in ("per_dataset", "alpha"):
             return True
         if self._is_zarr(path, name):  # Zarr 2 keeps its fill outside the attributes.
             return True
-        searched = tensor if tensor.size <= _MOST_SEARCHED else tensor[(-1,) * tensor.ndim]
+        searched = _searched(tensor)
         return bool(self._client.count(searched) < searched.size)
 
     def _is_zarr(self, path: str, name: str) -> bool:
@@ -178,6 +185,19 @@ class Reader:
         except Error:
             return False
         return True
+
+
+def _declares_gaps(tensor: RemoteTensor) -> bool:
+    return bool(tensor.attrs.keys() & {*FILLS, *RANGES, "nodata"})
+
+
+def _searched(tensor: RemoteTensor) -> LazyTensor:
+    """The elements among which to look for a fill that is not declared.
+
+    Nearly every integer in NetCDF could be unwritten, and nearly none is. So a small variable is
+    searched, and of a large one the last element, which writers reach last.
+    """
+    return tensor if tensor.size <= _MOST_SEARCHED else tensor[(-1,) * tensor.ndim]
 
 
 def _in_file(tensor: LazyTensor) -> FileArray:
