@@ -1,6 +1,7 @@
 #include "tenfold/core/save/contents.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "absl/strings/str_cat.h"
@@ -22,6 +23,16 @@ absl::Status OfItem(const Item& item, const absl::Status& status) {
 
 std::optional<Scalar> FillAmong(const Json& attrs) {
   return format::NumberOf(format::Member(attrs, "_FillValue"));
+}
+
+// Readers split a list of names at any of Unicode's spaces. No name has a control character.
+bool HasSpace(std::string_view name) {
+  constexpr auto kSpaces = std::to_array<std::string_view>(
+      {" ",      "\u0085", "\u00a0", "\u1680", "\u2000", "\u2001", "\u2002",
+       "\u2003", "\u2004", "\u2005", "\u2006", "\u2007", "\u2008", "\u2009",
+       "\u200a", "\u2028", "\u2029", "\u202f", "\u205f", "\u3000"});
+  return std::ranges::any_of(
+      kSpaces, [&](std::string_view space) { return name.find(space) != std::string_view::npos; });
 }
 
 class ContentsBuilder {
@@ -58,7 +69,7 @@ class ContentsBuilder {
                       "name", "a dimension has that name too, so it must lie along just that one"));
       }
     }
-    NameAuxiliaryCoordinates();
+    TENFOLD_RETURN_IF_ERROR(NameAuxiliaryCoordinates());
     return std::move(contents_);
   }
 
@@ -202,10 +213,16 @@ class ContentsBuilder {
 
   // A variable lists the coordinates that lie along its dimensions, but for the dimensions' own.
   // The file lists those that no variable does.
-  void NameAuxiliaryCoordinates() {
+  absl::Status NameAuxiliaryCoordinates() {
     std::map<Json*, std::vector<std::string>> lists;
     for (const Item& coordinate : contents_.items) {
       if (!coordinate.is_coordinate || ExtentOf(coordinate.name)) continue;
+      if (HasSpace(coordinate.name)) {
+        return OfItem(coordinate,
+                      InvalidField("name",
+                                   "CF lists auxiliary coordinates with spaces between them, so "
+                                   "their names can have none; rename it, as with '_'"));
+      }
       bool is_listed = false;
       for (Item& item : contents_.items) {
         const auto has = [&](const std::string& dimension) {
@@ -219,6 +236,7 @@ class ContentsBuilder {
     }
     for (const auto& [attrs, names] : lists)
       attrs->emplace("coordinates", absl::StrJoin(names, " "));
+    return absl::OkStatus();
   }
 
   const Request& request_;

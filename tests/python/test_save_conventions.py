@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 
 import tenfold
 from tests.python.test_save import LABELLED, load
@@ -122,3 +123,28 @@ def test_attributes_of_values_have_their_type_in_netcdf(tmp_path):
             ("packed", "valid_range"): "<f8",
             ("packed", "missing_value"): "<i2",
         }
+
+
+@LABELLED
+@pytest.mark.parametrize("name", ["station name", "station\u00a0name"])
+def test_only_a_dimension_s_coordinate_may_have_a_space(tmp_path, ending, name):
+    path = tmp_path / f"a.{ending}"
+    with pytest.raises(tenfold.InvalidArgumentError, match=r"station.*names can have none"):
+        tenfold.save(path, xr.DataArray([1.0, 2], {name: ("x", [3, 4])}, "x"))
+    x = xr.DataArray([1.0, 2], {name: [3, 4]}, name="x")
+    tenfold.save(path, x)
+    xr.testing.assert_identical(load(path).x, x)
+
+
+@LABELLED
+def test_a_datetime64_coordinate_in_zarr_is_carried(embedded, tmp_path, ending):
+    dates = np.array(
+        ["1969-12-31T23:59:59.999999999", "2020-02-29T01:02:03.000000007", "NaT"], "M8[ns]"
+    )
+    group = zarr.open_group(tmp_path / "in.zarr")
+    group.create_array("time", data=dates, dimension_names=["time"])
+    group.create_array("x", data=np.arange(3.0), dimension_names=["time"])
+    x = embedded.open(tmp_path / "in.zarr", "x")
+    for tensor, expected in ((x, dates), (x[1:] * 2, dates[1:])):
+        embedded.save(tmp_path / f"a.{ending}", {"x": tensor}, overwrite=True)
+        np.testing.assert_array_equal(load(tmp_path / f"a.{ending}").time, expected, strict=True)
