@@ -103,7 +103,9 @@ void Declare(Flags flags, Options& options) {
              "A plaintext port that serves only health, or off");
   flags.Text("--http-listen", options.http_listen, "HOST:PORT",
              "Where to serve read-only queries and a page over HTTP, or off");
-  flags.Count("--threads", options.threads, 4096, "Threads that compute; 0 is one per CPU");
+  flags.Count("--threads", options.threads, 4096,
+              "Threads that compute; 0 is one per CPU, and beyond two at most one per 80 MiB of "
+              "--memory-limit");
   flags.Text("--data-root", options.data_root, "DIR", "Lets callers read the files under DIR");
   flags.List("--mount", options.mounts, "NAME=LOCATION",
              "Lets callers read a directory, s3:// or http(s):// location by that name; "

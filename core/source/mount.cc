@@ -24,7 +24,7 @@ struct MountOption {
 std::vector<MountOption> OptionsOf(Mount& mount) {
   return {
       {"immutable", kAnyMount, &mount.is_immutable},
-      {"writable", kDirectoryMount | kBucketMount, &mount.is_writable},
+      {"writable", kDirectoryMount, &mount.is_writable},
       {"probe", kAnyMount, &mount.probe},
       {"endpoint", kBucketMount, &mount.s3.endpoint},
       {"region", kBucketMount, &mount.s3.region},
@@ -50,6 +50,10 @@ absl::Status SetOption(const std::string& text, Mount& mount) {
   const size_t equals = text.find('=');
   const std::string name = text.substr(0, equals);
   const std::string value = equals == std::string::npos ? "" : text.substr(equals + 1);
+  if (name == "writable" && kind != kDirectoryMount) {
+    return absl::InvalidArgumentError(
+        "it cannot be #writable, since a save goes only to a directory; save there and copy that");
+  }
   std::string known;
   for (const MountOption& option : OptionsOf(mount)) {
     if ((option.kinds & kind) == 0) continue;

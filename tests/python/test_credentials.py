@@ -163,7 +163,7 @@ def test_each_mount_has_its_own_endpoint_region_and_keys(aws, start_server, tmp_
         mounts = [
             "b=s3://b",
             "north=s3://b#profile=north#immutable",
-            f"south=s3://b#profile=south#endpoint={south.url}#region=ap-south-1#writable",
+            f"south=s3://b#profile=south#endpoint={south.url}#region=ap-south-1",
             f"public=s3://b#anonymous#endpoint={public.url}",
         ]
         server = start_server("--mount", ",".join(mounts))
@@ -218,11 +218,13 @@ def test_keys_never_come_in_clear_from_an_address_that_is_not_listed(aws, monkey
 @pytest.mark.parametrize(
     ("mount", "cause"),
     [
-        ("s3://b#imutable", "'imutable' is not among its options: immutable, writable"),
+        ("s3://b#imutable", "'imutable' is not among its options: immutable, probe"),
         ("s3://b#profile=absent", "no profile 'absent'"),
         ("s3://b#region", "#region needs a value"),
         ("s3://b#immutable=no", "#immutable takes no value"),
-        ("s3://b#immutable#writable", "cannot be both"),
+        (".#immutable#writable", "cannot be both"),
+        ("s3://b#writable", "a save goes only to a directory"),
+        ("http://127.0.0.1/data#writable", "a save goes only to a directory"),
         ("s3://b#endpoint=user:SECRET@127.0.0.1", "not an http(s):// URL"),
         (".#region=eu-north-1", "'region' is not among its options"),
     ],
