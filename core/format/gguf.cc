@@ -17,8 +17,8 @@ namespace tenfold::format {
 namespace {
 
 constexpr int64_t kMaxGgufHeaderBytes = 128 << 20;
-constexpr int64_t kMaxGgufEntries = 100'000;  // Of tensors, and of metadata.
-constexpr int64_t kMaxGgufNameBytes = 1 << 10;
+constexpr int64_t kMaxGgufEntries = 100'000;   // Of tensors, and of metadata.
+constexpr int64_t kMaxGgufNameBytes = 65'535;  // The format's limit for a key.
 
 // By their numbers. Plain types have Tenfold's names.
 constexpr auto kGgmlTypes = std::to_array<std::string_view>(
@@ -114,8 +114,10 @@ class GgufParser {
     for (int64_t key = 0; key < keys; ++key) TENFOLD_RETURN_IF_ERROR(ReadMetadata());
     for (int64_t tensor = 0; tensor < tensors; ++tensor) TENFOLD_RETURN_IF_ERROR(ReadTensor());
 
-    if (!std::has_single_bit(static_cast<uint64_t>(alignment_))) {
-      return DamagedGguf("general.alignment is not a power of two");
+    // The format asks for a multiple of 8, and ggml itself for a power of two.
+    if (alignment_ == 0 ||
+        (alignment_ % 8 != 0 && !std::has_single_bit(static_cast<uint64_t>(alignment_)))) {
+      return DamagedGguf("general.alignment is neither a multiple of 8 nor a power of two");
     }
     const int64_t data_start = (cursor_.position() + alignment_ - 1) / alignment_ * alignment_;
     for (auto& [name, stored] : header_.tensors) {

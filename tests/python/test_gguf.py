@@ -94,6 +94,17 @@ def test_plain_types_and_metadata(client, folder, order):
     }
 
 
+def test_any_alignment_and_key_that_the_format_allows(embedded, tmp_path):
+    key, alignment = b"k" * 65535, b"general.alignment"
+    head = struct.pack("<4sIQQ", b"GGUF", 3, 1, 2)
+    for name, number in ((key, 7), (alignment, 40)):
+        head += struct.pack("<Q", len(name)) + name + struct.pack("<II", 4, number)
+    head += struct.pack("<Q1sIQIQ", 1, b"w", 1, 3, 0, 0)
+    (tmp_path / "m.gguf").write_bytes(head + bytes(-len(head) % 40) + struct.pack("<3f", 1, 2, 3))
+    opened = embedded.open_all(tmp_path / "m.gguf")
+    assert (opened["w"].read().tolist(), opened.attrs[key.decode()]) == ([1, 2, 3], 7)
+
+
 def test_what_the_package_quantizes(embedded, tmp_path):
     x = np.random.default_rng(5).normal(size=(6, 64)).astype("f4")
     packed = {kind: (gguf.quantize(x, Type[kind]), kind) for kind in ("BF16", "Q8_0", "Q4_0")}
