@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/number_text.h"
-#include "client/cli/time_text.h"
+#include "tenfold/core/axes/time_text.h"
 
 namespace tenfold::cli {
 namespace {
@@ -210,11 +210,11 @@ std::string FormatArray(const Tensor& tensor, const std::optional<Tensor>& missi
 
 std::string FormatTimes(const Tensor& counts, const LogicalType& type) {
   if (counts.bytes().empty()) return "[]";
-  if (counts.shape().empty()) return FormatTime(counts.values<int64_t>()[0], type);
+  if (counts.shape().empty()) return axes::FormatTime(counts.values<int64_t>()[0], type);
   const Page page(counts.shape());
   Words words;
   for (const int64_t i : page.ShownElements()) {
-    words.push_back("'" + FormatTime(counts.values<int64_t>()[i], type) + "'");
+    words.push_back("'" + axes::FormatTime(counts.values<int64_t>()[i], type) + "'");
   }
   AlignRight(words);
   auto word = words.cbegin();

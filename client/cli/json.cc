@@ -7,7 +7,7 @@
 #include "client/cli/inspect/report_text.h"
 #include "client/cli/number_text.h"
 #include "client/cli/terminal.h"
-#include "client/cli/time_text.h"
+#include "tenfold/core/axes/time_text.h"
 #include "tenfold/core/format/json.h"
 
 namespace tenfold::cli {
@@ -60,7 +60,7 @@ void WriteAsTimes(const LogicalType& type, Json& counts) {
     for (Json& item : counts) WriteAsTimes(type, item);
   } else if (counts.is_number() &&
              (type.kind == LogicalType::Kind::kDatetime || counts.get<int64_t>() == kNotATime)) {
-    counts = FormatTime(counts.get<int64_t>(), type);
+    counts = axes::FormatTime(counts.get<int64_t>(), type);
   }
 }
 

@@ -58,6 +58,13 @@ bool DeclaresPacking(const Json& attrs) {
 
 }  // namespace
 
+bool DecodesValues(std::string_view attribute) {
+  constexpr auto kOthers =
+      std::to_array<std::string_view>({"scales", "offsets", "_Unsigned", "dtype"});
+  return std::ranges::count(kDecodingAttributes, attribute) > 0 ||
+         std::ranges::count(kOthers, attribute) > 0;
+}
+
 // Unpacked values are float64.
 bool IsStillPacked(const Json& attrs, DType dtype) {
   return DeclaresPacking(attrs) && RealPartOf(dtype) != DType::kFloat64;

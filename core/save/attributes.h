@@ -27,4 +27,7 @@ void RoundValueAttributes(DType dtype, format::Json& attrs);
 // Whether values of this dtype have yet to be scaled as their attributes say.
 bool IsStillPacked(const format::Json& attrs, DType dtype);
 
+// Whether a reader needs the attribute to know what the stored values mean.
+bool DecodesValues(std::string_view attribute);
+
 }  // namespace tenfold::save

@@ -103,6 +103,11 @@ absl::StatusOr<Origins> OriginsOf(const Dims& shape, const View& view, bool keep
 absl::StatusOr<size_t> FindNamedAxis(const AxisNames& names, const std::string& name,
                                      const std::string& field) {
   const auto matches = name.empty() ? 0 : std::ranges::count(names, name);
+  // Replies and saves call an axis without a name "dim_0" or the like. With no names at all the
+  // rank is not known, so the caller checks the number.
+  for (size_t axis = 0; matches == 0 && axis < (names.empty() ? kMaxRank : names.size()); ++axis) {
+    if ((names.empty() || names[axis].empty()) && name == absl::StrCat("dim_", axis)) return axis;
+  }
   if (matches != 1) {
     const auto quote = [](std::string* out, const std::string& text) { *out += Quoted(text); };
     return InvalidField(

@@ -25,7 +25,8 @@ absl::StatusOr<size_t> AxisCalled(const Axes& axes, const std::string& name,
   if (int64_t number = 0; std::ranges::count(names, name) == 0 && absl::SimpleAtoi(name, &number)) {
     return NormalizeAxis(number, std::ssize(axes), field);
   }
-  return FindNamedAxis(names, name, field);
+  TENFOLD_ASSIGN_OR_RETURN(const size_t axis, FindNamedAxis(names, name, field));
+  return NormalizeAxis(static_cast<int64_t>(axis), std::ssize(axes), field);
 }
 
 // The error of something done to an axis.

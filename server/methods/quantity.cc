@@ -9,11 +9,8 @@
 namespace tenfold::server {
 namespace {
 
-std::string QuantityAttributes(const OpenedArray& opened, bool keeps_dates) {
+format::Json QuantityAttributes(const format::Json& attrs, bool keeps_dates) {
   constexpr size_t kMostTextBytes = 256;
-  if (opened.attrs_json.empty()) return "";
-  const format::Json attrs = format::ParseJson(opened.attrs_json).value_or(format::Json());
-  if (save::IsStillPacked(attrs, opened.array.dtype())) return "";
   format::Json kept;
   for (const std::string name : {"units", "calendar", "long_name"}) {
     const std::string text = format::TextOf(format::Member(attrs, name.c_str()));
@@ -22,17 +19,31 @@ std::string QuantityAttributes(const OpenedArray& opened, bool keeps_dates) {
     if (!text.empty() && text.size() <= kMostTextBytes && (keeps_dates || !is_of_dates))
       kept[name] = text;
   }
-  return kept.is_null() ? "" : format::DumpJson(kept);
+  return kept;
 }
 
 }  // namespace
 
 std::string QuantityOf(const OpenedArray& opened) {
-  return QuantityAttributes(opened, /*keeps_dates=*/true);
+  constexpr size_t kMostBytes = 8 << 10;
+  if (opened.attrs_json.empty()) return "";
+  const format::Json attrs =
+      save::AttributesThatHold(opened.attrs_json, opened.array.dtype(), opened.array.may_miss(),
+                               opened.logical_type.is_number());
+  format::Json kept = QuantityAttributes(attrs, /*keeps_dates=*/true);
+  for (const auto& entry : attrs.items()) {
+    if (save::DecodesValues(entry.key())) kept[entry.key()] = entry.value();
+  }
+  const std::string text = kept.is_null() ? "" : format::DumpJson(kept);
+  return text.size() <= kMostBytes ? text : "";
 }
 
 std::string QuantityOfStatistic(const OpenedArray& opened) {
-  return QuantityAttributes(opened, /*keeps_dates=*/false);
+  if (opened.attrs_json.empty()) return "";
+  const format::Json attrs = format::ParseJson(opened.attrs_json).value_or(format::Json());
+  if (save::IsStillPacked(attrs, opened.array.dtype())) return "";
+  const format::Json kept = QuantityAttributes(attrs, /*keeps_dates=*/false);
+  return kept.is_null() ? "" : format::DumpJson(kept);
 }
 
 bool KeepsQuantity(const BoundReduction& reduction) {

@@ -9,11 +9,11 @@
 
 namespace tenfold::server {
 
-// Its `units`, `calendar` and `long_name`, as a JSON object. Empty if it has none, or if its values
-// are still packed: those attributes describe the unpacked ones.
+// Its `units`, `calendar` and `long_name`, and those that have yet to decode its values, as a JSON
+// object. Empty if it has none.
 std::string QuantityOf(const OpenedArray& opened);
-// The same for a statistic of it. A sum or a spread of dates is no date, so their units are
-// dropped.
+// The first three, for a statistic of it. A sum or a spread of dates is no date, so their units are
+// dropped. Empty if its values are still packed: those attributes describe the unpacked ones.
 std::string QuantityOfStatistic(const OpenedArray& opened);
 
 // Whether the first op's result has the units of its input.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "tenfold/core/axes/time_text.h"
 #include "tenfold/core/format/json.h"
 #include "tenfold/core/tensor/logical_type.h"
 
@@ -54,6 +55,10 @@ void AppendNumber(std::string& out, const Scalar& value, DType dtype, Format for
   }
 }
 
+std::string DateCell(const std::string& date, Format format) {
+  return format == Format::kJson ? absl::StrCat("\"", date, "\"") : TextCell(date, format);
+}
+
 Scalar ListedNumber(const v1::Tensor& list, int index) {
   if (!list.int_values().empty()) return list.int_values(index);
   if (!list.uint_values().empty()) return list.uint_values(index);
@@ -72,9 +77,11 @@ int64_t MostCellBytes(DType dtype) {
 void AppendValue(std::string& out, const LabelledResult::Variable& variable, int64_t index,
                  Format format) {
   const Scalar value = variable.At(index);
-  const bool is_not_a_time = !variable.stat->logical_type().empty() && value == Scalar(kNotATime);
+  const bool is_not_a_time = variable.type.is_time() && value == Scalar(kNotATime);
   if (variable.IsMissing(index) || is_not_a_time) {
     out += EmptyCell(format);
+  } else if (variable.type.kind == LogicalType::Kind::kDatetime) {
+    out += DateCell(axes::FormatTime(std::get<int64_t>(value), variable.type), format);
   } else {
     AppendNumber(out, value, variable.dtype, format);
   }
@@ -86,8 +93,7 @@ std::string LabelCell(const LabelledAxis& axis, int64_t index, Format format) {
   const auto at = static_cast<int>(index);
   if (!coordinate.dates().empty()) {
     const std::string& date = coordinate.dates(at);
-    if (date.empty()) return EmptyCell(format);
-    return format == Format::kJson ? absl::StrCat("\"", date, "\"") : TextCell(date, format);
+    return date.empty() ? EmptyCell(format) : DateCell(date, format);
   }
   if (!coordinate.has_numbers()) return TextCell(coordinate.text(at), format);
   std::string cell;

@@ -18,6 +18,7 @@ using LabelledAxes = std::vector<LabelledAxis>;
 // JSON spells a byte with six at most, and a number of one byte with fewer.
 constexpr int64_t kJsonExpansion = 6;
 constexpr int64_t kBodyOverheadBytes = 64 << 10;
+constexpr int64_t kMostDateBytes = 64;
 constexpr size_t kDraftBytes = 16 << 10;
 constexpr int64_t kBytesPerKeptLabel = 48;  // Beside its text.
 
@@ -212,8 +213,7 @@ absl::StatusOr<Body> NpyBody(const LabelledResult& result) {
   Dims shape;
   for (const LabelledAxis& axis : WithoutPoints(result.axes)) shape.push_back(axis.extent);
   Body body("application/octet-stream");
-  body.Add(NpyPreamble(NpyDTypeFor(variable.dtype), shape,
-                       LogicalTypeNamed(variable.stat->logical_type()).value_or(LogicalType())));
+  body.Add(NpyPreamble(NpyDTypeFor(variable.dtype), shape, variable.type));
   const std::string_view bytes(reinterpret_cast<const char*>(variable.values.data()),
                                variable.values.size());
   if (variable.dtype != DType::kBfloat16) {
@@ -289,7 +289,9 @@ int64_t MostBodyBytes(const v1::ComputeResponse& first, Format format) {
   };
   for (const v1::StatResponse& stat : first.outputs()) {
     const auto dtype = static_cast<DType>(stat.dtype());
-    add(rows, format == Format::kNpy ? SizeOf(NpyDTypeFor(dtype)) : MostCellBytes(dtype) + 2);
+    const int64_t cell =
+        stat.logical_type().starts_with("datetime64") ? kMostDateBytes : MostCellBytes(dtype);
+    add(rows, format == Format::kNpy ? SizeOf(NpyDTypeFor(dtype)) : cell + 2);
     add(1, std::ssize(stat.attrs_json()));
   }
   int64_t lists = 1;

@@ -170,6 +170,15 @@ absl::StatusOr<v1::ReduceSpec> TakeSpec(Parameters& parameters) {
   return spec;
 }
 
+std::optional<std::vector<int64_t>> NumbersOfReduced(const v1::ReduceSpec& spec) {
+  std::vector<int64_t> numbers(spec.axes().values().begin(), spec.axes().values().end());
+  for (const std::string& name : spec.axis_names()) {
+    if (!name.starts_with("dim_") || !absl::SimpleAtoi(name.substr(4), &numbers.emplace_back()))
+      return std::nullopt;
+  }
+  return spec.group_by().empty() ? std::optional(numbers) : std::nullopt;
+}
+
 // Whether it takes one input and no options of its own, and gives one value for each group.
 bool IsPlain(Op op) {
   const OpFamily family = FamilyOf(op);
@@ -203,6 +212,7 @@ absl::Status TakeReductions(Parameters& parameters, v1::ComputeRequest::Header& 
         "op", absl::StrCat("give from 1 to ", kMaxOps, ", as in op=mean or op=min,p50,max"));
   }
   TENFOLD_ASSIGN_OR_RETURN(const v1::ReduceSpec spec, TakeSpec(parameters));
+  query.reduced_axes = NumbersOfReduced(spec);
   v1::Expression& graph = *header.mutable_graph();
   const int input = graph.nodes_size() - 1;
   for (const std::string& name : query.names) {
@@ -310,6 +320,11 @@ absl::Status InUrlTerms(const absl::Status& error) {
                                                                     {"", "query"}});
   const std::optional<std::string> field = FieldOf(error);
   if (!field || RetryDelayOf(error)) return error;
+  if (CauseOf(error).starts_with("it holds text")) {
+    return InvalidField("name",
+                        "it holds text, and read and reduce take only numbers and times; stat "
+                        "gives a coordinate's text, and gRPC's Read gives any");
+  }
   const auto matches = [&](const auto& entry) {
     return field->find(entry.first) != std::string::npos;
   };

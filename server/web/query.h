@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,9 @@ struct Query {
   Format format = Format::kJson;
   std::vector<std::string> names;       // Of its outputs.
   std::vector<std::string> point_axes;  // Those that one label selects from.
-  std::string_view op = "none";         // For metrics: one of the program's own constants.
+  // The numbers of the reduced axes. Nothing if only the array's names would tell them.
+  std::optional<std::vector<int64_t>> reduced_axes = std::vector<int64_t>();
+  std::string_view op = "none";  // For metrics: one of the program's own constants.
 };
 
 // `url` is a path and a query. Errors name a parameter, "path", or "url" if it is too long.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/web/query.h"
+#include "tenfold/core/tensor/logical_type.h"
 #include "tenfold/core/tensor/tensor.h"
 #include "tenfold/proto/wire.h"
 #include "tenfold/v1/tenfold.pb.h"
@@ -20,9 +21,9 @@ struct LabelledAxis {
   bool is_point = false;  // Whether one label picked it, so that it is shown as a scalar.
 };
 
-// They refer to `stat`.
-std::vector<LabelledAxis> AxesToShow(const v1::StatResponse& stat,
-                                     const std::vector<std::string>& point_axes = {});
+// They refer to `stat`, which describes the result of `query`. An axis without a name is called
+// after its number in the array, before any was reduced.
+std::vector<LabelledAxis> AxesToShow(const v1::StatResponse& stat, const Query& query = {});
 
 // It refers to the replies, which must outlive it.
 struct LabelledResult {
@@ -38,6 +39,7 @@ struct LabelledResult {
     std::string name;
     const v1::StatResponse* stat;
     DType dtype;
+    LogicalType type;
     std::span<const std::byte> values;
     std::span<const std::byte> missing;  // Empty unless some element is.
   };

@@ -28,6 +28,15 @@ def regional(cube):
     return means.groupby("time.month").mean()
 
 
+@pytest.fixture
+def years(era):
+    """A served folder, whose new files are removed after the test."""
+    before = set((era / "years").iterdir())
+    yield era / "years"
+    for path in set((era / "years").iterdir()) - before:
+        path.unlink()
+
+
 def test_json_is_a_dataset_to_xarray(port, cube):
     reply = port.json(f"{CUBE}&op=mean,max,p50,std&ddof=1&axis=time&by=time.month&sel=lat=35:70")
     ours, groups = xr.Dataset.from_dict(reply), cube.sel(lat=slice(70, 35)).groupby("time.month")
@@ -59,13 +68,27 @@ def test_a_point_is_told_and_dates_are_text(port, cube):
 
 
 @pytest.mark.parametrize("decode", ["true", "false"])
-def test_attributes_do_not_unpack_values_again(start_server, tmp_path, decode):
-    x = xr.DataArray([280.5, 300, 271], {"x": [1, 2, 3]}, name="values", attrs={"units": "K"})
-    packing = {"dtype": "i2", "scale_factor": 0.5, "add_offset": 280.0, "_FillValue": -1}
-    x.to_netcdf(tmp_path / "x.nc", encoding={"values": packing})
-    port = Port(start_server("--http-listen", "127.0.0.1:0", "--data-root", tmp_path).http_address)
-    reply = port.json(f"/v1/read/~/x.nc?decode={decode}")
-    xr.testing.assert_identical(xr.decode_cf(xr.Dataset.from_dict(reply))["values"], x)
+@pytest.mark.parametrize("packing", [{"scale_factor": 0.5, "add_offset": 280.0}, {}])
+def test_attributes_decode_values_just_once(port, years, decode, packing):
+    x = xr.DataArray([280, np.nan, 271], {"x": [1, 2, 3]}, name="values", attrs={"units": "K"})
+    x.to_netcdf(years / "x.nc", encoding={"values": {"dtype": "i2", "_FillValue": -1, **packing}})
+    for query, labels in (("", [1, 2, 3]), ("&sel=x=2:3", [2, 3]), ("&sel=x=3,1,2", [3, 1, 2])):
+        reply = port.json(f"/v1/read/era/years/x.nc?decode={decode}{query}")
+        ours = xr.decode_cf(xr.Dataset.from_dict(reply))["values"]
+        xr.testing.assert_identical(ours.astype(float), x.sel(x=labels))
+
+
+def test_datetime64_values_are_dates(port, years):
+    dates = np.array(["2020-02-29T01:02:03.000000007", "NaT", "1969-12-31"], "M8[ns]")
+    np.save(years / "dates.npy", dates)
+    np.save(years / "spans.npy", np.array([36, "NaT"], "m8[h]"))
+    first, last = str(dates[0]), str(dates[2])
+    url = "era/years/dates.npy"
+    assert port.json(f"/v1/read/{url}")["data_vars"]["values"]["data"] == [first, None, last]
+    table = port.body(f"/v1/reduce/{url}?op=min,max,count&skip_nan=true&format=csv")
+    assert table.decode().split() == ["min,max,count", f"{last},{first},2"]
+    spans = port.json("/v1/read/era/years/spans.npy")["data_vars"]["values"]
+    assert (spans["dtype"], spans["data"]) == ("timedelta64[h]", [36, None])
 
 
 def test_csv_and_npy_have_the_same_values(port, cube):
@@ -131,9 +154,26 @@ def test_a_region_may_cross_the_first_meridian(port, cube):
 def test_axes_without_names_go_by_number(port):
     reply = port.json("/v1/reduce/era/plain.npy?op=sum&axis=0&sel=1=1:")
     assert reply["data_vars"]["sum"] == {
-        "dims": ["dim_0"], "shape": [2], "dtype": "int64", "attrs": {}, "data": [5, 7]
+        "dims": ["dim_1"], "shape": [2], "dtype": "int64", "attrs": {}, "data": [5, 7]
     }  # fmt: skip
     assert port.body("/v1/reduce/era/plain.npy?op=min,max&format=csv") == b"min,max\r\n0,5\r\n"
+
+
+def test_an_axis_without_a_name_has_one_in_queries_and_replies(port, years):
+    x = np.arange(24).reshape(2, 3, 4)
+    np.save(years / "x.npy", x)
+    for query, dims, expected in [
+        ("axis=dim_1", ["dim_0", "dim_2"], x.sum(1)),
+        ("axis=dim_1&sel=dim_0=1", ["dim_2"], x[1].sum(0)),
+        ("axis=-3&sel=2=1", ["dim_1"], x[..., 1].sum(0)),
+        ("axis=dim_0,1&sel=dim_2=1:", ["dim_2"], x[..., 1:].sum((0, 1))),
+    ]:
+        ours = port.json(f"/v1/reduce/era/years/x.npy?op=sum&{query}")["data_vars"]["sum"]
+        assert (ours["dims"], ours["data"]) == (dims, expected.tolist())
+    # A name in the file goes first.
+    xr.DataArray(x[0], dims=("dim_1", "dim_0"), name="x").to_netcdf(years / "x.nc")
+    ours = port.json("/v1/reduce/era/years/x.nc?op=sum&axis=dim_0")["data_vars"]["sum"]
+    assert (ours["dims"], ours["data"]) == (["dim_1"], x[0].sum(1).tolist())
 
 
 def test_names_stay_text(port):
@@ -208,6 +248,11 @@ def test_an_etag_lasts_until_the_answer_changes(port, era):
         (f"{CUBE}&op=avg", 400, "op", "'avg' is not one of sum, mean"),
         (f"{CUBE}&op=mean&axes=time", 400, "query", "'axes' is not a parameter here"),
         (f"{CUBE}&op=mean&axis=", 400, "query", "'axis' has no value"),
+        (f"{CUBE}&op=mean&axis=dim_0", 400, "axis", "no axis is called 'dim_0'"),
+        ("/v1/reduce/era/plain.npy?op=sum&axis=dim_2", 400, "axis", "out of range"),
+        ("/v1/read/era/plain.npy?sel=dim_2=0", 400, "sel", "out of range"),
+        (f"/v1/read/{STRANGE}?name=@station", 400, "name", "only numbers and times"),
+        (f"/v1/reduce/{STRANGE}?name=@station&op=max", 400, "name", "only numbers and times"),
         (f"{CUBE}&op=mean&axis=depth", 400, "axis", "no axis is called 'depth'"),
         (f"{CUBE}&op=mean&sel=lat", 400, "sel", "is not AXIS=START:STOP"),
         (f"{CUBE}&op=mean&sel=lat=1:2", 400, "sel", "nothing in that range"),

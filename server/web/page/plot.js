@@ -18,8 +18,10 @@ const text = (x, y, anchor, content, more = {}) => svg("text", { x, y, "text-anc
 const rounded = (number) => String(Number(number.toPrecision(7)));
 const shown = (value) => value === null ? "missing" : typeof value === "number" ? rounded(value) : String(value);
 const clamped = (index, extent) => Math.max(0, Math.min(extent - 1, index));
-// A complex number is drawn as its magnitude.
-const numberOf = (value) => value === null ? NaN : Array.isArray(value) ? Math.hypot(...value) : Number(value);
+// A complex number is drawn as its magnitude, and a date as its year with a fraction.
+const yearOf = (date) => 1970 + Date.parse(date.replace(/T\d\d$/, "$&:00")) / (365.2425 * 864e5);
+const numberOf = (value) => value === null ? NaN : Array.isArray(value) ? Math.hypot(...value)
+  : typeof value === "string" ? yearOf(value) : Number(value);
 
 // An axis may have a name that every object has, such as "constructor".
 export const coordinateOf = (all, name) => Object.hasOwn(all, name) ? all[name] : undefined;

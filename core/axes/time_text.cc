@@ -1,10 +1,10 @@
-#include "client/cli/time_text.h"
+#include "tenfold/core/axes/time_text.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/civil_time.h"
 
-namespace tenfold::cli {
+namespace tenfold::axes {
 namespace {
 
 // The date that is `count` of Civil's own steps after 1970.
@@ -43,4 +43,4 @@ std::string FormatTime(int64_t count, const LogicalType& type) {
   return whole + "." + std::to_string(per_second + rest + (rest < 0 ? per_second : 0)).substr(1);
 }
 
-}  // namespace tenfold::cli
+}  // namespace tenfold::axes
