@@ -69,7 +69,8 @@ def large_tensors(directory):
         torch.save({f"w{n}": weight + n for n in range(4)}, path)
         for op in "std", "mean":
             beside_torch(f"`{op}` of 4 {dtype} tensors in a `.pt`, first call", path, op)
-        beside_torch("The same `mean`, later calls", path, "mean", is_first=False)
+        later = f"`mean` of 4 {dtype} tensors in a `.pt`, later calls"
+        beside_torch(later, path, "mean", is_first=False)
 
 
 def tiny_tensors(directory):
@@ -81,7 +82,7 @@ def tiny_tensors(directory):
         return [row.mean for _, row in sorted(tenfold.summarize(path).items())]
 
     theirs = partial(with_torch, "mean")
-    report("The same from `summarize`", path, summarized, "`torch.load(mmap=True)`", theirs)
+    report("`summarize` of the tiny tensors", path, summarized, "`torch.load(mmap=True)`", theirs)
 
 
 def quantized(directory):

@@ -103,7 +103,7 @@ def quantile():
     with server("--memory-limit", "1GiB", "--spill-dir", DATA) as client:
         remote = client.open("steps32768.nc", "t")
         spilled = best(lambda: client.quantile(remote, 0.95, axis=0), 2)
-    row("The same, spilled by a server of 1 GiB", spilled, "a mean over time", mean)
+    row("Quantile over time of 1 GiB, spilled", spilled, "a mean over time", mean)
 
 
 def sharing():

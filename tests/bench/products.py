@@ -85,11 +85,11 @@ def regional_means():
 def other_regional_means():
     values, weights = cube(2000), regions()
     narrow = weights.astype(np.float32)
-    regional_row("The same of 2,000 steps, with float64 weights", values, weights)
-    regional_row("The same, all float64", values * np.float64(1.001), weights)
-    regional_row("The same in float32, with no weight of 0", values, narrow + 0.01)
+    regional_row("46 regions with float64 weights", values, weights)
+    regional_row("46 regions, all float64", values * np.float64(1.001), weights)
+    regional_row("46 regions with no weight of 0", values, narrow + 0.01)
     values[:, weights[::4].sum(0) > 0] = np.nan
-    regional_row("The same regions of an ocean field", values, narrow, skip_nan=True)
+    regional_row("46 regions of an ocean field", values, narrow, skip_nan=True)
 
 
 def covariance_row(call, x, target=None):

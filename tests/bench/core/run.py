@@ -15,8 +15,10 @@ import report
 
 def _rows_of(*command, name=None):
     # These run as users would run them, without the settings that this process has.
-    tuned = ("LD_PRELOAD", "MALLOC_CONF", "OPENBLAS_NUM_THREADS")
+    tuned = ("LD_PRELOAD", "MALLOC_CONF", "OPENBLAS_NUM_THREADS", "OMP_WAIT_POLICY")
     env = {key: value for key, value in os.environ.items() if key not in tuned}
+    # OpenMP's threads spin between a peer's steps, as by default, but for 10 ms and not 200.
+    env["KMP_BLOCKTIME"] = "10"
     with subprocess.Popen(command, cwd=bridge.ROOT, env=env, stdout=subprocess.PIPE) as process:
         yield from map(json.loads, process.stdout)
     if process.returncode != 0:

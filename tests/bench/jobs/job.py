@@ -14,6 +14,7 @@ from tests.support.servers import BIN
 
 ROUNDS = 9
 SECONDS_EACH = 1.5  # A contender that has had this long gets no more turns.
+SPINNING = 0.015  # Seconds after which a peer's idle threads have left the cores.
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Job:
                             tenfold.clear_cache()
                         call()
                     taken = time.perf_counter() - start
+                if name in self.peers:
+                    time.sleep(SPINNING)
                 spent[name] += taken if turn > 0 else 0
                 best[name] = min(taken / self.repeats, best.get(name, np.inf))
         row = {"job": self.name, "target": self.target, "tenfold_ms": best.pop("tenfold") * 1e3}
