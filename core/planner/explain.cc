@@ -36,7 +36,8 @@ std::string Describe(const Member& member, Scan::Kind kind) {
   return text;
 }
 
-// A graph may reach its storage by very many paths. Beyond these, a source counts as its own.
+// A graph may reach its storage by very many paths. After following this many sources, the count
+// takes each further one for storage.
 constexpr int64_t kMostWrappers = 100'000;
 
 // Boxes of one source, each with how many times it is decoded.

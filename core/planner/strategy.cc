@@ -296,7 +296,8 @@ class Strategist {
     const auto is_same = [&](const Window* other) {
       return graph::ShowSameElements(*other, window);
     };
-    if (std::ranges::none_of(graph::WindowsOf(reader.arrays), is_same)) return;  // It has one.
+    // An earlier call may have replaced the window already.
+    if (std::ranges::none_of(graph::WindowsOf(reader.arrays), is_same)) return;
     std::shared_ptr<DecodedCopy> copy = CopyOf(window);
     if (copy == nullptr) {
       const NodePtr part = graph::DistinctPart(window, shape);

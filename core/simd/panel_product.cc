@@ -45,7 +45,8 @@ HWY_INLINE V Reach(const PanelProduct& product, int64_t row, int64_t column) {
   return hn::LoadU(D(), &product.rows.greatest[row]) * hn::Set(D(), product.columns.norm[column]);
 }
 
-// Three times a power of two above the reach. A sum that starts there stays within a third of it.
+// Where a sum starts: three times a power of two that exceeds the reach. The sum then keeps its
+// exponent, so each term is rounded to the same grid.
 HWY_INLINE V Offset(const PanelProduct& product, int64_t row, int64_t column) {
   return hn::And(Reach(product, row, column), hn::Set(D(), HUGE_VAL)) * hn::Set(D(), 6);
 }

@@ -214,7 +214,7 @@ class Columns {
       high = scaled - square;
       low = low + (((scaled - high) - square) - ProductError(D(), sum, sum, square));
     }
-    // The result is value + trifle, give or take the doubt.
+    // The result is the pair of doubles value + trifle, and `doubt` bounds its error.
     V value = (high + low) * inverse_;
     V trifle = kIsWide ? (Remainder(high, value, divisor_) + low) * inverse_ : All(0);
     V doubt = kIsWide ? doubt_ : hn::MulAdd(hn::Abs(value), All(0x1p-48), doubt_);
