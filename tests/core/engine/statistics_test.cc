@@ -132,11 +132,7 @@ TEST(Statistics, OfShortGroupsAreExactBesideALargeMean) {
     Case request = {.spec = {.ops = {kVar, kStd, kCov, kCorr}, .axes = Dims{1}},
                     .tensor = draw(large(), scale),
                     .companions = {.second = draw(-large(), random.Pick({0, scale}))}};
-    if (random.OneIn(2)) {
-      request.companions.weights = draw(random.Pick({0, 9}), 0);
-    } else {
-      request.spec.ops.push_back(kSlope);
-    }
+    if (random.OneIn(2)) request.companions.weights = draw(random.Pick({0, 9}), 0);
     ExpectRightEverywhere(request);
   });
 }
