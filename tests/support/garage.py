@@ -47,7 +47,8 @@ class Garage:
         self._config = directory / "garage.toml"
         self._config.write_text(
             f'metadata_dir = "{directory}/meta"\ndata_dir = "{directory}/data"\n'
-            f'db_engine = "sqlite"\nreplication_factor = 1\nrpc_secret = "{"3" * 64}"\n'
+            'db_engine = "lmdb"\nlmdb_map_size = "1GiB"\n'  # SQLite is at times locked.
+            f'replication_factor = 1\nrpc_secret = "{"3" * 64}"\n'
             f'rpc_bind_addr = "127.0.0.1:{rpc_port}"\nrpc_public_addr = "127.0.0.1:{rpc_port}"\n'
             f'[s3_api]\ns3_region = "garage"\napi_bind_addr = "127.0.0.1:{s3_port}"\n'
         )
