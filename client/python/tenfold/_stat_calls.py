@@ -79,9 +79,11 @@ class Tensors(dict[str, RemoteTensor]):
 
 
 class List(Query):
-    def __init__(self, transport: Transport, file: Message, timeout: float | None) -> None:
+    def __init__(
+        self, transport: Transport, file: Message, timeout: float | None, warns: bool = True
+    ) -> None:
         super().__init__("List", pb.ListRequest(file=file), self._tensors, timeout)
-        self._transport = transport
+        self._transport, self._warns = transport, warns
 
     def _tensors(self, reply: Message) -> Tensors:
         tensors = Tensors()
@@ -95,7 +97,7 @@ class List(Query):
                 tensors[entry.name] = _described(self._transport, named, entry.stat)
             else:
                 tensors.refused[entry.name] = entry.refusal
-        if tensors.refused:
+        if tensors.refused and self._warns:
             name, cause = next(iter(tensors.refused.items()))
             warnings.warn(
                 f"{len(tensors.refused)} of the arrays cannot be read (see `refused`); "

@@ -16,6 +16,7 @@ from tenfold._numpy import LazyArray
 from tenfold._numpy.computing import compute
 from tenfold._numpy.dispatch import fallback
 from tenfold.xarray import _switch
+from tenfold.xarray._ahead import expect, opening_ahead
 from tenfold.xarray._file import Reader
 from tenfold.xarray._file_array import FileArray, is_lazy, lazy_array_of, make_lazy
 from tenfold.xarray._hooks import hook
@@ -31,6 +32,12 @@ def _opened(original: Any, dataset: xr.Dataset, *args: Any, **options: Any) -> N
         original(dataset, *args, **options)
 
 
+@hook("backends.api.open_mfdataset")
+def _open_many(original: Any, *args: Any, **options: Any) -> Any:
+    with opening_ahead():
+        return original(*args, **options)
+
+
 @hook("backends.common._find_absolute_paths")
 def _paths(original: Any, paths: Any, **options: Any) -> Any:
     """The engine expands a pattern, since the files may be beside a server or in a bucket."""
@@ -40,10 +47,13 @@ def _paths(original: Any, paths: Any, **options: Any) -> Any:
     client = {**options, **(options.get("backend_kwargs") or {})}.get("client") or _switch.client()
     is_here = client is None or isinstance(client._transport, Embedded)
     if isinstance(paths, str) and ("://" in paths or not is_here):
-        return Reader(client).files(paths)
-    if is_here:
-        return original(paths, **options)
-    return [os.fspath(paths)] if isinstance(paths, os.PathLike) else list(paths)
+        found = Reader(client).files(paths)
+    elif is_here:
+        found = original(paths, **options)
+    else:
+        found = [os.fspath(paths)] if isinstance(paths, os.PathLike) else list(paths)
+    expect(found)
+    return found
 
 
 @hook("core.utils.contains_only_chunked_or_numpy")

@@ -18,8 +18,9 @@ from tenfold._errors import Error, InvalidArgumentError
 from tenfold._methods import Paths, path_list
 from tenfold._numpy.array import LazyArray, with_nan
 from tenfold._spec import one_or_many
-from tenfold._stat_calls import Tensors
+from tenfold._stat_calls import List, Tensors
 from tenfold._tensor import LazyTensor, RemoteTensor
+from tenfold.xarray._ahead import fetched
 from tenfold.xarray._attributes import FILLS, PACKING, RANGES
 from tenfold.xarray._dims import named_dims
 from tenfold.xarray._file_array import FileArray
@@ -48,9 +49,9 @@ class Reader:
         self._same_units: set[tuple[str, str]] = set()
 
     def listing(self, path: Paths, concat: int | None = None) -> Tensors:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ of the arrays cannot be read")
-            tensors: Tensors = self._client.open_all(path, concat=concat, decode=self._decode)
+        """As `open_all`, without its warning."""
+        client, file = self._client, self._client._file(path, concat, None, self._decode)
+        tensors: Tensors = client._call(lambda: List(client._transport, file, None, warns=False))
         return tensors
 
     def files(self, path: Paths) -> list[str]:
@@ -72,18 +73,14 @@ class Reader:
         path, *more = path_list(path)
         if more:
             raise ValueError("the backend opens one file; use tenfold.xarray.open_dataset")
-        # The values are read later, when the working directory may be another.
-        is_local = isinstance(self._client._transport, Embedded) and "://" not in path
-        tensors = self.listing(Path(path).expanduser().absolute() if is_local else path)
+        tensors, variables = fetched(self._contents, path)
         for name, cause in self._in_group(tensors.refused).items():
             warnings.warn(f"{name!r} is left out: {cause}", stacklevel=3)
-        found = self._in_group(tensors)
-        if tensors and not found and not self._group and not self._dropped:
+        if tensors and not variables and not self._group and not self._dropped:
             groups = sorted({name.rpartition("/")[0] for name in tensors})
             raise ValueError(f"{shown(path)} has arrays only in the groups {groups}; pass group=")
-        if self._group and not found:
+        if self._group and not variables:
             raise ValueError(f"{shown(path)} has no arrays in the group {self._group!r}")
-        variables = {name: self._variable(path, name, tensor) for name, tensor in found.items()}
         # Indexes wait until the coordinates are decoded.
         coords = {name: x for name, x in variables.items() if x.dims == (name,)}
         return xr.Dataset(
@@ -91,6 +88,14 @@ class Reader:
             xr.Coordinates(coords, indexes={}),
             {} if self._group else tensors.attrs,
         )
+
+    def _contents(self, path: str) -> tuple[Tensors, dict[str, xr.Variable]]:
+        """All that needs the engine. It may run on another thread, so it gives no warning."""
+        # The values are read later, when the working directory may be another.
+        is_local = isinstance(self._client._transport, Embedded) and "://" not in path
+        tensors = self.listing(Path(path).expanduser().absolute() if is_local else path)
+        found = self._in_group(tensors)
+        return tensors, {name: self._variable(path, name, x) for name, x in found.items()}
 
     def has_same_units(
         self, spellings: tuple[str, str], paths: list[str], name: Hashable, dim: Hashable

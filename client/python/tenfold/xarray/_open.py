@@ -12,6 +12,7 @@ from tenfold._methods import Paths
 from tenfold._spec import one_or_many
 from tenfold.xarray import _switch
 from tenfold.xarray._agreement import Piece
+from tenfold.xarray._ahead import expect, opening_ahead
 from tenfold.xarray._file import Reader
 from tenfold.xarray._file_array import make_lazy
 from tenfold.xarray._join import join
@@ -58,7 +59,9 @@ def open_dataset(
     decodes_times = bool(decoding.get("decode_times", True))
     reader = Reader(client or _switch.client(), group, decode, drop_variables or (), decodes_times)
     paths = reader.files(path)
-    raws = [reader.dataset(one) for one in paths]
+    with opening_ahead():
+        expect(paths)
+        raws = [reader.dataset(one) for one in paths]
     datasets = decoded_alike(raws if decodes_times else on_one_epoch(raws), decoding)
     pieces = [Piece(*file, reader) for file in zip(paths, datasets, strict=True)]
     joined = join(pieces, dims, overlap)

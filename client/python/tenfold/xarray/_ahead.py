@@ -1,0 +1,70 @@
+"""Opens a list of files ahead of their turn, so that the waits for them overlap."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from tenfold._cancellation import CANCELLATION, Cancellation
+
+T = TypeVar("T")
+
+_THREADS = 4
+
+
+class _Ahead:
+    def __init__(self) -> None:
+        self.expected: list[str] = []
+        self._begun: dict[str, Future[Any]] = {}
+        self._pool = ThreadPoolExecutor(_THREADS, "tenfold-open")
+        self._cancellation = Cancellation()
+
+    def fetched(self, fetch: Callable[[str], T], path: str) -> T:
+        expected, self.expected = self.expected, []
+        if len(expected) > 1:
+            self._begun = {one: self._begin(fetch, one) for one in dict.fromkeys(expected)}
+        future: Future[T] | None = self._begun.pop(path, None)
+        return future.result() if future else fetch(path)
+
+    def _begin(self, fetch: Callable[[str], T], path: str) -> Future[T]:
+        context = contextvars.copy_context()
+        context.run(CANCELLATION.set, self._cancellation)
+        return self._pool.submit(context.run, fetch, path)
+
+    def stop(self) -> None:
+        self._cancellation.cancel()
+        self._pool.shutdown(cancel_futures=True)
+
+
+_AHEAD: contextvars.ContextVar[_Ahead | None] = contextvars.ContextVar("ahead", default=None)
+
+
+@contextlib.contextmanager
+def opening_ahead() -> Iterator[None]:
+    """In this block, the first call of `fetched` begins on all the files given to `expect`."""
+    ahead = _Ahead()
+    token = _AHEAD.set(ahead)
+    try:
+        yield
+    finally:
+        _AHEAD.reset(token)
+        ahead.stop()
+
+
+def expect(paths: Iterable[Any]) -> None:
+    """They may be nested lists, as xarray's `combine="nested"` takes."""
+    if ahead := _AHEAD.get():
+        for path in paths:
+            if isinstance(path, str):
+                ahead.expected.append(path)
+            elif isinstance(path, list):
+                expect(path)
+
+
+def fetched(fetch: Callable[[str], T], path: str) -> T:
+    """`fetch(path)`, which must be the same function for every file that is expected."""
+    ahead = _AHEAD.get()
+    return ahead.fetched(fetch, path) if ahead else fetch(path)
