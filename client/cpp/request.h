@@ -60,9 +60,6 @@ struct TensorInfo {
   [[nodiscard]] std::string type_name() const {
     return logical_type.empty() ? std::string(NameOf(dtype)) : logical_type;
   }
-  [[nodiscard]] std::string stored_type_name() const {
-    return stored_dtype.empty() ? type_name() : stored_dtype;
-  }
 };
 
 // What a file, a store or a checkpoint holds.
