@@ -8,10 +8,13 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
-# Compiling sources in batches halves a cold build. File-local names must differ within a target.
-option(TENFOLD_UNITY_BUILD "Compile several sources at a time" ON)
+# A target's sources are compiled as one, so that the templates they share are instantiated once.
+# File-local names must differ within a target.
+option(TENFOLD_UNITY_BUILD "Compile the sources of each target as one" ON)
 set(CMAKE_UNITY_BUILD ${TENFOLD_UNITY_BUILD})
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 9)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# GCC spends a twentieth of its time collecting garbage, unless it may first grow to 1 GB.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=500000>")
 # GCC takes a batched source for a header, and an empty InlinedVector's room for a value.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-maybe-uninitialized>")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

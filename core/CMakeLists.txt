@@ -14,10 +14,9 @@ if(NOT TENFOLD_BUILD_SERVER)
   return()
 endif()
 
-# Loops over groups are left to the compiler to vectorize, and unrolled kernels to interleave.
+# Loops over groups are left to the compiler to vectorize.
 if(NOT TENFOLD_SANITIZE)
-  add_compile_options(
-    "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops;-fschedule-insns;-fsched-pressure>")
+  add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops>")
 endif()
 set(layers exec numeric simd graph aggregate ops tile planner window engine)
 if(NOT TENFOLD_ENGINE_ONLY)

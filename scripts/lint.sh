@@ -7,7 +7,7 @@ files() { git ls-files --cached --others --exclude-standard "$@"; }
 tidy() {
   # clang-tidy reads neither GCC's precompiled headers nor its options.
   mkdir -p build/lint
-  sed -E 's/ -include [^ ]*cmake_pch.hxx| -Wno-(subobject-linkage|maybe-uninitialized)| -f(pch-preprocess|vect-cost-model=dynamic|unswitch-loops|sched[a-z-]*)//g' \
+  sed -E 's/ -include [^ ]*cmake_pch.hxx| -Wno-(subobject-linkage|maybe-uninitialized)| --param=[^ ]*| -f(pch-preprocess|vect-cost-model=dynamic|unswitch-loops|sched[a-z-]*)//g' \
     build/compile_commands.json >build/lint/compile_commands.json
   printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 clang-tidy -p build/lint --quiet \
     --extra-arg=-Wthread-safety --extra-arg=-isystem"$CMAKE_PREFIX_PATH/include" --extra-arg=-resource-dir="$(clang-22 -print-resource-dir)"

@@ -11,7 +11,6 @@ target_compile_definitions(tenfold_format PRIVATE TENFOLD_VERSION="${PROJECT_VER
 # The program that runs the HDF5 library (see hdf5.h). To start quickly, it loads little else.
 file(GLOB reader_sources CONFIGURE_DEPENDS hdf5_reader/*.cc)
 add_executable(tenfold-hdf5 ${reader_sources} hdf5_channel.cc json.cc names.cc)
-set_target_properties(tenfold-hdf5 PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(tenfold-hdf5 PRIVATE tenfold::io nlohmann_json::nlohmann_json ${TENFOLD_HDF5})
 target_link_options(tenfold-hdf5 PRIVATE -Wl,--as-needed)
 target_include_directories(tenfold-hdf5 SYSTEM PRIVATE ${TENFOLD_HDF5_INCLUDE})

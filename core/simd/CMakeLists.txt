@@ -6,6 +6,10 @@ target_link_libraries(tenfold_simd PRIVATE hwy::hwy ${TENFOLD_SLEEF})
 # Highway includes each kernel once per target, so they cannot share a translation unit. And the
 # inexact flag is read and cleared out of line, so that no arithmetic moves past it.
 set_target_properties(tenfold_simd PROPERTIES UNITY_BUILD OFF)
+# The compiler is left to interleave the unrolled kernels.
+if(NOT TENFOLD_SANITIZE)
+  target_compile_options(tenfold_simd PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+endif()
 
 # Kernels keep vectors in structs, which rules out those whose size is not known when compiling.
 # Extensions of AVX-512 (Highway's AVX3), and the targets between AVX2 and the baseline, are left out

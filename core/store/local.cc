@@ -44,7 +44,7 @@ bool KeepsOurTime(const Descriptor& file, dev_t device) {
   return last->second;
 }
 
-StoreTimes TimesOf(const Descriptor& file, const struct stat& info) {
+StoreTimes FileTimesOf(const Descriptor& file, const struct stat& info) {
   constexpr double kMostSkewSeconds = 60;
   const bool is_precise = info.st_ctim.tv_nsec != 0 && KeepsOurTime(file, info.st_dev);
   const double skew = is_precise ? 0 : kMostSkewSeconds;
@@ -121,7 +121,7 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
       const Descriptor directory = OpenDirectory(path);
       struct stat info{};
       if (directory.get() >= 0 && fstat(directory.get(), &info) == 0)
-        return TimesOf(directory, info);
+        return FileTimesOf(directory, info);
     }
     return std::nullopt;
   }
@@ -210,7 +210,7 @@ class LocalStore final : public Store, public std::enable_shared_from_this<Local
   }
 
   static ObjectInfo InfoOf(const RegularFile& file) {
-    return {file.info.st_size, FileVersion(file.info), TimesOf(file.descriptor, file.info)};
+    return {file.info.st_size, FileVersion(file.info), FileTimesOf(file.descriptor, file.info)};
   }
 
   [[nodiscard]] absl::StatusOr<DataRoot::Entry> Find(const std::string& key) const {

@@ -13,7 +13,7 @@ constexpr mpfr_rnd_t kNearest = MPFR_RNDN;
 constexpr mpfr_prec_t kWideBits = std::numeric_limits<Wide>::digits;
 
 // MPFR reports whether an operation rounded, so the oracle proves its own sums exact.
-void Exactly(int ternary) {
+void CheckExact(int ternary) {
   if (ternary != 0) std::abort();
 }
 
@@ -34,7 +34,7 @@ mpfr_prec_t SumPrecision(Group group) {
 // Exact arithmetic: each result has as many bits as it could need.
 Real operator*(const Real& a, const Real& b) {
   Real product(0, mpfr_get_prec(a.get()) + mpfr_get_prec(b.get()));
-  Exactly(mpfr_mul(product.get(), a.get(), b.get(), kNearest));
+  CheckExact(mpfr_mul(product.get(), a.get(), b.get(), kNearest));
   return product;
 }
 
@@ -44,7 +44,7 @@ Real operator+(const Real& a, const Real& b) {
     precision += std::abs(mpfr_get_exp(a.get()) - mpfr_get_exp(b.get()));
   }
   Real sum(0, precision);
-  Exactly(mpfr_add(sum.get(), a.get(), b.get(), kNearest));
+  CheckExact(mpfr_add(sum.get(), a.get(), b.get(), kNearest));
   return sum;
 }
 
@@ -108,9 +108,9 @@ Real Sum(const Elements& group, std::vector<Column> columns) {
     term.Set(columns[0].numbers[i].*columns[0].part);
     for (const Column& column : std::span(columns).subspan(1)) {
       factor.Set(column.numbers[i].*column.part);
-      Exactly(mpfr_mul(term.get(), term.get(), factor.get(), kNearest));
+      CheckExact(mpfr_mul(term.get(), term.get(), factor.get(), kNearest));
     }
-    Exactly(mpfr_add(sum.get(), sum.get(), term.get(), kNearest));
+    CheckExact(mpfr_add(sum.get(), sum.get(), term.get(), kNearest));
   }
   return sum;
 }
@@ -200,8 +200,8 @@ Truth Product(DType dtype, Group group) {
 
 void Real::Set(Wide value) {
   const auto narrow = static_cast<double>(value);
-  Exactly(narrow == value ? mpfr_set_d(value_, narrow, kNearest)
-                          : mpfr_set_ld(value_, value, kNearest));
+  CheckExact(narrow == value ? mpfr_set_d(value_, narrow, kNearest)
+                             : mpfr_set_ld(value_, value, kNearest));
 }
 
 Truth TrueValue(Op op, DType dtype, const Elements& elements, double ddof) {

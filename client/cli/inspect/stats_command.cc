@@ -75,7 +75,7 @@ absl::Status ShowStats(StatsFlags& flags) {
   return CheckFindings(report, flags.fail_on);
 }
 
-absl::StatusOr<int> ParseBinCount(const std::string& text) {
+absl::StatusOr<int> ParseStatsBins(const std::string& text) {
   const int64_t count = ParseInteger(text).value_or(-1);
   if (count >= 0 && count <= kMaxStatsBins) return static_cast<int>(count);
   return IsNot(text, "an integer from 0 to " + std::to_string(kMaxStatsBins));
@@ -96,7 +96,7 @@ Command StatsCommand() {
   AddChoice(command, "--fail-on", "Exit with 1 on this finding, or a worse one",
             {"damaged", "nonfinite", "outlier"}, flags->fail_on);
   command.Add("--bins", "N", "The histogram's bins (12, or 40 on a page); 0 saves a second read",
-              Into(flags->bins, ParseBinCount));
+              Into(flags->bins, ParseStatsBins));
   command.Add("--html", "FILE.html", "Write a page with plots in place of the table",
               Into(flags->page_path));
   flags->AddTo(command);
