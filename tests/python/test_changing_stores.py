@@ -24,16 +24,17 @@ def put_ones(site, chunks, written=LONG_AGO):
 
 
 def after_chunk(site, chunk, change, may_list=True):
-    """Makes a change once, as that chunk is sent."""
-    changes, lock = [change], threading.Lock()
+    """Makes a change once that chunk and all before it are sent, which may be in any order."""
+    unsent, lock = {f"/b/x.zarr/{n}" for n in range(chunk + 1)}, threading.Lock()
 
     def answer(request):
         if "list-type" in request.query and not may_list:
             return s3_error(403, "AccessDenied")
         with lock:
             reply = site.serve(request)
-            if request.path == f"/b/x.zarr/{chunk}" and changes:
-                changes.pop()()
+            if unsent == {request.path}:
+                change()
+            unsent.discard(request.path)
         return reply
 
     site.answer = answer
