@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "tenfold/core/graph/counting_order.h"
 #include "tenfold/core/graph/signature.h"
 #include "tenfold/core/graph/window.h"
 #include "tenfold/core/tensor/saturating.h"
@@ -80,7 +81,12 @@ std::vector<int64_t> OrderOf(const Points& points, std::span<const int64_t> keys
     }
     return a < b;
   };
-  if (!std::ranges::is_sorted(order, comes_first)) std::ranges::sort(order, comes_first);
+  if (std::ranges::is_sorted(order, comes_first)) return order;
+  if (points.axes.size() == 1) {  // Then keys rise with indices.
+    const auto index = [&](int64_t number) { return points.indices[0][number]; };
+    if (auto counted = OrderByCounting(points.size(), index)) return *std::move(counted);
+  }
+  std::ranges::sort(order, comes_first);
   return order;
 }
 

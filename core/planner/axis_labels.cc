@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "tenfold/core/graph/counting_order.h"
 #include "tenfold/core/graph/evaluator.h"
 #include "tenfold/core/planner/intermediate.h"
 
@@ -71,10 +72,11 @@ std::shared_ptr<const AxisLabels> AxisLabels::Reordered(std::span<const int64_t>
 std::vector<int64_t> OrderByLabel(std::span<const int32_t> codes) {
   std::vector<int64_t> order(codes.size());
   std::iota(order.begin(), order.end(), 0);
-  const auto rank = [codes](int64_t index) {
-    return static_cast<uint32_t>(std::max(codes[index], -1));
-  };
-  if (!std::ranges::is_sorted(order, {}, rank)) std::ranges::stable_sort(order, {}, rank);
+  const int64_t last = codes.empty() ? 0 : int64_t{std::max(std::ranges::max(codes), 0)} + 1;
+  const auto rank = [codes, last](int64_t index) { return codes[index] < 0 ? last : codes[index]; };
+  if (std::ranges::is_sorted(order, {}, rank)) return order;
+  if (auto counted = graph::OrderByCounting(std::ssize(codes), rank)) return *std::move(counted);
+  std::ranges::stable_sort(order, {}, rank);
   return order;
 }
 
