@@ -136,13 +136,16 @@ class Trial:
         self.seconds = min(self.seconds, seconds)
 
     def is_wrong(self):
-        """Where the rival's float32 disagrees, its float64 decides."""
+        """Where the rival disagrees, it decides in wider floats."""
         if self._result is None or self._expected is None:
             return False
         got = ours.in_rivals_form(self.call, self._result)
         if _agree(self.call, *got, self._expected):
             return False
-        wide = rival.compute(self.call, self._inputs, self._arrays, np.float64)
+        # The last bit of a stage can break a tie, or cross the edge of a bin.
+        counts_last_bit = self.call.stage != "none" and self.call.op in ("argmax", "histogram")
+        wider = np.longdouble if counts_last_bit else np.float64
+        wide = rival.compute(self.call, self._inputs, self._arrays, wider)
         return not _agree(self.call, *got, wide)
 
 
@@ -156,7 +159,7 @@ class Places:
 
 def _compile_rival(call):
     """Has numbagg compile its functions before they are timed."""
-    shape = (72, *(4 for _ in call.shape[1:]))
+    shape = (72, *(8 for _ in call.shape[1:]))
     small = dataclasses.replace(call, source="memory", shape=shape, groups=2, stage_width=1)
     made = making.make(small, None, 0)
     rival.compute(small, made, [a * making.SCALE if call.packed else a for a in made.arrays])

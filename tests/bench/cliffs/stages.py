@@ -53,5 +53,9 @@ def rival(call, x, least_float):
             centre, spread = wide.mean(axis, keepdims=True), wide.std(axis, keepdims=True)
             return (x - rounded(centre)) / (rounded(spread) + 1)
     labels = _periodic_labels(call, x.shape[axis])
-    means = np.moveaxis(numbagg.group_nanmean(wide, labels, axis=axis), -1, axis)
+    if wide.dtype == np.longdouble:  # numbagg lacks it.
+        each = [wide.compress(labels == label, axis).mean(axis) for label in np.unique(labels)]
+        means = np.stack(each, axis)
+    else:
+        means = np.moveaxis(numbagg.group_nanmean(wide, labels, axis=axis), -1, axis)
     return x - rounded(means).take(labels, axis)
