@@ -2,6 +2,7 @@
 
 import threading
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -75,3 +76,18 @@ def test_nested_lists_may_name_a_file_twice(paths):
             nested, engine="tenfold", combine="nested", concat_dim=["run", "time"], data_vars="all"
         )
         np.testing.assert_array_equal(ds.v, [WHOLE.v[:2], WHOLE.v[:2]])
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_preprocess_may_open_a_listed_file_with_other_options(paths, parallel):
+    seen = []
+
+    def preprocess(ds):
+        for path in paths:
+            seen.append(list(xr.open_dataset(path, engine="tenfold", drop_variables="v")))
+        return ds
+
+    with tenfold.xarray.enable(), dask.config.set(scheduler="synchronous"):
+        ds = xr.open_mfdataset(paths, engine="tenfold", parallel=parallel, preprocess=preprocess)
+        xr.testing.assert_equal(ds.compute(), WHOLE)
+    assert seen == [[]] * len(paths) ** 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +35,9 @@ def _opened(original: Any, dataset: xr.Dataset, *args: Any, **options: Any) -> N
 
 @hook("backends.api.open_mfdataset")
 def _open_many(original: Any, *args: Any, **options: Any) -> Any:
-    with opening_ahead():
+    """With `parallel`, a `preprocess` may open a file in another way before its turn has come."""
+    is_parallel = inspect.signature(original).bind(*args, **options).arguments.get("parallel")
+    with opening_ahead(in_turn=not is_parallel):
         return original(*args, **options)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -43,10 +44,13 @@ _AHEAD: contextvars.ContextVar[_Ahead | None] = contextvars.ContextVar("ahead", 
 
 
 @contextlib.contextmanager
-def opening_ahead() -> Iterator[None]:
-    """In this block, the first call of `fetched` begins on all the files given to `expect`."""
+def opening_ahead(in_turn: bool = True) -> Iterator[None]:
+    """In this block, the first call of `fetched` begins on all the files given to `expect`.
+
+    That is only if the block opens them `in_turn`: one by one, and before it opens anything else.
+    """
     ahead = _Ahead()
-    token = _AHEAD.set(ahead)
+    token = _AHEAD.set(ahead if in_turn else None)
     try:
         yield
     finally:
@@ -58,8 +62,8 @@ def expect(paths: Iterable[Any]) -> None:
     """They may be nested lists, as xarray's `combine="nested"` takes."""
     if ahead := _AHEAD.get():
         for path in paths:
-            if isinstance(path, str):
-                ahead.expected.append(path)
+            if isinstance(path, (str, os.PathLike)):
+                ahead.expected.append(os.fspath(path))
             elif isinstance(path, list):
                 expect(path)
 
