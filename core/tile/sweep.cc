@@ -11,43 +11,18 @@
 #include "tenfold/core/tile/block_reader.h"
 #include "tenfold/core/tile/contraction_sweep.h"
 #include "tenfold/core/tile/labelled_update.h"
+#include "tenfold/core/tile/sweep_tasks.h"
 
 namespace tenfold::engine {
 namespace {
 
-using graph::NodePtr;
 using graph::TileRequest;
 
-// A task has 1/kTasksPerBlock of a block, so that threads finish together. It has no more than runs
-// in about a time slice, so that other calls get their turn. A small block is cut into
-// kTasksPerSmallBlock tasks instead, of kLeastTaskBytes to kAmpleTaskBytes: handing a task to
-// another thread takes some microseconds, which is the time to read the least.
-constexpr int64_t kTasksPerBlock = 128;
-constexpr int64_t kMostTaskBytes = 8 << 20;
-constexpr int64_t kTasksPerSmallBlock = 8;
-constexpr int64_t kAmpleTaskBytes = 1 << 20;
-constexpr int64_t kLeastTaskBytes = 256 << 10;
-
-// Each part of a strip clears and merges a set of states, which costs as much as a few elements for
-// each state. A part has an ample number of elements for each, so that this is under 1%; or as few
-// as the least, if threads would otherwise be idle. An element with a label costs about ten times
-// as much as one without, so fewer of those are enough.
-constexpr int64_t kAmplePartDepth = 768;
-constexpr int64_t kLeastPartDepth = 64;
-constexpr int64_t kLeastLabelledPartDepth = 8;
-constexpr int64_t kElementsPerState = 4;  // What a state costs to clear and finish.
-
-// A strip with too few elements for each label to be cut into parts is split by label instead.
-// Every task then reads the whole strip, so more than a few ranges gain little. Fewer labels than
-// the least take too little time to be worth a task.
-constexpr int64_t kMostLabelRanges = 8;
-constexpr int64_t kLeastLabelsInRange = 1 << 14;
 // From this many labels on, a row's states are adjacent: see LabelLayout::by_group. They are more
 // than a tile has rows, so the sink also gets longer runs of them.
 constexpr int64_t kLeastLabelsByGroup = 256;
 
-constexpr int64_t kBytesPerStopCheck = 1 << 20;      // Under a millisecond of work, as a rule.
-constexpr int64_t kMostStepBufferBytes = 320 << 10;  // The largest tile of a step, with padding.
+constexpr int64_t kBytesPerStopCheck = 1 << 20;  // Under a millisecond of work, as a rule.
 
 // Kept between calls, so that small reductions allocate little.
 struct ThreadScratch {
@@ -60,10 +35,6 @@ struct ThreadScratch {
 ThreadScratch& Scratch() {
   thread_local ThreadScratch scratch;
   return scratch;
-}
-
-int64_t MostLabelRanges(int64_t labels) {
-  return std::clamp<int64_t>(labels / kLeastLabelsInRange, 1, kMostLabelRanges);
 }
 
 bool HasWholeGroups(const Plan& plan, const Dims& shape) {
@@ -323,30 +294,6 @@ class Sweeper {
   MergeTrees<TaskStates> parts_;
 };
 
-// A bound on one thread's tiles and summaries, for a block of so many groups and elements.
-int64_t ScratchBytes(const Program& program, const Operands& operands, int64_t groups,
-                     int64_t elements) {
-  // The kernels' buffers are each a tile or a summary of one. The tests of costs hold these figures
-  // against what every op allocates.
-  constexpr int64_t kLeastScratch = 256 << 10;
-  constexpr int64_t kMostScratch = 4 << 20;
-  constexpr int64_t kScratchPerElement = 128;
-  const Plan& plan = program.plan;
-  // The largest tiles may need a second copy: a wider one of 16-bit floats, or one without NaNs.
-  const bool is_copied = (IsFloat(plan.dtype) && SizeOf(plan.dtype) == 2) || plan.missing;
-  const int64_t most = kMostScratch * (is_copied ? 2 : 1);
-  const int64_t kernels =
-      std::min(kLeastScratch + std::min(elements, most) * kScratchPerElement, most);
-  // A tile of whole groups may be as large as several others, in the four buffers that selection
-  // uses and in each of the evaluator's.
-  const int64_t whole_tile =
-      plan.group_size <= program.whole_group_size
-          ? plan.group_size * std::min(groups, kLeastColumns) * SizeOf(DType::kFloat64)
-          : 0;
-  return kernels + 4 * whole_tile +
-         EvaluatorBytes(operands.nodes, elements) * (whole_tile / kMostStepBufferBytes + 1);
-}
-
 // What the matrix product leaves is swept in the ordinary way.
 absl::Status SweepAsProduct(const Program& program, const Contraction& contraction,
                             const Operands& block, const Dims& origin, const Dims* sink_steps,
@@ -393,68 +340,6 @@ absl::Status Sweep(const Program& program, const Operands& block, const Dims& or
     return SweepAsProduct(program, *contraction, block, origin, sink_steps, context, sink);
   }
   return Sweeper(program, block, origin, sink_steps, context, sink).Run();
-}
-
-// The bound has two terms: each busy thread's scratch memory, and the sets of states that are alive
-// at once. It follows the choices of Sweeper::Run and of MakeTiling, taking the worst of each.
-int64_t SweepBytes(const Program& program, const Operands& operands, int threads) {
-  const Plan& plan = program.plan;
-  const int64_t labels = plan.labels.value_or(1);
-  const int64_t groups = labels > 0 ? plan.group_count / labels : 0;
-  const int64_t work =
-      SaturatingMultiply(groups, std::max(plan.group_size, kElementsPerState * labels));
-  const int64_t tasks = SaturatingMultiply(work, program.working_size) / kLeastTaskBytes + 1;
-  const int64_t depth = plan.group_size / std::max<int64_t>(labels, 1);
-  const int64_t parts = std::min(
-      {tasks, std::max(kTasksPerBlock, tasks / (kMostTaskBytes / kLeastTaskBytes)),
-       depth / kAmplePartDepth + std::max(plan.labels ? threads : 1, 2),
-       std::max<int64_t>(depth / (plan.labels ? kLeastLabelledPartDepth : kLeastPartDepth), 1)});
-  const int64_t busy_threads = std::clamp<int64_t>(
-      std::min(tasks, SaturatingMultiply(groups, std::max(parts, MostLabelRanges(labels)))), 1,
-      std::max(threads, 1));
-
-  // A tile's columns each have a state for every label. Folding may give a group several columns.
-  const int64_t widest = std::min(kLongestLineBytes / SizeOf(plan.dtype), simd::kMaxTileGroups);
-  const int64_t columns =
-      std::min({work, MostGroupsPerTile(program),
-                std::clamp(groups, plan.labels ? 1 : kFoldedLineBytes, widest)});
-  // A thread holds a set of states for each level of the tree of merges above its part.
-  const int64_t levels = std::bit_width(static_cast<uint64_t>(parts));
-  // Spills are allocated for up to 64 groups at a time.
-  const int64_t elements =
-      SaturatingMultiply(columns * (levels + 1), SaturatingAdd(plan.group_size, 64));
-  const int64_t scratch = ScratchBytes(program, operands, groups, work);
-  if (!plan.labels) {
-    const std::optional<Contraction> contraction = ContractionOf(program, operands);
-    const int64_t product = contraction ? ContractionBytes(program, *contraction) : 0;
-    return SaturatingMultiply(
-        busy_threads,
-        SaturatingAdd(scratch + product, program.MostBytes(columns * levels, elements)));
-  }
-
-  // The ranges of a strip's labels have one set between them, but an allowance for spills each.
-  const int64_t states = columns * (labels + 1);
-  const int64_t sets = std::min(busy_threads * levels, SaturatingMultiply(groups, parts));
-  const int64_t without_spills = program.MostBytes(states, 0);
-  const int64_t spills =
-      std::min(program.MostBytes(states, elements) - without_spills, SpillAllowance::kBytes);
-  return SaturatingAdd(
-      SaturatingMultiply(sets, without_spills),
-      busy_threads *
-          (scratch + LabelledUpdate::MemoryFor(program, columns * labels) + levels * spills));
-}
-
-int64_t EvaluatorBytes(std::span<const NodePtr> roots, int64_t elements) {
-  // A window stands for the steps that will decode its chunks, which are at most 8.
-  int64_t nodes = 0;
-  graph::ForEachNode(roots,
-                     [&](const NodePtr& node) { nodes += node->window() != nullptr ? 8 : 1; });
-  if (nodes <= 1) return 0;
-  // A step's buffer is used again once its readers have run, which leaves at most half in use.
-  const int64_t buffers = std::min<int64_t>(nodes, 4 + nodes / 2);
-  // In a small tile, padding may give each element a cache line.
-  return buffers *
-         std::min(kMostStepBufferBytes, 4096 + std::min(elements, kMostStepBufferBytes) * 64);
 }
 
 }  // namespace tenfold::engine
