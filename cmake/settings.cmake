@@ -13,7 +13,8 @@ set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
 option(TENFOLD_UNITY_BUILD "Compile the sources of each target as one" ON)
 set(CMAKE_UNITY_BUILD ${TENFOLD_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-# GCC spends a twentieth of its time collecting garbage, unless it may first grow to 1 GB.
+# GCC spends a twentieth of its time collecting garbage. With this floor, in KiB, it first collects
+# when its heap is twice as large: about 1 GB.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=500000>")
 # GCC takes a batched source for a header, and an empty InlinedVector's room for a value.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-maybe-uninitialized>")

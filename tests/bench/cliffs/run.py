@@ -136,7 +136,7 @@ class Trial:
         self.seconds = min(self.seconds, seconds)
 
     def is_wrong(self):
-        """Where the rival disagrees, it decides in wider floats."""
+        """Where the results differ, the rival is run again in wider floats, and that decides."""
         if self._result is None or self._expected is None:
             return False
         got = ours.in_rivals_form(self.call, self._result)

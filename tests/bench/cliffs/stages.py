@@ -53,7 +53,7 @@ def rival(call, x, least_float):
             centre, spread = wide.mean(axis, keepdims=True), wide.std(axis, keepdims=True)
             return (x - rounded(centre)) / (rounded(spread) + 1)
     labels = _periodic_labels(call, x.shape[axis])
-    if wide.dtype == np.longdouble:  # numbagg lacks it.
+    if wide.dtype == np.longdouble:  # numbagg has no long double.
         each = [wide.compress(labels == label, axis).mean(axis) for label in np.unique(labels)]
         means = np.stack(each, axis)
     else:

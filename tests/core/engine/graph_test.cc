@@ -35,7 +35,7 @@ std::vector<int64_t> DrawCodes(Random& random, int64_t extent) {
   return codes;
 }
 
-Array CodesAlong(const std::vector<int64_t>& codes, int64_t axis, size_t rank) {
+Array LabelArray(const std::vector<int64_t>& codes, int64_t axis, size_t rank) {
   Dims shape(rank, 1);
   shape[axis] = std::ssize(codes);
   Tensor labels(DType::kInt64, shape);
@@ -51,7 +51,7 @@ NodeMaker DrawNode(Random& random, const Dims& shape) {
   const Op op = std::array{Op::kMean, Op::kStd, Op::kMax, Op::kMedian}[random.Between(0, 3)];
   const ReduceSpec spec = {.ops = {op}, .axes = Dims{axis}, .keepdims = true};
   const auto by_label = [=](const Array& x) {
-    return ResultNode(spec, {.values = x, .labels = CodesAlong(codes, axis, shape.size())});
+    return ResultNode(spec, {.values = x, .labels = LabelArray(codes, axis, shape.size())});
   };
   std::vector<int64_t> indices(random.Between(1, 2 * extent));
   for (int64_t& index : indices) index = random.Between(-extent, extent - 1);

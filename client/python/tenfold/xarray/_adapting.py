@@ -35,7 +35,10 @@ def _opened(original: Any, dataset: xr.Dataset, *args: Any, **options: Any) -> N
 
 @hook("backends.api.open_mfdataset")
 def _open_many(original: Any, *args: Any, **options: Any) -> Any:
-    """With `parallel`, a `preprocess` may open a file in another way before its turn has come."""
+    """Fetches the files ahead, unless `parallel` has Dask open them.
+
+    Dask runs the user's `preprocess` between files, and that could open one with other options.
+    """
     is_parallel = inspect.signature(original).bind(*args, **options).arguments.get("parallel")
     with opening_ahead(in_turn=not is_parallel):
         return original(*args, **options)

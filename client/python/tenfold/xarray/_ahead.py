@@ -13,10 +13,13 @@ from tenfold._cancellation import CANCELLATION, Cancellation
 
 T = TypeVar("T")
 
+# Enough to hide the waits for a file, and few beside a server's limit on one caller's calls.
 _THREADS = 4
 
 
 class _Ahead:
+    """The files of one list, which a pool of threads fetches before they are asked for."""
+
     def __init__(self) -> None:
         self.expected: list[str] = []
         self._begun: dict[str, Future[Any]] = {}
@@ -47,7 +50,8 @@ _AHEAD: contextvars.ContextVar[_Ahead | None] = contextvars.ContextVar("ahead", 
 def opening_ahead(in_turn: bool = True) -> Iterator[None]:
     """In this block, the first call of `fetched` begins on all the files given to `expect`.
 
-    That is only if the block opens them `in_turn`: one by one, and before it opens anything else.
+    Fetched files are found by path alone. So nothing is fetched ahead unless the block opens the
+    files `in_turn`: one by one, with the same options, and before it opens any other file.
     """
     ahead = _Ahead()
     token = _AHEAD.set(ahead if in_turn else None)
@@ -59,7 +63,7 @@ def opening_ahead(in_turn: bool = True) -> Iterator[None]:
 
 
 def expect(paths: Iterable[Any]) -> None:
-    """They may be nested lists, as xarray's `combine="nested"` takes."""
+    """Names the files that will be opened, in a list or in the nested lists that xarray takes."""
     if ahead := _AHEAD.get():
         for path in paths:
             if isinstance(path, (str, os.PathLike)):
